@@ -1,0 +1,64 @@
+"""What mixtura has to tell its user, as data: a notice, a reason for leaving out, an input error.
+
+A finding never spells an option. Each front has a `Voice` that does: a keyword in Python, a flag on
+the command line, a field on a web page.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option, by its Python keyword; perhaps with a value to give it, for one column or all."""
+
+    name: str
+    value: str | int | None = None
+    column: str | None = None
+
+
+Voice = Callable[[Option], str]
+Part = str | Option
+
+
+def keyword(option: Option) -> str:
+    """Python's voice."""
+    if option.value is None:
+        return option.name
+    value = option.value if option.column is None else {option.column: option.value}
+    return f"{option.name}={value!r}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Code goes by `kind`, `column`, `line` and `others`; the `parts` are for people."""
+
+    kind: str
+    parts: tuple[Part, ...]
+    column: str | None = None
+    line: int | None = None
+    #: Further columns that it concerns.
+    others: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, kind: str, *parts: Part, **place: Any) -> Self:
+        return cls(kind, parts, **place)
+
+    @property
+    def options(self) -> list[Option]:
+        """Those that settle it."""
+        return [part for part in self.parts if isinstance(part, Option)]
+
+    def worded(self, voice: Voice = keyword) -> str:
+        return "".join(part if isinstance(part, str) else voice(part) for part in self.parts)
+
+    def record(self) -> dict[str, Any]:
+        """Plain data, for JSON."""
+        return asdict(self)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        parts = tuple(part if isinstance(part, str) else Option(**part) for part in record["parts"])
+        others = tuple(map(str, record["others"]))
+        return cls(str(record["kind"]), parts, record["column"], record["line"], others)
