@@ -10,10 +10,10 @@ from mixtura import Mixture
 from mixtura.analysis.agreement import adjusted_rand
 from mixtura.engine.algorithms import Budget, run
 from mixtura.engine.observations import Observations
-from mixtura.families.gaussian.structures import STRUCTURES
+from mixtura.families.structure import CODES
 
 seeds = st.integers(0, 2**31)
-codes = st.sampled_from(STRUCTURES)
+codes = st.sampled_from(CODES)
 
 
 def random_labels(rng, n, k):
@@ -25,7 +25,7 @@ def assert_rises(history):
     assert np.diff(history).min() > -1e-7 * (1 + abs(history[-1]))
 
 
-@pytest.mark.parametrize("code", STRUCTURES)
+@pytest.mark.parametrize("code", CODES)
 @settings(max_examples=8)
 @given(
     seeds,

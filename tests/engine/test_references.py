@@ -8,7 +8,7 @@ import pytest
 from planted import fit_from
 
 from mixtura import Mixture
-from mixtura.families.gaussian.structures import STRUCTURES
+from mixtura.families.structure import CODES
 
 SETS = ("iris", "faithful", "diabetes")
 
@@ -26,7 +26,7 @@ def rows_of(shared, entry):
 @pytest.mark.parametrize("name", SETS)
 def test_the_14_structures_match_mclust(shared, name):
     entry = reference(shared, "mclust_em")["datasets"][name]
-    for code in STRUCTURES:
+    for code in CODES:
         expected = entry["em"][code]
         model = fit_from(entry["start_partition"], rows_of(shared, entry), code)
         target = expected["independent_check"] if code == "VVE" else expected

@@ -8,7 +8,7 @@ from scipy import optimize, stats
 from scipy.special import logsumexp
 
 from mixtura import Mixture
-from mixtura.families.gaussian.structures import STRUCTURES
+from mixtura.families.structure import CODES
 
 
 def normals(model):
@@ -46,7 +46,7 @@ def log_zero_inflated(text, zero, law):
     return np.logaddexp(positive, np.log(zero)) if holds_zero else positive
 
 
-@pytest.mark.parametrize("code", STRUCTURES)
+@pytest.mark.parametrize("code", CODES)
 def test_gaussian_likelihood_with_holes_equals_scipy(code):
     X, truth = blobs(np.random.default_rng(1), 90, 5, 3, spread=3, holes=0.3)
     X[7] = np.nan

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import mahalanobis
 
 from mixtura import InputError, make_mixture
-from mixtura.families.gaussian.structures import STRUCTURES
+from mixtura.families.structure import CODES
 
 
 def test_rows_follow_the_stated_parameters():
@@ -30,7 +30,7 @@ def test_the_closest_means_are_at_the_separation(d, count, separation, seed):
     assert min(distances) == pytest.approx(separation)
 
 
-@pytest.mark.parametrize("code", STRUCTURES)
+@pytest.mark.parametrize("code", CODES)
 def test_covariances_have_the_structure_and_no_simpler_one(code):
     first, second = make_mixture(5, 3, 2, covariance=code)[2].covariances
     values = np.linalg.eigvalsh([first, second])

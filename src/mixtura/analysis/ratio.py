@@ -25,7 +25,7 @@ from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.engine.sweep import posterior
 from mixtura.errors import InputError
-from mixtura.families.base import Column
+from mixtura.families import assemble
 from mixtura.search.fitted import Fitted
 from mixtura.search.settings import whole_number
 from mixtura.search.starts import Starts
@@ -67,7 +67,7 @@ def ratio_test(fitted: Fitted, n_resamples: int = 99, seed: int = 0, threads: in
     count = whole_number("The number of resamples", n_resamples, FEWEST_RESAMPLES)
     model, refitter = fitted.model, Refitter.of(fitted)
     rows = _unweighted(rows_in_memory(fitted, "The likelihood-ratio test"), seed)
-    if refitter.algorithm != "em" or any(b.constraints.fixed_means for b in model.blocks):
+    if refitter.algorithm != "em" or model.constraints.fixed_means:
         raise InputError(
             "The likelihood-ratio test needs a mixture fitted by em or sem, with no fixed means."
         )
@@ -113,12 +113,7 @@ def _forms(model: Model, table: Table) -> list[Model]:
 
     A stretch that suits one cluster hides much of what two would explain without it.
     """
-
-    def plain(column: Column) -> Column:
-        stretched = column.ordered and column.remark
-        return column.learn(table, column.name, None, "") if stretched else column
-
-    blocks = tuple(replace(b, columns=tuple(map(plain, b.columns))) for b in model.blocks)
+    blocks = assemble([column.unstretched(table) for column in model.columns], model.constraints)
     other = replace(model, blocks=blocks)
     return [model] if other.columns == model.columns else [model, other]
 

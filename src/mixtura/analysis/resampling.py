@@ -153,7 +153,7 @@ def _matching(model: Model, overlaps: Floats) -> Ints:
     """For each cluster, its counterpart. Known classes and fixed means are not interchangeable."""
     from scipy.optimize import linear_sum_assignment
 
-    if any(block.constraints.fixed_means for block in model.blocks):
+    if model.constraints.fixed_means:
         return np.arange(model.n_clusters)
     alike = model.classes[:, None] == model.classes
     return linear_sum_assignment(np.where(alike, -np.nan_to_num(overlaps), np.inf))[1]

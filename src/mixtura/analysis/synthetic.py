@@ -6,7 +6,7 @@ import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.errors import InputError, require_choice
-from mixtura.families.gaussian.structures import ALIASES, STRUCTURES
+from mixtura.families.structure import ALIASES, CODES, Structure
 from mixtura.search.settings import seed, whole_number
 
 
@@ -63,7 +63,7 @@ def make_mixture(
     ((200, 3), (4, 3))
     """
     n = whole_number("n_samples", n_samples, 1)
-    code = require_choice("covariance", covariance, (*STRUCTURES, *ALIASES))
+    code = require_choice("covariance", covariance, (*CODES, *ALIASES))
     if not 0 <= missing < 1:
         raise InputError(f"missing must be a probability below 1, not {missing!r}.")
     if not 0 <= separation < np.inf:
@@ -75,7 +75,7 @@ def make_mixture(
 
     rng = np.random.default_rng(seed(random_state))
     if covariances is None:
-        covariances = _draw_covariances(ALIASES.get(code, code), count, d, rng)
+        covariances = _draw_covariances(Structure.parse(ALIASES.get(code, code)), count, d, rng)
     factors = _factors(covariances)
     if means is None:
         means = _draw_means(covariances, separation, rng)
@@ -125,15 +125,18 @@ def _factors(covariances: Floats) -> Floats:
     raise InputError("Each of the covariances must be a symmetric, positive definite matrix.")
 
 
-def _draw_covariances(code: str, count: int, d: int, rng: np.random.Generator) -> Floats:
-    """Σ_k = λ_k D_k A_k D_kᵀ: a code's letters say whether volume, shape and axes vary."""
-    n_volumes, n_shapes, n_axes = (count if letter == "V" else 1 for letter in code)
+def _draw_covariances(structure: Structure, count: int, d: int, rng: np.random.Generator) -> Floats:
+    """Σ_k = λ_k D_k A_k D_kᵀ: the structure says whether volume, shape and axes vary."""
+    letters = structure.volume, structure.shape, structure.orientation
+    n_volumes, n_shapes, n_axes = (count if letter == "V" else 1 for letter in letters)
     volumes = 2 ** rng.uniform(-1, 1, (n_volumes, 1))
     log_shapes = np.zeros((1, d))
-    if code[1] != "I":
+    if not structure.spherical:
         steps = np.linspace(-1, 1, d) if d > 1 else np.zeros(1)
         log_shapes = rng.permuted(rng.uniform(0.5, 1.2, (n_shapes, 1)) * steps, axis=1)
-    axes = np.eye(d) if code[2] == "I" else np.linalg.qr(rng.standard_normal((n_axes, d, d))).Q
+    axes = (
+        np.linalg.qr(rng.standard_normal((n_axes, d, d))).Q if structure.correlated else np.eye(d)
+    )
     covariances = (axes * (volumes * np.exp(log_shapes))[:, None, :]) @ axes.mT
     return np.broadcast_to((covariances + covariances.mT) / 2, (count, d, d)).copy()
 

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.families.base import EMPTY, Block, Column, Entry, Parameters, Statistics
+from mixtura.families.base import EMPTY, Block, Column, Constraints, Entry, Parameters, Statistics
+from mixtura.families.structure import Structure
 
 #: The class of a cluster that no known label refers to.
 UNLABELLED = -1
@@ -57,9 +58,18 @@ class Model:
         return [column for block in self.blocks for column in block.columns]
 
     @property
-    def covariance(self) -> str | None:
+    def constraints(self) -> Constraints:
+        """Those that the blocks were assembled under; pooled columns have none."""
+        return min(self.blocks, key=lambda block: block.columns[0].pooled).constraints
+
+    @property
+    def structure(self) -> Structure | None:
         """The covariance structure, if any column has one."""
-        return next((b.constraints.covariance for b in self.blocks if b.structured), None)
+        return next((b.constraints.structure for b in self.blocks if b.structured), None)
+
+    @property
+    def covariance(self) -> str | None:
+        return self.structure.code if self.structure else None
 
     @cached_property
     def n_parameters(self) -> int:

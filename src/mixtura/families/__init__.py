@@ -4,37 +4,50 @@ from collections.abc import Sequence
 from typing import Any
 
 from mixtura.families.base import Block, Column, Constraints
-from mixtura.families.categorical import Categorical
+from mixtura.families.categorical import Categorical, CategoricalBlock
+from mixtura.families.curve.block import CurveBlock
 from mixtura.families.curve.column import Curve
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
-from mixtura.families.negative_binomial import NegativeBinomial
-from mixtura.families.poisson import Poisson
+from mixtura.families.gaussian.correlated import CorrelatedBlock
+from mixtura.families.negative_binomial import NegativeBinomial, NegativeBinomialBlock
+from mixtura.families.point_mass import PointMassBlock
+from mixtura.families.poisson import Poisson, PoissonBlock
+from mixtura.families.pooled import Pooled
+from mixtura.families.ranking.block import RankingBlock
 from mixtura.families.ranking.column import Ranking
 from mixtura.families.spiked import Spiked
-from mixtura.families.weibull import Weibull
+from mixtura.families.weibull import Weibull, WeibullBlock
 from mixtura.families.zero_inflated import ZeroInflated
 
-#: Plainest first: the automatic choice takes a later family only when it clearly fits better.
-_REGISTRY: tuple[type[Column], ...] = (
-    Gaussian,
-    Poisson,
-    LogNormal,
-    NegativeBinomial,
-    ZeroInflated,
-    Spiked,
-    Weibull,
-    Ranking,
-    Curve,
-    Categorical,
-)
-FAMILIES = {family.family: family for family in _REGISTRY}
+#: By name, plainest first: the automatic choice takes a later one only when it clearly fits better.
+FAMILIES: dict[str, type[Column]] = {}
+_BLOCKS: dict[str, type[Block[Any, Any]]] = {}
+
+
+def register(column: type[Column], block: type[Block[Any, Any]]) -> None:
+    """Add a family. Families that name the same block share one."""
+    FAMILIES[column.family], _BLOCKS[column.family] = column, block
+
+
+register(Gaussian, CorrelatedBlock)
+register(Poisson, PoissonBlock)
+register(LogNormal, CorrelatedBlock)
+register(NegativeBinomial, NegativeBinomialBlock)
+register(ZeroInflated, PointMassBlock)
+register(Spiked, PointMassBlock)
+register(Weibull, WeibullBlock)
+register(Ranking, RankingBlock)
+register(Curve, CurveBlock)
+register(Categorical, CategoricalBlock)
 
 
 def assemble(columns: Sequence[Column], constraints: Constraints) -> tuple[Block[Any, Any], ...]:
-    """Group columns into blocks."""
-    shared: dict[type[Block[Any, Any]], list[Column]] = {}
+    """Group columns into blocks. Pooled columns are independent, under no constraints."""
+    groups: dict[tuple[type[Block[Any, Any]], bool], list[Column]] = {}
     for column in columns:
-        shared.setdefault(column.block(), []).append(column)
+        groups.setdefault((_BLOCKS[column.family], column.pooled), []).append(column)
     return tuple(
-        block for kind, own in shared.items() for block in kind.assemble(tuple(own), constraints)
+        Pooled.around(block) if pooled else block
+        for (kind, pooled), own in groups.items()
+        for block in kind.assemble(tuple(own), Constraints() if pooled else constraints)
     )

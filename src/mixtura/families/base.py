@@ -9,6 +9,7 @@ import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.families.conditional import Conditional
+from mixtura.families.structure import VVI, Structure
 from mixtura.table import Table
 from mixtura.table.cells import Cells
 
@@ -50,7 +51,7 @@ class Parameters:
 class Constraints:
     """What the user asks of the parameters. A family reads the fields that concern it."""
 
-    covariance: str = "VVI"
+    structure: Structure = VVI
     standardize: bool = False
     #: For some columns, each cluster's mean; NaN where it is free.
     fixed_means: Mapping[str, Floats] = field(default_factory=dict)
@@ -79,6 +80,8 @@ class Column(ABC):
     """
 
     name: str
+    #: Whether all clusters share the column's parameters.
+    pooled: bool = field(default=False, kw_only=True)
 
     #: The family's name, and MixtComp's names for it.
     family: ClassVar[str]
@@ -104,6 +107,10 @@ class Column(ABC):
         """Less plain forms of this column, which the automatic choice tries after all others."""
         return []
 
+    def unstretched(self, table: Table) -> Self:
+        """This column without any change of scale that was fitted to the table."""
+        return self
+
     @property
     def work(self) -> float:
         """Roughly the multiplications that a cell costs for each cluster in a sweep."""
@@ -118,11 +125,6 @@ class Column(ABC):
     def least(self) -> float:
         """A limit that the column's numbers kept to, though its distribution does not."""
         return -np.inf
-
-    @classmethod
-    @abstractmethod
-    def block(cls) -> "type[Block[Any, Any]]":
-        """The block that models it. Families that name the same block share one."""
 
     @abstractmethod
     def read(self, table: Table) -> tuple[Cells, Ints]:

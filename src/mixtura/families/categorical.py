@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints
+from mixtura.arrays import Floats, Ints
 from mixtura.errors import InputError
 from mixtura.families.base import RARE, Block, Column, Entry, Parameters, Statistics, share
 from mixtura.families.conditional import Conditional, Levels, Outcomes, groups
@@ -26,9 +26,6 @@ _MANY_LEVELS = 12
 @dataclass(frozen=True)
 class Categorical(Column):
     levels: tuple[str, ...]
-    #: Whether all clusters have the same probabilities. Many levels that have nothing to do with
-    #: the groups would otherwise make every further cluster too dear.
-    pooled: bool = False
 
     family = "categorical"
     mixtcomp_names = ("Multinomial", "Categorical_pjk")
@@ -64,16 +61,13 @@ class Categorical(Column):
         return cls(name, tuple(cells.levels[code] for code in present))
 
     def variants(self, table: Table, weights: Floats | None) -> list[Self]:
+        """Many levels that have nothing to do with the groups make every cluster too dear."""
         return [replace(self, pooled=True)] if len(self.levels) > _MANY_LEVELS else []
 
     @property
     def remark(self) -> str | None:
         many = "Many levels that do not differ clearly between clusters share their probabilities"
         return many if self.pooled else None
-
-    @classmethod
-    def block(cls) -> "type[CategoricalBlock]":
-        return CategoricalBlock
 
     def read(self, table: Table) -> tuple[Categories, Ints]:
         cells = table.categories(self.name)
@@ -127,10 +121,6 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
     def _starts(self) -> Ints:
         return np.cumsum(self._lengths) - self._lengths
 
-    @cached_property
-    def _pooled(self) -> Bools:
-        return np.repeat([column.pooled for column in self.columns], self._lengths)
-
     def _own(self, parameters: Probabilities, index: int) -> Floats:
         start = self._starts[index]
         return parameters.probabilities[:, start : start + self._lengths[index]]
@@ -158,7 +148,7 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
         return Probabilities(np.tile(1 / self._lengths.repeat(self._lengths), (n_clusters, 1)))
 
     def n_parameters(self, n_clusters: int) -> int:
-        return sum((1 if c.pooled else n_clusters) * (len(c.levels) - 1) for c in self.columns)
+        return n_clusters * sum(len(column.levels) - 1 for column in self.columns)
 
     def log_density(self, parameters: Probabilities, tile: CategoricalTile, out: Floats) -> None:
         levels = parameters.probabilities
@@ -190,8 +180,6 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
         self, statistics: Statistics, sizes: Floats, previous: Probabilities
     ) -> Probabilities:
         (counts,) = statistics
-        if self._pooled.any():
-            counts = np.where(self._pooled, counts.sum(axis=0), counts)
         shares = share(counts, self._totals(counts), previous.probabilities)
         return Probabilities(np.maximum(shares, RARE))
 

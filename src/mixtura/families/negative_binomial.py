@@ -27,10 +27,6 @@ class NegativeBinomial(CountColumn):
     def work(self) -> float:
         return 100
 
-    @classmethod
-    def block(cls) -> "type[NegativeBinomialBlock]":
-        return NegativeBinomialBlock
-
 
 @dataclass(frozen=True)
 class MeansAndSizes(CountParameters):

@@ -16,10 +16,6 @@ class Poisson(CountColumn):
     family = "poisson"
     mixtcomp_names = ("Poisson", "Poisson_k")
 
-    @classmethod
-    def block(cls) -> "type[PoissonBlock]":
-        return PoissonBlock
-
 
 @dataclass(frozen=True)
 class PoissonBlock(CountBlock[CountParameters]):

@@ -10,7 +10,6 @@ from mixtura.arrays import Floats
 from mixtura.families.base import Entry
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.numeric import FEW_VALUES, exact_values, representative
-from mixtura.families.point_mass import PointMassBlock
 from mixtura.table import Table
 from mixtura.table.cells import Numbers
 
@@ -45,10 +44,6 @@ class Spiked(Gaussian):
         others = (values != spike) | (len(distinct) == 1)
         column = cls.measure(name, values[others], weights[others], censored=True)
         return replace(column, spike=spike, signed=bool(distinct[0] < 0))
-
-    @classmethod
-    def block(cls) -> type[PointMassBlock]:
-        return PointMassBlock
 
     def features(self, cells: Numbers) -> Floats:
         values = representative(cells)

@@ -74,10 +74,6 @@ class Weibull(PositiveColumn):
         spread = math.sqrt(np.average((logs - centre) ** 2, weights=weights))
         return cls(name, centre, spread, step, math.e * max(1, float(np.median(values)) / step))
 
-    @classmethod
-    def block(cls) -> "type[WeibullBlock]":
-        return WeibullBlock
-
     def features(self, cells: Numbers) -> Floats:
         values = representative(cells)
         return np.log(np.where(values > _TINY, values, np.nan))[:, None]

@@ -11,7 +11,6 @@ from mixtura.arrays import Bools, Floats
 from mixtura.families.base import Entry
 from mixtura.families.gaussian.columns import LogNormal
 from mixtura.families.numeric import representative
-from mixtura.families.point_mass import PointMassBlock
 from mixtura.table import Table
 from mixtura.table.cells import Numbers
 
@@ -39,10 +38,6 @@ class ZeroInflated(LogNormal):
         if not positive.any():
             return cls.measure(name, np.ones(1), np.ones(1), censored=True)
         return cls.measure(name, values[positive], weights[positive], censored=True)
-
-    @classmethod
-    def block(cls) -> type[PointMassBlock]:
-        return PointMassBlock
 
     def features(self, cells: Numbers) -> Floats:
         """A zero says little of how large the amount would be."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mixtura.families.structure import Structure
 from mixtura.search.fitted import Fitted, Summary
 from mixtura.table.spelling import listed, plural
 
@@ -88,13 +89,13 @@ def on_the_rows(sure: float, threshold: float, uncertainty: float) -> str:
     )
 
 
-def structure(code: str | None) -> str:
-    """A covariance structure's three letters in words."""
-    if code is None:
+def in_words(structure: Structure | None) -> str:
+    if structure is None:
         return ""
-    traits = dict(zip(("volume", "shape", "orientation"), code, strict=True))
+    traits = {name: getattr(structure, name) for name in ("volume", "shape", "orientation")}
     shared, own = ([name for name, letter in traits.items() if letter == each] for each in "EV")
-    words = ["spherical" if code[1] == "I" else f"{'un' * (code[2] == 'I')}correlated columns"]
+    columns = "correlated columns" if structure.correlated else "uncorrelated columns"
+    words = ["spherical" if structure.spherical else columns]
     words += [f"the same {listed(shared)} in all clusters"] if shared else []
     words += [f"each cluster with its own {listed(own)}"] if own else []
     return "; ".join(words)

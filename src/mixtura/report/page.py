@@ -95,7 +95,7 @@ def _tables(scene: Scene) -> dict[str, Any]:
         "column_similarity": tables.similarities(measures.column_similarity(explanation, compared)),
         "bests": list(finding.best_by_count(summary, summary.criterion).values()),
         "chosen": next(each for each in summary.candidates if each["chosen"]),
-        "structure": finding.structure(scene.fitted.model.covariance),
+        "structure": finding.in_words(scene.fitted.model.structure),
     }
 
 

@@ -17,7 +17,7 @@ from mixtura.engine.observations import Source
 from mixtura.engine.sweep import fit_memberships
 from mixtura.families import assemble
 from mixtura.families.base import Block, Column, Constraints
-from mixtura.families.gaussian.structures import rows_needed, simplest
+from mixtura.families.structure import Structure
 from mixtura.search.settings import CRITERIA, Settings
 
 Item = TypeVar("Item")
@@ -137,7 +137,9 @@ class Arena:
 
     def blocks(self, code: str) -> tuple[Block[Any, Any], ...]:
         if code not in self._blocks:
-            constraints = Constraints(code, self.settings.standardize, self.settings.fixed_means)
+            constraints = Constraints(
+                Structure.parse(code), self.settings.standardize, self.settings.fixed_means
+            )
             self._blocks[code] = assemble(self.columns, constraints)
         return self._blocks[code]
 
@@ -150,11 +152,12 @@ class Arena:
             )
         distinct: dict[str, str] = {}
         for code in asked if d else asked[:1]:
-            distinct.setdefault(simplest(code, n_clusters, d), code)
+            distinct.setdefault(Structure.parse(code).simplest(n_clusters, d).code, code)
         supported = [
             code
             for code in distinct.values()
-            if n >= n_clusters * rows_needed(code, d) and (code[2] == "I" or n > n_clusters + d)
+            if n >= n_clusters * Structure.parse(code).rows_needed(d)
+            and (code[2] == "I" or n > n_clusters + d)
         ]
         return supported or [asked[0]]
 

@@ -21,6 +21,7 @@ from mixtura.families.base import Constraints
 from mixtura.families.gaussian.block import GaussianTile, Normals
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.numeric import representative
+from mixtura.families.structure import EII
 from mixtura.search.candidates import Candidate, Run
 from mixtura.search.settings import Settings
 from mixtura.search.starts import refined_centres
@@ -100,7 +101,7 @@ class CentreSearch:
             replace(c, centre=c.centre / unit, scale=c.scale / unit, floor=c.floor / unit**2)
             for c, unit in zip(block.columns, block.units, strict=True)
         )
-        self.sphere = DiagonalBlock(tuple(scaled), Constraints("EII"))
+        self.sphere = DiagonalBlock(tuple(scaled), Constraints(EII))
 
     @cached_property
     def cloud(self) -> Cloud:

@@ -12,6 +12,7 @@ from mixtura.errors import InputError, require_choice
 from mixtura.families.base import Constraints
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.diagonal import DiagonalBlock
+from mixtura.families.structure import EII
 from mixtura.search import settings as checked
 from mixtura.search.centres import CentreSearch, Stopping
 from mixtura.search.fitted import Fitted, Training
@@ -42,7 +43,7 @@ def fit_kmeans(
     screening = _numeric_columns(digest.table)
     learned = (Gaussian.learn(digest.table, name, digest.weights, "") for name in screening.used)
     block = DiagonalBlock(
-        tuple(replace(c, censored=False) for c in learned), Constraints("EII", settings.standardize)
+        tuple(replace(c, censored=False) for c in learned), Constraints(EII, settings.standardize)
     )
     counts = possible_counts(settings, digest, block.columns, 0)
     with single_threaded_blas(), np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ import numpy as np
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.algorithms import ALGORITHMS, Budget
 from mixtura.errors import InputError, require_choice
-from mixtura.families.gaussian.structures import ALIASES, STRUCTURES
+from mixtura.families.structure import ALIASES, CODES
 
 MAX_CLUSTERS = 1000
 DEFAULT_COUNTS = tuple(range(1, 10))
@@ -21,7 +21,7 @@ START_KINDS = ("kmeans++", "ranks", "whitened", "random", "refined", "hierarchic
 @dataclass(frozen=True)
 class Settings:
     counts: tuple[int, ...] = DEFAULT_COUNTS
-    structures: tuple[str, ...] = STRUCTURES
+    structures: tuple[str, ...] = CODES
     #: Whether structures that fall far behind may be passed over at larger counts.
     prune: bool = True
     standardize: bool = True
@@ -68,12 +68,12 @@ def cluster_counts(n_clusters: Any) -> tuple[int, ...]:
 
 
 def structure_codes(covariance: Any) -> tuple[str, ...]:
-    names = ("auto", "all", *STRUCTURES, *ALIASES)
+    names = ("auto", "all", *CODES, *ALIASES)
     chosen = {require_choice("covariance", each, names) for each in several(covariance)}
     if not chosen:
         raise InputError("Give at least one covariance structure.")
     codes = {ALIASES.get(name, name) for name in chosen}
-    return tuple(code for code in STRUCTURES if code in codes or codes & {"auto", "all"})
+    return tuple(code for code in CODES if code in codes or codes & {"auto", "all"})
 
 
 def algorithm_chain(algorithm: Any) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from mixtura.engine.model import Model
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Block, Column, Constraints, Parameters
-from mixtura.families.gaussian.structures import STRUCTURES
+from mixtura.families.structure import Structure
 from mixtura.search.fitted import Fitted, Summary
 from mixtura.search.schema import Schema
 
@@ -30,7 +30,7 @@ def envelope(method: str, content: dict[str, Any]) -> dict[str, Any]:
 
 
 def to_document(fitted: Fitted) -> dict[str, Any]:
-    model, constraints = fitted.model, fitted.model.blocks[0].constraints
+    model, constraints = fitted.model, fitted.model.constraints
     fixed = {
         n: [None if m != m else m for m in v.tolist()] for n, v in constraints.fixed_means.items()
     }
@@ -41,7 +41,11 @@ def to_document(fitted: Fitted) -> dict[str, Any]:
             "classes": model.classes.tolist(),
             "proportions": model.proportions.tolist(),
             "equal_proportions": model.equal_proportions,
-            "constraints": asdict(constraints) | {"fixed_means": fixed},
+            "constraints": {
+                "covariance": constraints.structure.code,
+                "standardize": constraints.standardize,
+                "fixed_means": fixed,
+            },
             "columns": [{"family": column.family, **asdict(column)} for column in model.columns],
             "blocks": [
                 {
@@ -96,11 +100,11 @@ def require(condition: object, fault: str) -> None:
 def from_document(document: dict[str, Any]) -> Fitted:
     """Kernels check no bounds, so every shape and value is checked here."""
     stored = document["constraints"]
-    require(stored["covariance"] in STRUCTURES, "the covariance is unknown")
     fixed = {name: np.array(means, dtype=float) for name, means in stored["fixed_means"].items()}
     columns = [_column(each) for each in document["columns"]]
     blocks = assemble(
-        columns, Constraints(stored["covariance"], bool(stored["standardize"]), fixed)
+        columns,
+        Constraints(Structure.parse(stored["covariance"]), bool(stored["standardize"]), fixed),
     )
     proportions = np.array(document["proportions"], dtype=float)
     classes, names = np.array(document["classes"], dtype=int), list(document["cluster_names"])

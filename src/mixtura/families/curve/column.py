@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.errors import InputError
-from mixtura.families.base import Block, Column
+from mixtura.families.base import Column
 from mixtura.families.curve import notation
 from mixtura.families.numeric import recording_step
 from mixtura.families.solitary import Parsed, own_texts, some_texts
@@ -104,12 +104,6 @@ class Curve(Column):
             max(scale, floor),
             floor,
         )
-
-    @classmethod
-    def block(cls) -> type[Block[Any, Any]]:
-        from mixtura.families.curve.block import CurveBlock
-
-        return CurveBlock
 
     @property
     def half_span(self) -> float:

@@ -10,11 +10,11 @@ import numpy as np
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import Block, Entry, Parameters
 from mixtura.families.conditional import Continuous
-from mixtura.families.gaussian import structures
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.holes import Holes
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import bounds_of, distinct_intervals
+from mixtura.families.structure import VVI, Structure
 from mixtura.table.cells import Numbers
 
 #: A cluster at the variance floor has collapsed if others are this many times above it. Short of
@@ -64,8 +64,8 @@ class GaussianBlock(Block[Gaussian, N]):
         return not self.columns[0].censored
 
     @cached_property
-    def code(self) -> str:
-        return self.constraints.covariance if self.structured else "VVI"
+    def structure(self) -> Structure:
+        return self.constraints.structure if self.structured else VVI
 
     @cached_property
     def floors(self) -> Floats:
@@ -110,7 +110,7 @@ class GaussianBlock(Block[Gaussian, N]):
         """The table's own means and variances, the latter within the structure."""
         means = np.tile([column.centre for column in self.columns], (n_clusters, 1))
         variances = np.tile([column.scale**2 for column in self.columns], (n_clusters, 1))
-        if self.code[1] == "I":
+        if self.structure.spherical:
             variances[:] = (variances / self.units**2).max() * self.units**2
         if self.fixed is not None:
             means = np.where(np.isnan(self.fixed), means, self.fixed)
@@ -120,13 +120,10 @@ class GaussianBlock(Block[Gaussian, N]):
         d = len(self.columns)
         means = n_clusters * d if self.fixed is None else int(np.isnan(self.fixed).sum())
         shared = sum(column.n_parameters for column in self.columns)
-        return means + shared + structures.n_parameters(self.code, n_clusters, d)
+        return means + shared + self.structure.n_parameters(n_clusters, d)
 
     def _too_small(self, sizes: Floats) -> bool:
-        return (
-            len(sizes) > 1
-            and sizes.min() < structures.rows_needed(self.code, len(self.columns)) - 0.5
-        )
+        return len(sizes) > 1 and sizes.min() < self.structure.rows_needed(len(self.columns)) - 0.5
 
     def _conditional(self, j: int, cells: Numbers, means: Floats, variances: Floats) -> Continuous:
         """Column j's incomplete cells, normal with these moments before their own limits."""

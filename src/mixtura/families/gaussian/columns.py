@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
 from mixtura.errors import InputError
-from mixtura.families.base import Block, Entry
+from mixtura.families.base import Entry
 from mixtura.families.conditional import Law
 from mixtura.families.gaussian.normal import TruncatedNormal
 from mixtura.families.gaussian.warp import WARP_PARAMETERS, Warp, Warped, fit_warp
@@ -101,16 +101,14 @@ class Gaussian(NumericColumn):
         warp = fit_warp(values, weights, self.step)
         return [replace(self, warp=tuple(warp))._placed(values, weights)] if warp else []
 
+    def unstretched(self, table: Table) -> Self:
+        plain = self.learn(table, self.name, None, "") if self.warp else self
+        return replace(plain, pooled=self.pooled)
+
     @property
     def remark(self) -> str | None:
         stretched = "Too flat, skewed or long-tailed to be normal, so modelled on a stretched scale"
         return stretched if self.warp else None
-
-    @classmethod
-    def block(cls) -> type[Block[Any, Any]]:
-        from mixtura.families.gaussian.correlated import CorrelatedBlock
-
-        return CorrelatedBlock
 
     @property
     def n_parameters(self) -> int:

@@ -46,7 +46,7 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         """Columns with interval cells get a block of their own, in which they are independent."""
         exact = tuple(column for column in columns if not column.censored)
         censored = tuple(column for column in columns if column.censored)
-        diagonal = constraints.covariance[2] == "I" or len(exact) == 1
+        diagonal = not constraints.structure.correlated or len(exact) == 1
         kinds: list[tuple[type[Block[Any, Any]], tuple[Gaussian, ...]]]
         kinds = [(DiagonalBlock if diagonal else cls, exact), (DiagonalBlock, censored)]
         return [kind(own, constraints) for kind, own in kinds if own]
@@ -99,7 +99,9 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         diagonal = np.einsum("kjj->kj", scatter)
         diagonal += 1e-9 * sizes[:, None] * self.floors + 1e-13 * np.abs(diagonal)
         squares = self._squares
-        covariances = structures.covariances(self.code, scatter / squares, sizes, last / squares)
+        covariances = structures.covariances(
+            self.structure, scatter / squares, sizes, last / squares
+        )
         covariances *= squares
         floored = self._below_floor(covariances)
         if floored.any() or previous.floored.any():

@@ -11,6 +11,7 @@ from mixtura.families.conditional import Conditional
 from mixtura.families.gaussian import diagonal_kernels, structures
 from mixtura.families.gaussian.block import COLLAPSE, GaussianBlock, GaussianTile, Normals
 from mixtura.families.gaussian.normal import LOG_2PI, log_mass, truncated_moments
+from mixtura.families.structure import VVI
 from mixtura.table.cells import Numbers
 
 
@@ -61,7 +62,7 @@ class DiagonalBlock(GaussianBlock[Normals]):
         if self.fixed is not None:
             shift[~np.isnan(self.fixed)] = 0
         scatter, last = second - shift * first, previous.covariances
-        if self.code == "VVI":
+        if self.structure == VVI:
             variances = share(scatter, seen, last)
         else:
             # A shared parameter needs every cell: missing ones count as the last variance.
@@ -70,13 +71,13 @@ class DiagonalBlock(GaussianBlock[Normals]):
             scatter = np.maximum(scatter, 1e-6 * sizes[:, None] * self.floors)
             squares = self.units**2
             variances = (
-                structures.axes(self.code, scatter / squares, sizes, last / squares) * squares
+                structures.axes(self.structure, scatter / squares, sizes, last / squares) * squares
             )
         floored = (variances - self.floors).min(axis=1) < 0
         if floored.any() or previous.floored.any():
             variances = np.maximum(variances, self.floors)
             # Raising to the floor is not the exact maximum where clusters or columns share.
-            if self.code != "VVI" and _cost(last, scatter, sizes) < _cost(
+            if self.structure != VVI and _cost(last, scatter, sizes) < _cost(
                 variances, scatter, sizes
             ):
                 variances, floored = last, previous.floored
@@ -102,7 +103,7 @@ class DiagonalBlock(GaussianBlock[Normals]):
         return [self._conditional(j, each, means[j], variances[j]) for j, each in enumerate(cells)]
 
     def marginal(self, parameters: Normals, index: int) -> tuple["DiagonalBlock", Normals]:
-        constraints = replace(self.constraints, covariance="VVI")
+        constraints = replace(self.constraints, structure=VVI)
         own = parameters.means[:, [index]].copy(), parameters.variances[:, [index]].copy()
         return DiagonalBlock((self.columns[index],), constraints), Normals(*own, parameters.floored)
 

@@ -1,8 +1,6 @@
-"""The 14 covariance structures (Celeux and Govaert, 1995), from each cluster's scatter.
+"""The M step of the 14 covariance structures (Celeux and Govaert, 1995), from each scatter.
 
-Σ_k = λ_k D_k A_k D_kᵀ, and a code's letters say whether the volume λ, the shape A and the
-orientation D are Equal across clusters, Varying, or the Identity. Given the orientations, every
-structure is one of the diagonal ones, which `axes` solves.
+Given the orientations, every structure is one of the diagonal ones, which `axes` solves.
 """
 
 import numpy as np
@@ -10,12 +8,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.compute.jit import kernel
 from mixtura.families.gaussian.correlated_kernels import whiten
-
-STRUCTURES = (
-    *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
-    *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
-)
-ALIASES = {"spherical": "VII", "diag": "VVI", "tied": "EEE", "full": "VVV"}
+from mixtura.families.structure import EEE, EVV, VEE, VVV, Structure
 
 # Inner iterations start from the last M step's answer, and EM needs only an improvement.
 _ROUNDS = 30
@@ -23,28 +16,9 @@ _ROTATION_ROUNDS = 2
 _TOLERANCE = 1e-7
 
 
-def n_parameters(code: str, n_clusters: int, d: int) -> int:
-    copies = {"I": 0, "E": 1, "V": n_clusters}
-    return sum(copies[c] * size for c, size in zip(code, (1, d - 1, d * (d - 1) // 2), strict=True))
-
-
-def rows_needed(code: str, d: int) -> int:
-    """The fewest rows from which one cluster can learn the parameters that are its own."""
-    if code[2] == "V":
-        return max(5, d + 2)
-    return 5 if "V" in code else 1
-
-
-def simplest(code: str, n_clusters: int, d: int) -> str:
-    """The first code that means the same with one cluster or one column."""
-    if n_clusters == 1:
-        code = code.replace("V", "E")
-    return code[0] + "II" if d == 1 else code
-
-
-def axes(code: str, scatter: Floats, sizes: Floats, previous: Floats) -> Floats:
+def axes(structure: Structure, scatter: Floats, sizes: Floats, previous: Floats) -> Floats:
     """Variances along given axes, (K, d), from the scatter along them and the last variances."""
-    volume, shape = code[0], code[1]
+    volume, shape = structure.volume, structure.shape
     if shape == "I":
         scatter = np.repeat(scatter.mean(axis=1, keepdims=True), scatter.shape[1], axis=1)
     if volume == "E" and shape != "V":
@@ -81,23 +55,23 @@ def _shared_shape(scatter: Floats, sizes: Floats, volumes: Floats) -> Floats:
     return variances
 
 
-def covariances(code: str, scatter: Floats, sizes: Floats, previous: Floats) -> Floats:
-    """Covariance matrices, (K, d, d), for the codes whose orientation is not the identity."""
-    if code == "VVV":
+def covariances(structure: Structure, scatter: Floats, sizes: Floats, previous: Floats) -> Floats:
+    """Covariance matrices, (K, d, d), for the correlated structures."""
+    if structure == VVV:
         return scatter / sizes[:, None, None]
-    if code == "EEE":
+    if structure == EEE:
         return np.repeat(scatter.sum(axis=0, keepdims=True) / sizes.sum(), len(sizes), axis=0)
-    if code == "EVV":
+    if structure == EVV:
         volumes = _volumes(scatter)
         return scatter * (volumes.sum() / sizes.sum() / volumes)[:, None, None]
-    if code == "VEE":
+    if structure == VEE:
         return _proportional(scatter, sizes, _volumes(previous))
-    if code[2] == "V":
+    if structure.orientation == "V":
         spread, orientation = np.linalg.eigh(scatter)
         spread = np.maximum(spread, 1e-15 * spread[:, -1:])
-        variances = axes(code, spread, sizes, _volumes(previous)[:, None])
+        variances = axes(structure, spread, sizes, _volumes(previous)[:, None])
     else:
-        orientation, variances = _shared_orientation(code, scatter, sizes, previous)
+        orientation, variances = _shared_orientation(structure, scatter, sizes, previous)
     return (orientation * variances[:, None, :]) @ orientation.mT
 
 
@@ -119,7 +93,7 @@ def _proportional(scatter: Floats, sizes: Floats, volumes: Floats) -> Floats:
 
 
 def _shared_orientation(
-    code: str, scatter: Floats, sizes: Floats, previous: Floats
+    structure: Structure, scatter: Floats, sizes: Floats, previous: Floats
 ) -> tuple[Floats, Floats]:
     """Alternate between the variances and plane rotations (Flury and Gautschi, 1986)."""
     # Matrices with common axes share them with any weighted sum. Clusters that are still all alike
@@ -132,7 +106,7 @@ def _shared_orientation(
 
     def variances() -> Floats:
         positive = np.maximum(spread, 1e-15 * spread.max(axis=1, keepdims=True))
-        return axes(code, positive, sizes, positive)
+        return axes(structure, positive, sizes, positive)
 
     for _ in range(_ROUNDS // 3 if first else _ROTATION_ROUNDS):
         _rotate(rotated, 1 / variances(), directions)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.errors import InputError
-from mixtura.families.base import Block, Column
+from mixtura.families.base import Column
 from mixtura.families.ranking.notation import SEPARATORS, Parser, Stem, most_stems, stems, survey
 from mixtura.families.solitary import MOSTLY, Parsed, own_texts, some_texts
 from mixtura.table import Table, level_key
@@ -128,12 +128,6 @@ class Ranking(Column):
                     f"{where}: {quoted(text)} allows more than {most_stems(len(places)):,} orders "
                     "up to its last known place. Fill in more places, or leave the cell empty."
                 )
-
-    @classmethod
-    def block(cls) -> type[Block[Any, Any]]:
-        from mixtura.families.ranking.block import RankingBlock
-
-        return RankingBlock
 
     def read(self, table: Table) -> tuple[Rankings, Ints]:
         texts, parse = own_texts(table, self.name), Parser(self.items, self.separator)

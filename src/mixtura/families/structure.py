@@ -1,0 +1,60 @@
+"""A covariance structure (Celeux and Govaert, 1995): what the clusters' covariances have in common.
+
+Σ_k = λ_k D_k A_k D_kᵀ, and a code's letters say whether the volume λ, the shape A and the
+orientation D are Equal across clusters, Varying, or the Identity.
+"""
+
+from typing import NamedTuple, Self
+
+#: Fewer rows than this say next to nothing of a spread.
+_FEWEST_ROWS = 5
+
+
+class Structure(NamedTuple):
+    volume: str
+    shape: str
+    orientation: str
+
+    @classmethod
+    def parse(cls, code: str) -> Self:
+        if code not in CODES:
+            raise ValueError(f"the covariance {code} is unknown")
+        return cls(*code)
+
+    @property
+    def code(self) -> str:
+        return self.volume + self.shape + self.orientation
+
+    @property
+    def spherical(self) -> bool:
+        return self.shape == "I"
+
+    @property
+    def correlated(self) -> bool:
+        return self.orientation != "I"
+
+    def n_parameters(self, n_clusters: int, d: int) -> int:
+        copies = {"I": 0, "E": 1, "V": n_clusters}
+        sizes = (self.volume, 1), (self.shape, d - 1), (self.orientation, d * (d - 1) // 2)
+        return sum(copies[letter] * size for letter, size in sizes)
+
+    def rows_needed(self, d: int) -> int:
+        """The fewest rows from which one cluster can learn the parameters that are its own."""
+        if self.orientation == "V":
+            return max(_FEWEST_ROWS, d + 2)
+        return _FEWEST_ROWS if "V" in (self.volume, self.shape) else 1
+
+    def simplest(self, n_clusters: int, d: int) -> Self:
+        """The first structure that means the same with one cluster or one column."""
+        same = self.parse(self.code.replace("V", "E")) if n_clusters == 1 else self
+        return type(self)(same.volume, "I", "I") if d == 1 else same
+
+
+CODES = (
+    *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
+    *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
+)
+ALIASES = {"spherical": "VII", "diag": "VVI", "tied": "EEE", "full": "VVV"}
+EII, EEI, VVI, EEE, VEE, EVV, VVV = map(
+    Structure.parse, ("EII", "EEI", "VVI", "EEE", "VEE", "EVV", "VVV")
+)
