@@ -21,7 +21,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 
 from mixtura import Hierarchy, KMedoids
-from mixtura.search.distances import DistanceOptions
+from mixtura.columns.distances import measure
+from mixtura.spec.spec import Spec
 
 REPEATS = 3
 DAISY = """
@@ -92,7 +93,9 @@ def gower():
         pl.Series(f"x{j}", cells).scatter(rows, None)
         for j, (cells, rows) in enumerate(zip(columns, holes, strict=True))
     )
-    distances, own = timed(lambda: DistanceOptions("gower").measure(frame).space.condensed())
+    distances, own = timed(
+        lambda: measure(frame, Spec.of("tree", metric="gower")).space.condensed()
+    )
     with tempfile.TemporaryDirectory() as folder:
         table, result = Path(folder, "table.csv"), Path(folder, "distances")
         frame.write_csv(table)

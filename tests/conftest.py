@@ -1,8 +1,13 @@
 import os
+import shlex
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+from mixtura.cli import app
 
 ROOT = Path(__file__).parent.parent
 
@@ -29,3 +34,18 @@ def shared():
 @pytest.fixture(scope="session")
 def penguins():
     return ROOT / "examples" / "penguins.csv"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command line in a scratch folder, and returns what it printed."""
+
+    def run(line, status=0):
+        result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    monkeypatch.chdir(tmp_path)
+    handler = signal.getsignal(signal.SIGINT)
+    yield run
+    signal.signal(signal.SIGINT, handler)

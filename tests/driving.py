@@ -7,6 +7,7 @@ from mixtura.engine.algorithms import Budget, run
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
+from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import fit_memberships
 from mixtura.families import assemble
 from mixtura.families.base import Constraints
@@ -24,7 +25,7 @@ def blocks_for(family, cells, settings=""):
 
 def model_of(blocks, parameters):
     count = len(next(iter(parameters.arrays().values())))
-    return Model(blocks, (parameters,), np.full(count, 1 / count), False, np.full(count, -1))
+    return Model(blocks, (parameters,), Prior.even(count), np.arange(count))
 
 
 def log_densities(model, cells):
@@ -42,7 +43,9 @@ def fit(family, cells, labels=None, *, settings="", algorithm="em", weights=None
     data = Observations(table_of(cells), weights).encode(blocks, 1)
     labels = np.zeros(len(cells), dtype=int) if labels is None else labels
     count = labels.max() + 1
-    model = fit_memberships(Model.initial(blocks, count), data, soften(labels, count), 1)
+    model = fit_memberships(
+        Model.initial(blocks, Prior.even(count)), data, soften(labels, count), 1
+    )
     return run(model, data, (algorithm,), Budget(**budget))
 
 

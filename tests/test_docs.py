@@ -8,10 +8,12 @@ import shlex
 import shutil
 import signal
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from typer.testing import CliRunner
 
+from mixtura import families
 from mixtura.cli import app
 
 ROOT = Path(__file__).parent.parent
@@ -30,13 +32,15 @@ def _beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     handler = signal.getsignal(signal.SIGINT)
-    yield
+    # A page may register a family.
+    with patch.dict(families.FAMILIES):
+        yield
     signal.signal(signal.SIGINT, handler)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_runs_and_its_links_lead_somewhere(page):
-    text, names = page.read_text(encoding="utf-8"), {}
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for language, block in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.M | re.S):
         if language == "python":
             exec(compile(block, page.name, "exec"), names)

@@ -4,7 +4,7 @@ A finding never spells an option. Each front has a `Voice` that does: a keyword 
 the command line, a field on a web page.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -21,13 +21,16 @@ class Option:
 Voice = Callable[[Option], str]
 Part = str | Option
 
+_OF_READ_TABLE = {"sheet", "separator", "decimal", "dates", "header", "encoding", "missing"}
+
 
 def keyword(option: Option) -> str:
-    """Python's voice."""
-    if option.value is None:
-        return option.name
+    """Python's voice. An estimator given a path has no reading options, so theirs is named."""
     value = option.value if option.column is None else {option.column: option.value}
-    return f"{option.name}={value!r}"
+    given = f"{option.name}={'...' if option.value is None else repr(value)}"
+    if option.name in _OF_READ_TABLE:
+        return f"read_table({given})"
+    return option.name if option.value is None else given
 
 
 @dataclass(frozen=True)
@@ -62,3 +65,11 @@ class Finding:
         parts = tuple(part if isinstance(part, str) else Option(**part) for part in record["parts"])
         others = tuple(map(str, record["others"]))
         return cls(str(record["kind"]), parts, record["column"], record["line"], others)
+
+
+def sentences(findings: Iterable[Finding], voice: Voice = keyword) -> list[str]:
+    return [finding.worded(voice) for finding in findings]
+
+
+def reasons(left_out: Mapping[str, Finding], voice: Voice = keyword) -> dict[str, str]:
+    return {name: finding.worded(voice) for name, finding in left_out.items()}

@@ -30,7 +30,8 @@ def at_stored_parameters(model, stored):
         return replace(own, means=means, covariances=sds**2)
 
     parameters = tuple(with_stored(*part) for part in model.parts())
-    return replace(model, parameters=parameters, proportions=np.array(stored["proportions"]))
+    prior = replace(model.prior, proportions=np.array(stored["proportions"]))
+    return replace(model, parameters=parameters, prior=prior)
 
 
 def test_measures_match_mixtcomp(prostate):

@@ -209,7 +209,7 @@ def test_left_out_columns_are_filled_where_the_others_settle_them():
     assert filled["total"][2] == pytest.approx(filled["goods"][2] + services[2], abs=0.006)
     assert filled["code"][4] == filled["colour"][4][0]
     assert result.unfilled() == {"ticked": 180}
-    assert '"ticked"' in result.notices()[0]
+    assert '"ticked"' in result.findings()[0].worded()
 
 
 def test_a_score_follows_from_its_total():

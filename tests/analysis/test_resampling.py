@@ -10,6 +10,8 @@ import mixtura
 from mixtura import InputError, KMeans, Mixture
 from mixtura.analysis.resampling import _matching
 from mixtura.analysis.stability import stability
+from mixtura.engine.prior import Prior
+from mixtura.families.base import Constraints
 
 
 def errors(table, name="mean"):
@@ -65,7 +67,10 @@ def test_a_level_that_a_cluster_never_showed_is_not_ruled_out():
 
 def test_clusters_are_matched_within_their_known_class():
     overlaps = np.array([[0, 1, 9], [9, 0, 1], [1, 9, 0]])
-    free, known = (SimpleNamespace(blocks=(), classes=np.array(c)) for c in ([-1] * 3, [0, 0, 1]))
+    free, known = (
+        SimpleNamespace(constraints=Constraints(), prior=Prior.even(3, classes=np.array(c)))
+        for c in ([-1] * 3, [0, 0, 1])
+    )
     assert _matching(free, overlaps).tolist() == [2, 0, 1]
     assert _matching(known, overlaps).tolist() == [1, 0, 2]
 

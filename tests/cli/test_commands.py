@@ -171,7 +171,7 @@ def spoil(document, path, value):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (["format_version"], 2, "newer mixtura"),
+        (["format_version"], 99, "newer mixtura"),
         (["proportions"], [0.9, 0.9], "damaged"),
         (["columns"], [], "damaged"),
         (["columns", 0, "floor"], "x", "damaged"),

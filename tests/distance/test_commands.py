@@ -9,9 +9,6 @@ import pytest
 from Bio import Phylo
 from matplotlib.image import imread
 from scipy.spatial.distance import cdist
-from typer.testing import CliRunner
-
-from mixtura.cli import app
 
 NAMES = [f"Ward {i}, St Mary's" for i in range(119)] + ["=1+1"]
 
@@ -27,17 +24,11 @@ def frame(blobs, tmp_path, monkeypatch):
     return frame
 
 
-def run(line, status=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
-
-
 def read(path):
     return json.loads(Path(path).read_text())
 
 
-def test_tree(blobs):
+def test_tree(run, blobs):
     output = run("tree data.csv --compare group -o out")
     assert "3 clusters in 120 rows, chosen by silhouette" in output and "ARI 1.000" in output
     clusters = pd.read_csv("out/clusters.csv")
@@ -55,7 +46,7 @@ def test_tree(blobs):
 
 
 @pytest.mark.parametrize("command", ["tree", "fit --method kmedoids", "fit --method dbscan"])
-def test_a_file_of_distances(command, blobs):
+def test_a_file_of_distances(run, command, blobs):
     X, labels = blobs
     pd.DataFrame(cdist(X, X), index=NAMES, columns=NAMES).to_csv("matrix.csv")
     run(f"{command} matrix.csv --metric precomputed -o out")
@@ -64,7 +55,7 @@ def test_a_file_of_distances(command, blobs):
     assert (clusters.cluster == labels).mean() > 0.95
 
 
-def test_kmedoids_then_predict(frame):
+def test_kmedoids_then_predict(run, frame):
     run("fit data.csv --method kmedoids -k 3 -o out")
     fitted, summary = pd.read_csv("out/clusters.csv"), read("out/summary.json")
     assert fitted.cluster[np.array(summary["medoid_rows"]) - 1].tolist() == [0, 1, 2]
@@ -76,7 +67,7 @@ def test_kmedoids_then_predict(frame):
     pd.testing.assert_frame_equal(predicted[["who", "cluster"]], fitted[["who", "cluster"]])
 
 
-def test_dbscan_marks_noise_and_its_radius_can_be_typed_back(frame):
+def test_dbscan_marks_noise_and_its_radius_can_be_typed_back(run, frame):
     frame.loc[5, "a"] = 500
     frame.to_csv("data.csv", index=False)
     run("fit data.csv --method dbscan --compare group -o out")
@@ -88,7 +79,7 @@ def test_dbscan_marks_noise_and_its_radius_can_be_typed_back(frame):
     assert "Most rows are noise" in run("fit data.csv --method dbscan --radius 1e-9 -o none")
 
 
-def test_compare_matches_rows_by_identifier_and_skips_blanks(frame):
+def test_compare_matches_rows_by_identifier_and_skips_blanks(run, frame):
     run("tree data.csv --ignore group -o out")
     frame.loc[:1, "group"] = None
     frame.iloc[:-3].sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
@@ -103,7 +94,7 @@ def test_compare_matches_rows_by_identifier_and_skips_blanks(frame):
     assert pairs[0]["counts"] == np.diag([58, 40, 17]).tolist()
 
 
-def test_compare_two_columns_of_one_file():
+def test_compare_two_columns_of_one_file(run):
     Path("two.csv").write_text("a,b\n1,v\n1,v\n1,u\n2,u\n2,u\n2,u\n")
     run("compare two.csv --columns a,b -o out")
     (pair,) = read("out/comparison.json")["pairs"]
@@ -119,7 +110,7 @@ def test_compare_two_columns_of_one_file():
         ("tree data.csv -k 2 --height 3", "not both"),
         ("tree data.csv --p 3", "only to --metric minkowski"),
         ("tree clusters.csv -o .", "would overwrite"),
-        ("fit data.csv --method dbscan -k 3", "--clusters does not apply"),
+        ("fit data.csv --method dbscan -k 3", "-k does not apply"),
         ("fit data.csv --method dbscan --radius 0", "above 0"),
         ("fit data.csv --method kmedoids --radius 1", "--radius does not apply"),
         ("fit data.csv --method kmedoids --criterion bic", "--criterion does not apply"),
@@ -131,7 +122,7 @@ def test_compare_two_columns_of_one_file():
         ("compare clusters.csv absent.csv", "no such file"),
     ],
 )
-def test_bad_input_is_one_message(line, message):
+def test_bad_input_is_one_message(run, line, message):
     Path("clusters.csv").write_text("cluster\n0\n1\n1\n")
     assert message in run(line, status=2)
     assert not Path("mixtura-results").exists()

@@ -6,14 +6,15 @@ from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_moons
 
 from mixtura.analysis.agreement import adjusted_rand
+from mixtura.columns.distances import measure
 from mixtura.distance import memory
 from mixtura.distance.density import NOISE, find_dense_regions
 from mixtura.errors import InputError
-from mixtura.search.distances import DistanceOptions
+from mixtura.spec.spec import Spec
 
 
 def space(data, metric="auto"):
-    return DistanceOptions(metric).measure(data).space
+    return measure(data, Spec.of("dbscan", metric=metric)).space
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from([0.5, 1, 2]), st.integers(1, 9))

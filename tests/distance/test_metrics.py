@@ -58,14 +58,14 @@ def test_rows_that_share_no_column_are_at_the_mean_distance():
     choice = choose_metric(as_table(frame), "gower")
     known = [(0.25 + 1) / 2, 1, 0, 0.75, 1]
     np.testing.assert_allclose(choice.points.condensed(), [*known, np.mean(known)])
-    assert "no observed column in common" in choice.notices[0]
+    assert "no observed column in common" in choice.notices[0].worded()
 
 
 def test_intervals_and_sets():
     frame = {"a": ["[0:4]", "<1", ">11", "6"], "b": ["u", "v", "{u,v}", "v"]}
     choice = choose_metric(as_table(frame))
     np.testing.assert_allclose(choice.points.row(2), [0.9, 1, 0, 0.5])
-    assert "Intervals" in choice.notices[0] and "Sets" in choice.notices[1]
+    assert "Intervals" in choice.notices[0].worded() and "Sets" in choice.notices[1].worded()
 
 
 @given(st.floats(-80, 80), st.floats(-1e3, 1e3), st.booleans())
@@ -88,7 +88,7 @@ def test_auto_ignores_units(exponent, offset, holed):
 def test_auto_says_what_it_chose(data, name, reason):
     choice = choose_metric(as_table(data))
     assert choice.metric.name == name
-    assert reason in choice.notices[0]
+    assert reason in choice.notices[0].worded()
 
 
 def test_standardising_on_request():

@@ -102,18 +102,19 @@ def test_intervals(column):
     [
         (
             ["20.1.7", *MEASURES],
-            r'"20\.1\.7" is not a number. Correct it, or pass --family v=categorical\.$',
+            r'"20\.1\.7" is not a number. Correct it, or pass '
+            r"families=\{'v': 'categorical'\}\.$",
         ),
         (["1,5", *MEASURES], '"1,5" is not a number'),
         (["€5.5", *(f"${m}" for m in MEASURES)], "is not a number"),
-        (["tbd", "tbd", *MEASURES], "--missing"),
+        (["tbd", "tbd", *MEASURES], r"read_table\(missing=\.\.\.\)"),
         (["[3:1]", "2"], "reversed interval"),
         (["-inf", "2"], "is infinite"),
         (["1e999", "2"], "is infinite"),
-        (["1,234", "987"], "ambiguous.*--decimal"),
-        (["20,053", *MEASURES], "ambiguous.*--decimal"),
+        (["1,234", "987"], r"ambiguous.*read_table\(decimal="),
+        (["20,053", *MEASURES], r"ambiguous.*read_table\(decimal="),
         (["0.15", "12%", "14%"], "ambiguous.*% sign"),
-        (["03/04/2024", "05/06/2024"], "ambiguous.*--dates"),
+        (["03/04/2024", "05/06/2024"], r"ambiguous.*read_table\(dates="),
         (["2024-02-30", "2024-02-01", "2024-02-02"], "is not a date"),
     ],
 )
@@ -132,7 +133,7 @@ def test_options_and_other_columns_settle_doubts(read, column, contents):
     assert contents(read("a;b\n1.234;0,5\n"))["a"] == [1234]
     assert contents(read("a;b\n1,234;0.5\n"))["a"] == [1234]
     assert contents(read("a,b\n03/04/1970,25/04/1970\n"))["a"] == [day(1970, 4, 3)]
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match=r"read_table\(decimal="):
         read("a;b\n1.234;x\n987;y\n").numbers("a")
 
 

@@ -92,7 +92,7 @@ def test_no_header(read, contents, clean, expected):
     assert not table.named
     assert table.names[:2] == ("x0", "x1")
     assert list(contents(table).values()) == list(expected.values())
-    assert "--header" in table.notices()[0]
+    assert "read_table(header=True)" in table.notices()[0]
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_bad_files_are_refused(read, content, message):
 
 @pytest.mark.parametrize("option", ["separator", "decimal", "dates", "encoding", "sheet"])
 def test_bad_options_are_named(read, option):
-    with pytest.raises(InputError, match=f"--{option}"):
+    with pytest.raises(InputError, match=rf"read_table\({option}="):
         read("a,b\n1,2\n", **{option: "nonsense"})
 
 
@@ -202,7 +202,7 @@ def test_legacy_encoding_is_guessed_and_said(read, clean):
     text = clean.replace("Adelie", "Adélie")
     table = read(text.encode("cp1252"))
     assert table.categories("species").levels[0] == "Adélie"
-    assert "--encoding" in table.notices([])[0]
+    assert "read_table(encoding=...)" in table.notices([])[0]
     assert read(text.encode("cp850"), encoding="cp850").text(0, "species") == "Adélie"
 
 

@@ -133,7 +133,7 @@ def test_host_names_follow_from_the_address():
     assert socket.gethostname() in everywhere and "*" not in everywhere
     assert Config(public_url="https://Clusters.test:443/").origin == "https://clusters.test"
     for url in ("clusters.test", "https://clusters.test/mixtura", "https://["):
-        with pytest.raises(InputError, match="--public-url takes"):
+        with pytest.raises(InputError, match="public_url takes"):
             Config(public_url=url)
 
 

@@ -112,9 +112,19 @@ def test_an_ambiguous_file_is_settled_by_the_reading_options(ada):
     rows = [f"0{1 + i % 9}/0{1 + i % 4}/2024,{i * i % 17}.5" for i in range(20)]
     page = ada.upload("days.csv", "\n".join(["day,x", *rows]).encode()).settled()
     assert "is ambiguous" in page.text
+    assert 'Pass "Day first" under "Date order" or "Month first" under' in page.text
     assert page.submit("choose").state()["state"] == "ready"
     page = page.submit("choose", dates="mdy").settled()
     assert "is ambiguous" not in page.text and "2024-09-" in page.text
+
+
+def test_the_notes_and_the_error_of_a_job_name_fields(ada):
+    finished = ada.upload("t.csv", two_groups("x0,x1")).fit(clusters="2").settled()
+    applied = finished.submit("apply", file=("new.csv", b"20.5,19.5\n32.5,31.5\n")).settled()
+    assert '"Column names" under "First row" changes that.' in applied.text
+    failed = finished.submit("apply", file=("new.csv", b"x0,x1\n1,2\n3,4\n5,6,7\n8,9\n")).settled()
+    assert "This run failed. new.csv, line 4 has 3 cells" in failed.text
+    assert 'or pass "Separator".' in failed.text
 
 
 def test_a_workbook_is_read_and_a_failed_reading_can_be_mended(ada):
@@ -125,7 +135,7 @@ def test_a_workbook_is_read_and_a_failed_reading_can_be_mended(ada):
             sheet.write_column(0, 0, [f"{name}_x", *(i * i % 7 + 0.5 for i in range(rows))])
     page = ada.upload("book.xlsx", content.getvalue()).settled()
     page = page.submit("choose", sheet="third").settled()
-    assert 'This run failed. book.xlsx has no sheet "third"' in page.text
+    assert 'This run failed. book.xlsx has no sheet "third". Give "Sheet" a' in page.text
     assert "12 rows, 1 column" in page.submit("choose", sheet="second").settled().text
 
 

@@ -47,7 +47,8 @@ def contingency(a: ArrayLike, b: ArrayLike) -> Contingency:
     if cells > MAX_TABLE_CELLS:
         raise InputError(
             f"The partitions have {len(rows):,} and {len(columns):,} different labels, too many "
-            "to tabulate. Compare columns of groups, not identifiers or measurements."
+            "to tabulate. Compare columns of groups, not identifiers or measurements.",
+            kind="limit",
         )
     counts = np.bincount(in_a * len(columns) + in_b, minlength=cells)
     return Contingency(rows, columns, counts.reshape(len(rows), len(columns)))
@@ -76,7 +77,8 @@ def _encode(a: ArrayLike, b: ArrayLike) -> list[tuple[NDArray, Ints]]:
     if a.ndim != 1 or a.shape != b.shape or not a.size:
         raise InputError(
             f"The partitions have shapes {a.shape} and {b.shape}. "
-            "Each needs one label for each of the same rows."
+            "Each needs one label for each of the same rows.",
+            kind="unmatched_rows",
         )
     return [_distinct(a), _distinct(b)]
 

@@ -6,13 +6,14 @@ Such columns are left out of a model, so what ties them to the others is read fr
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from mixtura.analysis.filling import Fill, gathered, values_at
 from mixtura.arrays import Floats
 from mixtura.errors import InputError
+from mixtura.findings import Finding
 from mixtura.table import Cells, Table
 
 _ROWS = 20_000
@@ -37,7 +38,7 @@ def own_cells(table: Table, name: str) -> Cells:
 
 @dataclass(frozen=True)
 class Constant:
-    names: tuple[str]
+    names: tuple[str, ...]
     value: np.ndarray  #: (1,)
 
     def deduce(self, table: Table) -> Iterator[tuple[str, Fill]]:
@@ -72,7 +73,7 @@ class Linear:
 class Recoding:
     """The second column's levels under other names."""
 
-    names: tuple[str, str]
+    names: tuple[str, ...]
     pairs: Mapping[str, str]
 
     def deduce(self, table: Table) -> Iterator[tuple[str, Fill]]:
@@ -84,18 +85,40 @@ class Recoding:
             yield name, Fill.bare(rows, found).take(found.astype(bool))
 
 
-def find_ties(table: Table, left_out: Mapping[str, str]) -> list[Tie]:
-    """The ties that hold in these rows, among those that the reasons for leaving out name."""
+def find_ties(table: Table, left_out: Mapping[str, Finding]) -> list[Tie]:
+    """The ties that hold in these rows, among those for which columns were left out."""
     table = table.take(slice(None, None, -(-table.n_rows // _ROWS)))
-    ties: list[Tie | None] = []
-    for name, reason in left_out.items():
-        if name in table.names and reason.startswith("constant"):
-            ties.append(_constant(table, name))
-        elif name in table.names and reason.startswith("redundant"):
-            others = [other for other in table.names if f'"{other}"' in reason]
-            find = _recoding if reason.endswith("other names") else _linear
-            ties.append(find(table, (name, *others)) if others else None)
+    finders = {"constant": _constant, "combination": _linear, "recoding": _recoding}
+    ties = (
+        finders[reason.kind](table, (name, *reason.others))
+        for name, reason in left_out.items()
+        if reason.kind in finders and {name, *reason.others} <= set(table.names)
+    )
     return [tie for tie in ties if tie]
+
+
+def tie_record(tie: Tie) -> dict[str, Any]:
+    """Plain data, for JSON."""
+    fields = {n: v.tolist() if isinstance(v, np.ndarray) else v for n, v in vars(tie).items()}
+    return {"kind": type(tie).__name__} | fields
+
+
+def tie_from_record(record: Mapping[str, Any]) -> Tie:
+    names = tuple(map(str, record["names"]))
+    match record["kind"]:
+        case "Constant":
+            return Constant(names, as_values(record["value"]))
+        case "Linear":
+            arrays = np.array([record["centre"], record["coefficients"]], dtype=float)
+            decimals = tuple(each and int(each) for each in record["decimals"])
+            return Linear(names, *arrays.reshape(2, len(names)), decimals)  # type: ignore[call-arg]
+    return Recoding(names, dict(record["pairs"]))
+
+
+def as_values(stored: list[Any]) -> np.ndarray:
+    """One number or text, as a `Fill` holds it."""
+    (value,) = stored
+    return np.array([value], dtype=object if isinstance(value, str) else float)
 
 
 def deduce(ties: Sequence[Tie], table: Table) -> dict[str, Fill]:
@@ -105,12 +128,12 @@ def deduce(ties: Sequence[Tie], table: Table) -> dict[str, Fill]:
     return {name: f.take(np.unique(f.rows, return_index=True)[1]) for name, f in fills.items()}
 
 
-def _constant(table: Table, name: str) -> Constant | None:
+def _constant(table: Table, names: tuple[str, ...]) -> Constant | None:
     """Where most cells are blank, the one value is a tick mark, and a blank says "no"."""
-    cells = own_cells(table, name)
+    cells = own_cells(table, names[0])
     values = values_at(cells, np.flatnonzero(~cells.incomplete))
     sound = len(values) > table.n_rows / 2 and (values == values[0]).all()
-    return Constant((name,), values[:1]) if sound else None
+    return Constant(names, values[:1]) if sound else None
 
 
 def _linear(table: Table, names: tuple[str, ...]) -> Linear | None:
@@ -135,4 +158,4 @@ def _recoding(table: Table, names: tuple[str, ...]) -> Recoding | None:
     rows = np.flatnonzero(~ours.incomplete & ~theirs.incomplete)
     pairs = set(zip(values_at(ours, rows), values_at(theirs, rows), strict=True))
     one_to_one = len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()))
-    return Recoding((names[0], names[1]), dict(pairs)) if one_to_one else None
+    return Recoding(names, dict(pairs)) if one_to_one else None

@@ -24,7 +24,7 @@ from mixtura.analysis.rows import Sample, fitted_weights, ordered
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import share
-from mixtura.search.fitted import Fitted
+from mixtura.result.fitted import Result
 
 #: Similarities are kept for this many of the most powerful columns; a record has fewer.
 _LEADING, _RECORDED = 50, 20
@@ -99,7 +99,7 @@ class Explanation:
 
 
 def explain(
-    fitted: Fitted, reading: Reading, posterior: Floats, weights: Floats | None = None
+    fitted: Result, reading: Reading, posterior: Floats, weights: Floats | None = None
 ) -> Explanation:
     """Describe the clusters by these rows, whose posterior is (n, K).
 

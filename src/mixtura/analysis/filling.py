@@ -15,7 +15,7 @@ from mixtura.families.conditional import Estimate, NumberEstimate
 from mixtura.table import Cells, Numbers
 from mixtura.table.spelling import number_text
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 #: A cell is absurd, and no mere long tail, at these odds: 21 standard deviations, if normal.
 _ABSURD = 1e100
@@ -74,11 +74,11 @@ def estimates(reading: Reading, level: float) -> dict[str, Fill]:
 
 
 def map_estimates(
-    reading: Reading, level: float, use: Callable[[str, Ints, Estimate], Result]
-) -> list[Result]:
+    reading: Reading, level: float, use: Callable[[str, Ints, Estimate], Returned]
+) -> list[Returned]:
     """Pass a column's name, rows and estimate to `use`, a tile at a time."""
 
-    def estimate(tile: Tile, rows: Ints, posterior: Floats) -> Iterator[Result]:
+    def estimate(tile: Tile, rows: Ints, posterior: Floats) -> Iterator[Returned]:
         for (block, parameters), cells in zip(reading.model.parts(), tile.cells, strict=True):
             if not any(each.incomplete.any() for each in cells):
                 continue
@@ -124,8 +124,8 @@ def _as_fill(rows: Ints, estimate: Estimate) -> Fill:
 
 
 def _over_incomplete_rows(
-    reading: Reading, work: Callable[[Tile, Ints, Floats], Iterator[Result]]
-) -> list[Result]:
+    reading: Reading, work: Callable[[Tile, Ints, Floats], Iterator[Returned]]
+) -> list[Returned]:
     """Give `work` each tile of such rows, with their places in the table and their posteriors."""
     holed = np.zeros(reading.table.n_rows, dtype=bool)
     for variable in variables(reading):
@@ -134,7 +134,7 @@ def _over_incomplete_rows(
         return []
     part = _without_absurd_cells(subset(reading, rows))
 
-    def apply(tile: Tile) -> list[Result]:
+    def apply(tile: Tile) -> list[Returned]:
         # The posterior lies in a buffer that the thread will use again.
         return list(work(tile, rows[tile.rows], part.evaluate(tile)[0].copy()))
 

@@ -17,7 +17,8 @@ from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
 from mixtura.families.conditional import Estimate, LevelEstimate
 from mixtura.families.numeric import bounds_of
-from mixtura.search.fitted import Fitted
+from mixtura.findings import Finding
+from mixtura.result.fitted import Result
 from mixtura.table import Numbers, Table, typed
 from mixtura.table.spelling import counted, quoted
 
@@ -95,10 +96,11 @@ class Imputation:
         }
         return {name: count for name, count in counts.items() if count}
 
-    def notices(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         if not (names := list(map(quoted, self.unfilled()))):
             return []
-        return [f"Cells stay unfilled in {counted('column', names)}, which the model leaves out."]
+        text = f"Cells stay unfilled in {counted('column', names)}, which the model leaves out."
+        return [Finding.of("unfilled", text)]
 
 
 def has_incomplete(reading: Reading) -> bool:
@@ -107,7 +109,7 @@ def has_incomplete(reading: Reading) -> bool:
 
 
 def impute(
-    fitted: Fitted, reading: Reading, level: float | None = 0.95, ties: Sequence[Tie] | None = None
+    fitted: Result, reading: Reading, level: float | None = 0.95, ties: Sequence[Tie] | None = None
 ) -> Imputation:
     """Fill each incomplete cell from its distribution given the rest of its row.
 
@@ -125,13 +127,13 @@ def checked_level(level: Any) -> float:
     return float(level)
 
 
-def ties_of(fitted: Fitted, table: Table) -> list[Tie]:
+def ties_of(fitted: Result, table: Table) -> list[Tie]:
     """What ties the left-out columns to others: in the rows of the fit, or else in this table."""
     return find_ties(fitted.training.table if fitted.training else table, fitted.summary.left_out)
 
 
 def complete(
-    fitted: Fitted,
+    fitted: Result,
     reading: Reading,
     ties: Sequence[Tie],
     guess: Callable[[Reading], dict[str, Fill]],

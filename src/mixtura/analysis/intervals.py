@@ -11,15 +11,15 @@ from mixtura.analysis.resampling import bootstrap
 from mixtura.arrays import Floats
 from mixtura.engine.model import Model
 from mixtura.errors import InputError
-from mixtura.search.fitted import Fitted
-from mixtura.search.settings import whole_number
+from mixtura.result.fitted import Result
+from mixtura.spec.checks import whole_number
 
 FEWEST_RESAMPLES = 20
 _FEW_EVENTS = 10
 
 
 def parameter_intervals(
-    fitted: Fitted, n_resamples: int = 200, level: float = 0.95, seed: int = 0, threads: int = 1
+    fitted: Result, n_resamples: int = 200, level: float = 0.95, seed: int = 0, threads: int = 1
 ) -> pl.DataFrame:
     """The tidy parameter table, with `standard_error`, `lower` and `upper` from a bootstrap."""
     tail = (1 - checked_level(level)) / 2
@@ -36,13 +36,13 @@ def parameter_intervals(
     )
 
 
-def _rare_limits(fitted: Fitted, table: pl.DataFrame, tail: float) -> tuple[Floats, Floats]:
+def _rare_limits(fitted: Result, table: pl.DataFrame, tail: float) -> tuple[Floats, Floats]:
     """What an interval must span: the estimate, and for rare events Jeffreys' interval.
 
     No reweighting brings up a level that a cluster never showed, so the bootstrap gives [0, 0].
     """
     values, model = table["value"].to_numpy(), fitted.model
-    sizes = np.resize(model.proportions * fitted.summary.total_weight, len(values))
+    sizes = np.resize(model.prior.proportions * fitted.summary.total_weight, len(values))
     probability = table["parameter"].str.ends_with("probability").to_numpy()
     events = values.clip(0, 1) * sizes
     rare = probability & (np.minimum(events, sizes - events) < _FEW_EVENTS)
@@ -52,7 +52,7 @@ def _rare_limits(fitted: Fitted, table: pl.DataFrame, tail: float) -> tuple[Floa
     )
 
 
-def chain(fitted: Fitted) -> pl.DataFrame:
+def chain(fitted: Result) -> pl.DataFrame:
     """The tidy parameter table with the draws of Stochastic EM: `chain_mean`, `chain_sd`, `chain`.
 
     The chain varies only with the unknown labels and cells. It leaves out sampling error, so its
@@ -66,5 +66,5 @@ def chain(fitted: Fitted) -> pl.DataFrame:
     )
 
 
-def _values(fitted: Fitted, model: Model) -> Floats:
+def _values(fitted: Result, model: Model) -> Floats:
     return replace(fitted, model=model).parameters()["value"].to_numpy()

@@ -7,9 +7,10 @@ import numpy as np
 
 from mixtura.analysis.agreement import adjusted_rand, match_clusters, normalized_mutual_information
 from mixtura.arrays import Ints
+from mixtura.columns.distances import naming_column
+from mixtura.columns.screening import screen
 from mixtura.errors import InputError
-from mixtura.search.distances import naming_column
-from mixtura.search.screening import screen
+from mixtura.findings import Finding, Option
 from mixtura.table import Table
 from mixtura.table.spelling import listed, name_key, quoted
 
@@ -30,23 +31,25 @@ def label_column(table: Table) -> str:
     if len(candidates) > 1:
         raise InputError(
             f"{table.source} has the columns {listed(map(quoted, table.names))}. "
-            "Name the one to compare, as in FILE:COLUMN."
+            "Name the one to compare, as in FILE:COLUMN.",
+            kind="which_column",
         )
     return candidates[0]
 
 
 def compare_labellings(a: Labelling, b: Labelling, key: str | None = None) -> dict[str, Any]:
-    """The indices and the matched table, over the rows that both label."""
+    """The indices and the matched table, over the rows that both label. Notices are findings."""
     rows_a, rows_b, notices = _paired_rows(a, b, key)
     first = a.table.categories(a.column).take(rows_a)
     second = b.table.categories(b.column).take(rows_b)
     known = ~(first.incomplete | second.incomplete)
     if not known.any():
-        raise InputError(f"No row has a label in both {a.title} and {b.title}.")
-    if not known.all():
-        notices.append(
-            f"Left out rows with no label in {a.title} or {b.title}: {(~known).sum():,}."
+        raise InputError(
+            f"No row has a label in both {a.title} and {b.title}.", kind="no_common_rows"
         )
+    if not known.all():
+        sentence = f"Left out rows with no label in {a.title} or {b.title}: {(~known).sum():,}."
+        notices.append(Finding.of("unlabelled_rows", sentence))
     codes = first.codes[known], second.codes[known]
     table = match_clusters(*codes)
     return {
@@ -63,34 +66,46 @@ def compare_labellings(a: Labelling, b: Labelling, key: str | None = None) -> di
     }
 
 
-def _paired_rows(a: Labelling, b: Labelling, key: str | None) -> tuple[Ints, Ints, list[str]]:
+def _paired_rows(a: Labelling, b: Labelling, key: str | None) -> tuple[Ints, Ints, list[Finding]]:
     key = None if a.table is b.table else key or _shared_identifier(a, b)
     if key and (keys_a := _keys(a.table, key)) != (keys_b := _keys(b.table, key)):
-        return _matched_rows(keys_a, keys_b, quoted(key), f"{a.title} and {b.title}")
+        return _matched_rows(keys_a, keys_b, key, f"{a.title} and {b.title}")
     if a.table.n_rows != b.table.n_rows:
         raise InputError(
             f"{a.title} has {a.table.n_rows:,} rows and {b.title} has {b.table.n_rows:,}. "
-            "Give the same rows in the same order, or a column to match them by with --key."
+            "Give the same rows in the same order, or a column to match them by with ",
+            Option("key"),
+            ".",
+            kind="unmatched_rows",
         )
     return np.arange(a.table.n_rows), np.arange(a.table.n_rows), []
 
 
-def _matched_rows(a: Keys, b: Keys, key: str, both: str) -> tuple[Ints, Ints, list[str]]:
+def _matched_rows(a: Keys, b: Keys, key: str, both: str) -> tuple[Ints, Ints, list[Finding]]:
     if any(len(set(keys) - {None}) < len(keys) - keys.count(None) for keys in (a, b)):
         raise InputError(
-            f"Column {key} differs between {both}, and has repeats, so it cannot match their rows. "
-            "Name another with --key, or sort both files alike."
+            f"Column {quoted(key)} differs between {both}, and has repeats, so it cannot match "
+            "their rows. Name another with ",
+            Option("key"),
+            ", or sort both files alike.",
+            kind="unmatched_rows",
+            column=key,
         )
     places = {text: row for row, text in enumerate(b) if text is not None}
     pairs = [(row, places[text]) for row, text in enumerate(a) if text in places]
     if not pairs:
         raise InputError(
-            f"{both} share no value of {key}, so they are not the same rows. "
-            "Name another column to match them by with --key."
+            f"{both} share no value of {quoted(key)}, so they are not the same rows. "
+            "Name another column to match them by with ",
+            Option("key"),
+            ".",
+            kind="unmatched_rows",
+            column=key,
         )
-    notices = [f"Matched rows by {key}."]
+    notices = [Finding.of("matched_rows", f"Matched rows by {quoted(key)}.", column=key)]
     if alone := len(a) + len(b) - 2 * len(pairs):
-        notices.append(f"Left out rows in only one of {both}: {alone:,}.")
+        sentence = f"Left out rows in only one of {both}: {alone:,}."
+        notices.append(Finding.of("unmatched_rows", sentence, column=key))
     rows_a, rows_b = np.array(pairs).T
     return rows_a, rows_b, notices
 

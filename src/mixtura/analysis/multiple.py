@@ -9,18 +9,19 @@ import numpy as np
 from mixtura.analysis import filling
 from mixtura.analysis.imputation import Imputation, complete, ties_of
 from mixtura.analysis.resampling import Refitter, bootstrap, encoded, repeat, simulated
+from mixtura.engine.field import Field
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
-from mixtura.search.fitted import Fitted
-from mixtura.search.settings import whole_number
+from mixtura.result.fitted import Result
+from mixtura.spec.checks import whole_number
 
 #: With more rows than this, the parameters' share of the doubt is slight in any case.
 _MOST_SIMULATED = 100_000
 
 
 def impute_many(
-    fitted: Fitted, reading: Reading, n_draws: int, seed: int = 0
+    fitted: Result, reading: Reading, n_draws: int, seed: int = 0
 ) -> Iterator[Imputation]:
     """For each table, draw the parameters, and then each row's cluster and cells jointly."""
     count = whole_number("The number of draws", n_draws, 1)
@@ -28,19 +29,25 @@ def impute_many(
     for index, model in enumerate(_plausible_models(fitted, count, seed, reading.threads)):
         # The last part of the key keeps these draws apart from those of the resample.
         guess = partial(filling.draws, key=(seed, index, 1))
+        if isinstance(field := reading.model.prior, Field):
+            model = replace(model, prior=field)
         yield complete(fitted, replace(reading, model=model), ties, guess)
 
 
-def _plausible_models(fitted: Fitted, count: int, seed: int, threads: int) -> list[Model]:
+def _plausible_models(fitted: Result, count: int, seed: int, threads: int) -> list[Model]:
     """By the bootstrap; if the rows cannot be reweighted, from as many drawn from the model."""
     training = fitted.training
-    if training and isinstance(training.source, Observations) and training.pull is None:
+    if (
+        training
+        and isinstance(training.source, Observations)
+        and not isinstance(training.prior, Field)
+    ):
         return bootstrap(fitted, lambda model: model, count, seed, threads)
     model, refitter = fitted.model, Refitter.of(fitted)
-    n_rows = int(np.clip(fitted.summary.total_weight, 2 * model.n_clusters, _MOST_SIMULATED))
+    n_rows = int(np.clip(fitted.summary.total_weight, 2 * model.n_components, _MOST_SIMULATED))
 
     def refit(rng: np.random.Generator) -> Model:
-        labels = rng.choice(model.n_clusters, n_rows, p=model.proportions)
+        labels = rng.choice(model.n_components, n_rows, p=model.prior.proportions)
         return refitter.climb(model, encoded(model, simulated(model, labels, rng))).model
 
     return repeat("Resampling", refit, count, seed, threads)

@@ -12,7 +12,7 @@ from mixtura.analysis.rows import Sample, subset, variables
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import share
-from mixtura.search.fitted import Fitted
+from mixtura.result.fitted import Result
 from mixtura.table import Categories, Numbers
 
 _MOST_FEATURES, _MOST_LEVELS, _CHUNK = 200, 12, 50_000
@@ -41,7 +41,7 @@ class Projection:
 
 
 def project(
-    fitted: Fitted,
+    fitted: Result,
     reading: Reading,
     posterior: Floats,
     weights: Floats | None = None,

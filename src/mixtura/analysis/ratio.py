@@ -12,6 +12,7 @@ import polars as pl
 
 from mixtura.analysis.resampling import (
     Refitter,
+    best,
     encoded,
     repeat,
     rows_in_memory,
@@ -20,15 +21,16 @@ from mixtura.analysis.resampling import (
 )
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.data import Known
-from mixtura.engine.model import UNLABELLED, Model
+from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
+from mixtura.engine.prior import UNLABELLED
 from mixtura.engine.sweep import posterior
 from mixtura.errors import InputError
 from mixtura.families import assemble
-from mixtura.search.fitted import Fitted
-from mixtura.search.settings import whole_number
+from mixtura.result.fitted import Result
 from mixtura.search.starts import Starts
+from mixtura.spec.checks import whole_number
 from mixtura.table import Cells, Table, as_table, typed
 
 FEWEST_RESAMPLES = 19
@@ -62,7 +64,7 @@ class RatioTest:
         return own | {"n_resamples": len(self.null), "n_rows": self.n_rows}
 
 
-def ratio_test(fitted: Fitted, n_resamples: int = 99, seed: int = 0, threads: int = 1) -> RatioTest:
+def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: int = 1) -> RatioTest:
     """The drawn tables have the real one's missing cells and known labels, and the same search."""
     count = whole_number("The number of resamples", n_resamples, FEWEST_RESAMPLES)
     model, refitter = fitted.model, Refitter.of(fitted)
@@ -102,9 +104,11 @@ def _unweighted(source: Observations, seed: int) -> Observations:
 
 def _labels(model: Model, rows: Observations, rng: np.random.Generator) -> Ints:
     """Clusters by their proportions, among those that each row's known label allows."""
-    clocks = rng.exponential(size=(model.n_clusters, rows.n_rows)) / model.proportions[:, None]
+    clocks = (
+        rng.exponential(size=(model.n_components, rows.n_rows)) / model.prior.proportions[:, None]
+    )
     if rows.known:
-        clocks[~rows.known.allowed[model.classes][:, rows.known.codes]] = np.inf
+        clocks[~rows.known.allowed[model.prior.classes][:, rows.known.codes]] = np.inf
     return clocks.argmin(axis=0)
 
 
@@ -132,9 +136,9 @@ def _statistic(
     highest = fewer.log_likelihood
     for form, data in zip(forms, tiles, strict=True):
         starts = (Refitter(form, "em").start(data, *trial) for trial in trials)
-        leader = refitter.best(refitter.climb(start, data, _GLANCE) for start in starts)
-        more = refitter.best([leader, refitter.climb(leader.model, data)])
-        if not more.model.collapsed(more.sizes):
+        leader = best(refitter.climb(start, data, _GLANCE) for start in starts)
+        more = best([leader, refitter.climb(leader.model, data)])
+        if not more.collapsed:
             highest = max(highest, more.log_likelihood)
     return 2 * (highest - fewer.log_likelihood), fewer.model
 
@@ -149,10 +153,10 @@ def _trials(
     """Starts for K + 1 clusters, as memberships and classes: each cluster split, and new ones."""
     named = zip(model.columns, chain.from_iterable(cells), strict=True)
     table = as_table(pl.DataFrame([typed(column.name, each, {}) for column, each in named]))
-    starts, count = Starts(Observations(table), model.columns), model.n_clusters
+    starts, count = Starts(Observations(table), model.columns), model.n_components
     # A half keeps its parent's class: where all rows are labelled, no other cluster could have any.
     trials = [
-        (starts.split(memberships, k, rng), np.append(model.classes, model.classes[k]))
+        (starts.split(memberships, k, rng), np.append(model.prior.classes, model.prior.classes[k]))
         for k in (i % count for i in range(max(count, _FEWEST_SPLITS)))
     ]
     classes = np.full(count + 1, UNLABELLED)

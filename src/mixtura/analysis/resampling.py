@@ -9,17 +9,18 @@ import numpy as np
 from mixtura.arrays import Floats, Ints
 from mixtura.compute import progress
 from mixtura.compute.threads import single_threaded_blas, thread_map
-from mixtura.engine.algorithms import ALGORITHMS, Budget, Fit, run
+from mixtura.engine.algorithms import Budget, Fit, climber, run
 from mixtura.engine.data import Known, LocalData, make_tile, spans
+from mixtura.engine.field import Field
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
+from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import fit_memberships, posterior
 from mixtura.errors import InputError
-from mixtura.search.fitted import Fitted
-from mixtura.search.settings import algorithm_chain
+from mixtura.result.fitted import Result
 from mixtura.table import Cells
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 #: Of the log-likelihood, in all: what is still to gain is then small beside a standard error.
 _PRECISION = 0.01
@@ -27,14 +28,14 @@ _MOST_ITERATIONS = 200
 _MATCHING_ROWS = 5_000
 
 
-def rows_in_memory(fitted: Fitted, purpose: str) -> Observations:
+def rows_in_memory(fitted: Result, purpose: str) -> Observations:
     if fitted.training is None:
         raise InputError(
             f"{purpose} needs the rows of the fit, which a saved model does not hold. Fit it again."
         )
     if not isinstance(fitted.training.source, Observations):
         raise InputError(f"{purpose} needs the table in memory. Fit a table, or a sample, that is.")
-    if fitted.training.pull is not None:
+    if isinstance(fitted.training.prior, Field):
         raise InputError(
             f"{purpose} takes rows to be independent, and in a spatial fit they are not. "
             "Leave one of the two out."
@@ -43,11 +44,11 @@ def rows_in_memory(fitted: Fitted, purpose: str) -> Observations:
 
 
 def repeat(
-    task: str, work: Callable[[np.random.Generator], Result], count: int, seed: int, threads: int
-) -> list[Result]:
+    task: str, work: Callable[[np.random.Generator], Returned], count: int, seed: int, threads: int
+) -> list[Returned]:
     """Run `work` with `count` generators, which do not depend on the threads."""
 
-    def once(index: int) -> Result:
+    def once(index: int) -> Returned:
         progress.report(task, index / count)
         with np.errstate(all="ignore"):
             return work(np.random.default_rng((seed, index)))
@@ -65,7 +66,7 @@ def reweighted(data: LocalData, rng: np.random.Generator) -> LocalData:
 
 
 def simulated(model: Model, labels: Ints, rng: np.random.Generator) -> list[list[Cells]]:
-    """Each block's cells, for rows of the given clusters."""
+    """Each block's cells, for rows of the given components."""
     return [
         block.draw(parameters, [column.blank(len(labels)) for column in block.columns], labels, rng)
         for block, parameters in model.parts()
@@ -95,40 +96,29 @@ class Refitter:
     algorithm: str
 
     @classmethod
-    def of(cls, fitted: Fitted) -> Self:
-        last = algorithm_chain(fitted.summary.options.get("algorithm", "em"))[-1]
-        classifies = fitted.summary.method == "kmeans" or ALGORITHMS[last].classifies
-        return cls(fitted.model, "cem" if classifies else "em")
+    def of(cls, fitted: Result) -> Self:
+        return cls(fitted.model, climber(fitted.summary.algorithms))
 
     def climb(self, start: Model, data: LocalData, iterations: int = _MOST_ITERATIONS) -> Fit:
         budget = Budget(iterations, _PRECISION / data.total_weight, accelerate=True)
         return run(start, data, (self.algorithm,), budget)
 
     def start(self, data: LocalData, memberships: Floats, classes: Ints) -> Model:
-        """A model like this one, with a cluster for each row of `memberships`."""
-        blank = Model.initial(
-            self.model.blocks, len(classes), self.model.equal_proportions, classes
-        )
-        return fit_memberships(blank, data, memberships)
+        """A model like this one, with a component for each row of `memberships`."""
+        prior = Prior.even(len(classes), self.model.prior.equal, classes)
+        return fit_memberships(Model.initial(self.model.blocks, prior), data, memberships)
 
-    def best(self, fits: Iterable[Fit]) -> Fit:
-        """A collapsed fit wins only if all are."""
 
-        def merit(fit: Fit) -> tuple[bool, float]:
-            sound = np.isfinite(fit.history[-1])
-            return (
-                (not fit.model.collapsed(fit.sizes), fit.history[-1]) if sound else (False, -np.inf)
-            )
-
-        return max(fits, key=merit)
+def best(fits: Iterable[Fit]) -> Fit:
+    return max(fits, key=lambda fit: fit.merit)
 
 
 def bootstrap(
-    fitted: Fitted, use: Callable[[Model], Result], count: int, seed: int, threads: int
-) -> list[Result]:
+    fitted: Result, use: Callable[[Model], Returned], count: int, seed: int, threads: int
+) -> list[Returned]:
     """Pass `use` the model as refitted under each of `count` random weightings of its rows.
 
-    Each run starts from the fit, and its clusters are numbered as those that they overlap most.
+    Each run starts from the fit. Its components are numbered as those that they overlap most.
     """
     model, refitter = fitted.model, Refitter.of(fitted)
     source = rows_in_memory(fitted, "The bootstrap")
@@ -137,9 +127,10 @@ def bootstrap(
     probe = sample.encode(model.blocks, 1)
     reference = posterior(model, probe) * sample.row_weights
 
-    def resample(rng: np.random.Generator) -> Result:
+    def resample(rng: np.random.Generator) -> Returned:
         refit = refitter.climb(model, replace(reweighted(data, rng), threads=1)).model
-        return use(refit.take(_matching(model, reference @ posterior(refit, probe).T)))
+        matched = refit.take(_matching(model, reference @ posterior(refit, probe).T))
+        return use(replace(matched, clusters=model.clusters))
 
     return repeat("Resampling", resample, count, seed, threads)
 
@@ -150,10 +141,10 @@ def weighted_sample(source: Observations, size: int, seed: int) -> Observations:
 
 
 def _matching(model: Model, overlaps: Floats) -> Ints:
-    """For each cluster, its counterpart. Known classes and fixed means are not interchangeable."""
+    """Each component's counterpart. Known classes and fixed means are not interchangeable."""
     from scipy.optimize import linear_sum_assignment
 
     if model.constraints.fixed_means:
-        return np.arange(model.n_clusters)
-    alike = model.classes[:, None] == model.classes
+        return np.arange(model.n_components)
+    alike = model.prior.classes[:, None] == model.prior.classes
     return linear_sum_assignment(np.where(alike, -np.nan_to_num(overlaps), np.inf))[1]

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
+from mixtura.columns.outliers import MOST, SMALLEST_GROUP
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import Block, Column
-from mixtura.search.fitted import Fitted
-from mixtura.search.outliers import MOST, SMALLEST_GROUP
+from mixtura.result.fitted import Result
 from mixtura.table import Cells
 
 #: A sample holds about this many rows × columns × clusters, within the limits on its rows.
@@ -33,7 +33,7 @@ class Variable(NamedTuple):
     def alone(self, reading: Reading) -> Reading:
         """The rows as the mixture of this column alone reads them."""
         block, parameters = self.block.marginal(self.parameters, self.place)
-        model = replace(reading.model, blocks=(block,), parameters=(parameters,))
+        model = replace(reading.model.plain, blocks=(block,), parameters=(parameters,))
         return Reading(model, reading.table, [[self.cells]], {}, reading.threads)
 
 
@@ -54,12 +54,12 @@ def subset(reading: Reading, rows: Ints) -> Reading:
         return replace(reading, rejected={})
     cells = [[each.take(rows) for each in own] for own in reading.cells]
     known = reading.known and reading.known.take(rows)
-    pull = None if reading.pull is None else reading.pull[:, rows]
+    model = replace(reading.model, prior=reading.model.prior.within(rows))
     table = reading.table.take(rows)
-    return replace(reading, table=table, cells=cells, rejected={}, known=known, pull=pull)
+    return replace(reading, model=model, table=table, cells=cells, rejected={}, known=known)
 
 
-def fitted_weights(fitted: Fitted, reading: Reading) -> Floats | None:
+def fitted_weights(fitted: Result, reading: Reading) -> Floats | None:
     """If these are the rows of the fit, their weights: zero on those that were set aside."""
     training = fitted.training
     if training and reading.table is training.table and isinstance(training.source, Observations):
@@ -81,13 +81,13 @@ class Sample:
 
     @classmethod
     def of(
-        cls, fitted: Fitted, reading: Reading, posterior: Floats, weights: Floats | None
+        cls, fitted: Result, reading: Reading, posterior: Floats, weights: Floats | None
     ) -> Self:
         return cls.drawn(fitted, reading, posterior, weights).ordinary()
 
     @classmethod
     def drawn(
-        cls, fitted: Fitted, reading: Reading, posterior: Floats, weights: Floats | None
+        cls, fitted: Result, reading: Reading, posterior: Floats, weights: Floats | None
     ) -> Self:
         """With any far rows that have weight."""
         n_rows, count = posterior.shape

@@ -8,6 +8,7 @@ import numpy as np
 from mixtura.analysis.agreement import adjusted_rand
 from mixtura.analysis.resampling import (
     Refitter,
+    best,
     repeat,
     reweighted,
     rows_in_memory,
@@ -18,9 +19,9 @@ from mixtura.engine.algorithms import Fit
 from mixtura.engine.data import LocalData
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import share
-from mixtura.search.fitted import Fitted
-from mixtura.search.settings import whole_number
+from mixtura.result.fitted import Result
 from mixtura.search.starts import Starts
+from mixtura.spec.checks import whole_number
 
 _MOST_ROWS = 20_000
 _KINDS = ("kmeans++", "ranks", "whitened", "random")
@@ -69,7 +70,7 @@ class Stability:
         return {"starts": self.starts.record(), "resamples": self.resamples.record()}
 
 
-def stability(fitted: Fitted, n_resamples: int = 50, seed: int = 0, threads: int = 1) -> Stability:
+def stability(fitted: Result, n_resamples: int = 50, seed: int = 0, threads: int = 1) -> Stability:
     """Refit the chosen model `n_resamples` times from new starts, and as often to resamples."""
     count = whole_number("The number of resamples", n_resamples, 1)
     model, refitter = fitted.model, Refitter.of(fitted)
@@ -80,8 +81,8 @@ def stability(fitted: Fitted, n_resamples: int = 50, seed: int = 0, threads: int
     counted = _proportional(sample.row_weights)
 
     def afresh(rows: LocalData, rng: np.random.Generator) -> Fit:
-        memberships = starts.draw(_KINDS[rng.integers(len(_KINDS))], model.classes, rng)
-        return refitter.climb(refitter.start(rows, memberships, model.classes), rows)
+        memberships = starts.draw(_KINDS[rng.integers(len(_KINDS))], model.prior.classes, rng)
+        return refitter.climb(refitter.start(rows, memberships, model.prior.classes), rows)
 
     def agreement(fit: Fit) -> tuple[float, Floats]:
         ours, theirs = labels[counted], posterior(fit.model, data).argmax(axis=0)[counted]
@@ -91,7 +92,7 @@ def stability(fitted: Fitted, n_resamples: int = 50, seed: int = 0, threads: int
         # The fit alone as a start would stay near itself, even where another maximum is higher.
         rows = reweighted(data, rng)
         fresh = (afresh(rows, rng) for _ in range(_FRESH_STARTS))
-        return agreement(refitter.best([refitter.climb(model, rows), *fresh]))
+        return agreement(best([refitter.climb(model, rows), *fresh]))
 
     restarted = repeat("Restarting", lambda rng: agreement(afresh(data, rng)), count, seed, threads)
     resampled = repeat("Resampling", resample, count, seed, threads)

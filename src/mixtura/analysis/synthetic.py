@@ -7,7 +7,8 @@ import numpy as np
 from mixtura.arrays import Floats, Ints
 from mixtura.errors import InputError, require_choice
 from mixtura.families.structure import ALIASES, CODES, Structure
-from mixtura.search.settings import seed, whole_number
+from mixtura.findings import Option
+from mixtura.spec.checks import seed, whole_number
 
 
 class Truth(NamedTuple):
@@ -63,11 +64,16 @@ def make_mixture(
     ((200, 3), (4, 3))
     """
     n = whole_number("n_samples", n_samples, 1)
-    code = require_choice("covariance", covariance, (*CODES, *ALIASES))
+    code = require_choice(Option("covariance"), covariance, (*CODES, *ALIASES))
     if not 0 <= missing < 1:
-        raise InputError(f"missing must be a probability below 1, not {missing!r}.")
+        # As an Option, it would be taken for read_table's keyword of the same name.
+        raise InputError(f"missing must be a probability below 1, not {missing!r}.", kind="option")
     if not 0 <= separation < np.inf:
-        raise InputError(f"separation must be a number, 0 or more, not {separation!r}.")
+        raise InputError(
+            Option("separation"),
+            f" must be a number, 0 or more, not {separation!r}.",
+            kind="option",
+        )
     proportions = _given("proportions", proportions, 1)
     means, covariances = _given("means", means, 2), _given("covariances", covariances, 3)
     count = _agreed("n_clusters", n_clusters, 3, 0, proportions, means, covariances)
@@ -81,7 +87,7 @@ def make_mixture(
         means = _draw_means(covariances, separation, rng)
     shares = np.ones(count) if proportions is None else proportions
     if shares.min() <= 0:
-        raise InputError("Every proportion must be above 0.")
+        raise InputError("Every proportion must be above 0.", kind="option")
     truth = Truth(shares / shares.sum(), means, covariances)
 
     labels = rng.choice(count, n, p=truth.proportions)
@@ -103,7 +109,9 @@ def _given(name: str, value: Any, ndim: int) -> Floats | None:
         array = np.empty(0)
     if array.ndim != ndim or not array.size or not np.isfinite(array).all():
         shape = ("(K,)", "(K, d)", "(K, d, d)")[ndim - 1]
-        raise InputError(f"{name} must hold finite numbers, in the shape {shape}.")
+        raise InputError(
+            Option(name), f" must hold finite numbers, in the shape {shape}.", kind="option"
+        )
     return array
 
 
@@ -111,7 +119,12 @@ def _agreed(name: str, asked: int | None, default: int, axis: int, *given: Float
     sizes = {array.shape[axis] for array in given if array is not None}
     sizes |= set() if asked is None else {whole_number(name, asked, 1)}
     if len(sizes) > 1:
-        raise InputError(f"The arguments disagree on {name}: {', '.join(map(str, sorted(sizes)))}.")
+        raise InputError(
+            "The arguments disagree on ",
+            Option(name),
+            f": {', '.join(map(str, sorted(sizes)))}.",
+            kind="option",
+        )
     return sizes.pop() if sizes else default
 
 
@@ -122,7 +135,12 @@ def _factors(covariances: Floats) -> Floats:
             return factors
     except np.linalg.LinAlgError:
         pass
-    raise InputError("Each of the covariances must be a symmetric, positive definite matrix.")
+    raise InputError(
+        "Each of the ",
+        Option("covariances"),
+        " must be a symmetric, positive definite matrix.",
+        kind="option",
+    )
 
 
 def _draw_covariances(structure: Structure, count: int, d: int, rng: np.random.Generator) -> Floats:

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 from mixtura.compute import progress
 from mixtura.errors import InputError
+from mixtura.findings import Option
 
 _CONNECT_SECONDS = 10
 
@@ -15,13 +16,21 @@ _CONNECT_SECONDS = 10
 def connected(scheduler: str | None, workers: int | None, memory: str | None) -> Iterator[None]:
     """Make a scheduler's address, or a new "local" cluster, the place where Dask computes."""
     if memory and scheduler != "local":
-        raise InputError("--worker-memory applies only with --scheduler local.")
+        raise InputError(
+            Option("worker_memory"),
+            " applies only with ",
+            Option("scheduler", "local"),
+            ".",
+            kind="option",
+        )
     if scheduler is None:
         yield
         return
     if find_spec("distributed") is None:
         raise InputError(
-            '--scheduler needs the dask extra. In the source folder, run: pip install ".[dask]"'
+            Option("scheduler"),
+            ' needs the dask extra. In the source folder, run: pip install ".[dask]"',
+            kind="missing_extra",
         )
     from distributed import Client, KilledWorker, LocalCluster
 
@@ -45,11 +54,14 @@ def connected(scheduler: str | None, workers: int | None, memory: str | None) ->
                 address = stack.enter_context(cluster).scheduler_address
             stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
         except (OSError, ValueError) as error:
-            raise InputError(f"No cluster could be reached at {scheduler}: {error}") from None
+            raise InputError(
+                f"No cluster could be reached at {scheduler}: {error}", kind="cluster"
+            ) from None
         try:
             yield
         except KilledWorker:
             raise InputError(
                 "Workers kept dying on one part of the table, most likely for lack of memory. "
-                "Give them more, or save the table in smaller files or row groups."
+                "Give them more, or save the table in smaller files or row groups.",
+                kind="memory",
             ) from None

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from mixtura import findings
 from mixtura.cli import options as o
 from mixtura.cli.console import command, say, show_notes, show_table
 from mixtura.errors import InputError
+from mixtura.flags import flag
 
 if TYPE_CHECKING:
     from mixtura.table import Table
@@ -57,7 +59,12 @@ def compare(
             names = named or [label_column(table)]
             labellings += [Labelling(f"{path}:{name}", table, name) for name in names]
         if len(labellings) < 2:
-            raise InputError("Give two partitions or more: two files, or one with --columns A,B.")
+            raise InputError(
+                "Give two partitions or more: two files, or one with ",
+                findings.Option("columns", "A,B"),
+                ".",
+                kind="option",
+            )
         pairs = [compare_labellings(a, b, key) for a, b in combinations(labellings, 2)]
         if output:
             _write(pairs, output, list(tables))
@@ -85,7 +92,8 @@ def _write(pairs: list[dict[str, Any]], folder: Path, inputs: list[str]) -> None
     from mixtura.report.files import check_destination, write_text
 
     check_destination(folder, ["comparison.json"], inputs)
-    text = json.dumps({"pairs": pairs}, indent=1, ensure_ascii=False)
+    worded = [pair | {"notices": findings.sentences(pair["notices"], flag)} for pair in pairs]
+    text = json.dumps({"pairs": worded}, indent=1, ensure_ascii=False)
     write_text(folder / "comparison.json", text + "\n")
 
 

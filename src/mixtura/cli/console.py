@@ -13,8 +13,10 @@ import typer
 
 from mixtura.compute import progress
 from mixtura.errors import InputError
+from mixtura.findings import Finding
+from mixtura.flags import flag
 
-#: Set to "json", progress goes to standard error as a JSON object a line, for other programs.
+#: Set to "json", standard error gets progress, notices and the error as a JSON object a line.
 PROGRESS_VARIABLE = "MIXTURA_PROGRESS"
 _PIPED_WIDTH = 200
 
@@ -58,12 +60,14 @@ def show_table(
     _console().print(table)
 
 
-def show_notes(notes: Sequence[str]) -> None:
+def show_notes(notes: Sequence[Finding]) -> None:
     if notes:
         say()
         say("Notes", "bold")
     for note in notes:
-        say(f"  - {note}")
+        say(f"  - {note.worded(flag)}")
+        if _records_wanted():
+            _emit(notice=note.record())
 
 
 @contextmanager
@@ -80,15 +84,20 @@ def command() -> Iterator[None]:
     except (InputError, OSError, MemoryError) as error:
         from mixtura.table import printable
 
-        message = (
-            "There is not enough memory for this table."
-            if isinstance(error, MemoryError)
-            else str(error)
-        )
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}."
-        typer.echo(f"Error: {printable(message)}", err=True)
+        finding = _finding_of(error)
+        if _records_wanted():
+            _emit(error=finding.record())
+        typer.echo(f"Error: {printable(finding.worded(flag))}", err=True)
         raise typer.Exit(2) from None
+
+
+def _finding_of(error: InputError | OSError | MemoryError) -> Finding:
+    if isinstance(error, InputError):
+        return error.finding
+    if isinstance(error, MemoryError):
+        return Finding.of("memory", "There is not enough memory for this table.")
+    message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    return Finding.of("system", message)
 
 
 def _stop(*_: object) -> None:
@@ -120,16 +129,20 @@ def working() -> Iterator[None]:
             """Nothing to add."""
 
     with ExitStack() as stack:
-        if os.environ.get(PROGRESS_VARIABLE) == "json":
-            stack.enter_context(progress.listening(_as_json))
+        if _records_wanted():
+            stack.enter_context(progress.listening(lambda task, done: _emit(task=task, done=done)))
         elif sys.stderr.isatty():
             stack.enter_context(_bar())
         stack.enter_context(event.install_listener("numba:compile", Compiling()))
         yield
 
 
-def _as_json(task: str, done: float) -> None:
-    print(json.dumps({"task": task, "done": done}), file=sys.stderr, flush=True)
+def _records_wanted() -> bool:
+    return os.environ.get(PROGRESS_VARIABLE) == "json"
+
+
+def _emit(**record: object) -> None:
+    print(json.dumps(record), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -13,21 +13,18 @@ from mixtura.cli.outputs import Destination
 from mixtura.cli.summary import show_columns, show_comparison, show_sizes, show_written
 from mixtura.compute import progress
 from mixtura.distance.quality import mean_silhouette
-from mixtura.errors import InputError
+from mixtura.findings import reasons, sentences
+from mixtura.flags import flag
+from mixtura.methods.medoids import fit_medoids
 from mixtura.report.results import comparison, with_identifiers
-from mixtura.search import storage
-from mixtura.search.distances import DistanceOptions, Measured
-from mixtura.search.medoid_model import MedoidModel
-from mixtura.search.options import Options
-from mixtura.search.partitions import Partition, fit_medoids
+from mixtura.result import storage
+from mixtura.result.medoids import MedoidModel
+from mixtura.result.partition import Partition
+from mixtura.spec.spec import Spec
 from mixtura.table import Table, write_csv
 from mixtura.table.spelling import plural
 
 _MOST_SHOWN = 30
-_MIXTURE_ONLY = (
-    *("covariance", "equal_proportions", "criterion", "outliers"),
-    *("algorithm", "init", "max_iter", "tol"),
-)
 
 
 @dataclass(frozen=True)
@@ -43,34 +40,8 @@ class Outcome:
     files: Mapping[str, Callable[[Path], object]] = field(default_factory=dict)
 
 
-def distance_options(
-    options: Options, metric: str | None, p: float | None, names: str | None = None
-) -> DistanceOptions:
-    chosen = DistanceOptions(
-        metric=metric or "auto",
-        standardize=options.standardize,
-        p=DistanceOptions.p if p is None else p,
-        families=options.families,
-        ignore=options.ignore,
-        descriptor=options.descriptor,
-        names=names,
-        n_jobs=options.n_jobs,
-    )
-    if p is not None and chosen.metric_name != "minkowski":
-        raise InputError("--p applies only to --metric minkowski. Add that, or leave --p out.")
-    return chosen
-
-
-def unused(method: str, options: Options) -> list[str]:
-    """The options of `fit` that were given, though the method has no use for them."""
-    given = {name: getattr(options, name) != getattr(Options, name) for name in _MIXTURE_ONLY}
-    if method == "dbscan":
-        given |= {"clusters": options.n_clusters is not None, "n_init": options.n_init is not None}
-    return [name for name, present in given.items() if present]
-
-
-def kmedoids(measured: Measured, counts: Any, n_init: int | None, seed: int) -> Outcome:
-    medoids, partition = fit_medoids(measured, counts, n_init, random_state=seed)
+def kmedoids(table: Table, spec: Spec) -> Outcome:
+    medoids, partition = fit_medoids(table, spec)
     figures = {
         "method": "kmedoids",
         "total_distance": float(medoids.distances.sum()),
@@ -78,32 +49,23 @@ def kmedoids(measured: Measured, counts: Any, n_init: int | None, seed: int) -> 
     }
     is_medoid = np.isin(np.arange(len(medoids.labels)), medoids.rows)
     files = {}
-    if model := MedoidModel.of(measured, medoids.rows):
+    if model := MedoidModel.of(partition.measured, medoids.rows):
         text = storage.dumps(model.to_document())
         files["model.json"] = lambda path: path.write_text(text, encoding="utf-8")
     return Outcome(partition, figures, {"distance": medoids.distances, "medoid": is_medoid}, files)
 
 
-def dbscan(measured: Measured, radius: float | None, min_samples: int | None) -> Outcome:
-    from mixtura.distance.density import NOISE, find_dense_regions
+def dbscan(table: Table, spec: Spec) -> Outcome:
+    from mixtura.methods.dbscan import fit_dbscan  # It loads scikit-learn.
 
-    progress.report("Finding dense regions")
-    found = find_dense_regions(measured.space, radius, min_samples)
-    noise = found.labels == NOISE
-    notices = list(measured.notices)
-    if radius is None:
-        notices.append(f"Proposed the radius {found.radius:g}; --radius sets another.")
-    if noise.mean() > 0.5:
-        notices.append("Most rows are noise. Try a larger --radius, or a smaller --min-samples.")
-    elif found.labels.max() == 0:
-        notices.append("All dense rows are connected. A smaller --radius may separate groups.")
+    found, partition = fit_dbscan(table, spec)
+    noise = found.labels < 0
     figures = {
         "method": "dbscan",
         "radius": found.radius,
         "min_samples": found.min_samples,
         "n_noise": int(noise.sum()),
     }
-    partition = Partition(measured, found.labels, {}, notices)
     return Outcome(partition, figures, {"core": found.core, "outlier": noise})
 
 
@@ -129,6 +91,7 @@ def write_outcome(
 
     def show() -> None:
         _show(table.source, document, outcome.figures)
+        show_notes(partition.notices)
         written = ["clusters.csv", "summary.json", *outcome.files]
         show_written(destination.folder, written, destination.stale(written))
 
@@ -145,7 +108,7 @@ def predict(model: MedoidModel, table: Table, destination: Destination, threads:
     assigned = f"{plural(table.n_rows, 'row')} assigned to {plural(count, 'cluster')}"
     say(f"{table.source}: {assigned}", "bold")
     show_sizes(range(count), np.bincount(labels, minlength=count).tolist())
-    show_notes(table.notices(model.schema.used) + model.metric.unseen_levels(table))
+    show_notes(table.findings(model.schema.used) + model.metric.unseen_levels(table))
     show_written(destination.folder, ["clusters.csv"])
 
 
@@ -170,8 +133,8 @@ def _summary(partition: Partition, figures: Mapping[str, Any]) -> dict[str, Any]
         "sizes": sizes.tolist(),
         "proportions": (sizes / len(labels)).tolist(),
         "columns": kinds,
-        "left_out": measured.left_out,
-        "notices": partition.notices,
+        "left_out": reasons(measured.left_out, flag),
+        "notices": sentences(partition.notices, flag),
         "candidates": [
             {"n_clusters": k, "silhouette": score, "chosen": k == count}
             for k, score in partition.silhouettes.items()
@@ -212,4 +175,3 @@ def _show(source: str, document: Mapping[str, Any], figures: Mapping[str, Any]) 
         show_table("Candidates (larger is better)", ("K", "silhouette", ""), rows)
     if "comparison" in document:
         show_comparison(document["comparison"])
-    show_notes(document["notices"])

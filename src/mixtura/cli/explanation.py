@@ -11,7 +11,7 @@ from mixtura.cli.console import say, show_table
 
 if TYPE_CHECKING:
     from mixtura.analysis.explanation import Explanation
-    from mixtura.search.fitted import Fitted
+    from mixtura.result.fitted import Result
 
 INTERVALS_FILE = "parameter_intervals.csv"
 _MOST_COLUMNS, _MOST_CLUSTERS, _MOST_TRAITS, _BAR = 8, 20, 3, 20
@@ -72,7 +72,7 @@ class Checks:
     def files(self) -> list[str]:
         return [INTERVALS_FILE] if self.intervals else []
 
-    def run(self, fitted: "Fitted", stage: Path, threads: int) -> dict[str, Any]:
+    def run(self, fitted: "Result", stage: Path, threads: int) -> dict[str, Any]:
         """Write the `files`, and return entries for summary.json, which `show_checks` prints."""
         from mixtura.analysis.intervals import parameter_intervals
         from mixtura.analysis.ratio import ratio_test

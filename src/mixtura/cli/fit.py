@@ -10,21 +10,18 @@ from mixtura.cli import options as o
 from mixtura.cli.cluster import connected
 from mixtura.cli.console import command, working
 from mixtura.errors import InputError, require_choice
+from mixtura.findings import Option
+from mixtura.spec import defaults
 
 if TYPE_CHECKING:
     from mixtura.arrays import Floats
-    from mixtura.search.fitted import Fitted
-    from mixtura.search.fitting import Rows
-    from mixtura.search.options import Options
     from mixtura.table import Table
 
-_MODELS, _DISTANCES = ("mixture", "kmeans"), ("kmedoids", "dbscan")
-#: The options that only some methods take.
+_MODELS = ("mixture", "kmeans")
+#: The inputs and outputs that only some methods have. The Spec checks the other options.
 _METHODS_OF = {
-    **dict.fromkeys(("labels", "coordinates", "edges", "grid", "strength", "test_k"), ("mixture",)),
+    **dict.fromkeys(("edges", "grid", "test_k"), ("mixture",)),
     **dict.fromkeys(("weights", "scheduler", "r_output", "intervals", "stability"), _MODELS),
-    **dict.fromkeys(("metric", "p"), _DISTANCES),
-    **dict.fromkeys(("radius", "min_samples"), ("dbscan",)),
 }
 _NEED_ALL_ROWS = (
     "labels",
@@ -50,16 +47,16 @@ def fit(
     labels: f.Labels = None,
     weights: f.Weights = None,
     method: f.Method = "mixture",
-    covariance: f.Covariance = "auto",
+    covariance: f.Covariance = None,
     standardize: f.Standardize = None,
     equal_proportions: f.EqualProportions = False,
-    criterion: f.Criterion = "icl",
+    criterion: f.Criterion = None,
     algorithm: f.Algorithm = None,
-    init: f.Init = "auto",
+    init: f.Init = None,
     n_init: f.Starts = None,
     max_iter: f.MaxIter = None,
     tol: f.Tol = None,
-    outliers: f.Outliers = "auto",
+    outliers: f.Outliers = None,
     coordinates: f.Coordinates = None,
     edges: f.Edges = None,
     grid: f.Grid = None,
@@ -73,7 +70,7 @@ def fit(
     test_k: e.TestK = None,
     report: f.Report = True,
     r_output: f.ROutput = False,
-    seed: o.Seed = 0,
+    seed: o.Seed = defaults.Mixture.random_state,
     jobs: o.Jobs = None,
     scheduler: o.Scheduler = None,
     worker_memory: o.WorkerMemory = None,
@@ -92,100 +89,83 @@ def fit(
     given = {name for name, value in locals().items() if value is not None and value is not False}
     with command():
         from mixtura.cli import distance_methods, outputs
-        from mixtura.compute.threads import thread_count
+        from mixtura.columns.preparation import Inputs
+        from mixtura.methods.kmeans import fit_kmeans
+        from mixtura.methods.mixture import fit_mixture
         from mixtura.report.r_output import require_rdata
         from mixtura.report.results import check_comparable
-        from mixtura.search.fitting import preview
-        from mixtura.search.options import Options
 
         method, counts = require_choice("method", method, f.METHODS), o.cluster_counts(clusters)
         _refuse(
-            f"--method {method}",
+            Option("method", method),
             [n for n in _METHODS_OF if n in given and method not in _METHODS_OF[n]],
         )
-        _refuse("--scheduler", [name for name in _NEED_ALL_ROWS if scheduler and name in given])
+        _refuse(
+            Option("scheduler"), [name for name in _NEED_ALL_ROWS if scheduler and name in given]
+        )
         if r_output:
             require_rdata()
         destination = outputs.Destination(output, [data, descriptor, edges])
         destination.check(outputs.FIT_FILES)
         with working(), connected(scheduler, jobs, worker_memory):
             rows = form.read_parts(data) if scheduler else form.read(data)
-            table = preview(rows)
+            table = Inputs(rows).table
             compare, weights = (name and table.require(name) for name in (compare, weights))
             if compare:
                 check_comparable(table, compare)
-            options = Options(
+            spec = o.spec_of(
+                method,
                 n_clusters=counts,
                 families=o.families(table, family),
                 descriptor=descriptor,
                 ignore=[*o.column_list(table, ignore), *filter(None, (compare, weights))] or None,
                 covariance=_one_or_several(covariance),
                 standardize=standardize,
-                equal_proportions=equal_proportions,
-                algorithm=_one_or_several(algorithm or ("cem" if method == "kmeans" else "em")),
+                equal_proportions=equal_proportions or None,
+                algorithm=_one_or_several(algorithm),
                 criterion=criterion,
                 init=init,
                 n_init=n_init,
                 max_iter=max_iter,
-                tol=Options.tol if tol is None else tol,
+                tol=tol,
                 outliers=outliers,
                 coordinates=o.column_list(table, [coordinates]) if coordinates else None,
-                strength="auto" if strength is None else strength,
+                strength=strength,
+                labels=labels,
+                metric=metric,
+                p=p,
+                radius=radius,
+                min_samples=min_samples,
                 random_state=seed,
                 n_jobs=jobs,
             )
-            if method in _DISTANCES:
-                _refuse(f"--method {method}", distance_methods.unused(method, options))
-                measured = distance_methods.distance_options(options, metric, p).measure(table)
-                if method == "dbscan":
-                    outcome = distance_methods.dbscan(measured, radius, min_samples)
-                else:
-                    outcome = distance_methods.kmedoids(measured, counts, n_init, seed)
-                show = distance_methods.write_outcome(outcome, table, destination, compare)
-            else:
-                neighbours = _neighbours(edges, grid, table)
-                fitted = _fit_model(
-                    method, rows, options, _weights(table, weights), labels, neighbours
+            if method not in _MODELS:
+                find = distance_methods.dbscan if method == "dbscan" else distance_methods.kmedoids
+                show = distance_methods.write_outcome(
+                    find(table, spec), table, destination, compare
                 )
+            else:
+                inputs = Inputs(
+                    rows, _weights(table, weights), None, _neighbours(edges, grid, table)
+                )
+                fitted = (fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec)
                 checks = e.Checks(intervals, stability, test_k, seed)
                 extras = outputs.Extras(compare, report, r_output, checks)
-                show = outputs.write_fit(fitted, destination, extras, thread_count(jobs))
+                show = outputs.write_fit(fitted, destination, extras, spec.threads)
         show()
 
 
-def _fit_model(
-    method: str,
-    rows: "Rows",
-    options: "Options",
-    weights: "Floats | None",
-    labels: str | None,
-    neighbours: Any,
-) -> "Fitted":
-    from mixtura.search.centres import Stopping
-    from mixtura.search.fitting import fit_table
-    from mixtura.search.kmeans import fit_kmeans
-
-    if method == "mixture":
-        return fit_table(rows, options, weights, labels, neighbours)
-    named = {"family": options.families, "covariance": options.covariance}
-    _refuse("--method kmeans", [name for name, value in named.items() if value != "auto"])
-    max_iter = Stopping.max_iter if options.max_iter is None else options.max_iter
-    return fit_kmeans(rows, options, Stopping(max_iter, options.tol), weights)
+def _one_or_several(text: str | None) -> str | list[str] | None:
+    return text.split(",") if text and "," in text else text
 
 
-def _one_or_several(text: str) -> str | list[str]:
-    return text.split(",") if "," in text else text
-
-
-def _refuse(other: str, options: list[str]) -> None:
+def _refuse(other: Option, options: list[str]) -> None:
     for name in options:
-        raise InputError(
-            f"--{name.replace('_', '-')} does not apply to {other}. Leave one of them out."
-        )
+        raise InputError(Option(name), " does not apply to ", other, ". Leave one of them out.")
 
 
 def _weights(table: "Table", name: str | None) -> "Floats | None":
-    from mixtura.search.settings import row_weights
+    from mixtura.spec.checks import row_weights
 
     if not name:
         return None
@@ -201,7 +181,7 @@ def _weights(table: "Table", name: str | None) -> "Floats | None":
 
 def _neighbours(edges: Path | None, grid: str | None, table: "Table") -> Any:
     if edges and grid:
-        _refuse("--edges", ["grid"])
+        _refuse(Option("edges"), ["grid"])
     if grid:
         if not re.fullmatch(r"\d{1,9}([x×,]\d{1,9})*", grid := grid.lower().replace(" ", "")):
             raise InputError(f'--grid takes a height and a width, such as 480x640, not "{grid}".')
@@ -209,7 +189,7 @@ def _neighbours(edges: Path | None, grid: str | None, table: "Table") -> Any:
     if edges:
         import numpy as np
 
-        from mixtura.search.neighbours import from_edges
+        from mixtura.engine.neighbours import from_edges
         from mixtura.table import read_table
 
         listed = read_table(edges)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from mixtura.spec.defaults import Mixture as default
+
 METHODS = ("mixture", "kmeans", "kmedoids", "dbscan")
 
 Labels = Annotated[
@@ -14,8 +16,11 @@ Labels = Annotated[
 Weights = Annotated[str | None, Option(metavar="COL", help="Column of row weights (frequencies).")]
 Method = Annotated[str, Option(metavar="M", help=f"{', '.join(METHODS)}.")]
 Covariance = Annotated[
-    str,
-    Option(metavar="C", help="A code such as VVV, spherical, diag, tied, full, several, or all."),
+    str | None,
+    Option(
+        metavar="C",
+        help="A code such as VVV, spherical, diag, tied, full, several, or all.  [default: auto]",
+    ),
 ]
 Standardize = Annotated[
     bool | None,
@@ -26,13 +31,15 @@ Standardize = Annotated[
 EqualProportions = Annotated[
     bool, Option("--equal-proportions", help="Make all clusters equally likely.")
 ]
-Criterion = Annotated[str, Option(metavar="C", help="icl, bic or aic.")]
+Criterion = Annotated[
+    str | None, Option(metavar="C", help=f"icl, bic or aic.  [default: {default.criterion}]")
+]
 Algorithm = Annotated[
     str | None,
     Option(metavar="A", help="em, cem, sem, caem, or a chain such as sem,em.  [default: em]"),
 ]
 Init = Annotated[
-    str,
+    str | None,
     Option(
         metavar="KIND", help="auto, kmeans++, ranks, whitened, random, refined or hierarchical."
     ),
@@ -43,8 +50,11 @@ Tol = Annotated[
     float | None, Option(metavar="T", help="Convergence tolerance; 0 runs all iterations.")
 ]
 Outliers = Annotated[
-    str,
-    Option(metavar="MODE", help="auto keeps gross outliers out of the fit; keep fits them too."),
+    str | None,
+    Option(
+        metavar="MODE",
+        help="auto, the default, keeps gross outliers out of the fit; keep fits them too.",
+    ),
 ]
 
 Coordinates = Annotated[

@@ -8,10 +8,12 @@ from typer import Option
 from mixtura.cli import options as o
 from mixtura.cli.console import command, say, show_notes, show_table, working
 from mixtura.errors import InputError
+from mixtura.findings import Finding
+from mixtura.spec import defaults
 
 if TYPE_CHECKING:
     from mixtura.analysis.imputation import Imputation
-    from mixtura.search.fitted import Fitted
+    from mixtura.result.fitted import Result
 
 _MOST_DRAWS, _MOST_SHOWN = 1000, 20
 
@@ -37,7 +39,7 @@ def impute(
     clusters: o.Clusters = None,
     ignore: o.Ignore = None,
     family: o.Family = None,
-    seed: o.Seed = 0,
+    seed: o.Seed = defaults.Imputer.random_state,
     jobs: o.Jobs = None,
     *,
     form: o.Format,
@@ -56,43 +58,44 @@ def impute(
         from mixtura.analysis.multiple import impute_many
         from mixtura.cli.outputs import Destination
         from mixtura.cli.summary import show_written
+        from mixtura.columns.preparation import Inputs
         from mixtura.compute.threads import thread_count
+        from mixtura.methods.mixture import fit_mixture
         from mixtura.report.row_files import IMPUTATION_FILES, imputation_frames
-        from mixtura.search import settings, storage
-        from mixtura.search.fitted import Fitted
-        from mixtura.search.fitting import fit_table
-        from mixtura.search.medoid_model import open_any
-        from mixtura.search.options import Options
+        from mixtura.result import storage
+        from mixtura.result.fitted import Result
+        from mixtura.result.medoids import open_any
+        from mixtura.spec import checks
         from mixtura.table import write_csv
 
         if model and (clusters or ignore or family):
             raise InputError(
                 "-k, --ignore and --family shape a new fit. Leave them or --model out."
             )
-        level, seed = imputation.checked_level(level), settings.seed(seed)
+        level, seed = imputation.checked_level(level), checks.seed(seed)
         drawn = [f"imputed_{number}.csv" for number in range(1, draws + 1)]
         counts, destination = o.cluster_counts(clusters), Destination(output, [data, model])
         destination.check([*IMPUTATION_FILES, *drawn])
         with working():
             if model:
                 fitted = storage.read(model, open_any)
-                if not isinstance(fitted, Fitted):
+                if not isinstance(fitted, Result):
                     raise InputError(
                         f"{model} holds medoids, which cannot fill cells. Use a mixture."
                     )
                 reading = fitted.read(form.read(data, fitted.schema.rules), thread_count(jobs))
-                notes = reading.table.notices(fitted.schema.used)
+                notes = reading.table.findings(fitted.schema.used)
             else:
                 table = form.read(data)
-                options = Options(
+                spec = o.spec_of(
+                    "imputer",
                     n_clusters=counts,
                     families=o.families(table, family),
                     ignore=o.column_list(table, ignore) or None,
-                    criterion="bic",
                     random_state=seed,
                     n_jobs=jobs,
                 )
-                fitted = fit_table(table, options)
+                fitted = fit_mixture(Inputs(table), spec)
                 reading, notes = fitted.read(None, thread_count(jobs)), fitted.summary.notices
             result = imputation.impute(fitted, reading, level)
             with destination.staged() as stage:
@@ -104,13 +107,16 @@ def impute(
                     write_csv(each.table.original(), stage / name)
         _show(fitted, result)
         if draws and (older := output / f"imputed_{draws + 1}.csv").exists():
-            notes = [*notes, f"{older} and any later tables are from another run."]
-        show_notes([*notes, *reading.notices(), *result.notices()])
+            notes = [
+                *notes,
+                Finding.of("stale", f"{older} and any later tables are from another run."),
+            ]
+        show_notes([*notes, *reading.findings(), *result.findings()])
         series = drawn if draws < 3 else [f"{drawn[0]} to {drawn[-1]}"]
         show_written(output, [*IMPUTATION_FILES, *series])
 
 
-def _show(fitted: "Fitted", imputation: "Imputation") -> None:
+def _show(fitted: "Result", imputation: "Imputation") -> None:
     from mixtura.table.spelling import plural
 
     table, count = imputation.source, fitted.model.n_clusters

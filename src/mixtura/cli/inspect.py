@@ -3,6 +3,8 @@
 from mixtura.cli import options as o
 from mixtura.cli.console import command, say, show_notes, show_table
 from mixtura.errors import InputError
+from mixtura.findings import sentences
+from mixtura.flags import flag
 
 
 @o.reading
@@ -16,17 +18,18 @@ def inspect(
 ) -> None:
     """Show how each column is understood, without fitting."""
     with command():
-        from mixtura.search.inspection import inspect_columns
-        from mixtura.search.options import Options
+        from mixtura.columns.inspection import inspect_columns
+        from mixtura.columns.roles import Roles
         from mixtura.table.spelling import plural
 
         table = form.read(data)
-        options = Options(
+        spec = o.spec_of(
+            "mixture",
             families=o.families(table, family),
             descriptor=descriptor,
             ignore=o.column_list(table, ignore),
         )
-        views = inspect_columns(table, options.roles(table))
+        views = inspect_columns(table, Roles.of(table, spec.columns))
         say(
             f"{table.source}: {plural(table.n_rows, 'row')}, {plural(len(views), 'column')}", "bold"
         )
@@ -37,7 +40,7 @@ def inspect(
                 view.missing or "",
                 view.uncertain or "",
                 view.values,
-                f"left out: {view.left_out}"
+                f"left out: {view.left_out.worded(flag)}"
                 if view.left_out
                 else " or ".join(view.families) or "refused",
             )
@@ -49,6 +52,6 @@ def inspect(
             rows,
             left=(0, 1, 4, 5),
         )
-        show_notes(table.notices())
+        show_notes(table.findings())
         if faults := [view.fault for view in views if view.fault]:
-            raise InputError(" ".join(faults[:5]))
+            raise InputError(" ".join(sentences(faults[:5], flag)))

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from mixtura import findings
 from mixtura.compute import progress
 from mixtura.errors import InputError
 
 if TYPE_CHECKING:
+    from mixtura.spec.spec import Spec
     from mixtura.table import Table
     from mixtura.table.partitions import Partitions
 
@@ -163,8 +165,23 @@ def reading(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def spec_of(method: str, **options: Any) -> "Spec":
+    """An option that was not given is None here, and takes the method's default."""
+    from mixtura.spec.spec import Spec
+
+    spec = Spec.of(method, **{name: value for name, value in options.items() if value is not None})
+    if options.get("p") is not None and spec.distance.metric != "minkowski":
+        raise InputError(
+            findings.Option("p"),
+            " applies only to ",
+            findings.Option("metric", "minkowski"),
+            ". Add that, or leave it out.",
+        )
+    return spec
+
+
 def cluster_counts(text: str | None) -> tuple[int, ...] | None:
-    from mixtura.search.settings import cluster_counts as checked
+    from mixtura.spec.checks import cluster_counts as checked
 
     if text is None:
         return None
@@ -189,9 +206,9 @@ def column_list(table: "Table", texts: Iterable[str] | None) -> list[str]:
     return [table.require(part) for part in parts if part.strip()]
 
 
-def families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | str:
+def families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | str | None:
     """From `COL=NAME` and `NAME`. A column's name and a family's settings may hold `=` too."""
-    named, everywhere = dict[str, str](), "auto"
+    named, everywhere = dict[str, str](), None
     for text in texts or ():
         signs = [sign.start() for sign in re.finditer("=", text)]
         exact = [place for place in signs if text[:place] in table.names]
@@ -204,4 +221,4 @@ def families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | st
             everywhere = family
     if not named:
         return everywhere
-    return named if everywhere == "auto" else dict.fromkeys(table.names, everywhere) | named
+    return named if everywhere is None else dict.fromkeys(table.names, everywhere) | named

@@ -11,11 +11,12 @@ from mixtura.analysis.explanation import explain
 from mixtura.cli.explanation import INTERVALS_FILE, Checks, show_checks
 from mixtura.cli.summary import show_fit, show_written
 from mixtura.compute import progress
+from mixtura.flags import flag
 from mixtura.report.files import FilePath, check_destination, staged
 from mixtura.report.results import comparison, summary_document
 from mixtura.report.row_files import IMPUTATION_FILES, write_rows
-from mixtura.search import storage
-from mixtura.search.fitted import Fitted
+from mixtura.result import storage
+from mixtura.result.fitted import Result
 
 FIT_FILES = ("clusters.csv", "summary.json", "model.json")
 #: Results that one run writes and the next may not.
@@ -52,7 +53,7 @@ class Extras:
 
 
 def write_fit(
-    fitted: Fitted, destination: Destination, extras: Extras, threads: int
+    fitted: Result, destination: Destination, extras: Extras, threads: int
 ) -> Callable[[], None]:
     """Write a fit's results, and return what prints its summary."""
     reading, names = fitted.read(None, threads), fitted.cluster_names
@@ -61,7 +62,7 @@ def write_fit(
         rows = write_rows(stage, fitted, reading, fitted.require_training().partitions)
         assignment, imputation = rows.assignment, rows.imputation
         explanation = explain(fitted, reading, assignment.posterior)
-        document = summary_document(fitted, rows.tally) | checked
+        document = summary_document(fitted, rows.tally, flag) | checked
         document["explanation"] = explanation.record()
         if extras.compare:
             document["comparison"] = comparison(
@@ -82,6 +83,7 @@ def write_fit(
                 imputation=imputation,
                 document=document,
                 command=_command(destination),
+                voice=flag,
             )
             (stage / "report.html").write_text(page, encoding="utf-8")
         if extras.r_output:

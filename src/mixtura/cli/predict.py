@@ -9,6 +9,7 @@ from mixtura.cli import options as o
 from mixtura.cli.cluster import connected
 from mixtura.cli.console import command, say, show_notes, working
 from mixtura.errors import InputError
+from mixtura.findings import Finding
 
 
 @o.reading
@@ -34,8 +35,8 @@ def predict(
         from mixtura.cli.summary import show_sizes, show_written
         from mixtura.compute.threads import thread_count
         from mixtura.report.row_files import write_rows
-        from mixtura.search import storage
-        from mixtura.search.medoid_model import MedoidModel, open_any
+        from mixtura.result import storage
+        from mixtura.result.medoids import MedoidModel, open_any
         from mixtura.table.spelling import plural
 
         destination = Destination(output, [model, data])
@@ -59,8 +60,9 @@ def predict(
         assigned = f"{plural(sum(sizes), 'row')} assigned to {plural(len(sizes), 'cluster')}"
         say(f"{reading.table.source}: {assigned}", "bold")
         show_sizes(fitted.cluster_names, sizes)
-        notes = reading.table.notices(fitted.schema.used) + reading.notices()
+        notes = reading.table.findings(fitted.schema.used) + reading.findings()
         if n_outliers:
-            notes.append(f"{plural(n_outliers, 'row')} flagged as far from every cluster.")
+            text = f"{plural(n_outliers, 'row')} flagged as far from every cluster."
+            notes.append(Finding.of("outliers", text))
         show_notes(notes)
         show_written(output, written)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from mixtura import findings
 from mixtura.cli.console import command, say, show_table
 from mixtura.errors import InputError
 from mixtura.web.config import DEFAULT_DATA_DIR, MB, Config, Limits
@@ -82,10 +83,11 @@ def _announce(config: Config, address: str) -> None:
 
 
 def _require_extra() -> None:
-    if not all(map(find_spec, ("django", "huey", "waitress", "rdata"))):
+    if not all(map(find_spec, ("django", "waitress", "rdata"))):
         raise InputError(
             "The web service needs the web extra. In mixtura's source folder, run: "
-            'pip install ".[web]"'
+            'pip install ".[web]"',
+            kind="missing_extra",
         )
 
 
@@ -94,7 +96,12 @@ def _accounts(data_dir: Path, create: bool = False) -> ModuleType:
     from mixtura.web import installation
 
     if not (create or (data_dir / installation.DATABASE).exists()):
-        raise InputError(f"{data_dir} holds no accounts. Give the server's --data-dir.")
+        raise InputError(
+            f"{data_dir} holds no accounts. Give the server's ",
+            findings.Option("data_dir"),
+            ".",
+            kind="option",
+        )
     installation.create(data_dir)
     installation.load(Config(data_dir))
     from mixtura.web import accounts

@@ -7,14 +7,14 @@ from typing import Any
 from mixtura.analysis.explanation import Explanation
 from mixtura.cli.console import say, show_notes, show_table
 from mixtura.cli.explanation import show_explanation
-from mixtura.search.fitted import Fitted
+from mixtura.result.fitted import Result
 from mixtura.table.spelling import listed, plural
 
 _MOST_COMPARED = 12
 
 
 def show_fit(
-    source: str, fitted: Fitted, document: Mapping[str, Any], explanation: Explanation
+    source: str, fitted: Result, document: Mapping[str, Any], explanation: Explanation
 ) -> None:
     summary, count = fitted.summary, fitted.model.n_clusters
     searched = len({each["n_clusters"] for each in summary.candidates}) > 1
@@ -36,11 +36,11 @@ def show_fit(
     say(f"{chosen['n_best']} of {plural(chosen['n_starts'], 'start')} reached this fit.")
     show_sizes(fitted.cluster_names, document["sizes"])
     show_explanation(explanation, fitted.cluster_names)
-    show_columns(fitted.families, summary.left_out)
+    show_columns(fitted.families, document["left_out"])
     _show_candidates(summary.candidates, summary.criterion)
     if "comparison" in document:
         show_comparison(document["comparison"])
-    show_notes(document["notices"])
+    show_notes(summary.notices)
 
 
 def show_sizes(names: Sequence[Any], sizes: Sequence[int]) -> None:

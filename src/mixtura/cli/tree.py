@@ -8,10 +8,11 @@ from typer import Option
 
 from mixtura.cli import options as o
 from mixtura.cli.console import command, working
+from mixtura.spec import defaults
 
 if TYPE_CHECKING:
     from mixtura.cli.distance_methods import Outcome
-    from mixtura.search.partitions import Tree
+    from mixtura.result.partition import Tree
 
 _FILES = ("clusters.csv", "summary.json", "tree.nwk", "dendrogram.png")
 
@@ -38,7 +39,7 @@ def tree(
             "Gaussian model: EII, VII, EEE, VVV. auto is ward where it suits the metric, "
             "else average.",
         ),
-    ] = "auto",
+    ] = defaults.Tree.linkage,
     metric: o.Metric = None,
     p: o.Power = None,
     standardize: Annotated[
@@ -68,11 +69,10 @@ def tree(
     mixtura tree genes.csv --metric correlation --linkage average -k 4
     """
     with command():
-        from mixtura.cli.distance_methods import distance_options, write_outcome
+        from mixtura.cli.distance_methods import write_outcome
         from mixtura.cli.outputs import Destination
+        from mixtura.methods.trees import fit_tree
         from mixtura.report.results import check_comparable
-        from mixtura.search.options import Options
-        from mixtura.search.partitions import fit_tree
 
         counts = o.cluster_counts(clusters)
         destination = Destination(output, [data, descriptor])
@@ -83,15 +83,21 @@ def tree(
             if compare:
                 check_comparable(table, compare := table.require(compare))
                 ignored.append(compare)
-            shared = Options(
+            spec = o.spec_of(
+                "tree",
+                n_clusters=counts,
+                height=height,
+                linkage=linkage,
+                metric=metric,
+                p=p,
+                names=names,
                 families=o.families(table, family),
                 descriptor=descriptor,
                 ignore=ignored or None,
                 standardize=standardize,
                 n_jobs=jobs,
             )
-            options = distance_options(shared, metric, p, names)
-            fitted = fit_tree(table, options, linkage, counts, height)
+            fitted = fit_tree(table, spec)
             show = write_outcome(_outcome(fitted, table.source), table, destination, compare)
         show()
 

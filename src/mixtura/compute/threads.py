@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from mixtura.errors import InputError
+from mixtura.findings import Option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,7 +25,11 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return cores
     if n_jobs == 0:
-        raise InputError("n_jobs cannot be 0. Give a number of threads, or -1 for all cores.")
+        raise InputError(
+            Option("n_jobs"),
+            " cannot be 0. Give a number of threads, or -1 for all cores.",
+            kind="option",
+        )
     return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
 

@@ -13,6 +13,7 @@ from mixtura.distance.metrics import FORMULAS, Metric
 from mixtura.distance.spaces import Points, sample_rows
 from mixtura.errors import InputError
 from mixtura.families.numeric import representative
+from mixtura.findings import Finding, Option
 from mixtura.table import Table
 from mixtura.table.spelling import counted, quoted
 
@@ -25,7 +26,7 @@ class Choice:
 
     metric: Metric
     points: Points
-    notices: list[str]
+    notices: list[Finding]
 
 
 def choose_metric(
@@ -71,18 +72,27 @@ def _holds_levels(table: Table, column: str, metric: str) -> bool:
     return metric in ("auto", "gower") or not table.rules([column])[column].get("boolean")
 
 
-def _suited(values: dict[str, Floats], levels: Collection[str], scaled: bool) -> tuple[str, str]:
+def _suited(
+    values: dict[str, Floats], levels: Collection[str], scaled: bool
+) -> tuple[str, Finding]:
     if levels:
-        return "gower", f"Chose Gower distances, to include the categorical {_columns(levels)}."
+        return "gower", _notice(
+            "metric", "Chose Gower distances, to include the categorical {}.", levels
+        )
     if holed := [name for name, cells in values.items() if np.isnan(cells).any()]:
-        return "gower", f"Chose Gower distances, to allow for missing cells in {_columns(holed)}."
+        return "gower", _notice(
+            "metric", "Chose Gower distances, to allow for missing cells in {}.", holed
+        )
     columns = "standardised columns" if scaled else "the columns as they are"
-    return "euclidean", f"Chose Euclidean distances on {columns}: every cell is a number."
+    reason = f"Chose Euclidean distances on {columns}: every cell is a number."
+    return "euclidean", Finding.of("metric", reason)
 
 
 def _minkowski(p: float) -> str:
     if not (isinstance(p, Real) and p >= 1):
-        raise InputError(f"Minkowski's p must be a number of at least 1, not {p}.")
+        raise InputError(
+            "Minkowski's ", Option("p"), f" must be a number of at least 1, not {p}.", kind="option"
+        )
     return _MINKOWSKI_NAMES.get(p, "minkowski")
 
 
@@ -90,12 +100,20 @@ def _columns(names: Collection[str]) -> str:
     return counted("column", [quoted(name) for name in names])
 
 
-def _uncertain_cells(table: Table, numeric: Collection[str], coded: Collection[str]) -> list[str]:
+def _notice(kind: str, sentence: str, names: Collection[str]) -> Finding:
+    first, *others = names
+    return Finding.of(kind, sentence.format(_columns(names)), column=first, others=tuple(others))
+
+
+def _uncertain_cells(
+    table: Table, numeric: Collection[str], coded: Collection[str]
+) -> list[Finding]:
     notices = []
     if names := [name for name in numeric if table.numbers(name).intervals.any()]:
-        notices.append(f"Intervals in {_columns(names)} stand at their middle, or their one limit.")
+        sentence = "Intervals in {} stand at their middle, or their one limit."
+        notices.append(_notice("intervals_as_points", sentence, names))
     if names := [name for name in coded if table.categories(name).sets]:
-        notices.append(f"Sets of levels in {_columns(names)} count as missing.")
+        notices.append(_notice("sets_as_missing", "Sets of levels in {} count as missing.", names))
     return notices
 
 
@@ -116,30 +134,40 @@ def _scale(cells: Floats, metric: str, standardize: bool, robust: bool) -> tuple
 
 def _require_numbers(metric: Metric, table: Table) -> None:
     if metric.levels:
+        first, *others = metric.levels
         raise InputError(
             f"{metric.name.capitalize()} distances need numbers, not the levels in "
-            f'{_columns(metric.levels)}. Use the metric "gower", or leave such columns out.'
+            f"{_columns(metric.levels)}. Use ",
+            Option("metric", "gower"),
+            ", or leave such columns out.",
+            kind="needs_numbers",
+            column=first,
+            others=tuple(others),
         )
     metric.require_complete(table)
 
 
-def _whitened(metric: Metric, table: Table, notices: list[str]) -> Metric:
+def _whitened(metric: Metric, table: Table, notices: list[Finding]) -> Metric:
     n, d = table.n_rows, len(metric.scales)
     if n <= d + 1:
         raise InputError(
             f"Mahalanobis distances in {d:,} columns need at least {d + 2:,} rows, and there are "
-            f"{n:,}. Use another metric."
+            f"{n:,}. Use another ",
+            Option("metric"),
+            ".",
+            kind="too_few_rows",
         )
     cells = replace(metric, name="euclidean").points(table).columns
     _, lengths, axes = np.linalg.svd(cells.T, full_matrices=False)
     kept = lengths > 1e-7 * lengths[0]
     if not kept.all():
-        notices.append(f"Some columns follow from others: the {d} span {kept.sum()} dimensions.")
+        sentence = f"Some columns follow from others: the {d} span {kept.sum()} dimensions."
+        notices.append(Finding.of("dependent_columns", sentence))
     whitening = axes[kept] * np.sqrt(n - 1) / lengths[kept, None]
     return replace(metric, whitening=whitening.tolist() or None)
 
 
-def _with_typical_distance(metric: Metric, points: Points, notices: list[str]) -> Choice:
+def _with_typical_distance(metric: Metric, points: Points, notices: list[Finding]) -> Choice:
     """Put rows that share no column at the mean distance, which draws nothing together."""
     if not np.isnan(points.columns).any(axis=1).all():
         return Choice(metric, points, notices)
@@ -148,5 +176,6 @@ def _with_typical_distance(metric: Metric, points: Points, notices: list[str]) -
     known = distances[~np.isnan(distances)]
     metric = replace(metric, unrelated=float(known.mean()) if known.any() else 1.0)
     if len(known) < len(distances) or np.isnan(points.columns).all(axis=0).any():
-        notices.append("Rows with no observed column in common are put at the mean distance.")
+        sentence = "Rows with no observed column in common are put at the mean distance."
+        notices.append(Finding.of("unrelated_rows", sentence))
     return Choice(metric, replace(points, formula=metric.formula), notices)

@@ -11,6 +11,7 @@ from mixtura.distance.memory import require_memory
 from mixtura.distance.spaces import Points, Space, sample_rows
 from mixtura.distance.trees import largest_first
 from mixtura.errors import InputError
+from mixtura.findings import Option
 
 NOISE = -1
 
@@ -38,12 +39,16 @@ def find_dense_regions(
         dimension = len(space.columns) if isinstance(space, Points) else 0
         min_samples = min(max(2 * dimension, 5), 20, max(len(space) // 10, 2))
     if min_samples < 1:
-        raise InputError(f"min_samples must be at least 1, not {min_samples}.")
+        raise InputError(
+            Option("min_samples"), f" must be at least 1, not {min_samples}.", kind="option"
+        )
     distinct, inverse, weights = _distinct(space)
     if radius is None:
         radius = propose_radius(space, min_samples)
     if not 0 < radius < np.inf:
-        raise InputError(f"The radius must be a number above 0, not {radius:g}.")
+        raise InputError(
+            "The ", Option("radius"), f" must be a number above 0, not {radius:g}.", kind="option"
+        )
     model = DBSCAN(radius, min_samples=min_samples, metric="precomputed")
     model.fit(_neighbours(distinct, radius), sample_weight=weights)
     labels = model.labels_[inverse]

@@ -20,5 +20,6 @@ def require_memory(n_bytes: float, purpose: str, advice: str) -> None:
     if n_bytes > (spare := spare_bytes()):
         raise InputError(
             f"{purpose} would take {n_bytes / 1e9:,.1f} GB of memory, "
-            f"and {spare / 1e9:,.1f} GB can be spared. {advice}"
+            f"and {spare / 1e9:,.1f} GB can be spared. {advice}",
+            kind="memory",
         )

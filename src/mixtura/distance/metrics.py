@@ -9,6 +9,7 @@ from mixtura.distance import kernels
 from mixtura.distance.spaces import Points
 from mixtura.errors import InputError
 from mixtura.families.numeric import representative
+from mixtura.findings import Finding, Option, Part
 from mixtura.table import Categories, Table, level_key
 
 #: Each metric is one of the kernels' formulas, after the rows are whitened or normalised.
@@ -69,7 +70,13 @@ class Metric:
         cells: Floats = np.empty((len(self.columns), table.n_rows))
         for out, (name, (origin, scale)) in zip(cells, self.scales.items(), strict=False):
             out[:] = (representative(table.numbers(name)) - origin) / scale
-            _refuse_any(np.abs(out) > _LARGEST, table, name, "is too large. Change the unit.")
+            _refuse_any(
+                np.abs(out) > _LARGEST,
+                table,
+                name,
+                "out_of_range",
+                "is too large. Change the unit.",
+            )
         for out, (name, levels) in zip(cells[len(self.scales) :], self.levels.items(), strict=True):
             out[:] = _codes(table.categories(name), levels)
         if self.name in ("cosine", "correlation", "mahalanobis"):
@@ -80,26 +87,32 @@ class Metric:
             cells = _directions(cells, table, centred=self.name == "correlation")
         return Points(cells, self.formula, threads)
 
-    def unseen_levels(self, table: Table) -> list[str]:
+    def unseen_levels(self, table: Table) -> list[Finding]:
         """A notice for each column of new rows that has levels which the fit did not."""
-        return [
-            f"{table.where(int(unseen.argmax()), name)}: the level is new, so it differs from all."
-            for name, levels in self.levels.items()
-            if (unseen := _codes(table.categories(name), levels) == _UNSEEN).any()
-        ]
+        notices = []
+        for name, levels in self.levels.items():
+            if (unseen := _codes(table.categories(name), levels) == _UNSEEN).any():
+                row = int(unseen.argmax())
+                sentence = f"{table.where(row, name)}: the level is new, so it differs from all."
+                notices.append(Finding.of("unseen_level", sentence, **table.place(row, name)))
+        return notices
 
     def require_complete(self, table: Table) -> None:
         complaint = (
-            f"is missing (NaN), and {self.name} distances need every cell. "
-            'Use the metric "gower", or fill the gaps with `mixtura impute`.'
+            f"is missing (NaN), and {self.name} distances need every cell. Use ",
+            Option("metric", "gower"),
+            ", or fill the gaps with `mixtura impute`.",
         )
         for name in self.scales:
-            _refuse_any(np.isnan(representative(table.numbers(name))), table, name, complaint)
+            holes = np.isnan(representative(table.numbers(name)))
+            _refuse_any(holes, table, name, "missing_cell", *complaint)
 
 
-def _refuse_any(faulty: Bools, table: Table, name: str, complaint: str) -> None:
+def _refuse_any(faulty: Bools, table: Table, name: str, kind: str, *complaint: Part) -> None:
     if faulty.any():
-        raise InputError(f"{table.where(int(faulty.argmax()), name)}: the value {complaint}")
+        row = int(faulty.argmax())
+        subject = f"{table.where(row, name)}: the value "
+        raise InputError(subject, *complaint, kind=kind, **table.place(row, name))
 
 
 def _codes(column: Categories, levels: list[str]) -> Floats:
@@ -113,10 +126,15 @@ def _directions(cells: Floats, table: Table, centred: bool) -> Floats:
     """Rows of length 1, for which 1 − cos(u, v) = |u − v|² / 2."""
     flat = np.ptp(cells, axis=0) == 0 if centred else ~cells.any(axis=0)
     if flat.any():
+        row = int(flat.argmax())
         fault = "equal, so it has no correlation" if centred else "0, so it has no angle"
         raise InputError(
-            f"{table.where(int(flat.argmax()))}: the row's values are all {fault} with other rows. "
-            "Remove it, or use another metric."
+            f"{table.where(row)}: the row's values are all {fault} with other rows. "
+            "Remove it, or use another ",
+            Option("metric"),
+            ".",
+            kind="no_direction",
+            **table.place(row),
         )
     cells = cells - cells.mean(axis=0) if centred else cells
     cells = cells / np.abs(cells).max(axis=0)

@@ -9,6 +9,7 @@ from mixtura.arrays import Floats
 from mixtura.compute.threads import thread_map
 from mixtura.distance.spaces import Matrix
 from mixtura.errors import InputError
+from mixtura.findings import Option
 from mixtura.table import Table, as_table
 from mixtura.table.spelling import level_key, quoted, unique_names
 
@@ -39,7 +40,10 @@ def _require_square(n_rows: int, n_columns: int) -> None:
     if n_rows != n_columns:
         raise InputError(
             f"A matrix of distances must be square, and this one has {n_rows:,} rows and "
-            f"{n_columns:,} columns. For a table of measurements, choose another metric."
+            f"{n_columns:,} columns. For a table of measurements, choose another ",
+            Option("metric"),
+            ".",
+            kind="distance_matrix",
         )
 
 
@@ -56,7 +60,8 @@ def _unfolded(condensed: Floats) -> Floats:
         return squareform(condensed.astype(float))
     except ValueError:
         raise InputError(
-            f"A vector of distances needs n (n - 1) / 2 numbers, which {len(condensed):,} is not."
+            f"A vector of distances needs n (n - 1) / 2 numbers, which {len(condensed):,} is not.",
+            kind="distance_matrix",
         ) from None
 
 
@@ -86,7 +91,10 @@ def _checked(distances: Floats, names: Sequence[str] | None, threads: int) -> Fl
     def refuse(faulty: Any, complaint: str) -> InputError:
         i, j = np.argwhere(faulty)[0]
         a, b = (quoted(names[row]) if names else f"row {row + 1}" for row in (i, j))
-        return InputError(complaint.format(a=a, b=b, ab=distances[i, j], ba=distances[j, i]))
+        return InputError(
+            complaint.format(a=a, b=b, ab=distances[i, j], ba=distances[j, i]),
+            kind="distance_matrix",
+        )
 
     low, high, skew = _extremes(distances, threads)
     if np.isnan(low):

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from mixtura.arrays import Floats
 from mixtura.engine.data import Data
-from mixtura.engine.field import Field
 from mixtura.engine.model import Model, emptied
 from mixtura.engine.sweep import Draw, Rule, Sweep, keep_posterior, sweep, take_mode
 
@@ -39,16 +39,31 @@ class Fit:
     history: tuple[float, ...]
     #: The models that Stochastic EM averaged.
     chain: tuple[Model, ...] = ()
+    #: The tolerance to which a search has taken it.
+    tolerance: float = math.inf
 
     @property
     def n_iter(self) -> int:
         return len(self.history) - 1
 
-    def criterion(self, name: str) -> float:
-        """ICL, BIC or AIC; smaller is better."""
+    @cached_property
+    def collapsed(self) -> bool:
+        return not math.isfinite(self.log_likelihood) or self.model.collapsed(self.sizes)
+
+    @cached_property
+    def merit(self) -> tuple[bool, float]:
+        """Orders the runs of one model. A collapsed one wins only if all are."""
+        return not self.collapsed, -math.inf if math.isnan(self.history[-1]) else self.history[-1]
+
+    def criterion(self, name: str, total_weight: float | None = None) -> float:
+        """ICL, BIC or AIC; smaller is better. With a `total_weight`, the value to expect on so many
+        rows like these, which flatter the fit by about one unit of deviance a parameter."""
         fit = self.classification_log_likelihood if name == "icl" else self.log_likelihood
-        price = 2 if name == "aic" else math.log(self.total_weight)
-        return price * self.model.n_parameters - 2 * fit
+        size, deviance = self.model.n_parameters, -2 * fit
+        if total_weight is not None:
+            deviance = (deviance + size) * total_weight / self.total_weight
+        price = 2 if name == "aic" else math.log(total_weight or self.total_weight)
+        return price * size + deviance
 
     def after(self, earlier: "Fit") -> "Fit":
         """This fit as the continuation of another."""
@@ -89,7 +104,7 @@ class EM:
         return gain < earlier and gain * earlier / (earlier - gain) < self.tolerance
 
     def advance(self, model: Model, result: Sweep) -> Model:
-        return model.maximize(result.sizes, result.statistics)
+        return model.maximize(result.sizes, result.statistics, result.of_prior)
 
     def conclude(self, model: Model) -> Model:
         return model
@@ -184,7 +199,7 @@ class SEM(Stochastic):
     def advance(self, model: Model, result: Sweep) -> Model:
         following = super().advance(model, result)
         if len(self.history) > self.length // 2:
-            self.chain.append(following)
+            self.chain.append(following.plain)
         return following
 
     def conclude(self, model: Model) -> Model:
@@ -216,6 +231,11 @@ class CAEM(Stochastic):
 ALGORITHMS: dict[str, type[EM]] = {"em": EM, "cem": CEM, "sem": SEM, "caem": CAEM}
 
 
+def climber(algorithms: Sequence[str]) -> str:
+    """The algorithm that maximises what the last of a chain does."""
+    return "cem" if ALGORITHMS[algorithms[-1]].classifies else "em"
+
+
 def run(
     model: Model,
     data: Data,
@@ -223,18 +243,14 @@ def run(
     budget: Budget = Budget(),
     key: tuple[int, ...] = (0,),
     watch: Callable[[Model], None] | None = None,
-    field: Field | None = None,
 ) -> Fit:
-    """Run a chain of algorithms, each from where the last ended.
-
-    `watch` sees every model, and a `field` lets neighbouring rows sway each other.
-    """
+    """Run a chain of algorithms, each from where the last ended. `watch` sees every model."""
     fit: Fit | None = None
     for link, name in enumerate(algorithms):
         kind = ALGORITHMS[name] if isinstance(name, str) else name
         if kind is EM and budget.accelerate and budget.tol:
             kind = AcceleratedEM
-        latest = _iterate(kind(budget, (*key, link), data.total_weight), model, data, watch, field)
+        latest = _iterate(kind(budget, (*key, link), data.total_weight), model, data, watch)
         fit, model = latest.after(fit) if fit else latest, latest.model
     assert fit is not None
     return fit
@@ -245,10 +261,9 @@ def _iterate(
     model: Model,
     data: Data,
     watch: Callable[[Model], None] | None,
-    field: Field | None,
 ) -> Fit:
     def evaluate(model: Model, rule: Rule, learn: bool) -> Sweep:
-        result = sweep(model, data, field.around(rule) if field else rule, learn)
+        result = sweep(model, data, rule, learn)
         algorithm.observe(result)
         return result
 
@@ -258,8 +273,6 @@ def _iterate(
             watch(model)
         if settled := algorithm.settled():
             break
-        if field:
-            field.update(model, result)
         model = algorithm.advance(model, result)
     else:
         model = algorithm.conclude(model)

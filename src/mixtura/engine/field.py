@@ -5,16 +5,17 @@ memberships: the mean field of a Potts model. α and β climb the pseudo-likelih
 (Celeux, Forbes and Peyrard, 2003). At β = 0 the prior is the proportions, and this is EM.
 """
 
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, Ints, Rows
 from mixtura.engine.assignment import normalize
 from mixtura.engine.data import Tile
-from mixtura.engine.model import Model
-from mixtura.engine.sweep import Rule, Sweep
+from mixtura.engine.neighbours import Graph
+from mixtura.engine.prior import Prior
 from mixtura.families.base import EMPTY
 
 #: The largest strength times the mean weight of a row's neighbours. Clusters with no mixing at
@@ -22,73 +23,74 @@ from mixtura.families.base import EMPTY
 _STRONGEST = 12.0
 
 
-class Field:
-    """The state of one run. Every row is updated from the last sweep's memberships, so that the
-    order of the tiles plays no part."""
+@dataclass(frozen=True)
+class Field(Prior):
+    """Every row is updated from the last sweep's memberships, so the tiles' order plays no part."""
 
-    def __init__(
-        self, graph: Any, memberships: Floats, held: float | None, guess: float | None = None
-    ) -> None:
-        """`graph` is a symmetric CSR matrix and `memberships` (K, n). The strength is `held`, or
-        else estimated, from a `guess` if there is one."""
-        self._graph, self._estimated = graph, held is None
-        self._memberships = np.array(memberships.T, order="C")
-        self._latest = np.zeros_like(self._memberships)
-        self._degree = max(float(graph.sum()) / graph.shape[0], 1e-300)
-        self.strength = next(each for each in (held, guess, 2 / self._degree) if each is not None)
-        self._offsets: Floats | None = None
-        self._rows: dict[int, Any] = {}
-        self._sums: dict[int, Floats] = {}
+    graph: Graph
+    memberships: Floats  #: (n, G)
+    offsets: Floats  #: (G,) α
+    strength: float
+    #: Whether the strength is held.
+    held: bool
+
+    @classmethod
+    def over(
+        cls, prior: Prior, graph: Graph, memberships: Floats, held: float | None, like: Prior | None
+    ) -> Self:
+        """From `memberships`, (G, n). Unless `held`, the strength starts as that of `like`."""
+        guess = like.strength if isinstance(like, Field) else 2 / graph.degree
+        state = np.array(memberships.T, order="C"), np.log(prior.proportions)
+        strength = guess if held is None else held
+        return cls(
+            prior.proportions, prior.equal, prior.classes, graph, *state, strength, held is not None
+        )
 
     @property
-    def memberships(self) -> Floats:
-        return self._memberships.T
+    def plain(self) -> Prior:
+        return Prior(self.proportions, self.equal, self.classes)
 
-    def _alphas(self, model: Model) -> Floats:
-        return np.log(model.proportions) if self._offsets is None else self._offsets
+    def within(self, rows: Rows) -> Self:
+        return replace(self, graph=Graph(self.graph.weights[rows]))
 
-    def _log_prior(self, model: Model, support: Floats) -> tuple[Floats, Floats]:
-        """ln p and p, (K, width), from the neighbours' support for each cluster."""
-        logits = self._alphas(model)[:, None] + self.strength * support
-        prior, log_totals = logits.copy(), np.empty(support.shape[1])
-        normalize(prior, np.ones(len(log_totals)), log_totals)
-        return logits - log_totals, prior
+    def _unlabelled(self, tile: Tile, out: Floats) -> tuple[Floats, Floats]:
+        """Returns the neighbours' support for each component, and the prior itself."""
+        support = np.zeros_like(out)
+        support[:, : tile.n_rows] = (self.graph.rows_of(tile) @ self.memberships).T
+        np.multiply(support, self.strength, out=out)
+        out += self.offsets[:, None]
+        prior, log_totals = out.copy(), np.empty(tile.width)
+        normalize(prior, np.ones(tile.width), log_totals)
+        out -= log_totals
+        return support, prior
 
-    def around(self, rule: Rule) -> Rule:
-        return partial(self._apply, rule)
-
-    def _apply(
-        self, rule: Rule, model: Model, tile: Tile, scores: Floats
-    ) -> tuple[Floats, list[Any]]:
-        if tile.first not in self._rows:
-            self._rows[tile.first] = self._graph[tile.rows]
-        n, weights = tile.n_rows, tile.weights
-        support = np.zeros_like(scores)
-        support[:, :n] = (self._rows[tile.first] @ self._memberships).T
-        log_prior, prior = self._log_prior(model, support)
-        scores += log_prior - np.log(model.proportions)[:, None]
-        outcome = rule(model, tile, scores)
-        self._latest[tile.rows] = (scores[:, :n] / weights[:n]).T
+    def accumulate(self, tile: Tile, responsibilities: Floats, scratch: Any) -> list[Any]:
+        (support, prior), n, weights = scratch, tile.n_rows, tile.weights
         expected = (prior * support).sum(axis=0)
-        slope = np.vdot(scores, support) - weights @ expected
+        slope = np.vdot(responsibilities, support) - weights @ expected
         bend = weights @ (prior * (support - expected) ** 2).sum(axis=0)
-        self._sums[tile.first] = np.append(prior @ weights, [slope, bend])
-        return outcome
-
-    def update(self, model: Model, result: Sweep) -> None:
-        sums = np.sum([self._sums[first] for first in sorted(self._sums)], axis=0)
-        if not model.equal_proportions:
-            offsets = self._alphas(model) + np.log(result.sizes.clip(EMPTY) / sums[:-2].clip(EMPTY))
-            self._offsets = offsets - offsets.max()
-        if self._estimated:
-            newton = sums[-2] / max(sums[-1], 1e-300) * self._degree
-            scaled = self.strength * self._degree + np.clip(newton, -1, 1)
-            self.strength = float(np.clip(scaled, 0, _STRONGEST) / self._degree)
         # Half a step, since on a grid whole ones can swap a chequered pattern for ever.
-        self._memberships += self._latest
-        self._memberships /= 2
+        moved = (self.memberships[tile.rows] + (responsibilities[:, :n] / weights[:n]).T) / 2
+        return [(tile.rows, moved, np.append(prior @ weights, [slope, bend]))]
 
-    def pull(self, model: Model) -> Floats:
-        """What the field adds to each row's log-prior, (K, n)."""
-        logits = self._alphas(model)[:, None] + self.strength * (self._graph @ self._memberships).T
-        return logits - np.logaddexp.reduce(logits, axis=0) - np.log(model.proportions)[:, None]
+    def maximize(self, sizes: Floats, statistics: Sequence[Any]) -> Self:
+        memberships, offsets, strength = self.memberships / 2, self.offsets, self.strength
+        for rows, moved, _ in statistics:
+            memberships[rows] = moved
+        sums, degree = np.sum([each[2] for each in statistics], axis=0), self.graph.degree
+        if not self.equal:
+            offsets = offsets + np.log(sizes.clip(EMPTY) / sums[:-2].clip(EMPTY))
+        if not self.held:
+            newton = np.clip(sums[-2] / max(sums[-1], 1e-300) * degree, -1, 1)
+            strength = float(np.clip(strength * degree + newton, 0, _STRONGEST) / degree)
+        return replace(
+            self,
+            proportions=super().maximize(sizes, ()).proportions,
+            memberships=memberships,
+            offsets=offsets - offsets.max(),
+            strength=strength,
+        )
+
+    def take(self, components: Ints) -> Self:
+        own = np.ascontiguousarray(self.memberships[:, components])
+        return replace(super().take(components), memberships=own, offsets=self.offsets[components])

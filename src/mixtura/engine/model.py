@@ -1,4 +1,4 @@
-"""A mixture: proportions times a product of blocks."""
+"""A mixture: a prior over components, a product of blocks in each, and the clusters they make."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,50 +8,48 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.families.base import EMPTY, Block, Column, Constraints, Entry, Parameters, Statistics
+from mixtura.engine.prior import Prior
+from mixtura.families.base import Block, Column, Constraints, Entry, Parameters, Statistics
 from mixtura.families.structure import Structure
-
-#: The class of a cluster that no known label refers to.
-UNLABELLED = -1
 
 
 @dataclass(frozen=True)
 class Model:
-    """
-    Attributes
-    ----------
-    blocks, parameters : one of each for every block
-    proportions : (K,)
-    equal_proportions : whether the proportions are held
-    classes : (K,) the known class that each cluster belongs to, or `UNLABELLED`
-    """
+    """The engine fits G components. Users see K clusters, each of one component or several."""
 
     blocks: tuple[Block[Any, Any], ...]
+    #: Of each block, with a row for each component.
     parameters: tuple[Parameters, ...]
-    proportions: Floats
-    equal_proportions: bool
-    classes: Ints
+    prior: Prior
+    #: (G,) each component's cluster, numbered in the order in which they first appear.
+    clusters: Ints
 
     @classmethod
-    def initial(
-        cls,
-        blocks: Sequence[Block[Any, Any]],
-        n_clusters: int,
-        equal_proportions: bool = False,
-        classes: Ints | None = None,
-    ) -> Self:
-        """Identical clusters, for an M step to tell apart."""
-        return cls(
-            tuple(blocks),
-            tuple(block.initial(n_clusters) for block in blocks),
-            np.full(n_clusters, 1 / n_clusters),
-            equal_proportions,
-            np.full(n_clusters, UNLABELLED) if classes is None else classes,
-        )
+    def initial(cls, blocks: Sequence[Block[Any, Any]], prior: Prior) -> Self:
+        """Identical components, for an M step to tell apart. Those of a class are one cluster."""
+        count = len(prior.proportions)
+        keys = np.where(prior.classes < 0, -1 - np.arange(count), prior.classes)
+        parameters = tuple(block.initial(count) for block in blocks)
+        return cls(tuple(blocks), parameters, prior, _numbered(keys))
+
+    @property
+    def n_components(self) -> int:
+        return len(self.clusters)
 
     @property
     def n_clusters(self) -> int:
-        return len(self.proportions)
+        return int(self.clusters.max()) + 1
+
+    @property
+    def proportions(self) -> Floats:
+        """Of the clusters, (K,)."""
+        return self.by_cluster(self.prior.proportions)
+
+    def by_cluster(self, values: Floats) -> Floats:
+        """Sum (..., G) values over each cluster's components."""
+        if self.n_clusters == self.n_components:
+            return values
+        return values @ np.eye(self.n_clusters)[self.clusters]
 
     @property
     def columns(self) -> list[Column]:
@@ -73,48 +71,49 @@ class Model:
 
     @cached_property
     def n_parameters(self) -> int:
-        proportions = 0 if self.equal_proportions else self.n_clusters - 1
-        return proportions + sum(block.n_parameters(self.n_clusters) for block in self.blocks)
+        own = sum(block.n_parameters(self.n_components) for block in self.blocks)
+        return self.prior.n_parameters + own
 
     def parts(self) -> Iterator[tuple[Block[Any, Any], Any]]:
         return zip(self.blocks, self.parameters, strict=True)
 
-    def maximize(self, sizes: Floats, statistics: Sequence[Statistics]) -> Self:
+    def maximize(
+        self, sizes: Floats, statistics: Sequence[Statistics], of_prior: Sequence[Any]
+    ) -> Self:
         """The M step."""
         parameters = tuple(
             block.maximize(own, sizes, previous)
             for (block, previous), own in zip(self.parts(), statistics, strict=True)
         )
-        held = self.equal_proportions
-        proportions = self.proportions if held else np.maximum(sizes / sizes.sum(), EMPTY)
-        return type(self)(self.blocks, parameters, proportions, held, self.classes)
+        prior = self.prior.maximize(sizes, of_prior)
+        return type(self)(self.blocks, parameters, prior, self.clusters)
 
     def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self | None:
         """This model plus weighted steps towards others, or None if that is no distribution."""
-        steps = np.array([other.proportions for other in others]) - self.proportions
-        proportions = self.proportions + np.array(weights) @ steps
+        if (prior := self.prior.combine([other.prior for other in others], weights)) is None:
+            return None
         parameters = []
         for b, (block, own) in enumerate(self.parts()):
             moved = block.repaired(own.combine([other.parameters[b] for other in others], weights))
-            if moved is None or proportions.min() <= 0:
+            if moved is None:
                 return None
             parameters.append(moved)
-        return replace(
-            self, parameters=tuple(parameters), proportions=proportions / proportions.sum()
-        )
+        return type(self)(self.blocks, tuple(parameters), prior, self.clusters)
 
     def collapsed(self, sizes: Floats) -> bool:
-        """Whether a cluster is empty, or owes its likelihood to too few distinct rows."""
+        """Whether a component is empty, or owes its likelihood to too few distinct rows."""
         return emptied(sizes) or any(block.collapsed(own, sizes) for block, own in self.parts())
 
-    def take(self, clusters: Ints) -> Self:
-        """Some of the clusters, or all in another order."""
-        return replace(
-            self,
-            parameters=tuple(own.take(clusters) for own in self.parameters),
-            proportions=self.proportions[clusters] / self.proportions[clusters].sum(),
-            classes=self.classes[clusters],
-        )
+    def take(self, components: Ints) -> Self:
+        """Some of the components, or all in another order."""
+        parameters = tuple(own.take(components) for own in self.parameters)
+        clusters = _numbered(self.clusters[components])
+        return type(self)(self.blocks, parameters, self.prior.take(components), clusters)
+
+    @property
+    def plain(self) -> Self:
+        """The model of rows that took no part in the fit."""
+        return replace(self, prior=self.prior.plain)
 
     def marginal(self, name: str) -> Self:
         """The mixture of one column alone."""
@@ -124,13 +123,18 @@ class Model:
             for index, column in enumerate(block.columns)
             if column.name == name
         )
-        return replace(self, blocks=(block,), parameters=(own,))
+        return replace(self.plain, blocks=(block,), parameters=(own,))
 
     def describe(self) -> Iterator[Entry]:
         for block, own in self.parts():
             yield from block.describe(own)
 
 
+def _numbered(keys: Ints) -> Ints:
+    numbers: dict[int, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys.tolist()])
+
+
 def emptied(sizes: Floats) -> bool:
-    """Whether a cluster has less than half a row; weights may be on any scale."""
+    """Whether a component has less than half a row; weights may be on any scale."""
     return bool(sizes.min() < min(0.5, 1e-3 * sizes.sum()))

@@ -83,6 +83,10 @@ class Observations:
     def row_weights(self) -> Floats:
         return np.ones(self.n_rows) if self.weights is None else self.weights
 
+    @property
+    def total_weight(self) -> float:
+        return float(self.n_rows if self.weights is None else self.weights.sum())
+
     def take(self, rows: Ints) -> Self:
         """Those of the given rows, which are sorted, that have weight."""
         rows = rows if self.weights is None else rows[self.weights[rows] > 0]
@@ -147,8 +151,7 @@ class Observations:
             )
 
         occupied = [s for s in spans(self.n_rows) if self.weights is None or self.weights[s].any()]
-        total = self.n_rows if self.weights is None else self.weights.sum()
-        return LocalData(thread_map(tile, occupied, threads), float(total), threads)
+        return LocalData(thread_map(tile, occupied, threads), self.total_weight, threads)
 
     def accepted(self, column: Column) -> Cells:
         """The column's cells, or an error if a row with weight lies outside its support."""
@@ -158,7 +161,8 @@ class Observations:
             row, name = int(outside[0]), column.name
             raise InputError(
                 f'{self.table.where(row, name)}: "{self.table.text(row, name)}" is not '
-                f"{column.support}. Correct it, or name another family for the column."
+                f"{column.support}. Correct it, or name another family for the column.",
+                column=name,
             )
         return cells
 

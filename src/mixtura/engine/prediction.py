@@ -14,10 +14,11 @@ from mixtura.engine.assignment import normalize
 from mixtura.engine.data import Known, Tile, make_tile, spans
 from mixtura.engine.model import Model
 from mixtura.engine.sweep import joint_log_density
+from mixtura.findings import Finding
 from mixtura.table import Table
 from mixtura.table.cells import Cells
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 #: A row is a gross outlier if no cluster would give one as far once in this many.
 _ONE_IN = 1e12
@@ -33,8 +34,6 @@ class Reading:
     rejected: dict[str, Ints]  #: for some columns, the rows of such cells
     threads: int
     known: Known | None = None
-    #: What each row's neighbours add to its log-prior, (K, n).
-    pull: Floats | None = None
 
     @classmethod
     def of(cls, model: Model, table: Table, threads: int, known: Known | None = None) -> Self:
@@ -43,10 +42,10 @@ class Reading:
         rejected = {name: rows for name, (_, rows) in read.items() if len(rows)}
         return cls(model, table, cells, rejected, threads, known)
 
-    def map(self, function: Callable[[Tile], Result]) -> list[Result]:
+    def map(self, function: Callable[[Tile], Returned]) -> list[Returned]:
         """Each tile is encoded, used and dropped."""
 
-        def apply(span: slice) -> Result:
+        def apply(span: slice) -> Returned:
             cells = [[each.take(span) for each in own] for own in self.cells]
             known = self.known and self.known.take(span)
             with np.errstate(all="ignore"):
@@ -55,17 +54,15 @@ class Reading:
         return thread_map(apply, spans(self.table.n_rows), self.threads)
 
     def evaluate(self, tile: Tile) -> tuple[Floats, Floats]:
-        """A tile's posteriors, (n, K), and log-densities, (n,).
+        """A tile's posteriors of the components, (n, G), and log-densities, (n,).
 
         A row so absurd that every density overflows gets the proportions.
         """
         scores, densities = joint_log_density(self.model, tile)[0], np.empty(tile.width)
-        if self.pull is not None:
-            scores[:, : tile.n_rows] += self.pull[:, tile.rows]
         normalize(scores, np.ones(tile.width), densities)
         posterior, densities = scores[:, : tile.n_rows].T, densities[: tile.n_rows]
         if (lost := ~np.isfinite(densities)).any():
-            posterior[lost], densities[lost] = self.model.proportions, -np.inf
+            posterior[lost], densities[lost] = self.model.prior.proportions, -np.inf
         return posterior, densities
 
     def _gather(self, out: NDArray[Any], function: Callable[[Tile], Any]) -> NDArray[Any]:
@@ -75,11 +72,20 @@ class Reading:
         self.map(fill)
         return out
 
+    def _of_clusters(self, tile: Tile) -> Floats:
+        return self.model.by_cluster(self.evaluate(tile)[0])
+
     def posterior(self) -> Floats:
+        """Of the clusters, (n, K)."""
         out = np.empty((self.table.n_rows, self.model.n_clusters))
-        return self._gather(out, lambda tile: self.evaluate(tile)[0])
+        return self._gather(out, self._of_clusters)
 
     def labels(self) -> Ints:
+        out = np.empty(self.table.n_rows, dtype=np.intp)
+        return self._gather(out, lambda tile: self._of_clusters(tile).argmax(axis=1))
+
+    def components(self) -> Ints:
+        """Each row's likeliest component."""
         out = np.empty(self.table.n_rows, dtype=np.intp)
         return self._gather(out, lambda tile: self.evaluate(tile)[0].argmax(axis=1))
 
@@ -96,7 +102,7 @@ class Reading:
                 out[self.rejected[column.name]] = True
         return out
 
-    def notices(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         notices = []
         for column in self.model.columns:
             if (rows := self.rejected.get(column.name)) is not None:
@@ -105,16 +111,15 @@ class Reading:
                 )
                 shown = ", ".join(f'"{text}"' for text in texts[:5]) + ", ..." * (len(texts) > 5)
                 count = "1 cell counts" if len(rows) == 1 else f"{len(rows):,} cells count"
-                notices.append(
-                    f"{self.table.where(int(rows[0]), column.name)}: {shown} is not "
-                    f"{column.support}, so {count} as missing."
-                )
+                place = self.table.where(int(rows[0]), column.name)
+                text = f"{place}: {shown} is not {column.support}, so {count} as missing."
+                notices.append(Finding.of("unsupported_cells", text, column=column.name))
         return notices
 
 
 def distances(model: Model, tile: Tile) -> Floats:
-    """How far each row is from each cluster, (K, n), on the scale of χ²."""
-    out = np.zeros((model.n_clusters, tile.width))
+    """How far each row is from each component, (G, n), on the scale of χ²."""
+    out = np.zeros((model.n_components, tile.width))
     for (block, parameters), part in zip(model.parts(), tile.parts, strict=True):
         block.distances(parameters, part, out)
     return out[:, : tile.n_rows]
@@ -126,10 +131,10 @@ def distance_limit(model: Model, one_in: float = _ONE_IN) -> float:
 
 def draw_rows(model: Model, n_rows: int, rng: np.random.Generator) -> tuple[dict[str, Cells], Ints]:
     """New rows from the model, and their clusters."""
-    labels = rng.choice(model.n_clusters, n_rows, p=model.proportions)
+    labels = rng.choice(model.n_components, n_rows, p=model.prior.proportions)
     drawn: dict[str, Cells] = {}
     for block, parameters in model.parts():
         blank = [column.blank(n_rows) for column in block.columns]
         names = (column.name for column in block.columns)
         drawn.update(zip(names, block.draw(parameters, blank, labels, rng), strict=True))
-    return drawn, labels
+    return drawn, model.clusters[labels]

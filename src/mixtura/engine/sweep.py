@@ -19,9 +19,10 @@ _workspace = threading.local()
 
 
 class Sweep(NamedTuple):
-    #: The K cluster sizes, the log-likelihood and the classification log-likelihood.
+    #: The components' sizes, the log-likelihood and the classification log-likelihood.
     totals: Floats
     statistics: list[Statistics]
+    of_prior: list[Any]
 
     @property
     def sizes(self) -> Floats:
@@ -103,16 +104,15 @@ class Given:
 
 
 def joint_log_density(model: Model, tile: Tile) -> tuple[Floats, list[Any]]:
-    """ln π_k f_k(x_i), (K, width), in this thread's buffer, and each block's scratch."""
-    scores = _buffer("scores", model.n_clusters, tile.width)
-    scores[:] = np.log(model.proportions)[:, None]
-    if tile.known:
-        lookup, log_priors = tile.known
-        lookup.add(log_priors[model.classes], scores)
-    return scores, [
+    """ln π_ik f_k(x_i), (G, width), in this thread's buffer; and each block's scratch, then the
+    prior's."""
+    scores = _buffer("scores", model.n_components, tile.width)
+    of_prior = model.prior.log_prior(tile, scores)
+    scratch = [
         block.log_density(parameters, part, scores)
         for block, parameters, part in zip(model.blocks, model.parameters, tile.parts, strict=True)
     ]
+    return scores, [*scratch, of_prior]
 
 
 def _sweep_tile(model: Model, rule: Rule, learn: bool, tile: Tile) -> Sweep:
@@ -123,13 +123,15 @@ def _sweep_tile(model: Model, rule: Rule, learn: bool, tile: Tile) -> Sweep:
         if parts[b] is not tile.parts[b]:
             scratch[b] = block.log_density(parameters, parts[b], np.zeros_like(scores))
         statistics.append(block.accumulate(parameters, parts[b], scores, scratch[b]))
-    return Sweep(totals, statistics)
+    of_prior = model.prior.accumulate(tile, scores, scratch[-1]) if learn else []
+    return Sweep(totals, statistics, of_prior)
 
 
 def _merge(model: Model, sweeps: Sequence[Sweep]) -> Sweep:
     by_block = zip(*(each.statistics for each in sweeps), strict=True)
     statistics = [block.merge(parts) for block, parts in zip(model.blocks, by_block, strict=False)]
-    return Sweep(np.sum([each.totals for each in sweeps], axis=0), statistics)
+    of_prior = [item for each in sweeps for item in each.of_prior]
+    return Sweep(np.sum([each.totals for each in sweeps], axis=0), statistics, of_prior)
 
 
 def sweep(model: Model, data: Data, rule: Rule = keep_posterior, learn: bool = True) -> Sweep:
@@ -144,7 +146,7 @@ def fit_memberships(model: Model, data: Data, memberships: Ints | Floats, steps:
     """
     for _ in range(steps):
         result = sweep(model, data, Given(memberships))
-        model = model.maximize(result.sizes, result.statistics)
+        model = model.maximize(result.sizes, result.statistics, result.of_prior)
     return model
 
 
@@ -155,5 +157,5 @@ def _tile_posterior(model: Model, tile: Tile) -> Floats:
 
 
 def posterior(model: Model, data: Data) -> Floats:
-    """The rows' posteriors, (K, n), known labels included. For samples, not for large tables."""
+    """The components' posteriors, (G, n), known labels included. Not for large tables."""
     return data.reduce(partial(_tile_posterior, model), np.hstack)

@@ -3,27 +3,34 @@
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from mixtura.columns.schema import Schema
 from mixtura.compute.threads import thread_count
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
+from mixtura.findings import reasons, sentences
 from mixtura.report.files import write_text
-from mixtura.search import storage
-from mixtura.search.fitted import Fitted
-from mixtura.search.options import Options
-from mixtura.search.schema import Schema
+from mixtura.result import storage
+from mixtura.result.fitted import Result
+from mixtura.spec.spec import Spec
 from mixtura.table import as_table
 from mixtura.table.partitions import Partitions, is_partitioned
 
 
 class TableEstimator(BaseEstimator):
     """Takes files, frames and arrays, with text and missing cells."""
+
+    #: Its name in `spec.defaults`.
+    _method: ClassVar[str]
+
+    def _spec(self, **more: Any) -> Spec:
+        return Spec.of(self._method, **self.get_params(deep=False), **more)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -42,13 +49,7 @@ class ModelEstimator(TableEstimator):
 
     n_jobs: int | None
 
-    def _options(self, **overrides: Any) -> Options:
-        own = self.get_params(deep=False)
-        return Options(
-            **{name: own[name] for name in Options.__dataclass_fields__ if name in own} | overrides
-        )
-
-    def _adopt(self, fitted: Fitted) -> Self:
+    def _adopt(self, fitted: Result) -> Self:
         summary = fitted.summary
         self.fitted_ = fitted
         self._note_columns(fitted.schema)
@@ -56,8 +57,8 @@ class ModelEstimator(TableEstimator):
         self.proportions_ = fitted.model.proportions
         self.covariance_ = fitted.model.covariance
         self.families_ = fitted.families
-        self.left_out_ = summary.left_out
-        self.notices_ = summary.notices
+        self.left_out_ = reasons(summary.left_out)
+        self.notices_ = sentences(summary.notices)
         self.log_likelihood_ = summary.log_likelihood
         self.n_parameters_ = summary.n_parameters
         self.bic_, self.icl_, self.aic_ = summary.bic, summary.icl, summary.aic
@@ -66,7 +67,7 @@ class ModelEstimator(TableEstimator):
         return self
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> Result:
         check_is_fitted(self, "fitted_")
         return self.fitted_
 
@@ -94,7 +95,7 @@ class ModelEstimator(TableEstimator):
 
     def _read_and_warn(self, X: Any) -> Reading:
         reading = self._read(X)
-        for notice in reading.notices() if X is not None else ():
+        for notice in sentences(reading.findings()) if X is not None else ():
             warnings.warn(notice, stacklevel=4)
         return reading
 
@@ -109,4 +110,15 @@ class ModelEstimator(TableEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `mixtura.load` and `mixtura predict`."""
-        write_text(path, storage.dumps(storage.to_document(self._fitted)))
+        write_text(path, storage.dumps(self._document()))
+
+    def _document(self) -> dict[str, Any]:
+        return storage.to_document(self._fitted)
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        """The estimator of a `model.json`, ready to predict."""
+        self, fitted = cls(), storage.from_document(document)
+        options = fitted.summary.options
+        self.set_params(**{name: options[name] for name in self.get_params() if name in options})
+        return self._adopt(fitted)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from mixtura.errors import InputError, require_choice
 from mixtura.estimators.base import ModelEstimator
 from mixtura.report.files import FilePath, write_text
-from mixtura.search.settings import seed
+from mixtura.spec.checks import seed
 
 # Matplotlib and Jinja load on first use: most fits draw nothing.
 if TYPE_CHECKING:

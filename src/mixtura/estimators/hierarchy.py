@@ -10,9 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from mixtura.arrays import Ints
 from mixtura.distance import trees
 from mixtura.estimators.base import TableEstimator
-from mixtura.search.distances import DistanceOptions
-from mixtura.search.partitions import Partition, check_cut, fit_tree
-from mixtura.search.settings import whole_number
+from mixtura.findings import reasons, sentences
+from mixtura.methods.trees import fit_tree
+from mixtura.result.partition import Partition
+from mixtura.spec import checks
+from mixtura.spec.defaults import Tree as default
 
 
 class DistanceEstimator(ClusterMixin, TableEstimator):
@@ -26,17 +28,13 @@ class DistanceEstimator(ClusterMixin, TableEstimator):
         tags.input_tags.allow_nan = self.metric in ("auto", "gower", "hamming")
         return tags
 
-    def _options(self) -> DistanceOptions:
-        shared = self.get_params().keys() & DistanceOptions.__dataclass_fields__.keys()
-        return DistanceOptions(**{name: getattr(self, name) for name in shared})
-
     def _adopt(self, partition: Partition) -> None:
         measured = partition.measured
         self._note_columns(measured.schema)
         self.labels_, self.n_clusters_ = partition.labels, partition.n_clusters
         self.silhouettes_ = partition.silhouettes
         self.metric_ = measured.metric_name
-        self.left_out_, self.notices_ = measured.left_out, partition.notices
+        self.left_out_, self.notices_ = reasons(measured.left_out), sentences(partition.notices)
 
 
 class Hierarchy(DistanceEstimator):
@@ -87,19 +85,21 @@ class Hierarchy(DistanceEstimator):
     '((c:2.0,(a:1.0,b:1.0):1.0):5.0,(d:2.0,e:2.0):5.0);'
     """
 
+    _method = "tree"
+
     def __init__(
         self,
-        n_clusters: Any = None,
-        linkage: str = "auto",
-        metric: str = "auto",
+        n_clusters: Any = default.n_clusters,
+        linkage: str = default.linkage,
+        metric: str = default.metric,
         *,
-        height: float | None = None,
-        standardize: bool | None = None,
-        p: float = 2.0,
-        families: Any = "auto",
-        names: str | None = None,
-        ignore: Any = None,
-        n_jobs: int | None = None,
+        height: float | None = default.height,
+        standardize: bool | None = default.standardize,
+        p: float = default.p,
+        families: Any = default.families,
+        names: str | None = default.names,
+        ignore: Any = default.ignore,
+        n_jobs: int | None = default.n_jobs,
     ) -> None:
         self.n_clusters = n_clusters
         self.linkage = linkage
@@ -114,7 +114,7 @@ class Hierarchy(DistanceEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array; or (n, n) distances."""
-        tree = fit_tree(X, self._options(), self.linkage, self.n_clusters, self.height)
+        tree = fit_tree(X, self._spec())
         self._adopt(tree.partition)
         self.linkage_, self.method_ = tree.linkage, tree.method
         self.cophenetic_correlation_ = tree.cophenetic_correlation
@@ -124,10 +124,11 @@ class Hierarchy(DistanceEstimator):
     def cut(self, n_clusters: int | None = None, *, height: float | None = None) -> Ints:
         """Labels, (n,), of exactly `n_clusters` clusters, or of those formed by `height`."""
         check_is_fitted(self)
-        check_cut(n_clusters, height)
-        if height is not None:
+        if (height := checks.height(height, n_clusters)) is not None:
             n_clusters = trees.clusters_at(self.linkage_, height)
-        return trees.cut(self.linkage_, whole_number("The number of clusters", n_clusters, 1))
+        return trees.cut(
+            self.linkage_, checks.whole_number("The number of clusters", n_clusters, 1)
+        )
 
     def newick(self, names: Sequence[object] | None = None) -> str:
         """The tree in Newick format, with branch lengths. `names` default to `row_names_`."""

@@ -5,12 +5,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from mixtura.analysis.deduction import own_cells
+from mixtura.analysis.deduction import as_values, own_cells, tie_from_record, tie_record
 from mixtura.analysis.filling import values_at
 from mixtura.analysis.imputation import impute, ties_of
+from mixtura.columns.preparation import Inputs
 from mixtura.estimators.base import ModelEstimator
-from mixtura.search.fitting import fit_table
-from mixtura.search.settings import row_weights
+from mixtura.methods.mixture import fit_mixture
+from mixtura.spec.defaults import Imputer as default
 from mixtura.table import Numbers, Table, as_table
 
 
@@ -18,7 +19,8 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     """Fill missing, interval and set-valued cells from a mixture of the whole table.
 
     Columns that the model leaves out, such as identifiers, get their median or commonest value
-    in the fit, and empty ones 0, so that no hole reaches the next step of a pipeline.
+    in the fit, empty ones 0 and text that never repeats "unknown", so that no hole
+    reaches the next step of a pipeline.
 
     Parameters
     ----------
@@ -42,19 +44,21 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     [[8.0, 8.0]]
     """
 
+    _method = "imputer"
+
     def __init__(
         self,
-        n_clusters: Any = None,
+        n_clusters: Any = default.n_clusters,
         *,
-        families: Any = "auto",
-        ignore: Any = None,
-        covariance: Any = "auto",
-        criterion: str = "bic",
-        n_init: int | None = None,
-        max_iter: int | None = None,
-        tol: float = 1e-8,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
+        families: Any = default.families,
+        ignore: Any = default.ignore,
+        covariance: Any = default.covariance,
+        criterion: str = default.criterion,
+        n_init: int | None = default.n_init,
+        max_iter: int | None = default.max_iter,
+        tol: float = default.tol,
+        random_state: Any = default.random_state,
+        n_jobs: int | None = default.n_jobs,
     ) -> None:
         self.n_clusters = n_clusters
         self.families = families
@@ -70,10 +74,21 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to X, a path, frame or (n, d) array. `y` is ignored."""
         table = as_table(X)
-        fitted = fit_table(table, self._options(), row_weights(sample_weight, table.n_rows))
+        fitted = fit_mixture(Inputs.of(table, sample_weight), self._spec())
         self._ties = ties_of(fitted, table)
         self._typical = {name: _typical(table, name) for name in fitted.summary.left_out}
         return self._adopt(fitted)
+
+    def _document(self) -> dict[str, Any]:
+        typical = {name: value.tolist() for name, value in self._typical.items()}
+        return super()._document() | {"ties": list(map(tie_record, self._ties)), "typical": typical}
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        self = super().from_document(document)
+        self._ties = list(map(tie_from_record, document["ties"]))
+        self._typical = {name: as_values(document["typical"][name]) for name in self.left_out_}
+        return self
 
     def transform(self, X: Any) -> Any:
         """X, as the same kind of frame or array, with the columns of the fit and no holes."""
@@ -92,4 +107,7 @@ def _typical(table: Table, name: str) -> np.ndarray:
     if isinstance(cells, Numbers):
         return np.quantile(cells.values[rows], [0.5], method="lower")
     codes = cells.codes[rows]
+    if np.bincount(codes).max() == 1:
+        # Someone's name or address must go neither into other rows nor into a saved model.
+        return as_values(["unknown"])
     return values_at(cells, rows[codes == np.bincount(codes).argmax()][:1])

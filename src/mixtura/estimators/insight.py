@@ -16,8 +16,8 @@ from mixtura.arrays import Floats
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
 from mixtura.estimators.base import ModelEstimator
-from mixtura.search.fitted import Fitted
-from mixtura.search.settings import row_weights, seed
+from mixtura.result.fitted import Result
+from mixtura.spec.checks import row_weights, seed
 from mixtura.table import as_table
 from mixtura.table.partitions import is_partitioned
 
@@ -124,7 +124,7 @@ class Insight(ModelEstimator):
         return ratio_test(self._fitted, n_resamples, self._seed(random_state), self._threads)
 
 
-def _impute_part(frame: Any, fitted: Fitted) -> Any:
+def _impute_part(frame: Any, fitted: Result) -> Any:
     if not len(frame):
         return frame
     reading = fitted.read(as_table(frame, rules=fitted.schema.rules), 1)

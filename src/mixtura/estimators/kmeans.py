@@ -6,12 +6,13 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from mixtura.arrays import Floats, Ints
+from mixtura.columns.preparation import Inputs
+from mixtura.engine.points import nearest_centres, squared_distances
 from mixtura.estimators.display import Display
-from mixtura.search.centres import Stopping, nearest_centres, squared_distances
-from mixtura.search.fitted import Fitted
-from mixtura.search.fitting import open_rows
-from mixtura.search.kmeans import fit_kmeans
-from mixtura.search.settings import row_weights
+from mixtura.methods.kmeans import fit_kmeans
+from mixtura.result.fitted import Result
+from mixtura.spec.checks import row_weights
+from mixtura.spec.defaults import KMeans as default
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Display):
@@ -36,7 +37,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
     criterion : "icl", "bic" or "aic"
     standardize : bool
         Measure distances in each column's standard deviation.
-    ignore, random_state, n_jobs : as for `Mixture`
+    outliers, ignore, random_state, n_jobs : as for `Mixture`
 
     Attributes
     ----------
@@ -53,21 +54,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
     ([0, 0, 0, 1, 1], [9.0, 8.5])
     """
 
+    _method = "kmeans"
+
     def __init__(
         self,
-        n_clusters: Any = None,
+        n_clusters: Any = default.n_clusters,
         *,
-        init: Any = "k-means++",
-        n_init: int | None = None,
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        inertia_tol: float = 0.0,
-        algorithm: str = "cem",
-        criterion: str = "icl",
-        standardize: bool = False,
-        ignore: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
+        init: Any = default.init,
+        n_init: int | None = default.n_init,
+        max_iter: int = default.max_iter,
+        tol: float = default.tol,
+        inertia_tol: float = default.inertia_tol,
+        algorithm: str = default.algorithm,
+        criterion: str = default.criterion,
+        standardize: bool = default.standardize,
+        outliers: str = default.outliers,
+        ignore: Any = default.ignore,
+        random_state: Any = default.random_state,
+        n_jobs: int | None = default.n_jobs,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -78,19 +82,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
         self.algorithm = algorithm
         self.criterion = criterion
         self.standardize = standardize
+        self.outliers = outliers
         self.ignore = ignore
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array; `sample_weight`, (n,), holds frequencies."""
-        rows, stopping = open_rows(X), Stopping(self.max_iter, self.tol, self.inertia_tol)
-        weights = row_weights(sample_weight, rows.n_rows)
-        self._adopt(fit_kmeans(rows, self._options(), stopping, weights))
+        self._adopt(fit_kmeans(Inputs.of(X, sample_weight), self._spec()))
         self.labels_ = self.predict(None)
         return self
 
-    def _adopt(self, fitted: Fitted) -> Self:
+    def _adopt(self, fitted: Result) -> Self:
         self.cluster_centers_ = fitted.model.parameters[0].arrays()["means"]
         self.inertia_ = fitted.summary.details["inertia"]
         self._n_features_out = fitted.model.n_clusters

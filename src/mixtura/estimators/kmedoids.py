@@ -10,10 +10,11 @@ from mixtura.arrays import Floats, Ints
 from mixtura.compute.threads import thread_count
 from mixtura.errors import InputError
 from mixtura.estimators.hierarchy import DistanceEstimator
+from mixtura.methods.medoids import fit_medoids
 from mixtura.report.files import write_text
-from mixtura.search import storage
-from mixtura.search.medoid_model import MedoidModel
-from mixtura.search.partitions import MEDOID_SAMPLE_SIZE, fit_medoids
+from mixtura.result import storage
+from mixtura.result.medoids import MedoidModel
+from mixtura.spec.defaults import KMedoids as default
 from mixtura.table import as_table
 
 
@@ -49,19 +50,21 @@ class KMedoids(DistanceEstimator):
     [1]
     """
 
+    _method = "kmedoids"
+
     def __init__(
         self,
-        n_clusters: Any = None,
-        metric: str = "auto",
+        n_clusters: Any = default.n_clusters,
+        metric: str = default.metric,
         *,
-        standardize: bool | None = None,
-        p: float = 2.0,
-        families: Any = "auto",
-        n_init: int | None = None,
-        sample_size: int = MEDOID_SAMPLE_SIZE,
-        ignore: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
+        standardize: bool | None = default.standardize,
+        p: float = default.p,
+        families: Any = default.families,
+        n_init: int | None = default.n_init,
+        sample_size: int = default.sample_size,
+        ignore: Any = default.ignore,
+        random_state: Any = default.random_state,
+        n_jobs: int | None = default.n_jobs,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -76,10 +79,8 @@ class KMedoids(DistanceEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array; or (n, n) distances."""
-        measured = self._options().measure(X)
-        medoids, partition = fit_medoids(
-            measured, self.n_clusters, self.n_init, self.sample_size, self.random_state
-        )
+        medoids, partition = fit_medoids(X, self._spec())
+        measured = partition.measured
         self._adopt(partition)
         self.medoid_indices_, self.inertia_ = medoids.rows, float(medoids.distances.sum())
         self.cluster_centers_ = measured.table and measured.table.take(medoids.rows).native()

@@ -4,9 +4,15 @@ import os
 from typing import Any
 
 import mixtura
-from mixtura.search import storage
+from mixtura.result import storage
 
-_ESTIMATORS = {"mixture": "Mixture", "kmeans": "KMeans", "classifier": "MixtureClassifier"}
+_ESTIMATORS = {
+    "mixture": "Mixture",
+    "kmeans": "KMeans",
+    "classifier": "MixtureClassifier",
+    "imputer": "MixtureImputer",
+    "kmedoids": "KMedoids",
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -24,12 +30,4 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _estimator(document: dict[str, Any]) -> Any:
-    if document["method"] == "kmedoids":
-        return mixtura.KMedoids.from_document(document)
-    fitted = storage.from_document(document)
-    estimator = getattr(mixtura, _ESTIMATORS[document["method"]])()
-    options = fitted.summary.options
-    estimator.set_params(
-        **{name: options[name] for name in estimator.get_params() if name in options}
-    )
-    return estimator._adopt(fitted)
+    return getattr(mixtura, _ESTIMATORS[document["method"]]).from_document(document)

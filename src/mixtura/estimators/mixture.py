@@ -7,13 +7,14 @@ import polars as pl
 from sklearn.base import ClusterMixin
 
 from mixtura.arrays import Bools, Floats
+from mixtura.columns.labels import known_from_values
+from mixtura.columns.preparation import Inputs
 from mixtura.engine.prediction import Reading, draw_rows
 from mixtura.estimators.display import Display
 from mixtura.estimators.insight import Insight
-from mixtura.search.fitted import flagged
-from mixtura.search.fitting import fit_table, open_rows
-from mixtura.search.labels import known_from_values
-from mixtura.search.settings import row_weights, whole_number
+from mixtura.methods.mixture import fit_mixture
+from mixtura.spec.checks import row_weights, whole_number
+from mixtura.spec.defaults import Mixture as default
 from mixtura.table import typed
 
 
@@ -81,28 +82,30 @@ class Mixture(ClusterMixin, Insight, Display):
     (2, [1])
     """
 
+    _method = "mixture"
+
     def __init__(
         self,
-        n_clusters: Any = None,
+        n_clusters: Any = default.n_clusters,
         *,
-        families: Any = "auto",
-        descriptor: Any = None,
-        ignore: Any = None,
-        covariance: Any = "auto",
-        standardize: bool | None = None,
-        equal_proportions: bool = False,
-        fixed_means: Any = None,
-        algorithm: Any = "em",
-        criterion: str = "icl",
-        init: Any = "auto",
-        n_init: int | None = None,
-        max_iter: int | None = None,
-        tol: float = 1e-8,
-        outliers: str = "auto",
-        coordinates: Any = None,
-        strength: Any = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = None,
+        families: Any = default.families,
+        descriptor: Any = default.descriptor,
+        ignore: Any = default.ignore,
+        covariance: Any = default.covariance,
+        standardize: bool | None = default.standardize,
+        equal_proportions: bool = default.equal_proportions,
+        fixed_means: Any = default.fixed_means,
+        algorithm: Any = default.algorithm,
+        criterion: str = default.criterion,
+        init: Any = default.init,
+        n_init: int | None = default.n_init,
+        max_iter: int | None = default.max_iter,
+        tol: float = default.tol,
+        outliers: str = default.outliers,
+        coordinates: Any = default.coordinates,
+        strength: Any = default.strength,
+        random_state: Any = default.random_state,
+        n_jobs: int | None = default.n_jobs,
     ) -> None:
         self.n_clusters = n_clusters
         self.families = families
@@ -146,11 +149,10 @@ class Mixture(ClusterMixin, Insight, Display):
         neighbours : (n, n) sparse matrix, (E, 2) or (E, 3) edge list, or an image's shape
             Rows that tend to share a cluster.
         """
-        rows = open_rows(X)
-        if labels is not None and not isinstance(labels, str):
-            labels = known_from_values(labels, rows.n_rows)
-        weights = row_weights(sample_weight, rows.n_rows)
-        self._adopt(fit_table(rows, self._options(), weights, labels, neighbours))
+        inputs, column = Inputs.of(X, sample_weight), labels if isinstance(labels, str) else None
+        known = None if labels is None or column else known_from_values(labels, inputs.rows.n_rows)
+        inputs = inputs._replace(known=known, neighbours=neighbours)
+        self._adopt(fit_mixture(inputs, self._spec(labels=column)))
         self.labels_ = self.predict(None)
         return self
 
@@ -167,8 +169,7 @@ class Mixture(ClusterMixin, Insight, Display):
     def outliers_(self) -> Bools:
         if self._fitted.training is None:
             raise AttributeError("A saved model does not hold the rows of its fit.")
-        exclusions = self._fitted.training.exclusions
-        return self._per_row(None, lambda reading: flagged(reading, exclusions))
+        return self._per_row(None, self._fitted.outliers)
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable cluster, (n,). Columns are matched by name."""

@@ -13,6 +13,7 @@ from mixtura.families.base import RARE, Block, Column, Entry, Parameters, Statis
 from mixtura.families.conditional import Conditional, Levels, Outcomes, groups
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import exact_values, few_whole_values, recording_step, whole
+from mixtura.findings import Option
 from mixtura.table import MAX_LEVELS, Table, level_key
 from mixtura.table.cells import MISSING, Categories
 
@@ -56,7 +57,10 @@ class Categorical(Column):
         if not 0 < len(present) <= MAX_LEVELS:
             raise InputError(
                 f'{table.source}, column "{name}": a categorical column takes 1 to '
-                f"{MAX_LEVELS:,} levels, and this has {len(present):,}. Leave it out with --ignore."
+                f"{MAX_LEVELS:,} levels, and this has {len(present):,}. Leave it out with ",
+                Option("ignore"),
+                ".",
+                column=name,
             )
         return cls(name, tuple(cells.levels[code] for code in present))
 

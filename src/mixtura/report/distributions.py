@@ -65,7 +65,7 @@ def probabilities(model: Model, name: str, cells: Cells) -> Floats:
     with np.errstate(all="ignore"):
         tile = make_tile(alone.blocks, [[cells]], slice(len(cells)), 0)
         joint = joint_log_density(alone, tile)[0][:, : len(cells)]
-        return np.nan_to_num(np.exp(joint - np.log(alone.proportions)[:, None]))
+        return np.nan_to_num(alone.by_cluster(np.exp(joint).T) / alone.proportions).T
 
 
 def masses(model: Model, column: NumericColumn, centres: Floats, width: float) -> Floats:

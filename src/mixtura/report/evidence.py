@@ -10,8 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 from mixtura.engine.algorithms import ALGORITHMS
 from mixtura.report.drawing import dress, key
 from mixtura.report.palette import INK, MUTED, WASH
-from mixtura.search.fitted import Summary
-from mixtura.search.settings import several
+from mixtura.result.fitted import Summary
 
 #: For each structure and number of clusters, how far the criterion is above the best.
 Gaps = dict[str | None, dict[int, float]]
@@ -19,12 +18,6 @@ Gaps = dict[str | None, dict[int, float]]
 _MARKERS = "os^Dv<>pPXh*dH"
 #: No cluster has these colours, which go to the structures from best to worst.
 _SHADES = (INK, "#52606D", "#7B8794", "#B4BEC8")
-
-
-def algorithms(summary: Summary) -> list[str]:
-    """The chain that the fit ran."""
-    asked = [name.strip().lower() for name in several(summary.options.get("algorithm", "em"))]
-    return [name if name in ALGORITHMS else "cem" for name in asked]
 
 
 def scored(summary: Summary) -> list[dict[str, Any]]:
@@ -85,7 +78,7 @@ def _by_structure(ax: Axes, gaps: Gaps, count: int) -> None:
 
 
 def draw_convergence(ax: Axes, summary: Summary) -> None:
-    history, classifies = summary.history, ALGORITHMS[algorithms(summary)[-1]].classifies
+    history, classifies = summary.history, ALGORITHMS[summary.algorithms[-1]].classifies
     ax.plot(history, color=INK, lw=1.4, marker="o" * (len(history) <= 40), ms=3.5)
     ax.set_xlim(-0.5, len(history) - 0.5)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))

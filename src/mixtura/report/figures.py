@@ -12,7 +12,7 @@ from mixtura.report import distributions, evidence, measures, scatter
 from mixtura.report.drawing import MOST_CLUSTERS, cover_glyphs
 from mixtura.report.plane import Plane, numeric_columns
 from mixtura.report.scene import Scene
-from mixtura.search.fitted import Summary
+from mixtura.result.fitted import Summary
 
 _MOST_PANELS, _MOST_LINES, _MOST_COMPARED = 12, 20, 12
 

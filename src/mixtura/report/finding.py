@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mixtura.families.structure import Structure
-from mixtura.search.fitted import Fitted, Summary
+from mixtura.result.fitted import Result, Summary
 from mixtura.table.spelling import listed, plural
 
 #: The steps by which Kass and Raftery (1995) judge twice the log of a Bayes factor.
@@ -43,13 +43,13 @@ def searched(summary: Summary) -> bool:
     return len({each["n_clusters"] for each in summary.candidates}) > 1
 
 
-def headline(fitted: Fitted, n_rows: int) -> str:
+def headline(fitted: Result, n_rows: int) -> str:
     count = fitted.model.n_clusters
     groups = "No distinct groups" if count == 1 and searched(fitted.summary) else None
     return f"{groups or plural(count, 'cluster')} in {plural(n_rows, 'row')}"
 
 
-def on_the_count(fitted: Fitted) -> str:
+def on_the_count(fitted: Result) -> str:
     """How sure the number of clusters is."""
     summary, count = fitted.summary, fitted.model.n_clusters
     if not searched(summary):
@@ -101,14 +101,15 @@ def in_words(structure: Structure | None) -> str:
     return "; ".join(words)
 
 
-def python_call(fitted: Fitted) -> str:
+def python_call(fitted: Result) -> str:
     """The call that repeats a fit. What the model does not record stands as a variable."""
     summary, training = fitted.summary, fitted.training
-    options = ", ".join(f"{name}={value!r}" for name, value in summary.options.items())
+    options = ", ".join(f"{n}={v!r}" for n, v in summary.options.items() if n != "labels")
     arguments = ["table"]
     source = training.source if training else None
     if getattr(source, "known", None) is not None:
-        arguments.append("labels=labels")
+        column = summary.options.get("labels")
+        arguments.append(f"labels={column!r}" if column else "labels=labels")
     weights = getattr(source, "weights", None)
     if weights is not None and ((weights != 0) & (weights != 1)).any():
         arguments.append("sample_weight=weights")

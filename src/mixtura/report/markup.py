@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from mixtura.report import finding
 from mixtura.report.palette import colour
-from mixtura.search.fitted import Fitted
+from mixtura.result.fitted import Result
 from mixtura.table import printable
 
 _MOST_NAMES, _NOTEBOOK_LINES = 40, 12
@@ -26,7 +26,7 @@ def grouped(values: dict[str, str]) -> list[tuple[str, list[str]]]:
     return list(groups.items())
 
 
-def notebook_view(fitted: Fitted) -> str:
+def notebook_view(fitted: Result) -> str:
     """A few lines that need no rows and no figure, so that a saved model has them too."""
     return fill(
         "notebook.html",

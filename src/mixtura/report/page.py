@@ -9,12 +9,13 @@ from mixtura import __version__
 from mixtura.analysis.explanation import Explanation
 from mixtura.analysis.imputation import Imputation
 from mixtura.compute.threads import single_threaded_blas
+from mixtura.findings import Voice, keyword, reasons, sentences
 from mixtura.report import distributions, evidence, finding, measures, pictures, scatter, tables
 from mixtura.report.drawing import MOST_CLUSTERS
 from mixtura.report.markup import fill, grouped
 from mixtura.report.results import Assignment
 from mixtura.report.scene import SURE, Scene
-from mixtura.search.fitted import Fitted
+from mixtura.result.fitted import Result
 
 # These bound the page, whatever the table's size.
 _TABLE_CLUSTERS, _TABLE_COLUMNS, _COMPARED_COLUMNS = 12, 20, 8
@@ -23,13 +24,14 @@ _MOST_MARKS, _TELLING = 4, 0.05
 
 
 def render(
-    fitted: Fitted,
+    fitted: Result,
     assignment: Assignment,
     explanation: Explanation,
     *,
     imputation: Imputation | None = None,
     document: Mapping[str, Any] | None = None,
     command: str | None = None,
+    voice: Voice = keyword,
 ) -> str:
     """One page that needs no network and no script.
 
@@ -52,7 +54,7 @@ def render(
             **_finding(scene, document),
             **_tables(scene),
             **_pictures(scene),
-            **_assumptions(scene, document),
+            **_assumptions(scene, voice),
         )
 
 
@@ -118,13 +120,13 @@ def _pictures(scene: Scene) -> dict[str, Any]:
     }
 
 
-def _assumptions(scene: Scene, document: Mapping[str, Any]) -> dict[str, Any]:
+def _assumptions(scene: Scene, voice: Voice) -> dict[str, Any]:
     fitted = scene.fitted
-    notices = document.get("notices", fitted.summary.notices) + scene.assignment.reading.notices()
+    notices = sentences(fitted.summary.notices + scene.assignment.reading.findings(), voice)
     incomplete = sum(int(each.cells.incomplete.sum()) for each in scene.variables.values())
     return {
         "notices": list(dict.fromkeys(notices)),
         "families": grouped(fitted.families),
-        "left_out": grouped(fitted.summary.left_out),
+        "left_out": grouped(reasons(fitted.summary.left_out, voice)),
         "incomplete": incomplete / (scene.table.n_rows * len(scene.variables)),
     }

@@ -12,9 +12,11 @@ from mixtura import __version__
 from mixtura.analysis.deduction import own_cells
 from mixtura.analysis.imputation import Imputation
 from mixtura.errors import InputError
+from mixtura.findings import reasons, sentences
+from mixtura.flags import flag
 from mixtura.report.files import FilePath
 from mixtura.report.results import Assignment
-from mixtura.search.fitted import Fitted
+from mixtura.result.fitted import Result
 from mixtura.table import Table, typed
 
 _LARGEST_INTEGER = 2**31 - 1
@@ -29,7 +31,7 @@ def require_rdata() -> None:
 
 
 def write_rdata(
-    path: FilePath, fitted: Fitted, assignment: Assignment, imputation: Imputation | None = None
+    path: FilePath, fitted: Result, assignment: Assignment, imputation: Imputation | None = None
 ) -> None:
     """Write one list, `output`. Without an imputation, its data have NA in incomplete cells."""
     require_rdata()
@@ -44,7 +46,7 @@ def write_rdata(
         unparse_fileobj(file, converted, file_type="rda")
 
 
-def _output(fitted: Fitted, rows: Assignment, imputation: Imputation | None) -> dict[str, Any]:
+def _output(fitted: Result, rows: Assignment, imputation: Imputation | None) -> dict[str, Any]:
     model, summary = fitted.model, fitted.summary
     names = pl.Series(fitted.cluster_names, strict=False)
     return {
@@ -59,8 +61,8 @@ def _output(fitted: Fitted, rows: Assignment, imputation: Imputation | None) -> 
         "criteria": {name: getattr(summary, name) for name in _CRITERIA},
         "candidates": fitted.candidates(),
         "families": fitted.families,
-        "left_out": summary.left_out,
-        "notices": pl.Series(summary.notices, dtype=pl.String),
+        "left_out": reasons(summary.left_out, flag),
+        "notices": pl.Series(sentences(summary.notices, flag), dtype=pl.String),
         "completed_data": _understood(
             imputation.table if imputation else rows.reading.table, fitted
         ),
@@ -69,7 +71,7 @@ def _output(fitted: Fitted, rows: Assignment, imputation: Imputation | None) -> 
     }
 
 
-def _understood(table: Table, fitted: Fitted) -> pl.DataFrame:
+def _understood(table: Table, fitted: Result) -> pl.DataFrame:
     """Numbers as numbers, levels as factors, and identifiers as they were written."""
     modelled = {column.name: column for column in fitted.model.columns}
 

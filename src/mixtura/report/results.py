@@ -11,7 +11,8 @@ from mixtura.analysis.agreement import adjusted_rand, contingency
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
-from mixtura.search.fitted import Fitted
+from mixtura.findings import Option, Voice, reasons, sentences
+from mixtura.result.fitted import Result
 from mixtura.table import Table
 
 _MOST_COMPARED_LEVELS = 1000
@@ -32,7 +33,7 @@ class Assignment:
     outliers: Bools
 
     @classmethod
-    def of(cls, fitted: Fitted, reading: Reading) -> Self:
+    def of(cls, fitted: Result, reading: Reading) -> Self:
         posterior = reading.posterior()
         return cls(reading, posterior, posterior.argmax(axis=1), fitted.outliers(reading))
 
@@ -40,7 +41,7 @@ class Assignment:
         sizes = np.bincount(self.labels, minlength=self.posterior.shape[1])
         return Tally(sizes.tolist(), int(self.outliers.sum()))
 
-    def frame(self, fitted: Fitted) -> pl.DataFrame:
+    def frame(self, fitted: Result) -> pl.DataFrame:
         names = fitted.cluster_names
         results = {"cluster": pl.Series(names, strict=False)[self.labels]}
         results |= {f"p_{name}": pl.Series(self.posterior[:, k]) for k, name in enumerate(names)}
@@ -61,9 +62,11 @@ def with_identifiers(
     return pl.DataFrame({**columns, **results})
 
 
-def summary_document(fitted: Fitted, tally: Tally) -> dict[str, Any]:
+def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, Any]:
     model, summary = fitted.model, asdict(fitted.summary)
     del summary["history"]
+    summary["left_out"] = reasons(fitted.summary.left_out, voice)
+    summary["notices"] = sentences(fitted.summary.notices, voice)
     document = {
         "n_rows": summary.pop("n_rows"),
         "n_clusters": model.n_clusters,
@@ -82,8 +85,11 @@ def check_comparable(table: Table, name: str) -> None:
     cells = table.categories(name)
     if cells.incomplete.all() or len(cells.levels) > _MOST_COMPARED_LEVELS:
         raise InputError(
-            f'{table.source}, column "{name}": --compare takes a column of 1 to '
-            f"{_MOST_COMPARED_LEVELS:,} groups, and this has {len(cells.levels):,}."
+            f'{table.source}, column "{name}": ',
+            Option("compare"),
+            f" takes a column of 1 to {_MOST_COMPARED_LEVELS:,} groups, "
+            f"and this has {len(cells.levels):,}.",
+            column=name,
         )
 
 

@@ -13,10 +13,9 @@ from mixtura.analysis.deduction import Tie
 from mixtura.analysis.imputation import Imputation, has_incomplete, impute, ties_of
 from mixtura.arrays import Ints
 from mixtura.compute import progress
-from mixtura.engine.observations import Predicate
 from mixtura.engine.prediction import Reading
 from mixtura.report.results import Assignment, Tally
-from mixtura.search.fitted import Fitted, flagged
+from mixtura.result.fitted import Result
 from mixtura.table import Table, write_csv
 from mixtura.table.partitions import Partitions
 
@@ -33,7 +32,7 @@ class RowResults:
 
 
 def _frames(
-    fitted: Fitted, assignment: Assignment, imputation: Imputation | None, start: int = 0
+    fitted: Result, assignment: Assignment, imputation: Imputation | None, start: int = 0
 ) -> dict[str, pl.DataFrame]:
     frames = {"clusters.csv": assignment.frame(fitted)}
     return frames | imputation_frames(imputation, start) if imputation else frames
@@ -46,7 +45,7 @@ def imputation_frames(imputation: Imputation, start: int = 0) -> dict[str, pl.Da
 
 
 def write_rows(
-    stage: Path, fitted: Fitted, reading: Reading, partitions: Partitions | None = None
+    stage: Path, fitted: Result, reading: Reading, partitions: Partitions | None = None
 ) -> RowResults:
     """Write `clusters.csv` and, if cells are incomplete, the imputations.
 
@@ -62,13 +61,12 @@ def write_rows(
     return RowResults(assignment, imputation, assignment.tally())
 
 
-def _write_parts(stage: Path, fitted: Fitted, sample: Reading, partitions: Partitions) -> Tally:
+def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Partitions) -> Tally:
     partitions = partitions.reading(partitions.preview.names, partitions.preview.rules())
     holes = any(partitions.stream(lambda table, _: has_incomplete(fitted.read(table, 1))))
     ties = ties_of(fitted, sample.table) if holes else None
-    exclusions = fitted.training.exclusions if fitted.training else ()
     sizes, n_outliers = np.zeros(fitted.model.n_clusters, dtype=np.int64), 0
-    for files, tally in partitions.stream(partial(_part, fitted, exclusions, ties)):
+    for files, tally in partitions.stream(partial(_part, fitted, ties)):
         for name, content in files.items():
             with (stage / name).open("ab") as file:
                 file.write(content)
@@ -78,18 +76,11 @@ def _write_parts(stage: Path, fitted: Fitted, sample: Reading, partitions: Parti
 
 
 def _part(
-    fitted: Fitted,
-    exclusions: Sequence[Predicate],
-    ties: Sequence[Tie] | None,
-    table: Table,
-    positions: Ints,
+    fitted: Result, ties: Sequence[Tie] | None, table: Table, positions: Ints
 ) -> tuple[dict[str, bytes], Tally]:
     """One part's lines, made on its worker. There are no `ties` if no part has a cell to fill."""
     reading, start = fitted.read(table, 1), int(positions[0])
-    posterior = reading.posterior()
-    assignment = Assignment(
-        reading, posterior, posterior.argmax(axis=1), flagged(reading, exclusions)
-    )
+    assignment = Assignment.of(fitted, reading)
     imputation = None if ties is None else impute(fitted, reading, ties=ties)
     files = {}
     for name, frame in _frames(fitted, assignment, imputation, start).items():

@@ -12,10 +12,11 @@ from mixtura.analysis.filling import completed_numbers
 from mixtura.analysis.imputation import Imputation, impute
 from mixtura.analysis.rows import Sample, Variable, variables
 from mixtura.arrays import Bools, Floats, Ints
+from mixtura.columns.roles import column_names
 from mixtura.errors import InputError
+from mixtura.findings import reasons
 from mixtura.report.results import Assignment
-from mixtura.search.fitted import Fitted
-from mixtura.search.options import column_names
+from mixtura.result.fitted import Result
 from mixtura.table import Cells, Table
 
 #: A row is uncertain if its likeliest cluster has less than this probability.
@@ -25,7 +26,7 @@ _DRAWN_ROWS, _DRAWN_A_CLUSTER = 2000, 30
 
 @dataclass(frozen=True)
 class Scene:
-    fitted: Fitted
+    fitted: Result
     assignment: Assignment
     #: What has been worked out already.
     explained: Explanation | None = None
@@ -78,7 +79,7 @@ class Scene:
         """Columns of the model, given by name or by position in the table."""
         names = column_names(self.table, given)
         if absent := [name for name in names if name not in self.variables]:
-            reason = self.fitted.summary.left_out.get(absent[0], "not in the fitted table")
+            reason = reasons(self.fitted.summary.left_out).get(absent[0], "not in the fitted table")
             raise InputError(f'Column "{absent[0]}" is not in the model ({reason}). Name another.')
         return names
 

@@ -17,22 +17,21 @@ from mixtura.analysis.rows import fitted_weights, subset
 from mixtura.analysis.synthetic import Truth
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.threads import single_threaded_blas
-from mixtura.engine.algorithms import ALGORITHMS, Budget, run
+from mixtura.engine.algorithms import Budget, climber, run
 from mixtura.engine.data import Data
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
+from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import fit_memberships
 from mixtura.errors import InputError
 from mixtura.report.drawing import Ellipses, cover_glyphs, draw_points, dress, frame_points
-from mixtura.report.evidence import algorithms
 from mixtura.report.files import FilePath, staged
 from mixtura.report.palette import INK, MUTED, colour
 from mixtura.report.plane import Plane
 from mixtura.report.scene import Scene
-from mixtura.search.candidates import Run
-from mixtura.search.settings import whole_number
 from mixtura.search.starts import Starts
+from mixtura.spec.checks import whole_number
 
 _STARTS, _MOST_FRAMES = 10, 20
 _BUDGET = Budget(max_iter=200, tol=1e-4)
@@ -61,7 +60,7 @@ class Stages:
     @classmethod
     def of(cls, scene: Scene, plane: Plane, truth: Truth | None, seed: int) -> Self:
         model, summary = scene.fitted.model, scene.fitted.summary
-        chain, whole = algorithms(summary), scene.assignment.reading
+        chain, whole = summary.algorithms, scene.assignment.reading
         weights = fitted_weights(scene.fitted, whole)
         rows = Observations(scene.table, weights, whole.known).take(scene.drawn)
         models, history = _watch(model, rows, chain, seed)
@@ -160,19 +159,20 @@ class Stages:
         return out.getvalue()
 
 
-def _telling_start(fitted: Model, rows: Observations, data: Data, last: str, seed: int) -> Model:
+def _telling_start(
+    fitted: Model, rows: Observations, data: Data, algorithm: str, seed: int
+) -> Model:
     """Of some random starts that end as well as any, the worst: it has the most to show."""
-    classes, starts = fitted.classes, Starts(rows, fitted.columns)
-    blank = Model.initial(fitted.blocks, fitted.n_clusters, fitted.equal_proportions, classes)
-    climber = "cem" if ALGORITHMS[last].classifies else "em"
+    classes, starts = fitted.prior.classes, Starts(rows, fitted.columns)
+    blank = Model.initial(fitted.blocks, Prior.even(len(classes), fitted.prior.equal, classes))
     runs = []
     for attempt in range(_STARTS):
         memberships = starts.draw("random", classes, np.random.default_rng((seed, attempt)))
         start = fit_memberships(blank, data, memberships)
-        runs.append((Run(run(start, data, [climber], _BUDGET)), start))
+        runs.append((run(start, data, [algorithm], _BUDGET), start))
     sound, best = max(each.merit for each, _ in runs)
     arrived = [pair for pair in runs if pair[0].merit >= (sound, best - 1e-3 * data.total_weight)]
-    return min(arrived, key=lambda pair: pair[0].fit.history[0])[1]
+    return min(arrived, key=lambda pair: pair[0].history[0])[1]
 
 
 def _watch(
@@ -182,7 +182,7 @@ def _watch(
     history: list[float] = []
     with single_threaded_blas(), np.errstate(all="ignore"):
         data = rows.encode(fitted.blocks, 1)
-        models = [_telling_start(fitted, rows, data, chain[-1], seed)]
+        models = [_telling_start(fitted, rows, data, climber(chain), seed)]
         for name in chain:
             seen: list[Model] = []
             fit = run(models[-1], data, [name], _BUDGET, (seed,), watch=seen.append)

@@ -1,1 +1,1 @@
-"""Choosing the model: columns, families, starts, structures and the number of clusters."""
+"""Starts, the race between candidates, and the choice among them."""

@@ -1,55 +1,33 @@
-"""Finding the centres of k-means, and the nearest one to each row."""
+"""Finding the centres of k-means."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Floats
+from mixtura.columns.preparation import Preparation
 from mixtura.compute.threads import thread_map
 from mixtura.engine.algorithms import CAEM, EM, SEM, Budget, run
 from mixtura.engine.data import Data
-from mixtura.engine.lloyd import Centres, Cloud, lloyd, tile_nearest
+from mixtura.engine.lloyd import Centres, Cloud, lloyd
 from mixtura.engine.model import Model
-from mixtura.engine.observations import DIGEST_ROWS, Observations, Source
-from mixtura.engine.prediction import Reading
+from mixtura.engine.observations import DIGEST_ROWS
+from mixtura.engine.points import PointBlock
+from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import Draw, Rule, Sweep
 from mixtura.errors import InputError
 from mixtura.families.base import Constraints
-from mixtura.families.gaussian.block import GaussianTile, Normals
+from mixtura.families.gaussian.block import Normals
 from mixtura.families.gaussian.diagonal import DiagonalBlock
-from mixtura.families.numeric import representative
 from mixtura.families.structure import EII
-from mixtura.search.candidates import Candidate, Run
-from mixtura.search.settings import Settings
+from mixtura.findings import Option
+from mixtura.search.candidates import Candidate
 from mixtura.search.starts import refined_centres
-from mixtura.table import Numbers
 
 _STARTS = 10
 _THREADED_CELLS = 10_000
-
-
-@dataclass(frozen=True)
-class Stopping:
-    """Besides unchanged labels: the centres' shift, over the mean variance, or the share by which
-    the squared error falls."""
-
-    max_iter: int = 300
-    tol: float = 0.0
-    inertia_tol: float = 0.0
-
-
-@dataclass(frozen=True)
-class _PointBlock(DiagonalBlock):
-    """Encodes rows as points: in the structure's units, with intervals at their midpoints."""
-
-    def encode(self, cells: Sequence[Numbers], width: int) -> GaussianTile:
-        tile = super().encode([Numbers(representative(each)) for each in cells], width)
-        if self.constraints.standardize:
-            tile.values /= self.units[:, None]
-        return tile
 
 
 class _Wandering(SEM):
@@ -73,129 +51,91 @@ class _Wandering(SEM):
 _DRAWING: dict[str, type[EM]] = {"sem": _Wandering, "caem": CAEM}
 
 
-class Solution(NamedTuple):
-    result: Centres
-    candidate: Candidate
-
-
 class CentreSearch:
     """Works on points in the structure's units, which `block` turns back into the data's."""
 
-    def __init__(
-        self,
-        source: Source,
-        digest: Observations,
-        block: DiagonalBlock,
-        settings: Settings,
-        stopping: Stopping,
-    ) -> None:
-        self.block, self.digest, self.settings, self.stopping = block, digest, settings, stopping
-        self.points = source.encode(
-            [_PointBlock(block.columns, block.constraints)], settings.threads
-        )
-        self.sampled = source.n_rows > DIGEST_ROWS
-        self.shift = stopping.tol * float(
-            np.mean([c.scale**2 for c in block.columns] / block.units**2)
-        )
-        scaled = (
+    def __init__(self, prepared: Preparation, block: DiagonalBlock) -> None:
+        self.prepared, self.block, self.search = prepared, block, prepared.spec.search
+        encoder = PointBlock(block.columns, block.constraints)
+        self.points = prepared.source.encode([encoder], prepared.spec.threads)
+        scaled = tuple(
             replace(c, centre=c.centre / unit, scale=c.scale / unit, floor=c.floor / unit**2)
             for c, unit in zip(block.columns, block.units, strict=True)
         )
-        self.sphere = DiagonalBlock(tuple(scaled), Constraints(EII))
+        self.sphere = DiagonalBlock(scaled, Constraints(EII))
+        self.max_iter = self.search.budget.max_iter or 0
+        #: The centres' squared shift at which a run stops.
+        self.shift = self.search.budget.tol * float(np.mean([c.scale**2 for c in scaled]))
 
     @cached_property
     def cloud(self) -> Cloud:
-        points = np.hstack([c.features(c.read(self.digest.table)[0]) for c in self.block.columns])
-        return Cloud.of(points / self.block.units, self.digest.row_weights)
+        digest = self.prepared.digest
+        points = np.hstack([c.features(c.read(digest.table)[0]) for c in self.block.columns])
+        return Cloud.of(points / self.block.units, digest.row_weights)
 
-    def from_centres(self, given: Any) -> Solution:
-        centres = np.array(given, dtype=float)
-        count, d = self.settings.counts[0], len(self.block.columns)
-        if centres.shape != (count, d) or self.settings.counts != (count,):
-            raise InputError(f"init must hold {count} centres of {d} columns, not {centres.shape}.")
-        if not np.isfinite(centres).all():
-            raise InputError("The centres in init must be finite numbers.")
-        return self._solution(self._descend(self.points, centres / self.block.units, 0), (1, 1))
-
-    def from_starts(self, kind: str, count: int) -> Solution:
-        """The best of several starts. On a large table they are compared on a sample."""
+    def solve(self, count: int) -> tuple[Candidate, Centres]:
+        """From the given centres, or the best of several starts, compared on a sample."""
+        init, d = self.search.init, len(self.block.columns)
+        if not isinstance(init, str):
+            if init.shape != (count, d) or not np.isfinite(centres := init.astype(float)).all():
+                text = (
+                    f" must hold {count} centres of {d} finite numbers, and has shape {init.shape}."
+                )
+                raise InputError(Option("init"), text)
+            return self._solution(self._descend(self.points, centres / self.block.units, 0), (1, 1))
         cloud = self.cloud
         seedings: dict[str, Callable[[int, np.random.Generator], Floats]]
         seedings = {"random": cloud.random_rows, "refined": partial(refined_centres, cloud)}
-        seeding = seedings.get(kind, cloud.spread_rows)
+        seeding = seedings.get(init, cloud.spread_rows)
 
         def attempt(start: int) -> Centres:
-            rng = np.random.default_rng((self.settings.seed, count, start))
+            rng = np.random.default_rng((self.search.seed, count, start))
             return self._descend(cloud.data, seeding(count, rng), start)
 
-        n_starts = 1 if count == 1 else self.settings.n_init or _STARTS
-        threads = self.settings.threads if cloud.points.size > _THREADED_CELLS else 1
+        n_starts = 1 if count == 1 else self.search.n_init or _STARTS
+        threads = self.prepared.spec.threads if cloud.points.size > _THREADED_CELLS else 1
         results = thread_map(attempt, range(n_starts), threads)
         best = min(results, key=lambda each: each.inertia)
         reached = sum(each.inertia <= best.inertia * (1 + 1e-9) for each in results)
-        if self.sampled:
+        if self.prepared.source.n_rows > DIGEST_ROWS:
             best = self._lloyd(self.points, best.centres)
         return self._solution(best, (n_starts, reached))
 
     def _descend(self, data: Data, centres: Floats, start: int) -> Centres:
         """Any stochastic algorithm first; then the nearest centres, to the end."""
-        if drawing := _DRAWING.get(self.settings.algorithms[0]):
-            key = self.settings.seed, len(centres), start
+        if drawing := _DRAWING.get(self.search.algorithms[0]):
+            key = self.search.seed, len(centres), start
             fit = run(self._model(lloyd(data, centres, 0)), data, [drawing], key=key)
             centres = fit.model.parameters[0].arrays()["means"]
         return self._lloyd(data, centres)
 
     def _lloyd(self, data: Data, centres: Floats) -> Centres:
-        return lloyd(data, centres, self.stopping.max_iter, self.shift, self.stopping.inertia_tol)
+        return lloyd(data, centres, self.max_iter, self.shift, self.search.inertia_tol)
 
     def _model(self, result: Centres) -> Model:
-        count = len(result.centres)
+        centres, count = result.centres, len(result.centres)
         variance = max(result.inertia / result.seen.sum(), self.sphere.floors.max())
-        normals = Normals(
-            result.centres, np.full(result.centres.shape, variance), np.zeros(count, bool)
-        )
-        return replace(
-            Model.initial([self.sphere], count, equal_proportions=True), parameters=(normals,)
-        )
+        normals = Normals(centres, np.full(centres.shape, variance), np.zeros(count, bool))
+        return Model((self.sphere,), (normals,), Prior.even(count, equal=True), np.arange(count))
 
-    def _solution(self, result: Centres, starts: tuple[int, int]) -> Solution:
+    def _solution(self, result: Centres, starts: tuple[int, int]) -> tuple[Candidate, Centres]:
         """The mixture that the centres stand for, in the data's units."""
         fit = run(self._model(result), self.points, ("cem",), Budget(max_iter=0))
-        units, scaled = self.block.units, fit.model.parameters[0].arrays()
-        normals = Normals(
-            scaled["means"] * units, scaled["covariances"] * units**2, scaled["floored"]
+        units, (means, variances, floored) = (
+            self.block.units,
+            fit.model.parameters[0].arrays().values(),
         )
-        jacobian = float(result.seen @ np.log(units))
+        normals, jacobian = (
+            Normals(means * units, variances * units**2, floored),
+            float(result.seen @ np.log(units)),
+        )
         fit = replace(
             fit,
             model=replace(fit.model, blocks=(self.block,), parameters=(normals,)),
             log_likelihood=fit.log_likelihood - jacobian,
             classification_log_likelihood=fit.classification_log_likelihood - jacobian,
-            converged=result.n_iter < self.stopping.max_iter,
+            converged=result.n_iter < self.max_iter,
             history=(fit.history[0] - jacobian,),
+            tolerance=0.0,
         )
-        return Solution(result, Candidate(len(result.centres), "EII", [Run(fit, 0.0)], starts))
-
-
-def _as_points(reading: Reading) -> tuple[Reading, Floats]:
-    """A k-means model's reading, set to encode points, and its centres in the same units."""
-    ((block, normals),) = reading.model.parts()
-    points = _PointBlock(block.columns, block.constraints)
-    return replace(
-        reading, model=replace(reading.model, blocks=(points,))
-    ), normals.means / points.units
-
-
-def nearest_centres(reading: Reading) -> tuple[Ints, Floats]:
-    """Each row's nearest centre, and its squared distance."""
-    points, centres = _as_points(reading)
-    labels, squares = zip(*points.map(partial(tile_nearest, centres)), strict=True)
-    return np.concatenate(labels), np.concatenate(squares)
-
-
-def squared_distances(reading: Reading) -> Floats:
-    """From each row to each centre, (n, K)."""
-    points, centres = _as_points(reading)
-    return np.vstack(
-        points.map(lambda tile: np.column_stack([tile_nearest(c[None], tile)[1] for c in centres]))
-    )
+        return Candidate(len(means), EII, [fit], starts), result

@@ -8,65 +8,61 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.observations import Observations
-from mixtura.engine.sweep import posterior
-from mixtura.search.candidates import Arena, Candidate
+from mixtura.search.candidates import Candidate
 from mixtura.search.starts import Starts
+from mixtura.search.track import Start, Track
 
 _KINDS = ("kmeans++", "whitened", "ranks", "subspace", "random", "whitened", "subspace")
 _LATER_KINDS = ("subspace", "whitened", "kmeans++", "refined", *_KINDS[2:], *_KINDS)
 
 
 class Proposals:
-    """Every method returns responsibilities, (K, n) each."""
-
-    def __init__(self, sample: Observations, arena: Arena) -> None:
-        self._arena, self._settings = arena, arena.settings
-        self._starts = Starts(sample, arena.columns)
-        settings = arena.settings
+    def __init__(self, sample: Observations, track: Track) -> None:
+        self._track, self._prepared, self._search = track, track.prepared, track.spec.search
+        self._starts = Starts(sample, track.columns)
         #: Whether the user left the starts to the search.
-        self.free = settings.init == "auto" and not settings.n_init and not settings.fixed_means
+        self.free = self._search.init == "auto" and not (
+            self._search.n_init or self._prepared.fixed_means
+        )
         # Known classes tie clusters to their places.
-        self._regroups = self.free and not arena.n_classes
+        self._regroups = self.free and not self._prepared.n_classes
 
-    def fresh(self, count: int, n_starts: int, again: bool = False) -> list[Floats]:
-        arena, init = self._arena, str(self._settings.init)
+    def fresh(self, count: int, n_starts: int, again: bool = False) -> list[Start]:
+        track, init = self._track, str(self._search.init)
         order = [init] if init != "auto" else _LATER_KINDS if again else _KINDS
-        kinds = list(islice(cycle(order), n_starts))
+        kinds = list(islice(cycle(order), 1 if self._prepared.settles(count) else n_starts))
 
-        def draw(index: int) -> Floats:
-            rng = np.random.default_rng((self._settings.seed, count, int(again), index))
-            return self._starts.draw(kinds[index], arena.classes(count), rng)
+        def draw(index: int) -> Start:
+            rng = np.random.default_rng((self._search.seed, count, int(again), index))
+            return Start(self._starts.draw(kinds[index], self._prepared.prior(count).classes, rng))
 
-        starts = arena.map(draw, range(n_starts), count)
-        if self._settings.fixed_means:
-            starts.insert(
-                0, posterior(arena.blank(count, self._settings.structures[0]), arena.data)
-            )
+        starts = track.map(draw, range(len(kinds)), count)
+        if self._prepared.fixed_means:
+            starts.insert(0, track.posterior(track.blank(count, track.spec.model.structures[0])))
         return starts
 
-    def splits(self, fit: Fit, limit: int) -> list[Floats]:
-        """One cluster more: each of the largest, split in two."""
-        if not self._regroups or fit.model.n_clusters == 1:
+    def splits(self, fit: Fit, limit: int) -> list[Start]:
+        """One component more: each of the largest, split in two."""
+        if not self._regroups or fit.model.n_components == 1:
             return []
-        rng = np.random.default_rng((self._settings.seed, fit.model.n_clusters))
-        parent = np.nan_to_num(posterior(fit.model, self._arena.data))
-        return [self._starts.split(parent, int(k), rng) for k in np.argsort(-fit.sizes)[:limit]]
+        rng = np.random.default_rng((self._search.seed, fit.model.n_components))
+        parent = np.nan_to_num(self._track.posterior(fit.model).memberships)
+        largest = np.argsort(-fit.sizes)[:limit].tolist()
+        return [Start(self._starts.split(parent, k, rng)) for k in largest]
 
-    def removals(self, fit: Fit, limit: int) -> list[Floats]:
-        """One cluster fewer: each of the smallest, dissolved."""
-        everyone = np.arange(fit.model.n_clusters)
+    def removals(self, fit: Fit, limit: int) -> list[Start]:
+        """One component fewer: each of the smallest, dissolved."""
+        everyone = np.arange(fit.model.n_components)
         smallest = np.argsort(fit.sizes)[: limit if self._regroups else 0]
-        return [
-            posterior(fit.model.take(everyone[everyone != k]), self._arena.data) for k in smallest
-        ]
+        return [self._track.posterior(fit.model.take(everyone[everyone != k])) for k in smallest]
 
-    def posteriors(self, candidates: Sequence[Candidate]) -> list[Floats]:
+    def posteriors(self, candidates: Sequence[Candidate]) -> list[Start]:
         """The candidates' own, without those that give nearly the same partition."""
-        distinct: list[Floats] = []
-        for candidate in candidates:
-            new = posterior(candidate.fit.model, self._arena.data)
-            if np.isfinite(new).all() and not any(_alike(new, old) for old in distinct):
-                distinct.append(new)
+        distinct: list[Start] = []
+        for start in (self._track.posterior(each.fit.model) for each in candidates):
+            new = start.memberships
+            if np.isfinite(new).all() and not any(_alike(new, old) for old, _ in distinct):
+                distinct.append(start)
         return distinct
 
 

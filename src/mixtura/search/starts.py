@@ -8,8 +8,8 @@ import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.lloyd import Cloud, lloyd
-from mixtura.engine.model import UNLABELLED
 from mixtura.engine.observations import Observations
+from mixtura.engine.prior import UNLABELLED
 from mixtura.families.base import Column, share
 
 _LLOYD_STEPS = 12
@@ -72,16 +72,9 @@ class Starts:
 
     def draw(self, kind: str, classes: Ints, rng: np.random.Generator) -> Floats:
         """Responsibilities, (K, n), for clusters of the given known classes."""
-        n_clusters = len(classes)
-        cloud = (
-            self._ranks
-            if kind == "ranks"
-            else self._whitened
-            if kind == "whitened"
-            else self._plain
-        )
-        if n_clusters == 1:
+        if (n_clusters := len(classes)) == 1:
             return np.ones((1, len(self._weights)))
+        cloud = getattr(self, f"_{kind}") if kind in ("ranks", "whitened") else self._plain
         if self._known is not None:
             return self._labelled(cloud, classes, rng)
         if kind == "hierarchical":

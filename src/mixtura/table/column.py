@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from mixtura.arrays import Floats, Ints
+from mixtura.findings import Finding
 from mixtura.table import dates, levels
+from mixtura.table.assumption import Assumption
 from mixtura.table.cells import MISSING, Categories, Numbers
 from mixtura.table.conventions import Conventions, Raw, Rule, as_series
 from mixtura.table.numerals import NumberNotation, rounded
@@ -18,8 +20,11 @@ from mixtura.table.spelling import number_text
 
 Fills = Sequence[Any] | np.ndarray
 
+_NOT_A_DATE = Finding.of("not_a_date", "is not a date. Give dates, as in the fit.")
+_NOT_A_NUMBER = Finding.of("not_a_number", "is not a number. Give numbers, as in the fit.")
 
-class Column(ABC):
+
+class TableColumn(ABC):
     """The cells as given, and every reading of them. Each reading is made once, on demand."""
 
     def __init__(self, conventions: Conventions, position: int) -> None:
@@ -71,8 +76,7 @@ class Column(ABC):
         """The column in the polars type that suits it."""
         return self.series
 
-    def notices(self) -> list[str]:
-        """What was assumed, as sentences in which `{columns}` stands for the names."""
+    def assumptions(self) -> list[Assumption]:
         return []
 
     def rule(self) -> dict[str, Any]:
@@ -105,7 +109,7 @@ def _all_whole(values: Floats) -> bool:
     return bool((np.isnan(values) | (values == np.round(values))).all())
 
 
-class NumericColumn(Column):
+class NumberColumn(TableColumn):
     """Numbers that arrived as numbers. Those in float64 are never copied."""
 
     def _own_kind(self) -> str:
@@ -120,7 +124,7 @@ class NumericColumn(Column):
     @cached_property
     def fault(self) -> Fault | None:
         if self.kind == "date":
-            return first_fault(~self.numbers.missing, "is not a date. Give dates, as in the fit.")
+            return first_fault(~self.numbers.missing, _NOT_A_DATE)
         infinite = np.isinf(self.numbers.extent).any()
         return first_fault(np.isinf(self.numbers.values), INFINITE) if infinite else None
 
@@ -154,7 +158,7 @@ class NumericColumn(Column):
         return cells.cast(pl.Float64).scatter(rows, new)
 
 
-class TemporalColumn(Column):
+class TemporalColumn(TableColumn):
     """Dates, times or durations that arrived as such."""
 
     raw: pl.Series
@@ -170,7 +174,7 @@ class TemporalColumn(Column):
     def fault(self) -> Fault | None:
         if self.stored.get("kind") != "number":
             return None
-        return first_fault(~self.numbers.missing, "is not a number. Give numbers, as in the fit.")
+        return first_fault(~self.numbers.missing, _NOT_A_NUMBER)
 
     @cached_property
     def _form(self) -> str:

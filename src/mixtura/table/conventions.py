@@ -32,7 +32,11 @@ def checked_rule(name: str, rule: object) -> Rule:
         chosen = all(rule[key] in choices for key, choices in _CHOICES.items() if key in rule)
         if chosen and all(isinstance(text, str) for text in texts):
             return rule
-    raise InputError(f"The stored rule for column {quoted(name)} is damaged. Fit the model again.")
+    raise InputError(
+        f"The stored rule for column {quoted(name)} is damaged. Fit the model again.",
+        kind="damaged_rule",
+        column=name,
+    )
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from mixtura.errors import InputError
+from mixtura.findings import Finding, Option
 from mixtura.table import limits
 from mixtura.table.grid import Grid
 from mixtura.table.spelling import quoted
@@ -43,24 +44,30 @@ _BATCH_CELLS = 500_000
 _SMALL_GRID = 10_000_000
 
 
-def as_utf8(data: bytes, encoding: str | None, source: str) -> tuple[bytes, list[str]]:
+def as_utf8(data: bytes, encoding: str | None, source: str) -> tuple[bytes, list[Finding]]:
     """The text in UTF-8, with no byte-order mark and plain line ends; a notice of any guess."""
     notices = []
     if encoding is None:
         era = chardet.EncodingEra.MODERN_WEB
         encoding = chardet.detect(data, encoding_era=era, max_bytes=len(data))["encoding"]
         if encoding and not encoding.lower().startswith(("ascii", "utf")):
-            notices.append(f"Read the text as {encoding}; --encoding changes that.")
+            remedy = Option("encoding"), " changes that."
+            notices.append(Finding.of("encoding", f"Read the text as {encoding}; ", *remedy))
     try:
         text = data.decode(encoding or "utf-8")
     except LookupError:
         raise InputError(
-            f"Unknown --encoding {quoted(str(encoding))}. Try utf-8 or cp1252."
+            "Unknown ",
+            Option("encoding"),
+            f" {quoted(str(encoding))}. Try utf-8 or cp1252.",
+            kind="option",
         ) from None
     except UnicodeError:
         raise InputError(
-            f"{source} is not {encoding or 'readable'} text. Name its encoding with --encoding, "
-            "or save it as CSV, xlsx or Parquet."
+            f"{source} is not {encoding or 'readable'} text. Name its encoding with ",
+            Option("encoding"),
+            ", or save it as CSV, xlsx or Parquet.",
+            kind="encoding",
         ) from None
     data = text.encode(errors="replace").removeprefix(codecs.BOM_UTF8)
     return re.sub(rb"\r+\n?", b"\n", data) if b"\r" in data else data, notices
@@ -69,7 +76,11 @@ def as_utf8(data: bytes, encoding: str | None, source: str) -> tuple[bytes, list
 def checked_separator(separator: str) -> str:
     separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
-        raise InputError(f'--separator must be one character, or "tab", not {quoted(separator)}.')
+        raise InputError(
+            Option("separator"),
+            f' must be one character, or "tab", not {quoted(separator)}.',
+            kind="option",
+        )
     return separator
 
 
@@ -183,7 +194,9 @@ def _checked_width(widths: np.ndarray, numbers: np.ndarray, source: str) -> int:
     if width * len(widths) > max(_SMALL_GRID, 10 * widths.sum()):
         raise InputError(
             f"{source}, line {numbers[widths.argmax()]} has {width:,} cells, far more than the "
-            "other lines. Correct it, or remove the blank lines."
+            "other lines. Correct it, or remove the blank lines.",
+            kind="ragged_line",
+            line=int(numbers[widths.argmax()]),
         )
     return width
 
@@ -233,5 +246,7 @@ def _records(data: bytes, separator: str, source: str) -> Iterator[tuple[int, li
     except csv.Error:
         limits.CELL_LENGTH.check(limits.CELL_LENGTH.most + 1, f"{source}, line {start}")
     raise InputError(
-        f"{source}, line {start}: a quotation mark is never closed. Close or remove it."
+        f"{source}, line {start}: a quotation mark is never closed. Close or remove it.",
+        kind="open_quote",
+        line=start,
     )

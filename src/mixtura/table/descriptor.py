@@ -46,9 +46,15 @@ def read_descriptor(path: FilePath) -> Descriptor:
             lack = (
                 f"column {quoted(name)} has no model" if name else f"{quoted(model)} has no column"
             )
-            raise InputError(f"{source}: {lack}. Give each listed column one model.")
+            raise InputError(
+                f"{source}: {lack}. Give each listed column one model.", kind="descriptor"
+            )
         if name in models:
-            raise InputError(f"{source} lists column {quoted(name)} twice. Remove one.")
+            raise InputError(
+                f"{source} lists column {quoted(name)} twice. Remove one.",
+                kind="descriptor",
+                column=name,
+            )
         models[name] = model
     return Descriptor(models, {name: settings for name, _, settings in entries if settings})
 
@@ -63,7 +69,8 @@ def _from_csv(data: bytes, source: str) -> list[_Entry]:
     if len(rows) not in (2, 3):
         raise InputError(
             f"{source} is not a descriptor, which has a line of column names, a line of models "
-            f"and perhaps a line of settings; this file has {len(rows):,}."
+            f"and perhaps a line of settings; this file has {len(rows):,}.",
+            kind="descriptor",
         )
     settings = rows[2] if len(rows) == 3 else [""] * len(rows[0])
     return [entry for entry in zip(rows[0], rows[1], settings, strict=True) if any(entry)]
@@ -81,7 +88,8 @@ def _from_json(content: Any, source: str) -> list[_Entry]:
         model, settings = fields.get("type", fields.get("model")), fields.get("paramStr") or ""
         if not (isinstance(name, str) and isinstance(model, str) and isinstance(settings, str)):
             raise InputError(
-                f'{source} is not a descriptor. Give it as {{"column": {{"type": "Gaussian"}}}}.'
+                f'{source} is not a descriptor. Give it as {{"column": {{"type": "Gaussian"}}}}.',
+                kind="descriptor",
             )
         entries.append((name.strip(), model.strip(), settings.strip()))
     return entries

@@ -14,7 +14,8 @@ from typing import Any
 
 import polars as pl
 
-from mixtura.errors import InputError, require_choice
+from mixtura.errors import InputError
+from mixtura.findings import Finding, Option
 from mixtura.table import containers, delimited, limits
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.dates import ORDERS
@@ -75,7 +76,12 @@ def read_table(
         grid, notices = read_sheet(data, sheet, source)
         table = _from_grid(grid, header, source, replace(options, true_numbers=True), notices)
     elif sheet is not None:
-        raise InputError(f"{source} is not a workbook, so it has no sheets. Leave out --sheet.")
+        raise InputError(
+            f"{source} is not a workbook, so it has no sheets. Leave out ",
+            Option("sheet"),
+            ".",
+            kind="option",
+        )
     elif data.startswith(_PARQUET) and b"\0" in data[:4096]:
         table = _from_parquet(data, source, options)
     else:
@@ -114,13 +120,22 @@ def _options(
     decimal: str | None, dates: str | None, missing: str | Iterable[str] | None
 ) -> Options:
     if decimal not in (None, ".", ","):
-        raise InputError(f'--decimal must be "." or ",", not {quoted(str(decimal))}.')
+        raise InputError(
+            Option("decimal"), f' must be "." or ",", not {quoted(str(decimal))}.', kind="option"
+        )
     words = [missing] if isinstance(missing, str | int | float) else missing
     return Options(
         decimal=decimal,
-        dates=None if dates is None else require_choice("order for --dates", dates, ORDERS),
+        dates=None if dates is None else _date_order(dates),
         missing=None if words is None else frozenset(str(word).strip().lower() for word in words),
     )
+
+
+def _date_order(dates: object) -> str:
+    if (order := str(dates).strip().lower()) not in ORDERS:
+        choices = f" {quoted(str(dates))}. Choose from {', '.join(ORDERS)}."
+        raise InputError("Unknown order for ", Option("dates"), choices, kind="option")
+    return order
 
 
 def read_bytes(path: FilePath) -> tuple[bytes, str]:
@@ -130,14 +145,18 @@ def read_bytes(path: FilePath) -> tuple[bytes, str]:
     try:
         data = sys.stdin.buffer.read() if piped else Path(path).expanduser().read_bytes()
     except FileNotFoundError:
-        raise InputError(f"{printable(os.fspath(path))}: no such file. Check the path.") from None
+        raise InputError(
+            f"{printable(os.fspath(path))}: no such file. Check the path.", kind="no_such_file"
+        ) from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise InputError(f"{printable(os.fspath(path))} cannot be read: {reason}.") from None
+        raise InputError(
+            f"{printable(os.fspath(path))} cannot be read: {reason}.", kind="unreadable"
+        ) from None
     if data.startswith(_GZIP):
         data = _gunzipped(data, source)
     if not data or data.isspace():
-        raise InputError(f"{source} is empty.")
+        raise InputError(f"{source} is empty.", kind="empty_table")
     return data, source
 
 
@@ -148,11 +167,13 @@ def _gunzipped(data: bytes, source: str) -> bytes:
             limits.UNPACKED_BYTES.check(stream.seek(limits.UNPACKED_BYTES.most + 1), source)
         return gzip.decompress(data)
     except (OSError, EOFError, zlib.error):
-        raise InputError(f"{source} is a damaged gzip file. Copy or pack it again.") from None
+        raise InputError(
+            f"{source} is a damaged gzip file. Copy or pack it again.", kind="unreadable"
+        ) from None
 
 
 def _from_grid(
-    grid: Grid, header: bool | None, source: str, options: Options, notices: list[str]
+    grid: Grid, header: bool | None, source: str, options: Options, notices: list[Finding]
 ) -> Table:
     layout = find_table(grid, header, source)
     named = layout.names is not None
@@ -166,7 +187,9 @@ def _from_parquet(data: bytes, source: str, options: Options) -> Table:
         limits.COLUMNS.check(len(pl.read_parquet_schema(data)), source)
         frame = pl.read_parquet(data)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise InputError(f"{source} is a damaged Parquet file. Copy or save it again.") from None
+        raise InputError(
+            f"{source} is a damaged Parquet file. Copy or save it again.", kind="unreadable"
+        ) from None
     containers.check_shape(frame.shape, source)
     return assembled(
         frame.columns, list(map(containers.from_polars, frame)), Origin(source), options
@@ -181,9 +204,13 @@ def parsed_json(data: bytes, source: str) -> Any:
     try:
         return json.loads(data)
     except json.JSONDecodeError as error:
-        raise InputError(f"{source}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+        raise InputError(
+            f"{source}, line {error.lineno}: not valid JSON ({error.msg}).",
+            kind="unreadable",
+            line=error.lineno,
+        ) from None
     except (RecursionError, ValueError):
-        raise InputError(f"{source} is JSON, but not that of a table.") from None
+        raise InputError(f"{source} is JSON, but not that of a table.", kind="unreadable") from None
 
 
 def _from_json(data: bytes, source: str, options: Options) -> Table:
@@ -194,13 +221,19 @@ def _from_json(data: bytes, source: str, options: Options) -> Table:
         limits.COLUMNS.check(len(names), source)
         columns = {name: [row.get(name) for row in columns] for name in names}
     if not isinstance(columns, dict) or not all(isinstance(c, list) for c in columns.values()):
-        raise InputError(f'{source} is not a table. Give it as {{"column": [cell, cell, ...]}}.')
+        raise InputError(
+            f'{source} is not a table. Give it as {{"column": [cell, cell, ...]}}.',
+            kind="unreadable",
+        )
     first, *others = columns
     for name in others:
         if len(columns[name]) != len(columns[first]):
             raise InputError(
                 f"{source}: column {quoted(name)} has {len(columns[name])} cells where "
-                f'{quoted(first)} has {len(columns[first])}. Write "?" for a missing cell.'
+                f'{quoted(first)} has {len(columns[first])}. Write "?" for a missing cell.',
+                kind="ragged_column",
+                column=name,
+                others=(first,),
             )
     containers.check_shape((len(columns[first]), len(columns)), source)
     raws = list(map(containers.from_objects, columns.values()))

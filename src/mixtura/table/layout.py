@@ -7,6 +7,7 @@ import polars as pl
 
 from mixtura.arrays import Bools, Ints
 from mixtura.errors import InputError
+from mixtura.findings import Finding, Option
 from mixtura.table import markers
 from mixtura.table.grid import Grid
 from mixtura.table.heading import Outline, Row
@@ -24,7 +25,7 @@ class Layout:
     names: list[str] | None
     columns: list[pl.Series]
     numbers: Ints
-    notices: tuple[str, ...]
+    notices: tuple[Finding, ...]
 
 
 def find_table(grid: Grid, header: bool | None, source: str) -> Layout:
@@ -35,7 +36,7 @@ class _Search:
     def __init__(self, grid: Grid, source: str) -> None:
         self.grid = grid
         self.source = source
-        self.notices: list[str] = []
+        self.notices: list[Finding] = []
         filled = pl.all().str.contains(r"[^\s\x00\x1a]").fill_null(False)
         self.filled = grid.cells.select(filled)
         self.sizes = self.filled.sum_horizontal().to_numpy()
@@ -44,17 +45,17 @@ class _Search:
         rows: Ints = np.flatnonzero(self.sizes)
         rows = rows[~self._comments(rows)]
         if not len(rows):
-            raise InputError(f"{self.source} is empty.")
+            raise InputError(f"{self.source} is empty.", kind="empty_table")
         first = rows[: np.clip(_OUTLINED_CELLS // self.grid.cells.width, 30, _OUTLINED_ROWS)]
         outline = Outline(self._texts(first))
         heading = outline.heading([self._follows_gap(row) for row in first], header)
         top = heading.start if heading.header is None else heading.header
-        self._note("Skipped {} above the table.", rows[:top])
+        self._note("skipped_title", "Skipped {} above the table.", rows[:top])
         if heading.units is not None:
-            self._note("Skipped the units on {}.", rows[[heading.units]])
+            self._note("skipped_units", "Skipped the units on {}.", rows[[heading.units]])
         rows = self._without_footer(rows[heading.start :], outline)
         if not len(rows):
-            raise InputError(f"{self.source} has a header but no rows of data.")
+            raise InputError(f"{self.source} has a header but no rows of data.", kind="empty_table")
 
         names = None
         if heading.header is not None:
@@ -62,7 +63,12 @@ class _Search:
             names = self._names(first[heading.header], rows)
         elif header is None:
             self.notices.append(
-                "Found no header, so the columns are x0, x1, ...; --header changes that."
+                Finding.of(
+                    "no_header",
+                    "Found no header, so the columns are x0, x1, ...; ",
+                    Option("header", True),
+                    " changes that.",
+                )
             )
         self._check_widths(rows, names)
         used = self.filled[rows].select(pl.all().any()).row(0)
@@ -88,10 +94,11 @@ class _Search:
     def _follows_gap(self, row: int) -> bool:
         return bool(row > 0 and self.sizes[row - 1] == 0)
 
-    def _note(self, sentence: str, rows: Ints) -> None:
+    def _note(self, kind: str, sentence: str, rows: Ints) -> None:
         if len(rows):
             places = counted(self.grid.unit, self.grid.numbers[rows].tolist())
-            self.notices.append(sentence.format(places))
+            line = int(self.grid.numbers[rows[0]]) if self.grid.unit == "line" else None
+            self.notices.append(Finding.of(kind, sentence.format(places), line=line))
 
     def _comments(self, rows: Ints) -> Bools:
         """Lines that start with # and have not the table's width, and Markdown's code fences."""
@@ -100,7 +107,7 @@ class _Search:
         if marked.all() or not marked.any():
             return np.zeros(len(rows), dtype=bool)
         comments = marked & (widths != np.bincount(widths[~marked]).argmax())
-        self._note("Skipped the comment on {}.", rows[comments])
+        self._note("skipped_comment", "Skipped the comment on {}.", rows[comments])
         return comments
 
     def _without_footer(self, rows: Ints, outline: Outline) -> Ints:
@@ -122,7 +129,7 @@ class _Search:
             ):
                 break
             end -= 1
-        self._note("Skipped the totals or notes on {}.", rows[end:])
+        self._note("skipped_footer", "Skipped the totals or notes on {}.", rows[end:])
         return rows[:end]
 
     def _without_repeats(self, rows: Ints, header: int) -> Ints:
@@ -134,7 +141,7 @@ class _Search:
         repeats = cells.select(pl.all_horizontal(equal)).to_series().to_numpy()[rows]
         if repeats.all():
             return rows
-        self._note("Skipped the repeated header on {}.", rows[repeats])
+        self._note("skipped_header", "Skipped the repeated header on {}.", rows[repeats])
         return rows[~repeats]
 
     def _names(self, header: int, rows: Ints) -> list[str]:
@@ -161,14 +168,21 @@ class _Search:
         if wrong.any():
             row = rows[wrong.argmax()]
             advice = (
-                "Put quotation marks around cells that hold the separator, or pass --separator."
+                (
+                    "Put quotation marks around cells that hold the separator, or pass ",
+                    Option("separator"),
+                    ".",
+                )
                 if self.grid.widths[row] > least
-                else "Add a separator for each missing cell, or remove the line."
+                else ("Add a separator for each missing cell, or remove the line.",)
             )
             raise InputError(
                 f"{self.source}, line {self.grid.numbers[row]} has {self.grid.widths[row]} "
                 f"cell{'s' * int(self.grid.widths[row] > 1)} where "
-                f"{'the header has' if names else 'most lines have'} {least}. {advice}"
+                f"{'the header has' if names else 'most lines have'} {least}. ",
+                *advice,
+                kind="ragged_line",
+                line=int(self.grid.numbers[row]),
             )
 
     def _with_empty_rows(self, rows: Ints, used: list[int], width: int) -> Ints:
@@ -186,7 +200,7 @@ class _Search:
         else:
             real = bool((self.sizes[rows] < len(used)).any())
         if not real:
-            self._note("Skipped the empty {}.", empty)
+            self._note("skipped_empty", "Skipped the empty {}.", empty)
             return rows
-        self._note("Kept the empty {} as data with every cell missing.", empty)
+        self._note("kept_empty", "Kept the empty {} as data with every cell missing.", empty)
         return np.union1d(rows, empty) if len(empty) else rows

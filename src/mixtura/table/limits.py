@@ -1,6 +1,7 @@
 """The largest tables that are read. docs/tables.md states the same figures."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from mixtura.errors import InputError
 
@@ -12,9 +13,10 @@ class Limit:
     most: int
     complaint: str
 
-    def check(self, count: int, place: str) -> None:
+    def check(self, count: int, subject: str, **place: Any) -> None:
         if count > self.most:
-            raise InputError(place + self.complaint.format(count=count, most=self.most))
+            complaint = self.complaint.format(count=count, most=self.most)
+            raise InputError(subject + complaint, kind="limit", **place)
 
 
 COLUMNS = Limit(

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Ints, Rows
+from mixtura.findings import Finding
 from mixtura.table.spelling import printable, quoted
 
 
@@ -29,15 +30,23 @@ class Origin:
     named: bool = True
     numbers: Ints | None = None
     unit: str = "row"
-    notices: tuple[str, ...] = ()
+    notices: tuple[Finding, ...] = ()
     container: Any = None
     changed: frozenset[int] = frozenset()
 
     def where(self, row: int, name: str | None = None) -> str:
-        number = row + 1 if self.numbers is None else self.numbers[row]
         parts = [printable(self.source)] if self.container is None else []
-        parts.append(f"{self.unit} {number}")
+        parts.append(self.row_name(row))
         return ", ".join(parts if name is None else [*parts, f"column {quoted(name)}"])
+
+    def row_name(self, row: int) -> str:
+        return f"{self.unit} {self._number(row)}"
+
+    def place(self, row: int, name: str | None = None) -> dict[str, Any]:
+        return {"column": name, "line": self._number(row) if self.unit == "line" else None}
+
+    def _number(self, row: int) -> int:
+        return row + 1 if self.numbers is None else int(self.numbers[row])
 
     def take(self, rows: Rows, n_rows: int) -> Self:
         numbers = np.arange(1, n_rows + 1) if self.numbers is None else self.numbers

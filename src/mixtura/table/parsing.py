@@ -1,23 +1,29 @@
 """Reading a whole column of text as numbers or dates, and judging whether it is one."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from mixtura.arrays import Bools, Floats
+from mixtura.findings import Finding, Option, Part
 from mixtura.table import levels
 from mixtura.table.cells import Numbers
 from mixtura.table.dates import DateNotation
 from mixtura.table.numerals import NumberNotation
 
-INFINITE = "is infinite. Correct it, or leave the cell blank."
-_REVERSED = "is a reversed interval. Write the lower end first."
-_NOT_A_NUMBER = "is not a number. Correct it, or pass --family {name}=categorical."
-_NOT_A_DATE = "is not a date or time like the rest. Correct it, or pass --ignore {name}."
-_REPEATED = " If it marks a missing cell, name it with --missing."
+INFINITE = Finding.of("infinite", "is infinite. Correct it, or leave the cell blank.")
+_REVERSED = Finding.of("reversed_interval", "is a reversed interval. Write the lower end first.")
+_NOT_A_NUMBER = Finding.of(
+    "not_a_number", "is not a number. Correct it, or pass ", Option("families", "categorical"), "."
+)
+_NOT_A_DATE = Finding.of(
+    "not_a_date", "is not a date or time like the rest. Correct it, or pass ", Option("ignore"), "."
+)
+_REPEATED = (" If it marks a missing cell, name it with ", Option("missing"), ".")
 
 _LIST = r"^[0-9]{1,2}(?:, ?[0-9]{1,2}){2,}$"
 # So few distinct numbers may be the codes of a scale.
@@ -27,10 +33,21 @@ _TYPO_SHARE = 0.1
 
 
 class Fault(NamedTuple):
-    """Why a column cannot be used as numbers. `{name}` in the complaint is the column's name."""
+    """Why a column cannot be used as numbers. The complaint follows the cell's text."""
 
     row: int
-    complaint: str
+    complaint: Finding
+
+    def parts(self, name: str) -> Iterator[Part]:
+        """The complaint, with its remedies applied to the column, which is known by this name."""
+        for part in self.complaint.parts:
+            match part:
+                case Option("families", family):
+                    yield Option("families", family, name)
+                case Option("ignore"):
+                    yield Option("ignore", name)
+                case _:
+                    yield part
 
 
 @dataclass(frozen=True)
@@ -42,7 +59,7 @@ class Parsed:
     fault: Fault | None
 
 
-def first_fault(cells: Bools, complaint: str) -> Fault | None:
+def first_fault(cells: Bools, complaint: Finding) -> Fault | None:
     return Fault(int(cells.argmax()), complaint) if cells.any() else None
 
 
@@ -65,7 +82,7 @@ def parse(cells: pl.Series, notation: NumberNotation | DateNotation) -> Parsed:
             bounds = np.full((len(cells), 2), np.nan)
             bounds[rows[intervals]] = spans[intervals]
         if np.count_nonzero(codes == codes[unread[rows].argmax()]) > 1:
-            complaint += _REPEATED
+            complaint = replace(complaint, parts=complaint.parts + _REPEATED)
     fault = (
         first_fault(unread, complaint)
         or first_fault(backwards, _REVERSED)

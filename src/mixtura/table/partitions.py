@@ -96,7 +96,7 @@ class Partitions:
         matches = [pattern] if Path(pattern).is_file() else sorted(glob.glob(str(folder)))  # noqa: PTH207
         paths = [Path(m).resolve() for m in matches if not Path(m).name.startswith(("_", "."))]
         if not paths:
-            raise InputError(f"No file matches {pattern}.")
+            raise InputError(f"No file matches {pattern}.", kind="no_such_file")
         return cls._measured(
             [dask.delayed(read)() for p in paths for read in _readers(p, options)], pattern
         )
@@ -108,12 +108,14 @@ class Partitions:
         shapes = dask.compute(*(dask.delayed(_shape)(part) for part in parts))
         kept = [(part, *shape) for part, shape in zip(parts, shapes, strict=True) if shape[0]]
         if not kept:
-            raise InputError(f"{source} has no rows.")
+            raise InputError(f"{source} has no rows.", kind="empty_table")
         filled, lengths, names = zip(*kept, strict=True)
         if odd := next((own for own in names if set(own) != set(names[0])), None):
             name = min(set(odd) ^ set(names[0]))
             raise InputError(
-                f'Only some parts of {source} have column "{name}". All need the same columns.'
+                f'Only some parts of {source} have column "{name}". All need the same columns.',
+                kind="no_such_column",
+                column=name,
             )
         return cls(filled, np.cumsum([0, *lengths]), Reader(source, names[0]))
 
@@ -196,7 +198,9 @@ def _readers(path: Path, options: Mapping[str, Any]) -> list[Callable[[], pl.Dat
             _PART_CELLS // len(scan.collect_schema()),
         )
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"{path.name} is not a whole Parquet file: {error}") from None
+        raise InputError(
+            f"{path.name} is not a whole Parquet file: {error}", kind="unreadable"
+        ) from None
     return [partial(_from_parquet, path, start, step) for start in range(0, n_rows, step)]
 
 

@@ -5,23 +5,37 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from mixtura.findings import Finding, Option
 from mixtura.table import markers
+from mixtura.table.assumption import Assumption
 from mixtura.table.conventions import Conventions
 from mixtura.table.dates import ORDERS, DateNotation, DateSurvey
 from mixtura.table.numerals import OTHER_MARK, NumberNotation, Survey
 from mixtura.table.parsing import Fault, Parsed, first_fault, is_measured, parse
 from mixtura.table.spelling import quoted
 
-_AMBIGUOUS_MARK = (
+_AMBIGUOUS_MARK = Finding.of(
+    "ambiguous_decimal",
     "is ambiguous: the mark could be a decimal mark or separate thousands. "
-    "Name the decimal mark with --decimal . or --decimal ,"
+    "Name the decimal mark with ",
+    Option("decimal", "."),
+    " or ",
+    Option("decimal", ","),
 )
-_AMBIGUOUS_ORDER = (
-    "is ambiguous: the day or the month could come first. Pass --dates dmy or --dates mdy."
+_AMBIGUOUS_ORDER = Finding.of(
+    "ambiguous_date",
+    "is ambiguous: the day or the month could come first. Pass ",
+    Option("dates", "dmy"),
+    " or ",
+    Option("dates", "mdy"),
+    ".",
 )
-_AMBIGUOUS_PERCENT = (
-    "is ambiguous: among percentages it could be one too, or a fraction. Write it with a % sign."
+_AMBIGUOUS_PERCENT = Finding.of(
+    "ambiguous_percentage",
+    "is ambiguous: among percentages it could be one too, or a fraction. Write it with a % sign.",
 )
+_DECIMAL_COMMA = Assumption("decimal_comma", "Read numbers as in 1.234,5 (a decimal comma) in")
+_THOUSANDS = Assumption("thousands", "Read commas as separating thousands in")
 # A cell such as 1,234 or $1.234.
 _LONE_GROUP = r"^[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*$"
 _DAY_AND_MONTH = r"^[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{2,4}"
@@ -30,22 +44,20 @@ _PROMISING = 0.2
 
 
 @dataclass(frozen=True)
-class Reading:
+class Parse:
     """A text column as numbers or dates.
 
     Attributes
     ----------
     settled : str or None
         The decimal mark or date order, where it is known and not a mere default.
-    notices : tuple of str
-        What was assumed; `{columns}` stands for the column.
     """
 
     kind: str
     notation: NumberNotation | DateNotation
     parsed: Parsed
     settled: str | None
-    notices: tuple[str, ...]
+    assumptions: tuple[Assumption, ...]
 
 
 class Reader:
@@ -60,7 +72,7 @@ class Reader:
         self.sample = markers.sample(cells)
         self.survey = Survey(self.sample)
 
-    def best(self) -> Reading | None:
+    def best(self) -> Parse | None:
         """The column as what it holds; None if that is neither numbers nor dates."""
         if len(self.survey.numerals) > _PROMISING * len(self.sample):
             reading = self.numbers()
@@ -70,7 +82,7 @@ class Reader:
             return None
         return reading if is_measured(self.cells, reading.parsed) else None
 
-    def numbers(self) -> Reading:
+    def numbers(self) -> Parse:
         decimal, doubt = self._decimal_mark()
         notation = self._number_notation(decimal or ".")
         parsed = parse(self.cells, notation)
@@ -80,15 +92,15 @@ class Reader:
         if notation.unit == "%" and notation.scale == 1:
             doubt = doubt or _bare_fraction(parsed, self.cells)
 
-        notices = []
+        assumptions = []
         if decimal == "," and not self.options.decimal:
-            notices.append("Read numbers as in 1.234,5 (a decimal comma) in {columns}.")
+            assumptions.append(_DECIMAL_COMMA)
         elif grouped.any() and not self.options.decimal and parsed.numbers.bounds is None:
-            notices.append("Read commas as separating thousands in {columns}.")
+            assumptions.append(_THOUSANDS)
         if notation.unit:
-            notices.append(f"Read {quoted(notation.unit)} as the unit of {{columns}}.")
+            assumptions.append(Assumption("unit", f"Read {quoted(notation.unit)} as the unit of"))
         parsed = replace(parsed, fault=doubt or parsed.fault)
-        return Reading("number", notation, parsed, decimal, tuple(notices))
+        return Parse("number", notation, parsed, decimal, tuple(assumptions))
 
     def _number_notation(self, decimal: str) -> NumberNotation:
         stored = self.stored.get("prefix", ""), self.stored.get("suffix", "")
@@ -119,16 +131,17 @@ class Reader:
             return ".", None
         return mark, Fault(self.cells.index_of(survey.ambiguous) or 0, _AMBIGUOUS_MARK)
 
-    def dates(self) -> Reading:
+    def dates(self) -> Parse:
         order, doubt = self._date_order()
         survey = DateSurvey(self.sample)
         form = self.stored.get("form") or survey.form()
         notation = DateNotation(form, order or "dmy", survey.pattern(order or "dmy"))
         parsed = parse(self.cells, notation)
         assumed = order is not None and not self.options.dates
-        notices = (f"Read dates {ORDERS[notation.order]} in {{columns}}.",) if assumed else ()
-        return Reading(
-            "date", notation, replace(parsed, fault=doubt or parsed.fault), order, notices
+        opening = f"Read dates {ORDERS[notation.order]} in"
+        assumptions = (Assumption("date_order", opening),) if assumed else ()
+        return Parse(
+            "date", notation, replace(parsed, fault=doubt or parsed.fault), order, assumptions
         )
 
     def _date_order(self) -> tuple[str | None, Fault | None]:

@@ -1,7 +1,6 @@
 """The table that every model reads."""
 
 import difflib
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,12 +11,13 @@ import polars as pl
 
 from mixtura.arrays import Ints, Rows
 from mixtura.errors import InputError
+from mixtura.findings import Finding
 from mixtura.table import containers, limits
 from mixtura.table.cells import Categories, Numbers
-from mixtura.table.column import Column, Fills, NumericColumn, TemporalColumn
+from mixtura.table.column import Fills, NumberColumn, TableColumn, TemporalColumn
 from mixtura.table.conventions import Conventions, Options, Raw, Rule, checked_rule
 from mixtura.table.origin import Origin
-from mixtura.table.spelling import counted, listed, name_key, printable, quoted, unique_names
+from mixtura.table.spelling import listed, name_key, printable, quoted, unique_names
 from mixtura.table.text_column import TextColumn
 
 
@@ -50,7 +50,7 @@ class Table:
     def __init__(
         self,
         conventions: Conventions,
-        columns: dict[str, Column],
+        columns: dict[str, TableColumn],
         origin: Origin,
         rows: Ints | range | None = None,
     ) -> None:
@@ -83,7 +83,11 @@ class Table:
             if near
             else f"Its columns are {listed(map(quoted, self.names))}."
         )
-        raise InputError(f"{printable(self.source)} has no column {quoted(str(name))}. {advice}")
+        raise InputError(
+            f"{printable(self.source)} has no column {quoted(str(name))}. {advice}",
+            kind="no_such_column",
+            column=str(name),
+        )
 
     def kind(self, name: str) -> str:
         """One of "number", "date", "category" (a frame's own type), "text" and "empty"."""
@@ -92,11 +96,13 @@ class Table:
     def numbers(self, name: str) -> Numbers:
         """The column as numbers: dates as days since 1970, times and durations as hours."""
         column = self._column(name)
-        if column.fault:
-            row, complaint = column.fault
-            advice = complaint.format(name=printable(shlex.quote(name)))
-            cell = quoted(_cell_text(column, row))
-            raise InputError(f"{self._origin.where(row, name)}: {cell} {advice}")
+        if fault := column.fault:
+            raise InputError(
+                f"{self._origin.where(fault.row, name)}: {quoted(_cell_text(column, fault.row))} ",
+                *fault.parts(name),
+                kind=fault.complaint.kind,
+                **self._origin.place(fault.row, name),
+            )
         return self._reading(name, "numbers")
 
     def categories(self, name: str) -> Categories:
@@ -107,18 +113,30 @@ class Table:
         """The column's distinct trimmed cells, for a family that parses them itself."""
         return self._reading(name, "texts")
 
-    def notices(self, names: Iterable[str] | None = None) -> list[str]:
+    def findings(self, names: Iterable[str] | None = None) -> list[Finding]:
         """What was assumed about the file and the given columns (all, by default)."""
         subjects = defaultdict(list)
         for name in self.names if names is None else names:
-            for notice in self._column(name).notices():
-                subjects[notice].append(quoted(name))
-        merged = (n.replace("{columns}", counted("column", c)) for n, c in subjects.items())
+            for assumption in self._column(name).assumptions():
+                subjects[assumption].append(name)
+        merged = (assumption.about(alike) for assumption, alike in subjects.items())
         return [*self._origin.notices, *merged]
+
+    def notices(self, names: Iterable[str] | None = None) -> list[str]:
+        """The `findings` as sentences, for a reader who works in Python."""
+        return [finding.worded() for finding in self.findings(names)]
 
     def where(self, row: int, name: str | None = None) -> str:
         """The place of a row or cell, for a message. `row` counts from 0."""
         return self._origin.where(int(self._rows[row]), name)
+
+    def row_name(self, row: int) -> str:
+        """Such as "line 43"."""
+        return self._origin.row_name(int(self._rows[row]))
+
+    def place(self, row: int, name: str | None = None) -> dict[str, Any]:
+        """The same as a finding's `column` and `line`. Only a text file has lines."""
+        return self._origin.place(int(self._rows[row]), name)
 
     def text(self, row: int, name: str) -> str:
         """One cell as it was written."""
@@ -207,7 +225,7 @@ class Table:
             return slice(rows.start, rows.stop, rows.step) if rows.step > 0 else np.array(rows, int)
         return rows
 
-    def _column(self, name: str) -> Column:
+    def _column(self, name: str) -> TableColumn:
         return self._columns[self.require(name)]
 
     def _reading(self, name: str, form: str) -> Any:
@@ -225,28 +243,33 @@ class Table:
 def assembled(names: Sequence[str], raws: Sequence[Raw], origin: Origin, options: Options) -> Table:
     """A table of the given columns, under names made distinct."""
     unique = unique_names(names)
-    if renamed := [quoted(new) for old, new in zip(names, unique, strict=True) if old != new]:
-        notice = f"Columns with a blank or repeated name are called {listed(renamed)}."
+    if renamed := [new for old, new in zip(names, unique, strict=True) if old != new]:
+        sentence = (
+            f"Columns with a blank or repeated name are called {listed(map(quoted, renamed))}."
+        )
+        notice = Finding.of("renamed", sentence, column=renamed[0], others=tuple(renamed[1:]))
         origin = replace(origin, notices=(*origin.notices, notice))
     for name, raw in zip(unique, raws, strict=True):
         if isinstance(raw, pl.Series) and raw.dtype == pl.String:
             too_long = raw.str.len_bytes() > limits.CELL_LENGTH.most
             for row in too_long.arg_true():
-                limits.CELL_LENGTH.check(len(raw[row]), origin.where(row, name))
+                limits.CELL_LENGTH.check(
+                    len(raw[row]), origin.where(row, name), **origin.place(row, name)
+                )
     conventions = Conventions(raws, options)
     columns = {name: _column(conventions, position) for position, name in enumerate(unique)}
     return Table(conventions, columns, origin)
 
 
-def _column(conventions: Conventions, position: int) -> Column:
+def _column(conventions: Conventions, position: int) -> TableColumn:
     raw = conventions.columns[position]
     if isinstance(raw, np.ndarray) or raw.dtype.is_numeric():
-        return NumericColumn(conventions, position)
+        return NumberColumn(conventions, position)
     if raw.dtype.is_temporal():
         return TemporalColumn(conventions, position)
     return TextColumn(conventions, position)
 
 
-def _cell_text(column: Column, row: int) -> str:
+def _cell_text(column: TableColumn, row: int) -> str:
     cell = column.raw[row]
     return "" if cell is None or cell != cell else str(cell).strip()

@@ -8,14 +8,16 @@ import numpy as np
 import polars as pl
 
 from mixtura.arrays import Ints
+from mixtura.findings import Option
 from mixtura.table import levels, markers
+from mixtura.table.assumption import Assumption
 from mixtura.table.cells import Categories, Numbers
-from mixtura.table.column import Column, Fills
+from mixtura.table.column import Fills, TableColumn
 from mixtura.table.conventions import Rule
 from mixtura.table.dates import DateNotation
 from mixtura.table.numerals import NumberNotation
 from mixtura.table.parsing import Fault, Parsed, parse
-from mixtura.table.readings import Reader, Reading
+from mixtura.table.readings import Parse, Reader
 from mixtura.table.spelling import listed, number_text, quoted
 from mixtura.table.writing import typed
 
@@ -23,7 +25,7 @@ from mixtura.table.writing import typed
 _INEXACT = 2.0**53
 
 
-class TextColumn(Column):
+class TextColumn(TableColumn):
     raw: pl.Series
 
     @property
@@ -44,7 +46,7 @@ class TextColumn(Column):
         return "text" if self.raw.dtype == pl.String else "category"
 
     @cached_property
-    def _reading(self) -> Reading | None:
+    def _reading(self) -> Parse | None:
         """The column as numbers or dates, if that is what it holds."""
         match self.stored.get("kind"):
             case "number":
@@ -150,20 +152,25 @@ class TextColumn(Column):
                 return typed("", self.numbers, {"": self.rule()})
         return self._without(self._level_markers)
 
-    def notices(self) -> list[str]:
-        notices = []
+    def assumptions(self) -> list[Assumption]:
+        assumptions = []
         found = {
             m: quoted(s) for m, s in sorted(self._words.markers.items()) if m in markers.DOUBTFUL
         }
         missing = [spelling for m, spelling in found.items() if m in self._level_markers]
         if missing and self.kind != "empty":
-            notices.append(f"Read {listed(missing)} as missing in {{columns}}.")
+            assumptions.append(
+                Assumption("word_as_missing", f"Read {listed(missing)} as missing in")
+            )
         kept = [spelling for m, spelling in found.items() if m not in self._level_markers]
         if kept and not self._markers_are_settled:
-            notices.append(
-                f"Read {listed(kept)} as a level in {{columns}}; --missing changes that."
+            remedy = ("; ", Option("missing"), " changes that.")
+            assumptions.append(
+                Assumption("word_as_level", f"Read {listed(kept)} as a level in", remedy)
             )
-        return notices + list(self._reading.notices if self._reading and not self.fault else ())
+        if self._reading and not self.fault:
+            assumptions += self._reading.assumptions
+        return assumptions
 
     def rule(self) -> dict[str, Any]:
         notation = self._notation

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from mixtura.errors import InputError
+from mixtura.findings import Finding, Option
 from mixtura.table import limits
 from mixtura.table.grid import Grid
 from mixtura.table.spelling import level_key, listed, quoted
@@ -16,7 +17,7 @@ from mixtura.table.spelling import level_key, listed, quoted
 _CELL_REFERENCE = rb'r="([A-Z]{1,3})([0-9]+)"'
 
 
-def read_sheet(data: bytes, sheet: str | int | None, source: str) -> tuple[Grid, list[str]]:
+def read_sheet(data: bytes, sheet: str | int | None, source: str) -> tuple[Grid, list[Finding]]:
     """The sheet asked for, or else the fullest one, and a notice if there was a choice."""
     try:
         if zipfile.is_zipfile(io.BytesIO(data)):
@@ -40,10 +41,16 @@ def read_sheet(data: bytes, sheet: str | int | None, source: str) -> tuple[Grid,
     ):
         raise InputError(
             f"{source} is not a workbook that can be read: it may be damaged, protected by a "
-            "password, or another kind of archive. Save it again as xlsx or CSV."
+            "password, or another kind of archive. Save it again as xlsx or CSV.",
+            kind="unreadable",
         ) from None
     grid = Grid(cells, np.arange(1, len(cells) + 1), np.full(len(cells), cells.width), "row")
-    notice = f"Read the sheet {quoted(name)}, the fullest of {len(names)}; --sheet picks another."
+    notice = Finding.of(
+        "sheet",
+        f"Read the sheet {quoted(name)}, the fullest of {len(names)}; ",
+        Option("sheet"),
+        " picks another.",
+    )
     return grid, [notice] if len(names) > 1 else []
 
 
@@ -74,8 +81,10 @@ def _sheet_name(names: list[str], sheet: str | int, source: str) -> str:
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
     raise InputError(
-        f"{source} has no sheet {quoted(str(sheet))}. Give --sheet a number from 1, "
-        f"or a name: it has {listed(map(quoted, names))}."
+        f"{source} has no sheet {quoted(str(sheet))}. Give ",
+        Option("sheet"),
+        f" a number from 1, or a name: it has {listed(map(quoted, names))}.",
+        kind="option",
     )
 
 
@@ -91,7 +100,7 @@ def _cells(book: fastexcel.ExcelReader, name: str, source: str) -> pl.DataFrame:
     sheet = _load(book, name, "string")
     limits.COLUMNS.check(sheet.width, source)
     if not sheet.width:
-        raise InputError(f"{source}: the sheet {quoted(name)} is empty.")
+        raise InputError(f"{source}: the sheet {quoted(name)} is empty.", kind="empty_table")
     numbers = _load(book, name, "float").to_polars()
     return pl.DataFrame(list(map(_exact, sheet.to_polars(), numbers)))
 

@@ -1,5 +1,6 @@
 """The process that does one job, in a scratch folder. Only here is an upload ever opened."""
 
+import json
 import os
 import runpy
 import shutil
@@ -21,13 +22,10 @@ def main() -> None:
     threading.Thread(target=_end_with, args=[job.server], daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(5)  # Pages come first.
-    # Imported only now, so that the threads which these libraries start are as nice.
-    from mixtura.table import printable
-
     try:
         _perform(job)
     except InputError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        print(json.dumps({"error": error.finding.record()}), file=sys.stderr)
         sys.exit(2)
 
 
@@ -41,6 +39,7 @@ def _end_with(server: int) -> None:
 
 
 def _perform(job: Job) -> None:
+    # Imported only now, so that the threads which their libraries start are as nice.
     from mixtura.web import digests
     from mixtura.web.bundle import unpack
 
@@ -62,7 +61,6 @@ def _run_mixtura(arguments: list[str]) -> None:
     except SystemExit as end:
         if end.code:
             raise
-    sys.stdout.flush()
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from mixtura.errors import InputError
+from mixtura.findings import Option
 
 MB = 10**6
 DEFAULT_DATA_DIR = Path("mixtura-data")
@@ -56,8 +57,10 @@ class Config:
     def __post_init__(self) -> None:
         if self.public_url is not None and not _is_site(self.public_url):
             raise InputError(
-                "--public-url takes an address with no path, such as "
-                f'https://clusters.example.org, not "{self.public_url}".'
+                Option("public_url"),
+                " takes an address with no path, such as "
+                f'https://clusters.example.org, not "{self.public_url}".',
+                kind="option",
             )
 
     @property

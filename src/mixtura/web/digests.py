@@ -2,42 +2,52 @@
 
 import json
 from dataclasses import asdict
-from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from mixtura.columns.inspection import ColumnView, inspect_columns
+from mixtura.columns.roles import Request, Roles
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES
+from mixtura.findings import Finding
 from mixtura.report.palette import colour
-from mixtura.search.family_choice import Request
-from mixtura.search.inspection import ColumnView, inspect_columns
-from mixtura.search.options import Options, Roles
+from mixtura.spec.spec import ColumnSpec
 from mixtura.table import read_table
 from mixtura.web import job
 from mixtura.web.bundle import Bundle
-
-_NOTE = "  - "
+from mixtura.web.transcript import Transcript
+from mixtura.web.voice import sentence
 
 
 def write_understanding(bundle: Bundle, descriptor: Path | None, reading: dict[str, Any]) -> None:
     table = read_table(bundle.data, **reading)
-    roles = Options(descriptor=descriptor).roles(table)
+    roles = Roles.of(table, ColumnSpec(descriptor=descriptor))
     try:
         views, complaints = inspect_columns(table, roles), []
     except InputError as error:
         # The remedy is to choose for some column, so the columns must be shown all the same.
-        unusable = Roles({}, dict.fromkeys(table.names, "see the note above"))
-        views, complaints = inspect_columns(table, unusable), [str(error)]
+        unusable = Roles(
+            {}, dict.fromkeys(table.names, Finding.of("unusable", "see the note above"))
+        )
+        views, complaints = inspect_columns(table, unusable), [error.finding]
     document = {
         "n_rows": table.n_rows,
-        "columns": [asdict(view) | {"offered": _offered(view, roles)} for view in views],
-        "notices": [*complaints, *table.notices()],
+        "columns": [_column(view, roles) for view in views],
+        "notices": [sentence(notice) for notice in (*complaints, *table.findings())],
         "described": descriptor is not None,
         "clusters": bundle.clusters,
     }
     Path(job.UNDERSTANDING).write_text(json.dumps(document))
+
+
+def _column(view: ColumnView, roles: Roles) -> dict[str, Any]:
+    return asdict(view) | {
+        "left_out": view.left_out and sentence(view.left_out),
+        "fault": view.fault and sentence(view.fault),
+        "offered": _offered(view, roles),
+    }
 
 
 def _offered(view: ColumnView, roles: Roles) -> list[str]:
@@ -61,12 +71,13 @@ def write_overview() -> None:
             {"name": name, "size": size, "colour": colour(k)}
             for k, (name, size) in enumerate(zip(names, sizes, strict=True))
         ],
-        "notices": _printed_notes(),
+        "notices": _notices(),
     }
     Path(job.OVERVIEW).write_text(json.dumps(document))
 
 
-def _printed_notes() -> list[str]:
-    lines = Path(job.PRINTED).read_text(encoding="utf-8").splitlines()
-    section = takewhile(bool, dropwhile(lambda line: line != "Notes", lines))
-    return [line.removeprefix(_NOTE) for line in section if line.startswith(_NOTE)]
+def _notices() -> list[str]:
+    with Path(job.TRANSCRIPT).open("rb") as file:
+        transcript = Transcript(file)
+        transcript.catch_up()
+    return [sentence(notice) for notice in transcript.notices]

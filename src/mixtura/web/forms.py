@@ -11,22 +11,18 @@ from django.core.paginator import Paginator
 
 from mixtura.web.config import MB
 from mixtura.web.job import ROLES
+from mixtura.web.labels import CHOICES, LABELS, USE, family_name
 from mixtura.web.models import Run
 
 _COLUMNS_A_PAGE = 100
-_HYPHENATED = {"lognormal": "Log-normal", "zero_inflated": "Zero-inflated"}
 
 
-def _family_name(family: str) -> str:
-    return _HYPHENATED.get(family, family.replace("_", " ").capitalize())
+def _choice(name: str) -> forms.ChoiceField:
+    return forms.ChoiceField(label=LABELS[name], choices=CHOICES[name], required=False)
 
 
-def _choice(label: str, choices: dict[str, str], usual: str = "Automatic") -> forms.ChoiceField:
-    return forms.ChoiceField(label=label, choices={"": usual, **choices}, required=False)
-
-
-def _text(label: str, help_text: str) -> forms.CharField:
-    return forms.CharField(label=label, help_text=help_text, max_length=200, required=False)
+def _text(name: str, help_text: str) -> forms.CharField:
+    return forms.CharField(label=LABELS[name], help_text=help_text, max_length=200, required=False)
 
 
 class UploadForm(forms.Form):
@@ -55,22 +51,20 @@ class UploadForm(forms.Form):
 
 
 class ReadingForm(forms.Form):
-    sheet = _text("Sheet", "Of a workbook: its name, or its number from 1.")
-    separator = _choice(
-        "Separator", {",": "Comma", ";": "Semicolon", "tab": "Tab", "|": "Bar", " ": "Space"}
-    )
-    decimal = _choice("Decimal mark", {".": "Point: 1,234.5", ",": "Comma: 1.234,5"})
-    dates = _choice("Date order", {"dmy": "Day first", "mdy": "Month first", "ymd": "Year first"})
-    header = _choice("First row", {"yes": "Column names", "no": "Data"})
-    missing = _text("Marks of a missing cell", "Besides a blank and ?, such as NA,-999.")
-    encoding = _text("Text encoding", "Such as utf-8 or cp1252.")
-    descriptor = _choice("Descriptor in a zip", {"no": "Ignore it"}, usual="Follow it")
+    sheet = _text("sheet", "Of a workbook: its name, or its number from 1.")
+    separator = _choice("separator")
+    decimal = _choice("decimal")
+    dates = _choice("dates")
+    header = _choice("header")
+    missing = _text("missing", "Besides a blank and ?, such as NA,-999.")
+    encoding = _text("encoding", "Such as utf-8 or cp1252.")
+    descriptor = _choice("descriptor")
 
 
 class FitForm(forms.Form):
     clusters = forms.RegexField(
         r"^[1-9][0-9]{0,3}( *[-,] *[1-9][0-9]{0,3})*$",
-        label="Number of clusters",
+        label=LABELS["clusters"],
         help_text="Leave it blank to have the best of 1 to 9 chosen, or give 3, 2-6 or 2,4,8.",
         error_messages={"invalid": "Give a number from 1, a range or a list: 3, 2-6 or 2,4,8."},
         widget=forms.TextInput({"placeholder": "Automatic"}),
@@ -78,19 +72,9 @@ class FitForm(forms.Form):
         required=False,
         strip=True,
     )
-    covariance = _choice(
-        "Shape of the clusters",
-        {
-            "spherical": "Round",
-            "diag": "Independent columns",
-            "tied": "Correlated, alike in all clusters",
-            "full": "Correlated, each in its own way",
-        },
-    )
-    criterion = _choice(
-        "Criterion", {"bic": "BIC: allows overlap", "aic": "AIC"}, usual="ICL: distinct groups"
-    )
-    seed = forms.IntegerField(label="Random seed", min_value=0, max_value=2**31, required=False)
+    covariance = _choice("covariance")
+    criterion = _choice("criterion")
+    seed = forms.IntegerField(label=LABELS["seed"], min_value=0, max_value=2**31, required=False)
 
 
 class Choices:
@@ -98,6 +82,8 @@ class Choices:
 
     `posted` is what the browser sent; without it the stored choices are shown.
     """
+
+    use_label = USE
 
     def __init__(self, run: Run, page: str | None, posted: Mapping[str, str] | None = None) -> None:
         self.run = run
@@ -141,10 +127,10 @@ class Choices:
             yield column | {
                 "field": _field_name(column),
                 "use": self.uses.get(column["name"], ""),
-                "understood": [_family_name(family) for family in column["families"]],
+                "understood": [family_name(family) for family in column["families"]],
                 "options": [
                     *ROLES.items(),
-                    *((family, _family_name(family)) for family in column["offered"]),
+                    *((family, family_name(family)) for family in column["offered"]),
                 ],
             }
 

@@ -15,6 +15,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 
 from mixtura.errors import InputError
+from mixtura.findings import Option
 from mixtura.web.config import Config
 
 DATABASE = "mixtura.sqlite3"
@@ -38,7 +39,10 @@ def sole_use(folder: Path) -> Iterator[None]:
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
             raise InputError(
-                f"Another server is using {folder}. Stop it, or choose another --data-dir."
+                f"Another server is using {folder}. Stop it, or choose another ",
+                Option("data_dir"),
+                ".",
+                kind="option",
             ) from None
         yield
 

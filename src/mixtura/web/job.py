@@ -11,7 +11,7 @@ UNDERSTANDING = "columns.json"
 RESULTS = "results"
 ARCHIVE = "results.zip"
 OVERVIEW = "overview.json"
-PRINTED = "printed.txt"
+TRANSCRIPT = "stderr.txt"
 _ORDER = "job.json"
 
 #: What a column can be, other than data of some family. Each is an option of `mixtura fit`.

@@ -15,6 +15,7 @@ from waitress.task import ErrorTask
 from waitress.utilities import RequestEntityTooLarge
 
 from mixtura.errors import InputError
+from mixtura.findings import Option
 from mixtura.web import installation
 from mixtura.web.config import MB, Config, bracketed
 
@@ -66,7 +67,12 @@ def _listen(config: Config) -> socket.socket:
     except OSError as error:
         raise InputError(
             f"Cannot listen on {bracketed(config.host)}:{config.port}: {error.strerror}. "
-            "Choose another --port or --host."
+            "Choose another ",
+            Option("port"),
+            " or ",
+            Option("host"),
+            ".",
+            kind="option",
         ) from None
 
 

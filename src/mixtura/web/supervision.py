@@ -1,20 +1,19 @@
 """Running a child process under a time and a memory limit."""
 
-import json
 import logging
 import os
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 
 import psutil
 
 from mixtura.web.config import MB
-from mixtura.web.job import PRINTED
+from mixtura.web.job import TRANSCRIPT
+from mixtura.web.transcript import Transcript
+from mixtura.web.voice import sentence
 
 _log = logging.getLogger(__name__)
 _TICK = 0.1
@@ -30,25 +29,6 @@ class Killed(Failed):
     """Something other than the server ended the child."""
 
 
-@dataclass
-class _Transcript:
-    """A child's standard error, read as it grows."""
-
-    file: BinaryIO
-    step: tuple[str, float] = ("Starting", 0.0)
-    other_lines: list[str] = field(default_factory=list)
-    _unfinished: bytes = b""
-
-    def catch_up(self) -> None:
-        *lines, self._unfinished = (self._unfinished + self.file.read()).split(b"\n")
-        for line in (each.decode(errors="replace").rstrip() for each in lines):
-            try:
-                report = json.loads(line)
-                self.step = report["task"], report["done"]
-            except (ValueError, TypeError, KeyError):
-                self.other_lines.append(line)
-
-
 def supervise(
     command: Sequence[str],
     folder: Path,
@@ -57,19 +37,19 @@ def supervise(
     on_tick: Callable[[str, float], None],
 ) -> None:
     """Run `command` in `folder`. `on_tick` is told its progress, and may raise to stop it."""
-    log = folder / "stderr.txt"
-    with (folder / PRINTED).open("wb") as out, log.open("wb") as err, log.open("rb") as written:
+    log = folder / TRANSCRIPT
+    with log.open("wb") as err, log.open("rb") as written:
         child = subprocess.Popen(
             command,
             cwd=folder,
             env=os.environ | {"MIXTURA_PROGRESS": "json", "PYTHONIOENCODING": "utf-8"},
             stdin=subprocess.DEVNULL,
-            stdout=out,
+            stdout=subprocess.DEVNULL,
             stderr=err,
             # Ctrl-C in the operator's terminal is for the server, which requeues the run.
             start_new_session=True,
         )
-        transcript, deadline = _Transcript(written), time.monotonic() + seconds
+        transcript, deadline = Transcript(written), time.monotonic() + seconds
         try:
             while child.poll() is None:
                 _enforce(child.pid, deadline, seconds, memory_mb)
@@ -82,7 +62,7 @@ def supervise(
                 child.wait()
         transcript.catch_up()
     if child.returncode:
-        raise _failure(child.returncode, transcript.other_lines, folder)
+        raise _failure(child.returncode, transcript, folder)
 
 
 def _enforce(pid: int, deadline: float, seconds: float, memory_mb: int) -> None:
@@ -120,12 +100,12 @@ def _kill(processes: Iterable[psutil.Process]) -> None:
             process.kill()
 
 
-def _failure(status: int, lines: list[str], folder: Path) -> Failed:
-    errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
-    if status == _BAD_INPUT and errors:
-        return Failed(errors[-1].replace(f"{folder}{os.sep}", "")[:_LONGEST_MESSAGE])
+def _failure(status: int, transcript: Transcript, folder: Path) -> Failed:
+    if status == _BAD_INPUT and transcript.error:
+        message = sentence(transcript.error)
+        return Failed(message.replace(f"{folder}{os.sep}", "")[:_LONGEST_MESSAGE])
     # A traceback names the server's files, so it goes to the operator alone.
-    _log.error("A job ended with status %d:\n%s", status, "\n".join(lines[-40:]))
+    _log.error("A job ended with status %d:\n%s", status, "\n".join(transcript.other_lines[-40:]))
     if status < 0:
         return Killed(
             f"Its process was killed (signal {-status}), perhaps because the server ran short "

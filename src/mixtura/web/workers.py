@@ -1,26 +1,26 @@
 """The queues and their workers.
 
-The database says what is to be done. huey's queues live in memory and are filled from it at each
+The database says what is to be done. The queues live in memory and are filled from it at each
 start, so the two cannot disagree after a crash.
 """
 
 import logging
 import os
 import shutil
-import signal
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import F, QuerySet
-from huey import MemoryHuey
 
 from mixtura.web import job as files
 from mixtura.web.job import Job
@@ -30,13 +30,17 @@ from mixtura.web.supervision import Failed, Killed, supervise
 # A run may itself be what brings the server down.
 _MOST_INTERRUPTIONS = 3
 _READERS = 2
+_STOPPING_SECONDS = 10
 # -P: never import from the folder that holds the upload.
 _CHILD = (sys.executable, "-P", "-m", "mixtura.web.child")
+
+#: Runs with their tickets. None wakes a worker so that it can stop.
+_Queue = SimpleQueue[tuple[UUID, int] | None]
 
 _log = logging.getLogger(__name__)
 _stopping = threading.Event()
 # Apart, so that seeing a file's columns never waits for a fit.
-_readings, _fits = MemoryHuey("readings", results=False), MemoryHuey("fits", results=False)
+_readings, _fits = _Queue(), _Queue()
 
 
 class _Unwanted(Exception):
@@ -62,11 +66,17 @@ def _work(run_id: UUID, ticket: int) -> None:
         connection.close()
 
 
-_read, _fit = _readings.task()(_work), _fits.task()(_work)
+def _work_through(queue: _Queue) -> None:
+    while (order := queue.get()) and not _stopping.is_set():
+        try:
+            _work(*order)
+        except Exception:
+            # The database may be locked or full for now, and later runs still need this worker.
+            _log.exception("The outcome of run %s could not be stored.", order[0])
 
 
 def enqueue(run: Run) -> None:
-    (_read if run.state == State.READING else _fit)(run.id, run.ticket)
+    (_readings if run.state == State.READING else _fits).put((run.id, run.ticket))
 
 
 def _perform(run: Run, held: QuerySet) -> None:
@@ -149,20 +159,17 @@ def _recover() -> None:
 def working(fits_at_once: int) -> Iterator[None]:
     """Work through the queues. At the end, runs at work are stopped and wait for the next start."""
     _recover()
-    consumers = [
-        queue.create_consumer(workers=count, periodic=False, max_delay=0.1, shutdown_timeout=10)
-        for queue, count in ((_readings, _READERS), (_fits, fits_at_once))
-    ]
-    # huey takes the process's signals for itself, expecting to be the main loop.
-    handlers = {number: signal.getsignal(number) for number in signal.Signals}
-    for consumer in consumers:
-        consumer.start()
-    for number, handler in handlers.items():
-        if signal.getsignal(number) is not handler:
-            signal.signal(number, handler)
+    queues = [_readings] * _READERS + [_fits] * fits_at_once
+    # Daemons, so that one which is stuck cannot keep the server from ending.
+    threads = [threading.Thread(target=_work_through, args=[q], daemon=True) for q in queues]
+    for thread in threads:
+        thread.start()
     try:
         yield
     finally:
         _stopping.set()
-        for consumer in consumers:
-            consumer.stop(graceful=True)
+        for queue in queues:
+            queue.put(None)
+        deadline = time.monotonic() + _STOPPING_SECONDS
+        for thread in threads:
+            thread.join(deadline - time.monotonic())

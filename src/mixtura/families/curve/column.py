@@ -59,7 +59,11 @@ class Curve(Column):
             and 0 < self.coefficients <= notation.MAX_COEFFICIENTS
         )
         if not (sized and self.grid and self.start <= self.end and self.floor > 0):
-            raise InputError(f"Column {quoted(self.name)} has no usable model of its curves.")
+            raise InputError(
+                f"Column {quoted(self.name)} has no usable model of its curves.",
+                kind="damaged_model",
+                column=self.name,
+            )
 
     @property
     def work(self) -> float:
@@ -73,11 +77,13 @@ class Curve(Column):
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
         place = f"{table.source}, column {quoted(name)}"
-        asked = notation.read_settings(settings, place)
+        asked = notation.read_settings(settings, place, name)
         cells = _read(table, name)[0]
         if not cells.levels:
             raise InputError(
-                f"{place}: no cell is {cls.support}. Leave the column out, or name another family."
+                f"{place}: no cell is {cls.support}. Leave the column out, or name another family.",
+                kind="not_curves",
+                column=name,
             )
         (times, values), lengths = cells.flat()
         present = ~cells.missing

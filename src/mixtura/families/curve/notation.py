@@ -82,7 +82,7 @@ def _in_order(text: str) -> bool:
     return bool((np.diff(times.to_numpy()) > 0).all())
 
 
-def read_settings(text: str, place: str) -> dict[str, Any]:
+def read_settings(text: str, place: str, name: str) -> dict[str, Any]:
     """From "segments=3,shared=true", or MixtComp's "nSub: 2, nCoeff: 2" and its model's name."""
     settings: dict[str, Any] = {}
     for part in filter(str.strip, re.split("[,;]", text)):
@@ -98,6 +98,8 @@ def read_settings(text: str, place: str) -> dict[str, Any]:
             raise InputError(
                 f"{place}: {quoted(part.strip())} is not a setting of a curve. Give segments "
                 f"(nSub) from 1 to {MAX_SEGMENTS}, coefficients (nCoeff) from 1 to "
-                f"{MAX_COEFFICIENTS}, and shared as true or false."
+                f"{MAX_COEFFICIENTS}, and shared as true or false.",
+                kind="family_settings",
+                column=name,
             )
     return settings

@@ -14,6 +14,7 @@ from mixtura.errors import InputError
 from mixtura.families.base import Column
 from mixtura.families.ranking.notation import SEPARATORS, Parser, Stem, most_stems, stems, survey
 from mixtura.families.solitary import MOSTLY, Parsed, own_texts, some_texts
+from mixtura.findings import Option
 from mixtura.table import Table, level_key
 from mixtura.table.cells import MISSING
 from mixtura.table.spelling import quoted
@@ -77,7 +78,11 @@ class Ranking(Column):
             and 2 <= len(self.items) <= MAX_ITEMS
             and self.separator.strip() in set(SEPARATORS)
         ):
-            raise InputError(f"Column {quoted(self.name)} has no usable list of items to rank.")
+            raise InputError(
+                f"Column {quoted(self.name)} has no usable list of items to rank.",
+                kind="damaged_model",
+                column=self.name,
+            )
 
     @property
     def work(self) -> float:
@@ -105,7 +110,11 @@ class Ranking(Column):
         if length > MAX_ITEMS:
             raise InputError(
                 f"{place}: its rankings have {length:,} items, and the limit is {MAX_ITEMS}. "
-                f"Keep the {MAX_ITEMS} that matter most, or leave the column out with --ignore."
+                f"Keep the {MAX_ITEMS} that matter most, or leave the column out with ",
+                Option("ignore", name),
+                ".",
+                kind="limit",
+                column=name,
             )
         first = 0 if "0" in items else 1
         if set(items) <= set(numbers := [str(first + i) for i in range(length)]):
@@ -113,7 +122,9 @@ class Ranking(Column):
         if length < 2 or len(items) < length:
             raise InputError(
                 f"{place}: its cells do not rank two or more items. Write each as in 4,2,1,3, from "
-                "first to last, and name every item in at least one cell."
+                "first to last, and name every item in at least one cell.",
+                kind="not_rankings",
+                column=name,
             )
         column = cls(name, tuple(sorted(items, key=_natural)), separator)
         column._refuse_vague(table)
@@ -123,10 +134,13 @@ class Ranking(Column):
         texts, parse = own_texts(table, self.name), Parser(self.items, self.separator)
         for code, text in enumerate(texts.levels):
             if (places := parse(text)) and stems(places) is None:
-                where = table.where(int(np.argmax(texts.codes == code)), self.name)
+                row = int(np.argmax(texts.codes == code))
+                where = table.where(row, self.name)
                 raise InputError(
                     f"{where}: {quoted(text)} allows more than {most_stems(len(places)):,} orders "
-                    "up to its last known place. Fill in more places, or leave the cell empty."
+                    "up to its last known place. Fill in more places, or leave the cell empty.",
+                    kind="vague_ranking",
+                    **table.place(row, self.name),
                 )
 
     def read(self, table: Table) -> tuple[Rankings, Ints]:

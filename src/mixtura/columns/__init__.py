@@ -1,0 +1,1 @@
+"""What each column is, and which rows a fit learns from."""

@@ -1,0 +1,83 @@
+"""How each column of a table is understood, before any fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixtura.columns.forms import suitable_families
+from mixtura.columns.roles import Roles
+from mixtura.columns.screening import screen
+from mixtura.engine.observations import Observations
+from mixtura.errors import InputError
+from mixtura.families.numeric import representative
+from mixtura.findings import Finding
+from mixtura.table import Table
+from mixtura.table.spelling import listed, plural
+
+_LONGEST_LEVEL = 24
+
+
+@dataclass(frozen=True)
+class ColumnView:
+    name: str
+    #: "number", "date", "category", "text" or "empty".
+    kind: str
+    #: The families that a fit would choose among; none if the column is left out.
+    families: list[str]
+    left_out: Finding | None
+    missing: int
+    #: Interval and set-valued cells.
+    uncertain: int
+    #: The range or the levels, in words.
+    values: str
+    #: Why a fit would refuse the column as it is.
+    fault: Finding | None
+
+
+def inspect_columns(table: Table, roles: Roles) -> list[ColumnView]:
+    faults = {}
+    for name in table.names:
+        request = roles.requests.get(name)
+        if table.kind(name) in ("number", "date") and (request is None or request.ordered):
+            try:
+                table.numbers(name)
+            except InputError as error:
+                faults[name] = error.finding
+    names = [name for name in table.names if name not in roles.withheld and name not in faults]
+    left_out, families = dict(roles.withheld), dict[str, list[str]]()
+    if names:
+        digest = Observations(table.select(names)).digest(0).table
+        screening = screen(digest, roles.requests)
+        left_out |= screening.left_out
+        for name in screening.used:
+            request = roles.requests.get(name)
+            families[name] = (
+                [request.family] if request else [f.family for f in suitable_families(digest, name)]
+            )
+    return [
+        ColumnView(
+            name,
+            table.kind(name),
+            families.get(name, []),
+            left_out.get(name),
+            *_contents(table, name, name in faults or families.get(name) == ["categorical"]),
+            None if name in left_out else faults.get(name),
+        )
+        for name in table.names
+    ]
+
+
+def _contents(table: Table, name: str, as_levels: bool) -> tuple[int, int, str]:
+    """How many cells are missing and how many uncertain, and what the others hold."""
+    if table.kind(name) in ("number", "date") and not as_levels:
+        numbers = table.numbers(name)
+        known = representative(numbers)
+        ends = (table.show(name, end.reduce(known)) for end in (np.fmin, np.fmax))
+        return int(numbers.missing.sum()), int(numbers.intervals.sum()), " to ".join(ends)
+    cells = table.categories(name)
+    shown = (
+        level if len(level) <= _LONGEST_LEVEL else f"{level[:_LONGEST_LEVEL]}..."
+        for level in cells.levels
+    )
+    values = f"{plural(len(cells.levels), 'level')}: {listed(shown)}" if cells.levels else ""
+    return int(cells.missing.sum()), int((cells.incomplete & ~cells.missing).sum()), values

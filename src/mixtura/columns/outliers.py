@@ -1,0 +1,152 @@
+"""Gross outliers, which are set aside so that they neither distort a fit nor become clusters.
+
+Two tests find them. Before any fit, a value far outside its column's bulk. After a fit, a row far
+from every established cluster. Both spare a tight group of `SMALLEST_GROUP` rows or more.
+A row counts as often as its weight says.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mixtura.arrays import Bools, Floats
+from mixtura.engine.algorithms import Fit
+from mixtura.engine.model import Model
+from mixtura.engine.observations import Observations
+from mixtura.engine.prediction import Reading, distance_limit, distances
+from mixtura.engine.prior import UNLABELLED
+from mixtura.errors import InputError
+from mixtura.families.numeric import few_whole_values
+from mixtura.table import Numbers
+
+SMALLEST_GROUP = 5
+#: More rows than this share are part of the table, however odd.
+MOST = 0.05
+#: A fence stands this many lengths of the bulk beyond it: 11.5 standard deviations, if normal.
+_LENGTHS = 3
+#: Odds within which a cluster covers a row, and beyond which a row that only a cluster of
+#: leftovers claims is a stray. Any other row must be grossly far.
+_COVERED, _FAR = 1e4, 1e7
+
+
+@dataclass(frozen=True)
+class Fences:
+    limits: dict[str, tuple[float, float]]
+    #: Ranges beyond the limits that hold a group.
+    spared: dict[str, list[tuple[float, float]]]
+
+    @classmethod
+    def around(cls, rows: Observations, names: Sequence[str]) -> Self:
+        numeric = (name for name in names if rows.table.kind(name) in ("number", "date"))
+        limits = {name: _limits(rows.table.numbers(name), rows.weights) for name in numeric}
+        return cls({name: pair for name, pair in limits.items() if pair}, {})
+
+    def __call__(self, rows: Observations) -> Bools:
+        outside = np.zeros(rows.n_rows, dtype=bool)
+        for name in self.limits:
+            # Where the model takes the numbers as levels, new rows may hold text.
+            with suppress(InputError):
+                outside |= self._outside(name, rows.table.numbers(name).values)
+        return outside
+
+    def _outside(self, name: str, values: Floats) -> Bools:
+        low, high = self.limits[name]
+        outside = (values < low) | (values > high)
+        for start, end in self.spared.get(name, ()):
+            outside &= (values < start) | (values > end)
+        return outside
+
+    def sparing_groups(self, suspects: Observations) -> Self:
+        spared = {}
+        for name, (low, high) in self.limits.items():
+            far = self._outside(name, values := suspects.table.numbers(name).values)
+            spared[name] = _groups(*_tally(values[far], suspects.row_weights[far]), low, high)
+        return type(self)(self.limits, spared)
+
+
+def _tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """The distinct values in order, and the weight of each."""
+    if weights is None:
+        return np.unique(values, return_counts=True)  # type: ignore[return-value]
+    distinct, which = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(which, weights)  # type: ignore[return-value]
+
+
+def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | None:
+    if not (exact := ~cells.incomplete).any() or few_whole_values(cells):
+        return None
+    values, counts = _tally(cells.values[exact], None if weights is None else weights[exact])
+    # One value may be a point mass, such as zero, beside others of any size.
+    spike = float(values[counts.argmax()]) if counts.max() > 0.2 * counts.sum() else np.nan
+    bulk, ends = values[values != spike], np.append(0, counts[values != spike].cumsum())
+    if ends[-1] < 3 * SMALLEST_GROUP:
+        return None
+    trim = max(1, int(MOST * ends[-1]))
+    low, high = bulk[np.searchsorted(ends, [trim + 0.5, ends[-1] - trim - 0.5]) - 1].tolist()
+    if low == high:
+        return None
+    lower, upper = low - _LENGTHS * (high - low), high + _LENGTHS * (high - low)
+    if low >= 0 and high > 0:
+        # A skewed column has a long tail, which only the logarithms can judge.
+        smallest = low or float(bulk[bulk > 0][0])
+        upper = max(upper, high * min(high / smallest, 1e100) ** 1.25)
+    lower, upper = np.nan_to_num([np.fmin(lower, spike), np.fmax(upper, spike)]).tolist()
+    return lower, upper
+
+
+def _groups(far: Floats, counts: Floats, low: float, high: float) -> list[tuple[float, float]]:
+    """Ranges in which far values lie close together. One repeated value is a code, not a group."""
+    length, middle = (high - low) / (2 * _LENGTHS + 1), (low + high) / 2
+    reach = np.maximum(length, 0.1 * np.abs(far - middle))
+    runs = np.split(np.arange(len(far)), np.flatnonzero(np.diff(far) > reach[:-1]) + 1)
+    return [
+        (float(far[run[0]] - reach[run[0]]), float(far[run[-1]] + reach[run[-1]]))
+        for run in runs
+        if len(run) > 1 and counts[run].sum() >= SMALLEST_GROUP
+    ]
+
+
+def specks(fit: Fit) -> Bools:
+    """Clusters too small to be groups. In a tiny table, a quarter of the rows is enough."""
+    small = fit.sizes < min(SMALLEST_GROUP - 0.5, 0.24 * fit.total_weight)
+    return small & (fit.model.prior.classes == UNLABELLED)
+
+
+@dataclass(frozen=True)
+class Strays:
+    """Picks rows that no established cluster could have given."""
+
+    model: Model
+    established: Bools
+    threads: int
+
+    @classmethod
+    def of(cls, fit: Fit, sample: Observations, threads: int) -> Self:
+        """A small cluster is not established if it is a speck, or so diffuse that it covers the
+        large ones: it only sweeps up what they leave."""
+        model, large = fit.model.plain, fit.sizes >= MOST * fit.total_weight
+        established = ~specks(fit)
+        if large.any() and not large.all():
+            reading = Reading.of(model, sample.table, 1)
+            reach = np.hstack(reading.map(lambda tile: distances(model, tile)))
+            ordinary = large[reading.components()]
+            covers = (reach[:, ordinary] < distance_limit(model, _COVERED)).mean(axis=1) > 0.5
+            established &= large | ~covers | (model.prior.classes != UNLABELLED)
+        return cls(model, established, threads)
+
+    def __call__(self, rows: Observations) -> Bools:
+        reading = Reading.of(self.model, rows.table, self.threads)
+        gross, far = distance_limit(self.model), distance_limit(self.model, _FAR)
+        nearest = np.concatenate(
+            reading.map(lambda tile: distances(self.model, tile)[self.established].min(axis=0))
+        )
+        strays = ~(nearest <= gross)
+        if not self.established.all():
+            strays |= ~self.established[reading.components()] & (nearest > far)
+        return strays
+
+
+Exclusion = Fences | Strays

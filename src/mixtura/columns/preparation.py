@@ -1,0 +1,233 @@
+"""The rows and columns that a model is fitted to: screened, sampled, and rid of gross outliers."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.columns import outliers
+from mixtura.columns.labels import known_from_cells, start_labels
+from mixtura.columns.roles import Request, Roles, fixed_means
+from mixtura.columns.screening import Screening, screen
+from mixtura.compute import progress
+from mixtura.engine.algorithms import Fit
+from mixtura.engine.data import Known
+from mixtura.engine.observations import DIGEST_ROWS, Observations, Source
+from mixtura.engine.prior import UNLABELLED, Prior
+from mixtura.errors import InputError
+from mixtura.families import FAMILIES
+from mixtura.families.base import Column
+from mixtura.findings import Finding, Option
+from mixtura.spec.checks import cluster_counts, row_weights
+from mixtura.spec.spec import Spec
+from mixtura.table import Numbers, Table, as_table
+from mixtura.table.partitions import Partitions, is_partitioned
+from mixtura.table.spelling import plural
+
+#: Rows on which every start and candidate is tried, unless many clusters or columns need more.
+SAMPLE_ROWS = 2000
+_USUAL_COUNTS = range(1, 10)
+_MOST_SUSPECTS = 5000
+#: How many rows of each label, and of those far from every cluster, a sample is sure to hold.
+_OF_EACH_LABEL, _OF_STRAYS = 50, 100
+#: Weights that average less are shares, which would leave the criteria no sample.
+_LEAST_MEAN_WEIGHT = 0.1
+
+
+class Inputs(NamedTuple):
+    """The rows, and what is known of each."""
+
+    rows: Table | Partitions
+    weights: Floats | None = None
+    known: Known | None = None
+    #: In any form that `neighbour_graph` takes.
+    neighbours: Any = None
+
+    @classmethod
+    def of(cls, data: Any, sample_weight: Any = None) -> "Inputs":
+        """From a path, a frame or an array."""
+        rows = Partitions.of(data) if is_partitioned(data) else as_table(data)
+        return cls(rows, row_weights(sample_weight, rows.n_rows))
+
+    @property
+    def table(self) -> Table:
+        """Every column: in all rows if they are in memory, else in a sample."""
+        return self.rows if isinstance(self.rows, Table) else self.rows.preview
+
+
+class Preparation:
+    def __init__(
+        self,
+        inputs: Inputs,
+        spec: Spec,
+        sift: Callable[[Table, Collection[str]], Screening] = screen,
+    ) -> None:
+        """`sift` picks the columns that the method can use."""
+        progress.report("Looking at the columns")
+        self.inputs, self.spec, self.roles = inputs, spec, Roles.of(inputs.table, spec.columns)
+        offered, known, weights = self.roles.offered(inputs.table), inputs.known, inputs.weights
+        if self.roles.labels and known is None:
+            known = known_from_cells(inputs.table.categories(self.roles.labels))
+        self.n_classes, self.notices = len(known.names) if known else 0, list[Finding]()
+        if weights is not None and (mean := weights[weights > 0].mean()) < _LEAST_MEAN_WEIGHT:
+            text = "The weights were too small to be frequencies, and are scaled to average 1."
+            weights, self.notices = weights / mean, [Finding.of("weights_scaled", text)]
+        self.fixed_means = fixed_means(offered, spec.model.fixed_means, self.roles.requests)
+        self.requests = dict.fromkeys(self.fixed_means, Request("gaussian")) | self.roles.requests
+        #: The rows as they were given; and as they are fitted, with no weight on the `exclusions`.
+        self.given = self.source = _source(inputs.rows, offered, weights, known)
+        self.exclusions: list[outliers.Exclusion] = []
+        self.total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
+        self.counts = self._asked_counts(known)
+        self.digest = self.source.digest(spec.search.seed)
+        self.screening = sift(self.digest.table, self.requests)
+        # With a given start, every row has its place.
+        self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
+        # Rows that a random sample may miss, and that every sample holds.
+        self._rare: Ints = np.empty(0, dtype=np.intp)
+        self._holds_strays = False
+        for code in range(known.allowed.shape[1] if known and offered.n_rows > SAMPLE_ROWS else 0):
+            self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
+        if self.sets_aside:
+            self._fence()
+
+    @cached_property
+    def start_labels(self) -> Ints:
+        return start_labels(self.spec.search.init, self.source.n_rows)
+
+    def _asked_counts(self, known: Known | None) -> tuple[int, ...]:
+        """Of components. A given start, fixed means and known classes all say something of it."""
+        counts, init, implied = self.spec.search.counts, self.spec.search.init, {}
+        if self.spec.method == "classifier":
+            return cluster_counts([each * self.n_classes for each in counts or (1,)])
+        if self.fixed_means:
+            implied["fixed_means"] = len(next(iter(self.fixed_means.values())))
+        if not isinstance(init, str):
+            centres = self.spec.method == "kmeans"
+            implied["init"] = len(init) if centres else int(self.start_labels.max()) + 1
+        for name, count in implied.items():
+            if counts not in (None, (count,)):
+                text = f" is for {count} clusters, which is not the number asked for."
+                raise InputError(Option(name), text)
+            counts = cluster_counts(count)
+        if counts or not known:
+            return counts or tuple(_USUAL_COUNTS)
+        most = max(_USUAL_COUNTS[-1], self.n_classes + 2) if (known.codes == 0).any() else 0
+        return cluster_counts(range(self.n_classes, max(most, self.n_classes) + 1))
+
+    def possible_counts(self, columns: Sequence[Column]) -> list[int]:
+        """Those asked for that are neither below the known classes nor above the distinct rows."""
+        if not (counts := [count for count in self.counts if count >= self.n_classes]):
+            least = self.n_classes
+            raise InputError(
+                f"The labels name {least} classes, so there must be at least {least} clusters."
+            )
+        parts: list[Any] = []
+        for cells in (column.read(self.digest.table)[0] for column in columns):
+            if isinstance(cells, Numbers):
+                parts += [cells.values, *(() if cells.bounds is None else cells.bounds.T)]
+            else:
+                parts.append(cells.codes)
+        rows = pl.DataFrame({str(j): part for j, part in enumerate(parts)})
+        distinct = rows.head(10 * counts[-1]).n_unique()
+        distinct = distinct if distinct >= counts[-1] else rows.n_unique()
+        if counts[0] > distinct:
+            raise InputError(
+                f"{self.digest.table.source} has only {plural(distinct, 'distinct row')}, too "
+                f"few for {counts[0]} clusters. Ask for at most {distinct}."
+            )
+        return [count for count in counts if count <= distinct]
+
+    def prior(self, count: int) -> Prior:
+        """Even proportions. The known classes take the first components, or a classifier's all."""
+        each = count // self.n_classes if self.spec.method == "classifier" else 1
+        classes = np.full(count, UNLABELLED)
+        classes[: each * self.n_classes] = np.arange(self.n_classes).repeat(each)
+        return Prior.even(count, self.spec.model.equal_proportions, classes)
+
+    def settles(self, count: int) -> bool:
+        """Whether every start would be the same: with one cluster, or every row's class known."""
+        known = self.digest.known
+        if known is None or count != self.n_classes:
+            return count == 1
+        return bool((known.allowed.sum(axis=0) == 1)[known.codes].all())
+
+    @property
+    def one_start(self) -> bool:
+        search, settled = self.spec.search, self.n_classes and all(map(self.settles, self.counts))
+        return not isinstance(search.init, str) or search.n_init == 1 or bool(settled)
+
+    def sample(self, size: int) -> Observations:
+        sample = self.source.sample(size, self.spec.search.seed)
+        if len(np.setdiff1d(self._rare, sample.positions)):
+            return self.source.at(np.union1d(sample.positions, self._rare))
+        return sample
+
+    def is_whole(self, sample: Observations) -> bool:
+        return self.source.n_rows <= DIGEST_ROWS and sample.n_rows == self.digest.n_rows
+
+    def heed_strays(self, fit: Fit, sample: Observations) -> bool:
+        """Deal with rows far from every cluster, and say whether the search must be repeated."""
+        # Families that the user named are taken to be right, however odd a row looks under them.
+        if not self.sets_aside or all(name in self.requests for name in self.screening.used):
+            return False
+        strays = outliers.Strays.of(fit, sample, self.spec.threads)
+        if not strays.established.any():
+            return False
+        found = self.source.matching(strays, _MOST_SUSPECTS)
+        unseen = not (self.is_whole(sample) or self._holds_strays)
+        if unseen and found.total_weight >= outliers.SMALLEST_GROUP:
+            # They may be a group that the sample was too small to show.
+            self._holds_strays = True
+            self._include(found.take(np.arange(0, found.n_rows, -(-found.n_rows // _OF_STRAYS))))
+            return True
+        return 0 < found.total_weight <= outliers.MOST * self.total_weight and self._exclude(strays)
+
+    def _include(self, rows: Observations) -> None:
+        self._rare = np.union1d(self._rare, rows.positions)
+
+    def _exclude(self, exclusion: outliers.Exclusion) -> bool:
+        """Set rows aside, unless they are all that is known of a class."""
+        source = self.source.without(exclusion)
+        digest, before = source.digest(self.spec.search.seed), self.digest.known
+        if before and digest.known and len(np.setdiff1d(before.codes, digest.known.codes)):
+            return False
+        self.source, self.digest = source, digest
+        self.exclusions.append(exclusion)
+        return True
+
+    def _fence(self) -> None:
+        named = {name: request for name, request in self.requests.items() if request.ordered}
+        measured = [n for n in self.screening.used if n in named or n not in self.requests]
+        fences = outliers.Fences.around(self.digest, measured)
+        # The digest holds each column's extremes.
+        if not fences(self.digest).any():
+            return
+        suspects, table = self.source.matching(fences, _MOST_SUSPECTS), self.digest.table
+        # A value that a named family cannot take is an error to report, not an outlier.
+        for name, (family, settings) in named.items():
+            suspects.accepted(FAMILIES[family].learn(table, name, self.digest.weights, settings))
+        fences = fences.sparing_groups(suspects)
+        weight = suspects.row_weights @ fences(suspects)
+        if 0 < weight <= max(1, 2 * outliers.MOST * self.total_weight):
+            self._exclude(fences)
+
+
+def _source(
+    rows: Table | Partitions, offered: Table, weights: Floats | None, known: Known | None
+) -> Source:
+    if isinstance(rows, Table):
+        return Observations(offered, weights, known)
+    from mixtura.engine.remote import RemoteSource
+
+    if weights is not None or known is not None:
+        raise InputError("Weights and known labels need the table in memory, not held by Dask.")
+    return RemoteSource(rows.reading(offered.names, offered.rules()))
+
+
+def _labelled(code: int, rows: Observations) -> Bools:
+    assert rows.known is not None
+    return rows.known.codes == code

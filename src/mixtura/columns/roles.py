@@ -1,0 +1,129 @@
+"""What the user said of a table's columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mixtura.arrays import Floats
+from mixtura.errors import InputError, require_choice
+from mixtura.families import FAMILIES
+from mixtura.findings import Finding, Option
+from mixtura.spec.checks import several
+from mixtura.spec.spec import ColumnSpec
+from mixtura.table import Table, read_descriptor
+
+_LATENT_CLASS = "LatentClass"
+
+
+class Request(NamedTuple):
+    """A family that the user named for a column, and that family's settings."""
+
+    family: str
+    settings: str = ""
+
+    @property
+    def ordered(self) -> bool:
+        return FAMILIES[self.family].ordered
+
+
+@dataclass(frozen=True)
+class Roles:
+    requests: dict[str, Request]
+    #: Columns kept out of the fit, each with the reason.
+    withheld: dict[str, Finding]
+    #: The column that holds the known classes.
+    labels: str | None = None
+
+    @classmethod
+    def of(cls, table: Table, spec: ColumnSpec) -> Self:
+        roles = Roles({}, {}) if spec.descriptor is None else _described(table, spec.descriptor)
+        labels = table.require(spec.labels) if spec.labels else roles.labels
+        withheld = dict(roles.withheld)
+        for given, kind, text in (
+            (spec.ignore, "ignored", "ignored"),
+            (spec.coordinates, "coordinate", "a coordinate"),
+            (labels, "classes", "the known classes"),
+            (spec.names, "names", "the rows' names"),
+        ):
+            withheld |= {n: Finding.of(kind, text, column=n) for n in column_names(table, given)}
+        if len(withheld) == len(table.names):
+            raise InputError(f"Every column of {table.source} is kept out of the fit. Keep one in.")
+        texts = spec.families
+        texts = texts if isinstance(texts, Mapping) else dict.fromkeys(table.names, texts)
+        named = zip(column_names(table, list(texts)), map(_request, texts.values()), strict=True)
+        requests = roles.requests | {name: request for name, request in named if request}
+        return cls({n: r for n, r in requests.items() if n not in withheld}, withheld, labels)
+
+    def offered(self, table: Table) -> Table:
+        """The columns that may enter the fit."""
+        return table.select(name for name in table.names if name not in self.withheld)
+
+
+def column_names(table: Table, given: Any) -> list[str]:
+    """Columns given by name, or by position from 0."""
+
+    def name(each: Any) -> str:
+        number = isinstance(each, int | np.integer) and str(each) not in table.names
+        positional = number and 0 <= each < len(table.names)
+        return table.names[each] if positional else table.require(str(each))
+
+    return [] if given is None else [name(each) for each in several(given)]
+
+
+def _request(text: Any) -> Request | None:
+    """From "poisson", or "curve:segments=3". None stands for "auto"."""
+    name, _, settings = text.partition(":") if isinstance(text, str) else (text, "", "")
+    family = require_choice("family", name, ("auto", *FAMILIES))
+    if settings and not (family in FAMILIES and FAMILIES[family].takes_settings):
+        raise InputError(f'The family {family} has no settings, so "{text}" should be "{family}".')
+    return None if family == "auto" else Request(family, settings)
+
+
+def _described(table: Table, path: Any) -> Roles:
+    descriptor, requests, labels = read_descriptor(path), {}, None
+    families = {a.lower(): f for f in FAMILIES.values() for a in (f.family, *f.mixtcomp_names)}
+    for listed, model in descriptor.models.items():
+        try:
+            name = table.require(listed)
+        except InputError as error:
+            raise InputError(
+                f'{path} lists column "{listed}", but ', *error.finding.parts
+            ) from None
+        if model.lower() == _LATENT_CLASS.lower():
+            labels = name
+        elif family := families.get(model.lower()):
+            settings = ", ".join(filter(None, [descriptor.settings.get(listed), f"model: {model}"]))
+            requests[name] = Request(family.family, settings * family.takes_settings)
+        else:
+            names = [alias for each in FAMILIES.values() for alias in each.mixtcomp_names]
+            raise InputError(
+                f'{path}, column "{listed}": the model "{model}" is not supported. '
+                f"Choose from {', '.join(names)}, {_LATENT_CLASS}."
+            )
+    unlisted = (name for name in table.names if name not in requests)
+    reasons = {n: Finding.of("undescribed", "not in the descriptor", column=n) for n in unlisted}
+    return Roles(requests, reasons, labels)
+
+
+def fixed_means(table: Table, given: Any, requests: Mapping[str, Request]) -> dict[str, Floats]:
+    """For some columns, each cluster's mean."""
+    if given is None:
+        return {}
+    numeric = [name for name in table.names if table.kind(name) in ("number", "date")]
+    by_name = isinstance(given, Mapping)
+    names = column_names(table, list(given)) if by_name else numeric
+    try:
+        means = np.array(list(given.values()), float) if by_name else np.array(given, float).T
+    except (TypeError, ValueError):
+        means = np.empty(0)
+    if means.ndim != 2 or len(means) != len(names) or np.isinf(means).any():
+        raise InputError(
+            Option("fixed_means"),
+            f" needs a row for each cluster and a column for each of the {len(numeric)} "
+            "numeric columns, or {column: each cluster's mean}. NaN leaves a mean free.",
+        )
+    for name in (n for n in names if n in requests and requests[n].family != "gaussian"):
+        raise InputError(f'Only Gaussian columns can have fixed means, and "{name}" is not one.')
+    return dict(zip(names, means, strict=True))

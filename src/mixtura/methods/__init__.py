@@ -1,0 +1,1 @@
+"""One file for each way to cluster a table: a Spec in, a result out."""

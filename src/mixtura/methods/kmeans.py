@@ -1,0 +1,67 @@
+"""Fit k-means. The result is a mixture with equal proportions and one variance."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from mixtura.columns.preparation import Inputs, Preparation
+from mixtura.columns.screening import Screening, identifiers_among
+from mixtura.compute import progress
+from mixtura.compute.threads import single_threaded_blas
+from mixtura.errors import InputError
+from mixtura.families.base import Constraints
+from mixtura.families.gaussian.columns import Gaussian
+from mixtura.families.gaussian.diagonal import DiagonalBlock
+from mixtura.families.structure import EII
+from mixtura.findings import Finding, Option
+from mixtura.methods.conclusion import conclude
+from mixtura.result.fitted import Result
+from mixtura.search.centres import CentreSearch
+from mixtura.spec.spec import Spec
+from mixtura.table import Table
+from mixtura.table.spelling import plural
+
+
+def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        prepared = Preparation(inputs, spec, _numeric_columns)
+        table, weights = prepared.digest.table, prepared.digest.weights
+        learned = (Gaussian.learn(table, name, weights, "") for name in prepared.screening.used)
+        columns = tuple(replace(each, censored=False) for each in learned)
+        block = DiagonalBlock(columns, Constraints(EII, spec.model.standardize))
+        counts, search, found = prepared.possible_counts(columns), CentreSearch(prepared, block), {}
+        for done, count in enumerate(counts):
+            progress.report(f"Trying {plural(count, 'cluster')}", done / len(counts))
+            candidate, centres = search.solve(count)
+            found[candidate] = centres
+    chosen = min(found, key=lambda each: each.fit.criterion(spec.search.criterion))
+    figures = {"inertia": found[chosen].inertia, "n_iter": found[chosen].n_iter}
+    return conclude(prepared, chosen, list(found), _on_the_scales(block), **figures)
+
+
+def _numeric_columns(table: Table, keep: Collection[str]) -> Screening:
+    """An array's columns are all meant. Of a table's, those that are measurements."""
+    identifiers = identifiers_among(table, table.names) if table.named else []
+    if len(identifiers) == len(table.names):
+        identifiers = [name for name in identifiers if table.kind(name) != "number"]
+    left_out = {n: Finding.of("identifier", "an identifier", column=n) for n in identifiers}
+    for name in (n for n in table.names if table.kind(n) not in ("number", "date")):
+        empty = table.kind(name) == "empty"
+        reason = ("empty", "empty") if empty else ("unsuited", "not numbers, which k-means needs")
+        left_out.setdefault(name, Finding.of(*reason, column=name))
+    if len(left_out) == len(table.names):
+        raise InputError(
+            f"{table.source} has no column of measurements for k-means. A mixture takes "
+            "categories too."
+        )
+    return Screening([name for name in table.names if name not in left_out], left_out)
+
+
+def _on_the_scales(block: DiagonalBlock) -> list[Finding]:
+    widest, *others = sorted(block.columns, key=lambda column: -column.scale)
+    if block.constraints.standardize or not others or widest.scale < 10 * others[0].scale:
+        return []
+    text = f'Column "{widest.name}" spreads so much more than the others that it decides '
+    remedy = "the clusters. ", Option("standardize", True), " weighs the columns alike."
+    return [Finding.of("dominant_column", text, *remedy, column=widest.name)]

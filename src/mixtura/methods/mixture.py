@@ -1,0 +1,36 @@
+"""Fit a mixture: the one path that the library, the command line and the service all take."""
+
+import numpy as np
+
+from mixtura.columns.preparation import Inputs, Preparation
+from mixtura.compute.threads import single_threaded_blas
+from mixtura.methods.conclusion import conclude, mixture_notices
+from mixtura.methods.spatial import graph_of, race_with_neighbours
+from mixtura.result.fitted import Result
+from mixtura.search.trial import Trial
+from mixtura.spec.spec import Spec
+
+#: Searches in all, where each finds rows that the next should do without.
+_OUTLIER_ROUNDS = 3
+
+
+def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
+    graph = graph_of(inputs, spec)
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        prepared = Preparation(inputs, spec)
+        for rounds_left in reversed(range(_OUTLIER_ROUNDS)):
+            trial, exploration = Trial(prepared), None
+            if graph:
+                race = race_with_neighbours(trial, graph)
+            elif prepared.one_start:
+                race = trial.run_straight()
+            else:
+                race = (exploration := trial.explore()).race
+            if not (rounds_left and prepared.heed_strays(race.leader().fit, trial.sample)):
+                break
+        if exploration:
+            exploration.settle_starts()
+            race.move_to_all_rows()
+            race.finish(spec.search.budget)
+        chosen, candidates = race.winner(), list(race.candidates.values())
+    return conclude(prepared, chosen, candidates, mixture_notices(prepared, chosen, candidates))

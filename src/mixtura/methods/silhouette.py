@@ -1,0 +1,42 @@
+"""Partitions of measured rows, with the number of clusters chosen by silhouette."""
+
+from mixtura.arrays import Ints
+from mixtura.columns.distances import Measured
+from mixtura.compute import progress
+from mixtura.distance.quality import SAMPLE_SIZE, silhouettes
+from mixtura.errors import InputError
+from mixtura.findings import Finding
+from mixtura.result.partition import Partition
+
+_USUAL_COUNTS = range(2, 11)
+# Below this, Kaufman and Rousseeuw read a silhouette as no substantial structure.
+_WEAK = 0.25
+
+
+def possible_counts(asked: tuple[int, ...] | None, n_rows: int) -> list[int]:
+    if asked and asked[0] > n_rows:
+        raise InputError(
+            f"There are too few rows (n_samples={n_rows}) for {asked[0]:,} clusters. Ask for fewer."
+        )
+    return [k for k in asked or _USUAL_COUNTS if k <= n_rows] or [1]
+
+
+def choose(measured: Measured, candidates: dict[int, Ints], notices: list[Finding]) -> Partition:
+    notices, texts = measured.notices + notices, {}
+    if len(candidates) == 1:
+        return Partition(measured, candidates[min(candidates)], {}, notices)
+    progress.report("Choosing the number of clusters")
+    scores = silhouettes(measured.space, candidates)
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] < _WEAK:
+        texts["weak"] = (
+            f"The best silhouette is {scores[best]:.2f}: any groups are weak or overlap."
+        )
+    if best == max(scores) >= _USUAL_COUNTS[-1]:
+        texts["at_the_edge"] = (
+            f"The best count, {best}, is the largest tried. A larger one may be better."
+        )
+    if len(measured.space) > SAMPLE_SIZE:
+        texts["sampled"] = f"Silhouettes are those of a sample of {SAMPLE_SIZE:,} rows."
+    notices += [Finding.of(*each) for each in texts.items()]
+    return Partition(measured, candidates[best], scores, notices)

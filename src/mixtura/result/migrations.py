@@ -1,0 +1,61 @@
+"""From each earlier format of `model.json` to the next."""
+
+from collections.abc import Callable
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from mixtura.findings import Finding
+from mixtura.spec.checks import several
+
+Document = dict[str, Any]
+
+#: Format 1 kept only the sentence for a column that was left out. These tie it to other columns.
+_KINDS = {"constant": "constant", "redundant: the levels": "recoding", "redundant": "combination"}
+
+
+def _from_1(document: Document) -> Document:
+    if document["method"] == "kmedoids":
+        return document
+    summary, names = document["summary"], document["cluster_names"]
+    chain = several(
+        summary["options"].get("algorithm", "cem" if "inertia" in summary["details"] else "em")
+    )
+    summary["algorithms"] = [name.strip().lower().replace("lloyd", "cem") for name in chain]
+    summary["notices"] = [Finding.of("stored", text).record() for text in summary["notices"]]
+    for name, text in summary["left_out"].items():
+        kind = next((kind for start, kind in _KINDS.items() if text.startswith(start)), "stored")
+        others = tuple(each for each in document["schema"]["names"] if f'"{each}"' in text)
+        summary["left_out"][name] = Finding.of(kind, text, column=name, others=others).record()
+    columns = {column["name"]: column for column in document["columns"]}
+    # A classifier's components each bore the name of their class.
+    distinct = list(dict.fromkeys(names))
+    return document | {
+        "cluster_names": distinct,
+        "clusters": [distinct.index(name) for name in names],
+        "blocks": [part for block in document["blocks"] for part in _unpooled(block, columns)],
+        "exclusions": [],
+    }
+
+
+def _unpooled(block: Document, columns: dict[str, Document]) -> list[Document]:
+    """Categorical columns with shared probabilities stood in one block with the others."""
+    names = block["columns"]
+    pooled = np.array([columns[name].get("pooled", False) for name in names])
+    if not pooled.any():
+        return [block]
+    lengths = [len(columns[name]["levels"]) for name in names]
+    table = np.array(block["parameters"]["probabilities"])
+    return [
+        {
+            "columns": list(compress(names, own)),
+            "parameters": {"probabilities": table[:, own.repeat(lengths)]},
+        }
+        for own in (~pooled, pooled)
+        if own.any()
+    ]
+
+
+#: The first is from format 1.
+MIGRATIONS: list[Callable[[Document], Document]] = [_from_1]

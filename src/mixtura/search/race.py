@@ -1,0 +1,132 @@
+"""The race: give candidates a budget, drop those behind, raise the budget. Iterations rise first,
+and then rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mixtura.columns.outliers import specks
+from mixtura.compute import progress
+from mixtura.engine.algorithms import Budget, Fit, climber, run
+from mixtura.engine.observations import DIGEST_ROWS, Observations
+from mixtura.families.structure import Structure
+from mixtura.search.candidates import Candidate
+from mixtura.search.track import Start, Track
+
+#: Enough iterations to compare structures from one start, and leaders on more rows.
+GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
+_LEADERS = 3
+#: A candidate goes on to a sample, or to a large table, if it is among so many best.
+_BROAD, _NARROW = 10, 2
+
+
+class Race:
+    def __init__(self, track: Track, sample: Observations) -> None:
+        """The race begins on a `sample` of the rows, which may be all of them."""
+        self.track, self.sample, self.prepared = track, sample, track.prepared
+        self.criterion = track.spec.search.criterion
+        self.candidates: dict[tuple[int, Structure], Candidate] = {}
+
+    def ranked(self, criterion: str, count: int | None = None) -> list[Candidate]:
+        among = (each for each in self.candidates.values() if count in (None, each.count))
+        return sorted(among, key=lambda each: each.rank(criterion))
+
+    def leader(self, criterion: str | None = None) -> Candidate:
+        name = criterion or self.criterion
+        return min(self.candidates.values(), key=lambda each: each.rank(name))
+
+    def winner(self) -> Candidate:
+        """Where the count is searched, only groups count: no cluster of a few rows."""
+        if self.prepared.sets_aside and len(self.prepared.counts) > 1:
+            for each in self.candidates.values():
+                each.tiny = bool(specks(each.fit).any())
+        return self.leader()
+
+    def behind(self, candidate: Candidate, criterion: str) -> float:
+        if candidate.dropped or candidate.fit.collapsed:
+            return np.inf
+        return candidate.fit.criterion(criterion) - self.leader(criterion).fit.criterion(criterion)
+
+    def entry(self, count: int, structure: Structure) -> Candidate:
+        return self.candidates.setdefault((count, structure), Candidate(count, structure))
+
+    def launch(self, candidate: Candidate, starts: Sequence[Start], effort: Budget) -> None:
+        track, count = self.track, candidate.count
+
+        def short_run(start: Start) -> Fit:
+            return track.climb(track.begin(count, candidate.structure, start, steps=1), effort)
+
+        candidate.add(track.map(short_run, starts, count))
+
+    def advance(self, candidate: Candidate, n_runs: int, effort: Budget) -> None:
+        """Continue the best runs; if they collapse on the way, the next ones."""
+        track = self.track
+        for _ in range(3):
+            going, candidate.runs = candidate.runs[:n_runs], candidate.runs[n_runs:]
+            resumed = track.map(lambda fit: track.resume(fit, effort), going, candidate.count)
+            candidate.add(resumed)
+            if any(candidate.fit is each for each in resumed):
+                return
+
+    def pursue(self, work: Callable[[Candidate], None], margin: float) -> None:
+        """Spend `work` on the leader and on those within a margin of it, whoever they become."""
+        done: set[Candidate] = set()
+        while True:
+            first, *others = self.ranked(self.criterion)[:_LEADERS]
+            close = [first, *(c for c in others if self.behind(c, self.criterion) < margin)]
+            if not (waiting := [each for each in close if each not in done]):
+                return
+            work(waiting[0])
+            done.add(waiting[0])
+
+    def move_to_all_rows(self) -> None:
+        """A large table is reached by way of a larger sample."""
+        prepared, columns = self.prepared, self.track.columns
+        if prepared.is_whole(self.sample):
+            return
+        large = prepared.source.n_rows > 2 * DIGEST_ROWS
+        if large and len(self.candidates) > 1:
+            self._move(Track(prepared, prepared.sample(DIGEST_ROWS), columns), _BROAD)
+        self._move(Track(prepared, prepared.source, columns), _NARROW if large else _BROAD)
+
+    def _move(self, track: Track, breadth: int) -> None:
+        """Promote the best candidates, those expected to be best there, and each count's best."""
+        self.track, name, total = track, self.criterion, track.data.total_weight
+        living = [each for each in self.ranked(name) if not each.dropped]
+        expected = sorted(living, key=lambda c: (c.fit.collapsed, c.fit.criterion(name, total)))
+        of_each_count = {each.count: each for each in reversed(living)}.values()
+        promoted = {*living[:breadth], *expected[:breadth], *of_each_count}
+        for done, each in enumerate(living):
+            progress.report(f"Comparing candidates on {track.n_rows:,} rows", done / len(living))
+            each.dropped = each not in promoted
+            if not each.dropped:
+                effort = GLANCE if len(living) > 1 else Budget(0, 1.0)
+                each.continue_as(track.climb(each.fit.model, effort))
+        if len(living) > 1:
+            self.pursue(lambda each: self.advance(each, 1, _STRIDE), 30 + 0.005 * total)
+
+    def finish(self, effort: Budget) -> None:
+        """Take the winner to the end, and through the user's own algorithms."""
+        search, finished = self.track.spec.search, set[Candidate]()
+        progress.report("Converging", 0.95)
+        while (chosen := self.winner()) not in finished:
+            finished.add(chosen)
+            best = self.track.resume(chosen.fit, effort)
+            if search.algorithms != (climber(search.algorithms),):
+                budget = replace(effort, accelerate=self.track.graph is None)
+                fit = run(best.model, self.track.data, search.algorithms, budget, (search.seed,))
+                # A chain that ends in a maximiser must not lose what the search had found.
+                lost = search.algorithms[-1] != "sem" and fit.merit < best.merit
+                best = (
+                    replace(best, chain=fit.chain) if lost else replace(fit, tolerance=effort.tol)
+                )
+            chosen.continue_as(best)
+
+    def run_straight(self, count: int, begin: Track, start: Start, effort: Budget) -> None:
+        """No heats: each structure runs the user's algorithms from one start, made on `begin`."""
+        search = self.track.spec.search
+        for structure in self.track.structures(count):
+            model = begin.begin(count, structure, start)
+            fit = run(model, self.track.data, search.algorithms, effort, (search.seed, count))
+            self.entry(count, structure).add([replace(fit, tolerance=effort.tol)])

@@ -1,0 +1,120 @@
+"""A sample, the forms that its columns may take, and the ways to race on it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mixtura.arrays import Floats
+from mixtura.columns.forms import FormChoice, column_forms
+from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
+from mixtura.compute import progress
+from mixtura.engine.algorithms import Budget
+from mixtura.engine.observations import DIGEST_ROWS
+from mixtura.engine.sweep import posterior
+from mixtura.families.base import Column
+from mixtura.families.structure import EEE, VVI, VVV, Structure
+from mixtura.search.exploration import Exploration
+from mixtura.search.race import Race
+from mixtura.search.starts import Starts, soften
+from mixtura.search.track import Start, Track
+
+#: Kinds of start, each with the structure that it is run under. The last needs correlation.
+_ATTEMPTS = (("ranks", VVI), ("whitened", EEE), ("ranks", VVV))
+_ROUNDS, _ROUND = 3, Budget(12, 1e-4)
+#: Counts in a row that may fail to beat the best before no more are tried.
+PATIENCE = 2
+
+
+class Trial:
+    def __init__(self, prepared: Preparation) -> None:
+        self.prepared, self.search = prepared, prepared.spec.search
+        names, n_rows = prepared.screening.used, prepared.source.n_rows
+        forms = column_forms(prepared.digest, names, prepared.requests)
+        self.counts = prepared.possible_counts([own[0] for own in forms.values()])
+        size = max(SAMPLE_ROWS, min(self.counts[-1] * max(40, 4 * len(names)), DIGEST_ROWS))
+        # A sample that is nearly the table saves nothing.
+        located = prepared.sample(size if n_rows > 1.5 * size else n_rows)
+        self.sample, self.positions = replace(located, places=None), located.positions
+        self.choice = FormChoice(self.sample, forms)
+        self._tracks: dict[tuple[Column, ...], Track] = {}
+
+    def explore(self) -> Exploration:
+        """Race with the likeliest forms, and again if the result speaks for others."""
+
+        def explored(columns: list[Column]) -> Exploration:
+            exploration = Exploration(Race(self._track(columns), self.sample), self.counts)
+            exploration.run()
+            return exploration
+
+        def cost(exploration: Exploration) -> tuple[bool, float]:
+            fit = exploration.race.leader().fit
+            return fit.collapsed, self.choice.cost(fit, self.search.criterion)
+
+        first = explored(columns := self._likeliest_forms())
+        others = self.forms_given(posterior(first.race.leader().fit.model, first.track.data))
+        return first if others == columns else min(first, explored(others), key=cost)
+
+    def run_straight(self) -> Race:
+        """Each candidate from one start, on all rows."""
+        prepared, init = self.prepared, self.search.init
+        if isinstance(init, str):
+            columns = self._likeliest_forms()
+            starts, kind = Starts(self.sample, columns), "kmeans++" if init == "auto" else init
+        else:
+            columns = self.forms_given(
+                soften(prepared.start_labels[self.positions], self.counts[0])
+            )
+        race = Race(Track(prepared, prepared.source, columns), self.sample)
+        for done, count in enumerate(self.counts):
+            progress.report("Fitting", done / len(self.counts))
+            if isinstance(init, str):
+                begin, start = self._track(columns), Start(self._draw(starts, kind, count))
+            else:
+                begin, start = race.track, Start(prepared.start_labels)
+            race.run_straight(count, begin, start, self.search.budget)
+        return race
+
+    def forms_given(self, responsibilities: Floats, correlated: bool = True) -> list[Column]:
+        return self.choice.given(responsibilities, correlated and self._correlated)
+
+    @property
+    def _correlated(self) -> bool:
+        return self.choice.open and self._track(self.choice.plainest).correlated
+
+    def _track(self, columns: list[Column]) -> Track:
+        if (key := tuple(columns)) not in self._tracks:
+            self._tracks[key] = Track(self.prepared, self.sample, columns)
+        return self._tracks[key]
+
+    def _draw(self, starts: Starts, kind: str, count: int) -> Floats:
+        rng = np.random.default_rng((self.search.seed, count))
+        return starts.draw(kind, self.prepared.prior(count).classes, rng)
+
+    def _likeliest_forms(self) -> list[Column]:
+        """For each count, alternate between forms and short runs; keep the best by BIC."""
+        if not self.choice.open:
+            return self.choice.plainest
+        starts, outcomes, best = Starts(self.sample, self.choice.plainest), [], 0
+        attempts = _ATTEMPTS[: None if self._correlated else 2]
+        for done, count in enumerate(self.counts):
+            progress.report("Choosing each column's family", done / len(self.counts))
+            tries = (self._alternate(self._draw(starts, kind, count), s) for kind, s in attempts)
+            outcomes.append(min(tries, key=lambda each: each[:2]))
+            best = min(range(done + 1), key=lambda i: outcomes[i][:2])
+            if done - best >= PATIENCE:
+                break
+        return outcomes[best][2]
+
+    def _alternate(
+        self, memberships: Floats, wanted: Structure
+    ) -> tuple[bool, float, list[Column]]:
+        """Whether the last run collapsed, its cost, and its forms."""
+        count, columns = len(memberships), list[Column]()
+        for _ in range(_ROUNDS):
+            if (chosen := self.forms_given(memberships, wanted.correlated)) == columns:
+                break
+            columns, track = chosen, self._track(chosen)
+            structure = wanted if wanted in (own := track.structures(count)) else own[-1]
+            fit = track.climb(track.begin(count, structure, Start(memberships), steps=1), _ROUND)
+            memberships = np.nan_to_num(posterior(fit.model, track.data))
+        return fit.collapsed, self.choice.cost(fit, "bic"), columns

@@ -1,0 +1,71 @@
+"""The options that each method takes, by their Python keywords, with their defaults.
+
+Nothing here loads NumPy, so that `--help` and the service's forms can read it.
+"""
+
+from typing import Any
+
+
+class _Columns:
+    ignore = descriptor = n_jobs = None
+
+
+class _Model(_Columns):
+    n_clusters = n_init = None
+    criterion = "icl"
+    outliers = "auto"
+    random_state = 0
+
+
+class Mixture(_Model):
+    families = covariance = init = strength = "auto"
+    standardize = fixed_means = max_iter = coordinates = labels = None
+    equal_proportions = False
+    algorithm = "em"
+    tol = 1e-8
+
+
+class Imputer(Mixture):
+    criterion = "bic"
+
+
+class Classifier(Imputer):
+    n_components = 1
+
+
+class KMeans(_Model):
+    init = "k-means++"
+    algorithm = "cem"
+    standardize = False
+    max_iter = 300
+    tol = 1e-4
+    inertia_tol = 0.0
+
+
+class _Distances(_Columns):
+    families = metric = "auto"
+    standardize = None
+    p = 2.0
+
+
+class Tree(_Distances):
+    n_clusters = height = names = None
+    linkage = "auto"
+
+
+class KMedoids(_Distances):
+    n_clusters = n_init = None
+    sample_size = 5000
+    random_state = 0
+
+
+class DBSCAN(_Distances):
+    radius = min_samples = None
+    random_state = 0
+
+
+#: For each method, its options and their defaults.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    each.__name__.lower(): {name: getattr(each, name) for name in dir(each) if name[0] != "_"}
+    for each in (Mixture, Imputer, Classifier, KMeans, Tree, KMedoids, DBSCAN)
+}

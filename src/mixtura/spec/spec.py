@@ -1,0 +1,181 @@
+"""The one description of a fit. Every front builds it from the same keywords."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixtura.compute.threads import thread_count
+from mixtura.distance.linkages import LINKAGES
+from mixtura.distance.metrics import METRICS
+from mixtura.engine.algorithms import ALGORITHMS, Budget
+from mixtura.errors import InputError, require_choice
+from mixtura.families.structure import EII, VVI, Structure
+from mixtura.findings import Option
+from mixtura.spec import checks
+from mixtura.spec.defaults import DEFAULTS
+
+CRITERIA = ("icl", "bic", "aic")
+_MIXTURE_STARTS = ("auto", "kmeans++", "ranks", "whitened", "random", "refined", "hierarchical")
+_KMEANS_STARTS = ("auto", "kmeans++", "random", "refined")
+#: An option that a method lacks takes another method's default, and goes unused.
+_UNUSED = {name: value for own in reversed(DEFAULTS.values()) for name, value in own.items()}
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    """Columns by name or by position, which only a table can settle."""
+
+    families: Any = "auto"
+    descriptor: Any = None
+    ignore: Any = None
+    coordinates: Any = None
+    #: The columns that hold the known classes, and the rows' names.
+    labels: str | None = None
+    names: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    structures: tuple[Structure, ...]
+    #: Whether the structures are the search's own, so that it may pass some over.
+    automatic: bool
+    standardize: bool
+    equal_proportions: bool
+    fixed_means: Any
+    #: How strongly neighbours attract; None to estimate it.
+    strength: float | None
+
+
+@dataclass(frozen=True)
+class SearchSpec:
+    #: Of clusters, or for a classifier of components to a class. None leaves them to the method.
+    counts: tuple[int, ...] | None
+    criterion: str
+    algorithms: tuple[str, ...]
+    #: A kind of start; or else the labels, or for k-means the centres, to start from.
+    init: str | NDArray[Any]
+    n_init: int | None
+    budget: Budget
+    inertia_tol: float
+    set_aside_outliers: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class DistanceSpec:
+    metric: str
+    #: None leaves it to the metric.
+    standardize: bool | None
+    p: float
+    linkage: str
+    height: float | None
+    sample_size: int
+    radius: float | None
+    min_samples: int | None
+
+
+@dataclass(frozen=True)
+class Spec:
+    method: str
+    columns: ColumnSpec
+    model: ModelSpec
+    search: SearchSpec
+    distance: DistanceSpec
+    threads: int
+    #: The options that differ from the method's defaults, as plain data; not a given start.
+    record: dict[str, Any]
+
+    @classmethod
+    def of(cls, method: str, **options: Any) -> Self:
+        """From the keywords of `defaults`. Those left out take the method's default."""
+        defaults = DEFAULTS[method]
+        for name in sorted(options.keys() - defaults.keys()):
+            other = Option("method", method)
+            raise InputError(Option(name), " does not apply to ", other, ". Leave one of them out.")
+        o = _UNUSED | defaults | options
+        columns = ColumnSpec(**{name: o[name] for name in ColumnSpec.__dataclass_fields__})
+        parts = _model(method, o), _search(method, o), _distance(o)
+        return cls(method, columns, *parts, thread_count(o["n_jobs"]), _record(options, defaults))
+
+
+def _model(method: str, o: Mapping[str, Any]) -> ModelSpec:
+    structures, automatic = checks.structures(o["covariance"]), checks.is_auto(o["covariance"])
+    if method == "kmeans":
+        structures, automatic = (EII,), False
+    elif automatic and o["descriptor"] is not None:
+        # To MixtComp, columns are independent within a cluster.
+        structures = (VVI,)
+    return ModelSpec(
+        structures,
+        automatic,
+        automatic if o["standardize"] is None else bool(o["standardize"]),
+        bool(o["equal_proportions"]),
+        o["fixed_means"],
+        None if checks.is_auto(o["strength"]) else checks.amount("strength", o["strength"], 1e6),
+    )
+
+
+def _search(method: str, o: Mapping[str, Any]) -> SearchSpec:
+    counts, kmeans = (
+        o["n_components" if method == "classifier" else "n_clusters"],
+        method == "kmeans",
+    )
+    names = ("cem", "sem", "caem", "lloyd") if kmeans else ALGORITHMS
+    chain = checks.choices("algorithm", [o["algorithm"]] if kmeans else o["algorithm"], names)
+    if isinstance(init := o["init"], str):
+        init = {"kmeans": "kmeans++"}.get(name := init.lower().replace("k-means", "kmeans"), name)
+        init = require_choice("init", init, _KMEANS_STARTS if kmeans else _MIXTURE_STARTS)
+
+    def whole(name: str, least: int) -> int | None:
+        unset = o[name] is None or checks.is_auto(o[name])
+        return (
+            DEFAULTS[method].get(name)
+            if unset
+            else checks.whole_number(Option(name), o[name], least)
+        )
+
+    return SearchSpec(
+        None if counts is None else checks.cluster_counts(counts),
+        require_choice("criterion", o["criterion"], CRITERIA),
+        tuple(name.replace("lloyd", "cem") for name in chain),
+        init if isinstance(init, str) else np.asarray(init),
+        whole("n_init", 1),
+        Budget(whole("max_iter", 0), checks.amount("tol", o["tol"])),
+        checks.amount("inertia_tol", o["inertia_tol"]),
+        require_choice("outliers", o["outliers"], ("auto", "keep")) == "auto",
+        checks.seed(o["random_state"]),
+    )
+
+
+def _distance(o: Mapping[str, Any]) -> DistanceSpec:
+    return DistanceSpec(
+        require_choice("metric", o["metric"], METRICS),
+        o["standardize"],
+        o["p"],
+        require_choice("linkage", o["linkage"], ("auto", *LINKAGES)),
+        checks.height(o["height"], o["n_clusters"]),
+        checks.whole_number(Option("sample_size"), o["sample_size"], 1),
+        o["radius"],
+        o["min_samples"],
+    )
+
+
+def _record(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {n: v for n, v in options.items() if n != "init" or isinstance(v, str)}
+    if kept.get("descriptor") is not None:
+        # Results are passed on to others, who need not see the user's folders.
+        kept["descriptor"] = Path(kept["descriptor"]).name
+    return {n: plain for n, v in kept.items() if (plain := _plain(v)) != defaults[n]}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_plain(each) for each in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float) and value == value else None

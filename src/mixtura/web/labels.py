@@ -1,0 +1,47 @@
+"""What the pages call each field and its choices. Forms show these, and messages quote them."""
+
+#: By field, which is named after its command-line option.
+LABELS = {
+    "sheet": "Sheet",
+    "separator": "Separator",
+    "decimal": "Decimal mark",
+    "dates": "Date order",
+    "header": "First row",
+    "missing": "Marks of a missing cell",
+    "encoding": "Text encoding",
+    "descriptor": "Descriptor in a zip",
+    "clusters": "Number of clusters",
+    "covariance": "Shape of the clusters",
+    "criterion": "Criterion",
+    "seed": "Random seed",
+}
+#: The heading above each column's own field.
+USE = "Use"
+#: A blank leaves the option out.
+CHOICES = {
+    "separator": {
+        "": "Automatic",
+        ",": "Comma",
+        ";": "Semicolon",
+        "tab": "Tab",
+        "|": "Bar",
+        " ": "Space",
+    },
+    "decimal": {"": "Automatic", ".": "Point: 1,234.5", ",": "Comma: 1.234,5"},
+    "dates": {"": "Automatic", "dmy": "Day first", "mdy": "Month first", "ymd": "Year first"},
+    "header": {"": "Automatic", "yes": "Column names", "no": "Data"},
+    "descriptor": {"": "Follow it", "no": "Ignore it"},
+    "covariance": {
+        "": "Automatic",
+        "spherical": "Round",
+        "diag": "Independent columns",
+        "tied": "Correlated, alike in all clusters",
+        "full": "Correlated, each in its own way",
+    },
+    "criterion": {"": "ICL: distinct groups", "bic": "BIC: allows overlap", "aic": "AIC"},
+}
+_HYPHENATED = {"lognormal": "Log-normal", "zero_inflated": "Zero-inflated"}
+
+
+def family_name(family: str) -> str:
+    return _HYPHENATED.get(family, family.replace("_", " ").capitalize())
