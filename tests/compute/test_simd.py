@@ -1,7 +1,7 @@
 import numpy as np
 from numba import njit
 
-from mixtura.compute.simd import LANES, exp, load, log, store
+from mixtura.compute.simd import LANES, exp, load, log, reciprocal, store
 from mixtura.compute.threads import thread_map
 
 
@@ -27,3 +27,15 @@ def test_thread_map_keeps_order_and_nests():
         return thread_map(lambda j: i * j, range(20), 3)
 
     assert thread_map(row, range(20), 3) == [[i * j for j in range(20)] for i in range(20)]
+
+
+def test_reciprocals_agree_with_division():
+    @njit
+    def invert(x):
+        for i in range(0, len(x), LANES):
+            store(x, i, reciprocal(load(x, i)))
+
+    x = np.exp(np.random.default_rng(0).uniform(-690, 690, 8000))
+    inverses = x.copy()
+    invert(inverses)
+    np.testing.assert_allclose(inverses, 1 / x, rtol=1e-15)

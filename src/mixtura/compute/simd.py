@@ -181,6 +181,20 @@ def _log(builder: Any, x: Any) -> Any:
     return builder.fadd(whole, builder.fmul(s, series, flags=_FUSE), flags=_FUSE)
 
 
+def _reciprocal(builder: Any, x: Any) -> Any:
+    """1 / x = r (1 + e)(1 + e²)(1 + e⁴)(1 + e⁸) for 0 < x < 1e300, with e = 1 − r x.
+
+    Negating the bits of x gives an r with |e| < 0.051. That takes a third of a division's time.
+    """
+    bits = builder.sub(_WORDS(0x7FDE623822FC16E6), builder.bitcast(x, _WORDS))
+    r = builder.bitcast(bits, _DOUBLES)
+    e = builder.fsub(_DOUBLES(1.0), builder.fmul(r, x, flags=_FUSE), flags=_FUSE)
+    for _ in range(4):
+        r = builder.fadd(r, builder.fmul(r, e, flags=_FUSE), flags=_FUSE)
+        e = builder.fmul(e, e, flags=_FUSE)
+    return r
+
+
 def _total(builder: Any, x: Any) -> Any:
     double = ir.DoubleType()
     return _llvm(builder, "vector.reduce.fadd", double, double(-0.0), x, fastmath=("reassoc",))
@@ -246,3 +260,4 @@ total = _function(types.float64, 1, _total)
 sqrt = _function(_VECTOR, 1, lambda b, x: _llvm(b, "sqrt", _DOUBLES, x))
 exp = _function(_VECTOR, 1, _exp)
 log = _function(_VECTOR, 1, _log)
+reciprocal = _function(_VECTOR, 1, _reciprocal)

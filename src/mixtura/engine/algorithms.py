@@ -88,10 +88,8 @@ class EM:
     def rule(self) -> Rule:
         return keep_posterior
 
-    def observe(self, result: Sweep) -> None:
-        self.history.append(
-            result.classification_log_likelihood if self.classifies else result.log_likelihood
-        )
+    def observe(self, objective: float) -> None:
+        self.history.append(objective)
 
     def settled(self) -> bool:
         if len(self.history) < 3 or not self.tolerance:
@@ -122,16 +120,14 @@ class AcceleratedEM(EM):
         super().__init__(budget, key, total_weight)
         self.path: list[Model] = []
         self.fallback: Model | None = None
-        self.landing = 0
+        self.landing, self.missed = 0, False
         self.longest = 4.0
         self.stride = 1.0
 
-    def observe(self, result: Sweep) -> None:
+    def observe(self, objective: float) -> None:
         # A leap may leave the constraints, so its likelihood is not yet the run's.
-        doubtful = self.landing == 2 or (
-            self.landing == 1 and not result.log_likelihood >= self.history[-1]
-        )
-        self.history.append(self.history[-1] if doubtful else result.log_likelihood)
+        self.missed = self.landing == 1 and not objective >= self.history[-1]
+        self.history.append(self.history[-1] if self.missed or self.landing == 2 else objective)
 
     def settled(self) -> bool:
         if self.landing or len(self.path) < 2:
@@ -141,7 +137,7 @@ class AcceleratedEM(EM):
         return super().settled() and gain * self.stride < self.tolerance
 
     def advance(self, model: Model, result: Sweep) -> Model:
-        if self.landing == 1 and self.fallback and result.log_likelihood != self.history[-1]:
+        if self.missed and self.fallback:
             self.landing, self.longest = 0, max(2.0, self.stride / 4)
             return self.fallback
         self.landing = max(0, self.landing - 1)
@@ -264,7 +260,10 @@ def _iterate(
 ) -> Fit:
     def evaluate(model: Model, rule: Rule, learn: bool) -> Sweep:
         result = sweep(model, data, rule, learn)
-        algorithm.observe(result)
+        fit = (
+            result.classification_log_likelihood if algorithm.classifies else result.log_likelihood
+        )
+        algorithm.observe(fit - model.penalty)
         return result
 
     for _ in range(algorithm.length):

@@ -88,6 +88,10 @@ class Model:
         prior = self.prior.maximize(sizes, of_prior)
         return type(self)(self.blocks, parameters, prior, self.clusters)
 
+    @property
+    def penalty(self) -> float:
+        return sum(block.penalty(own) for block, own in self.parts())
+
     def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self | None:
         """This model plus weighted steps towards others, or None if that is no distribution."""
         if (prior := self.prior.combine([other.prior for other in others], weights)) is None:

@@ -1,5 +1,6 @@
 """What a family provides: a `Column` that reads cells, and a `Block` that models them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -55,6 +56,16 @@ class Constraints:
     standardize: bool = False
     #: For some columns, each cluster's mean; NaN where it is free.
     fixed_means: Mapping[str, Floats] = field(default_factory=dict)
+    #: The degrees of freedom of one Student's t over the structured columns; infinite for a normal.
+    tails: float = math.inf
+    #: Whether free covariances are drawn towards what the clusters share.
+    shrink: bool = False
+    #: The least variance in any direction, as a share of the columns' own.
+    floor: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.tails > 2:
+            raise ValueError("tails need more than 2 degrees of freedom to have a variance")
 
 
 class Entry(NamedTuple):
@@ -198,6 +209,10 @@ class Block(ABC, Generic[C, P]):
     @abstractmethod
     def maximize(self, statistics: Statistics, sizes: Floats, previous: P) -> P:
         """Parameters whose expected log-likelihood is no lower than that of `previous`."""
+
+    def penalty(self, parameters: P) -> float:
+        """What `maximize` takes off the log-likelihood."""
+        return 0.0
 
     @abstractmethod
     def repaired(self, parameters: P) -> P | None:

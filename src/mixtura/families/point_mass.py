@@ -116,7 +116,9 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
         scratch: None,
     ) -> Statistics:
         d = len(self.columns)
-        (sums,) = self._rest.accumulate(parameters, tile.rest, responsibilities, None)
+        (sums,) = self._rest.moments(
+            parameters, tile.rest, responsibilities, responsibilities, None
+        )
         histogram = tile.lookup.histogram(responsibilities)
         masses, unsure = histogram[:, 1 : 1 + d], histogram[:, 1 + 2 * d :]
         if len(tile.owners):

@@ -2,8 +2,12 @@
 
 Σ_k = λ_k D_k A_k D_kᵀ, and a code's letters say whether the volume λ, the shape A and the
 orientation D are Equal across clusters, Varying, or the Identity.
+
+A factor structure is Σ_k = Λ_k Λ_kᵀ + Ψ with one diagonal Ψ (McNicholas and Murphy, 2008). Its code
+is EF or VF, for Equal or Varying loadings, and the number of factors.
 """
 
+import re
 from typing import NamedTuple, Self
 
 #: Fewer rows than this say next to nothing of a spread.
@@ -14,15 +18,20 @@ class Structure(NamedTuple):
     volume: str
     shape: str
     orientation: str
+    factors: int = 0
 
     @classmethod
     def parse(cls, code: str) -> Self:
+        if match := re.fullmatch(r"([EV])F([1-9]\d?)", code):
+            return cls("E", match[1], match[1], int(match[2]))
         if code not in CODES:
             raise ValueError(f"the covariance {code} is unknown")
-        return cls(*code)
+        return cls(code[0], code[1], code[2])
 
     @property
     def code(self) -> str:
+        if self.factors:
+            return f"{self.orientation}F{self.factors}"
         return self.volume + self.shape + self.orientation
 
     @property
@@ -35,13 +44,15 @@ class Structure(NamedTuple):
 
     def n_parameters(self, n_clusters: int, d: int) -> int:
         copies = {"I": 0, "E": 1, "V": n_clusters}
+        if q := self.factors:
+            return d + copies[self.orientation] * (d * q - q * (q - 1) // 2)
         sizes = (self.volume, 1), (self.shape, d - 1), (self.orientation, d * (d - 1) // 2)
         return sum(copies[letter] * size for letter, size in sizes)
 
     def rows_needed(self, d: int) -> int:
         """The fewest rows from which one cluster can learn the parameters that are its own."""
         if self.orientation == "V":
-            return max(_FEWEST_ROWS, d + 2)
+            return max(_FEWEST_ROWS, (2 * self.factors or d) + 2)
         return _FEWEST_ROWS if "V" in (self.volume, self.shape) else 1
 
     def simplest(self, n_clusters: int, d: int) -> Self:

@@ -1,25 +1,32 @@
-"""What the independent and the correlated Gaussian blocks share."""
+"""What the Gaussian blocks share: all that does not depend on the form of the covariances."""
 
+import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.families.base import Block, Entry, Parameters
-from mixtura.families.conditional import Continuous
+from mixtura.compute.simd import LANES, padded
+from mixtura.families.base import EMPTY, TILE_MULTIPLE, Block, Entry, Parameters, Statistics
+from mixtura.families.conditional import Conditional, Continuous
+from mixtura.families.gaussian import student, tails
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.holes import Holes
+from mixtura.families.gaussian.normal import log_mass
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import bounds_of, distinct_intervals
-from mixtura.families.structure import VVI, Structure
-from mixtura.table.cells import Numbers
+from mixtura.families.structure import VVI, VVV, Structure
+from mixtura.table.cells import Cells, Numbers
 
 #: A cluster at the variance floor has collapsed if others are this many times above it. Short of
 #: that, the column is recorded so coarsely that a real group can show a single value.
 COLLAPSE = 100
+#: In place of an array that a kernel is not to use.
+NOTHING = np.empty((0, LANES))
 
 
 @dataclass
@@ -41,9 +48,24 @@ class GaussianTile:
     def holes(self) -> Holes:
         return Holes.find(self.values)
 
+    @cached_property
+    def centred(self) -> tuple[Floats, Floats]:
+        """An origin among the rows, (d,), and the values less that, with zero in the holes."""
+        origin = np.nan_to_num(
+            self.values[np.arange(len(self.values)), np.isnan(self.values).argmin(axis=1)]
+        )
+        return origin, np.nan_to_num(self.values - origin[:, None])
+
+    @cached_property
+    def counts(self) -> Floats:
+        """(width,), how many exact cells each row has."""
+        return len(self.values) - np.isnan(self.values).sum(axis=0, dtype=float)
+
 
 @dataclass(frozen=True)
 class Normals(Parameters):
+    """Under heavy tails, `covariances` are the t's scale matrices."""
+
     means: Floats  #: (K, d)
     covariances: Floats  #: (K, d) variances, or (K, d, d)
     floored: Bools  #: (K,) whether the variance floor holds the cluster up
@@ -52,6 +74,22 @@ class Normals(Parameters):
     def variances(self) -> Floats:
         full = self.covariances.ndim == 3
         return np.einsum("kjj->kj", self.covariances) if full else self.covariances
+
+    def scaled(self, factors: Floats) -> Self:
+        """With each cluster's covariance multiplied by its factor."""
+        return replace(self, covariances=_times(factors, self.covariances))
+
+
+def _times(factors: Floats, arrays: Floats) -> Floats:
+    return factors.reshape(-1, *[1] * (arrays.ndim - 1)) * arrays
+
+
+class Hidden(NamedTuple):
+    """Each hole's distribution given the exact cells of its row, before any limits of its own."""
+
+    means: Floats  #: (H, K)
+    variances: Floats  #: (H, K), or a t's squared scales
+    freedom: Floats | None  #: (H, 1), for a t
 
 
 N = TypeVar("N", bound=Normals)
@@ -68,8 +106,26 @@ class GaussianBlock(Block[Gaussian, N]):
         return self.constraints.structure if self.structured else VVI
 
     @cached_property
+    def freedom(self) -> float | None:
+        """The t's degrees of freedom; None for a normal."""
+        heavy = self.structured and math.isfinite(self.constraints.tails)
+        return float(self.constraints.tails) if heavy else None
+
+    @cached_property
     def floors(self) -> Floats:
-        return np.array([column.floor for column in self.columns])
+        scales = np.array([column.scale for column in self.columns])
+        squares = scales**2 if self.constraints.standardize else np.mean(scales**2)
+        least = self.constraints.floor * self.structured * squares
+        return np.maximum([column.floor for column in self.columns], least)
+
+    @cached_property
+    def borrowed(self) -> int:
+        """The weight, in rows, with which each cluster's covariance is drawn to their harmonic mean.
+
+        It is a row for each column: as many as it takes to span the space.
+        """
+        free = self.constraints.shrink and self.structured and self.structure in (VVI, VVV)
+        return free * (len(self.columns) if self.structure.correlated else 1)
 
     @cached_property
     def units(self) -> Floats:
@@ -125,14 +181,165 @@ class GaussianBlock(Block[Gaussian, N]):
     def _too_small(self, sizes: Floats) -> bool:
         return len(sizes) > 1 and sizes.min() < self.structure.rows_needed(len(self.columns)) - 0.5
 
-    def _conditional(self, j: int, cells: Numbers, means: Floats, variances: Floats) -> Continuous:
-        """Column j's incomplete cells, normal with these moments before their own limits."""
-        rows = np.flatnonzero(cells.incomplete)
-        return Continuous(
-            cells, rows, self.columns[j].law(means, variances, *bounds_of(cells, rows))
+    @abstractmethod
+    def _add_normal(self, parameters: N, tile: GaussianTile, out: Floats, apart: Floats) -> Any:
+        """Add the normal log-density of each row's exact cells. The result goes to `moments`.
+
+        Unless `apart` is empty, the squared Mahalanobis distances are written there instead of
+        being counted in `out`.
+        """
+
+    @abstractmethod
+    def moments(
+        self,
+        parameters: N,
+        tile: GaussianTile,
+        responsibilities: Floats,
+        weights: Floats,
+        scratch: Any,
+    ) -> Statistics:
+        """The statistics. Values count by `weights`, which heavy tails lower for distant rows, and
+        conditional covariances by `responsibilities`."""
+
+    @abstractmethod
+    def _maximize(self, statistics: Statistics, sizes: Floats, previous: N) -> N:
+        """The M step from the `moments`."""
+
+    @abstractmethod
+    def _below_floor(self, covariances: Floats) -> Bools: ...
+
+    @abstractmethod
+    def _hole_moments(self, parameters: N, holes: Holes) -> tuple[Floats, Floats]:
+        """Each hole's normal conditional mean, less the cluster's, and variance: (H, K or more)."""
+
+    @abstractmethod
+    def _noise(self, parameters: N, k: int, count: int, rng: np.random.Generator) -> Floats:
+        """Normal draws with mean zero and cluster k's covariance, (d, count)."""
+
+    def log_density(self, parameters: N, tile: GaussianTile, out: Floats) -> tuple[Any, Floats]:
+        distances = np.empty_like(out) if self.freedom else NOTHING
+        scratch = self._add_normal(parameters, tile, out, distances)
+        if self.freedom:
+            tails.add_log_density(self.freedom, len(self.columns), tile.counts, distances, out)
+        if tile.jacobian is not None:
+            out += tile.jacobian
+        if tile.intervals:
+            self._add_intervals(parameters, tile, tile.intervals, out)
+        return scratch, distances
+
+    def _add_intervals(
+        self, parameters: N, tile: GaussianTile, intervals: Lookup, out: Floats
+    ) -> None:
+        """Intervals in new rows: each counts by its probability given the exact cells."""
+        rows, slots = np.nonzero(intervals.codes)
+        which, d = intervals.codes[rows, slots] - 1, len(self.columns)
+        hole = np.searchsorted(tile.holes.cells @ [d, 1], rows * d + tile.owners[which])
+        means, variances, freedom = self._hidden(parameters, tile)
+        a, b = (tile.bounds[which].T[:, :, None] - means[hole]) / np.sqrt(variances[hole])
+        masses = log_mass(a, b) if freedom is None else np.log(student.mass(freedom[hole], a, b))
+        np.add.at(out.T, rows, masses)
+
+    def accumulate(
+        self,
+        parameters: N,
+        tile: GaussianTile,
+        responsibilities: Floats,
+        scratch: tuple[Any, Floats],
+    ) -> Statistics:
+        own, weights = scratch
+        if not self.freedom:
+            return self.moments(parameters, tile, responsibilities, responsibilities, own)
+        sums = tails.weigh(self.freedom, tile.counts, responsibilities, weights)
+        return *self.moments(parameters, tile, responsibilities, weights, own), sums
+
+    def maximize(self, statistics: Statistics, sizes: Floats, previous: N) -> N:
+        """Under heavy tails EM alone moves the overall scale by about ν / (ν + d) of the way.
+
+        So the mean of u is fitted too, and then folded into the covariances (parameter-expanded
+        EM; Liu, Rubin and Wu, 1998), unless that would cross the floor.
+        """
+        if not self.freedom:
+            return self._maximize(statistics, sizes, previous)
+        fitted, weights = self._maximize(statistics[:-1], sizes, previous), statistics[-1]
+        if fitted.floored.any():
+            return fitted
+        if self.structure.volume == "E" or self.borrowed:
+            sizes, weights = sizes.sum(keepdims=True), weights.sum(keepdims=True)
+        expanded = fitted.scaled((sizes + EMPTY) / (weights + EMPTY))
+        return fitted if self._below_floor(expanded.covariances).any() else expanded
+
+    def _mahalanobis(self, parameters: N, tile: GaussianTile) -> Floats:
+        unused, distances = np.zeros((2, len(parameters.means), tile.values.shape[1]))
+        self._add_normal(parameters, tile, unused, distances)
+        return distances
+
+    def distances(self, parameters: N, tile: GaussianTile, out: Floats) -> None:
+        squares = self._mahalanobis(parameters, tile)
+        out += tails.as_chi_square(self.freedom, tile.counts, squares) if self.freedom else squares
+
+    def _hidden(self, parameters: N, tile: GaussianTile) -> Hidden:
+        (rows, owners), n_clusters = tile.holes.cells.T, len(parameters.means)
+        offsets, variances = self._hole_moments(parameters, tile.holes)
+        means, variances = (
+            offsets[:, :n_clusters] + parameters.means.T[owners],
+            variances[:, :n_clusters],
         )
+        if not self.freedom:
+            return Hidden(means, variances, None)
+        freedom = self.freedom + tile.counts[rows, None]
+        distances = self._mahalanobis(parameters, tile).T[rows]
+        return Hidden(means, variances * (self.freedom + distances) / freedom, freedom)
+
+    def _conditional(self, j: int, cells: Numbers, hidden: Hidden) -> Continuous:
+        rows, (means, variances, freedom) = np.flatnonzero(cells.incomplete), hidden
+        law = self.columns[j].law(means, variances, *bounds_of(cells, rows), freedom)
+        return Continuous(cells, rows, law)
+
+    def conditionals(self, parameters: N, cells: Sequence[Numbers]) -> list[Conditional]:
+        tile = self.encode(cells, padded(len(cells[0]), TILE_MULTIPLE))
+        means, variances, freedom = self._hidden(parameters, tile)
+        return [
+            self._conditional(
+                j,
+                cells[j],
+                Hidden(means[own], variances[own], None if freedom is None else freedom[own]),
+            )
+            for j, own in enumerate(tile.holes.by_column())
+        ]
+
+    def draw(
+        self, parameters: N, cells: Sequence[Numbers], labels: Ints, rng: np.random.Generator
+    ) -> list[Cells]:
+        """Draw a whole row y, then move it by the regression on x_o − y_o (Matheron's rule)."""
+        if any(each.bounds is not None for each in cells):
+            inside = super().draw(parameters, cells, labels, rng)
+            cells = [new.without(old.missing) for new, old in zip(inside, cells, strict=True)]  # type: ignore[misc]
+        tile = self.encode(cells, padded(len(labels), TILE_MULTIPLE))
+        noise, holed = np.zeros_like(tile.values), tile.holes.rows
+        for k in range(len(parameters.means)):
+            own = holed[labels[holed] == k]
+            noise[:, own] = self._noise(parameters, k, len(own), rng)
+        if self.freedom:
+            distances = self._mahalanobis(parameters, tile)[labels[holed], holed]
+            chi_squares = rng.chisquare(self.freedom + tile.counts[holed])
+            noise[:, holed] *= np.sqrt((self.freedom + distances) / chi_squares)
+        moved = tile.holes._replace(observed=tile.holes.observed - noise.T[holed])
+        rows, owners = tile.holes.cells.T
+        drawn = noise[owners, rows] + parameters.means[labels[rows], owners]
+        drawn += self._hole_moments(parameters, moved)[0][np.arange(len(rows)), labels[rows]]
+        completed: list[Cells] = []
+        for column, each, own in zip(self.columns, cells, tile.holes.by_column(), strict=True):
+            values = each.values.copy()
+            values[rows[own]] = column.from_normal(drawn[own])
+            completed.append(Numbers(values))
+        return completed
 
     def describe(self, parameters: N) -> Iterator[Entry]:
-        moments = zip(self.columns, parameters.means.T, parameters.variances.T, strict=True)
-        for column, mean, variance in moments:
+        """A t on a bent scale is described as the normal that has its variance on that scale."""
+        variances = parameters.variances * student.widening(self.freedom or math.inf)
+        for column, mean, variance in zip(
+            self.columns, parameters.means.T, variances.T, strict=True
+        ):
             yield from column.entries(mean, variance)
+            if self.freedom:
+                yield Entry(column.name, "degrees_of_freedom", np.full(len(mean), self.freedom))

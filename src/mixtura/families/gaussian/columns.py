@@ -12,6 +12,7 @@ from mixtura.errors import InputError
 from mixtura.families.base import Entry
 from mixtura.families.conditional import Law
 from mixtura.families.gaussian.normal import TruncatedNormal
+from mixtura.families.gaussian.student import TruncatedStudent
 from mixtura.families.gaussian.warp import WARP_PARAMETERS, Warp, Warped, fit_warp
 from mixtura.families.numeric import (
     LARGEST,
@@ -125,10 +126,21 @@ class Gaussian(NumericColumn):
         """ln of the derivative of `to_normal`; None if that changes nothing."""
         return np.log(Warp(*self.warp).slope(values)) if self.warp else None
 
-    def law(self, mean: Floats, variance: Floats, lower: Floats, upper: Floats) -> Law:
-        """Normals with these moments, between limits in the data's units."""
+    def law(
+        self,
+        mean: Floats,
+        variance: Floats,
+        lower: Floats,
+        upper: Floats,
+        freedom: Floats | None = None,
+    ) -> Law:
+        """Normals with these moments, between limits in the data's units.
+
+        With `freedom` they are Student's t, and `variance` is the squared scale.
+        """
         limits = self.to_normal(lower), self.to_normal(upper)
-        law = TruncatedNormal.of(mean, variance, *limits, self.logged)
+        normal = TruncatedNormal.of(mean, variance, *limits, self.logged)
+        law: Law = normal if freedom is None else TruncatedStudent.like(normal, freedom)
         return Warped(law, Warp(*self.warp)) if self.warp else law
 
     def entries(self, mean: Floats, variance: Floats) -> Iterator[Entry]:
@@ -178,7 +190,8 @@ class LogNormal(PositiveColumn, Gaussian):
             return np.log(np.maximum(values, 0))
 
     def from_normal(self, values: Floats) -> Floats:
-        return np.exp(values)
+        # A draw from heavy tails may overflow.
+        return np.exp(values.clip(-700, 700))
 
     def log_slope(self, values: Floats) -> Floats:
         return -self.to_normal(values)

@@ -52,8 +52,12 @@ def add_log_density(
     whiteners: Floats,
     peaks: Floats,
     out: Floats,
+    apart: Floats,
 ) -> None:
-    """Add peaks[k] − ½ ‖W_k (x − μ_k)‖² to out[k]. `holes` is (H, 2): row and column."""
+    """Add peaks[k] − ½ ‖W_k (x − μ_k)‖² to out[k]. `holes` is (H, 2): row and column.
+
+    Unless `apart` is empty, the squared norm is written there instead.
+    """
     n_clusters, d = means.shape
     width = values.shape[1]
     centred = np.zeros((d + d % 2, _CHUNK + LANES))
@@ -70,6 +74,10 @@ def add_log_density(
             peak = broadcast(peaks, k)
             for i in range(0, length, 2 * LANES):
                 left, right = _squared_norms(whiteners, k, centred, i)
+                if len(apart):
+                    store(apart, (k, start + i), left)
+                    store(apart, (k, start + i + LANES), right)
+                    left = right = splat(0.0)
                 cell = (k, start + i)
                 store(out, cell, load(out, cell) + peak - 0.5 * left)
                 cell = (k, start + i + LANES)

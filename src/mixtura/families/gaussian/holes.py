@@ -43,6 +43,12 @@ class Holes(NamedTuple):
             observed=np.ascontiguousarray(values.T[rows[order]]),
         )
 
+    def by_column(self) -> list[Ints]:
+        """The numbers of each column's holes."""
+        owners = self.cells[:, 1]
+        ends = np.bincount(owners, minlength=self.observed.shape[1]).cumsum()
+        return np.split(np.argsort(owners, kind="stable"), ends[:-1])
+
 
 class Laned(NamedTuple):
     """Parameters with the cluster as the last axis, padded with standard normals."""
