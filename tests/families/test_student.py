@@ -24,7 +24,7 @@ from scipy import stats
 
 from mixtura.engine.algorithms import Budget
 from mixtura.engine.observations import Observations
-from mixtura.engine.prediction import Reading, distances, draw_rows
+from mixtura.engine.prediction import Reading, draw_rows
 from mixtura.engine.sweep import sweep
 from mixtura.families.base import Constraints
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
@@ -79,19 +79,16 @@ def test_a_new_interval_counts_by_its_conditional_probability(code):
 
 
 @FORMS
-def test_samples_have_the_described_spread_and_chi_square_distances(code):
+def test_samples_have_the_described_spread(code):
     model = alone(fitted(code, tails=7)[0], 0)
     drawn = draw_rows(model, 20_000, np.random.default_rng(1))[0]
     X = np.column_stack([each.values for each in drawn.values()])
     stated = {(e.column, e.parameter): e.values[0] for e in model.describe()}
     assert stated["x1", "degrees_of_freedom"] == 7
     assert stated["x1", "sd"] == pytest.approx(X[:, 1].std(), rel=0.03)
-    X[0] *= 300
-    squares = np.hstack(Reading.of(model, table_of(X), 1).map(lambda t: distances(model, t)))[0]
-    assert stats.kstest(squares, "chi2", (4,)).pvalue > 1e-3
-    offset = X[0] - model.parameters[0].means[0]
-    chance = stats.f.sf(offset @ np.linalg.solve(dense(model)[0], offset) / 4, 4, 7)
-    assert squares[0] == pytest.approx(stats.chi2.isf(chance, 4), rel=1e-3)
+    offsets = X - model.parameters[0].means[0]
+    squares = (offsets * np.linalg.solve(dense(model)[0], offsets.T).T).sum(axis=1)
+    assert stats.kstest(squares / 4, "f", (4, 7)).pvalue > 1e-3
 
 
 def test_planted_parameters_are_recovered():

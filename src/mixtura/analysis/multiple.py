@@ -37,11 +37,7 @@ def impute_many(
 def _plausible_models(fitted: Result, count: int, seed: int, threads: int) -> list[Model]:
     """By the bootstrap; if the rows cannot be reweighted, from as many drawn from the model."""
     training = fitted.training
-    if (
-        training
-        and isinstance(training.source, Observations)
-        and not isinstance(training.prior, Field)
-    ):
+    if training and isinstance(training.source, Observations) and not fitted.spatial:
         return bootstrap(fitted, lambda model: model, count, seed, threads)
     model, refitter = fitted.model, Refitter.of(fitted)
     n_rows = int(np.clip(fitted.summary.total_weight, 2 * model.n_components, _MOST_SIMULATED))

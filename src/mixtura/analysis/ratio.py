@@ -67,7 +67,7 @@ class RatioTest:
 def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: int = 1) -> RatioTest:
     """The drawn tables have the real one's missing cells and known labels, and the same search."""
     count = whole_number("The number of resamples", n_resamples, FEWEST_RESAMPLES)
-    model, refitter = fitted.model, Refitter.of(fitted)
+    model, refitter = fitted.model.portrait, Refitter.of(fitted)
     rows = _unweighted(rows_in_memory(fitted, "The likelihood-ratio test"), seed)
     if refitter.algorithm != "em" or model.constraints.fixed_means:
         raise InputError(

@@ -11,7 +11,6 @@ from mixtura.compute import progress
 from mixtura.compute.threads import single_threaded_blas, thread_map
 from mixtura.engine.algorithms import Budget, Fit, climber, run
 from mixtura.engine.data import Known, LocalData, make_tile, spans
-from mixtura.engine.field import Field
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prior import Prior
@@ -35,7 +34,7 @@ def rows_in_memory(fitted: Result, purpose: str) -> Observations:
         )
     if not isinstance(fitted.training.source, Observations):
         raise InputError(f"{purpose} needs the table in memory. Fit a table, or a sample, that is.")
-    if isinstance(fitted.training.prior, Field):
+    if fitted.spatial:
         raise InputError(
             f"{purpose} takes rows to be independent, and in a spatial fit they are not. "
             "Leave one of the two out."

@@ -26,9 +26,11 @@ class Variable(NamedTuple):
     block: Block[Any, Any]
     parameters: Any
     place: int  #: in the block
+    #: The block's parameters with a row for each cluster, as in `Model.portrait`.
+    portrayed: Any
 
     def sketch(self) -> list[str] | None:
-        return self.block.sketch(self.parameters, self.place)
+        return self.block.sketch(self.portrayed, self.place)
 
     def alone(self, reading: Reading) -> Reading:
         """The rows as the mixture of this column alone reads them."""
@@ -43,9 +45,12 @@ def ordered(reading: Reading, names: Iterable[str]) -> list[Variable]:
 
 
 def variables(reading: Reading) -> Iterator[Variable]:
-    for (block, parameters), cells in zip(reading.model.parts(), reading.cells, strict=True):
+    parts = zip(
+        reading.model.parts(), reading.model.portrait.parameters, reading.cells, strict=True
+    )
+    for (block, parameters), portrayed, cells in parts:
         for place, column in enumerate(block.columns):
-            yield Variable(column, cells[place], block, parameters, place)
+            yield Variable(column, cells[place], block, parameters, place, portrayed)
 
 
 def subset(reading: Reading, rows: Ints) -> Reading:

@@ -1,6 +1,6 @@
 """Whether other starts, and other samples, give the same clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -73,10 +73,11 @@ class Stability:
 def stability(fitted: Result, n_resamples: int = 50, seed: int = 0, threads: int = 1) -> Stability:
     """Refit the chosen model `n_resamples` times from new starts, and as often to resamples."""
     count = whole_number("The number of resamples", n_resamples, 1)
-    model, refitter = fitted.model, Refitter.of(fitted)
+    model = fitted.model.portrait
+    refitter = replace(Refitter.of(fitted), model=model)
     sample = weighted_sample(rows_in_memory(fitted, "Stability"), _MOST_ROWS, seed)
     data, starts = sample.encode(model.blocks, 1), Starts(sample, model.columns)
-    labels = posterior(model, data).argmax(axis=0)
+    labels = fitted.model.by_cluster(posterior(fitted.model, data).T).argmax(axis=1)
     # Pairs of rows are counted, so rows enter in proportion to their weight.
     counted = _proportional(sample.row_weights)
 

@@ -48,6 +48,7 @@ def fit(
     weights: f.Weights = None,
     method: f.Method = "mixture",
     covariance: f.Covariance = None,
+    tails: f.Tails = None,
     standardize: f.Standardize = None,
     equal_proportions: f.EqualProportions = False,
     criterion: f.Criterion = None,
@@ -79,8 +80,8 @@ def fit(
 ) -> None:
     """Cluster a table and choose the number of clusters.
 
-    Writes clusters.csv, summary.json, model.json and report.html, and if cells are incomplete,
-    imputed.csv and imputations.csv.
+    Writes clusters.csv, alternatives.csv, summary.json, model.json and report.html, and if cells
+    are incomplete, imputed.csv and imputations.csv.
 
     \b
     mixtura fit patients.csv
@@ -120,6 +121,7 @@ def fit(
                 descriptor=descriptor,
                 ignore=[*o.column_list(table, ignore), *filter(None, (compare, weights))] or None,
                 covariance=_one_or_several(covariance),
+                tails=tails,
                 standardize=standardize,
                 equal_proportions=equal_proportions or None,
                 algorithm=_one_or_several(algorithm),

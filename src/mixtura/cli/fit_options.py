@@ -19,8 +19,12 @@ Covariance = Annotated[
     str | None,
     Option(
         metavar="C",
-        help="A code such as VVV, spherical, diag, tied, full, several, or all.  [default: auto]",
+        help="A code such as VVV, spherical, diag, tied, full, factor, several, or all.  "
+        "[default: auto]",
     ),
+]
+Tails = Annotated[
+    str | None, Option(metavar="T", help="normal, or heavy for Student's t.  [default: auto]")
 ]
 Standardize = Annotated[
     bool | None,
@@ -32,7 +36,7 @@ EqualProportions = Annotated[
     bool, Option("--equal-proportions", help="Make all clusters equally likely.")
 ]
 Criterion = Annotated[
-    str | None, Option(metavar="C", help=f"icl, bic or aic.  [default: {default.criterion}]")
+    str | None, Option(metavar="C", help=f"auto, icl, bic or aic.  [default: {default.criterion}]")
 ]
 Algorithm = Annotated[
     str | None,

@@ -38,7 +38,7 @@ Clusters = Annotated[
         "--clusters",
         "-k",
         metavar="K",
-        help="Number of clusters, or those to try: 3, 1-6 or 2,4,8.  [default: 1-9]",
+        help="Number of clusters, or those to try: 3, 1-6 or 2,4,8.  [default: searched]",
     ),
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to keep out of the fit.")]

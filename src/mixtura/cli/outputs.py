@@ -21,7 +21,14 @@ from mixtura.result.fitted import Result
 FIT_FILES = ("clusters.csv", "summary.json", "model.json")
 #: Results that one run writes and the next may not.
 _OCCASIONAL_FILES = (
-    *("model.json", "report.html", "output.RData", "tree.nwk", "dendrogram.png"),
+    *(
+        "model.json",
+        "alternatives.csv",
+        "report.html",
+        "output.RData",
+        "tree.nwk",
+        "dendrogram.png",
+    ),
     *(*IMPUTATION_FILES, INTERVALS_FILE),
 )
 

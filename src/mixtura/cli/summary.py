@@ -7,6 +7,7 @@ from typing import Any
 from mixtura.analysis.explanation import Explanation
 from mixtura.cli.console import say, show_notes, show_table
 from mixtura.cli.explanation import show_explanation
+from mixtura.report.finding import on_the_count
 from mixtura.result.fitted import Result
 from mixtura.table.spelling import listed, plural
 
@@ -19,9 +20,12 @@ def show_fit(
     summary, count = fitted.summary, fitted.model.n_clusters
     searched = len({each["n_clusters"] for each in summary.candidates}) > 1
     finding = "no groups (1 cluster)" if searched and count == 1 else plural(count, "cluster")
-    choice = f", chosen by {summary.criterion.upper()}" if searched else ""
+    choice = f", chosen by {summary.criterion.upper()}" if searched and not summary.choice else ""
     say(f"{source}: {finding} in {plural(summary.n_rows, 'row')}{choice}", "bold")
     figures = [f"covariance {fitted.model.covariance}"] if fitted.model.covariance else []
+    figures += ["heavy tails"] if fitted.model.tails == "heavy" else []
+    if fitted.model.n_components > count:
+        figures.append(plural(fitted.model.n_components, "component"))
     figures += [
         f"{name} {value:,.6g}"
         for name, value in summary.details.items()
@@ -33,11 +37,19 @@ def show_fit(
     ]
     say(", ".join([*figures, f"BIC {summary.bic:.2f}", f"ICL {summary.icl:.2f}"]))
     (chosen,) = (each for each in summary.candidates if each["chosen"])
-    say(f"{chosen['n_best']} of {plural(chosen['n_starts'], 'start')} reached this fit.")
+    if not summary.choice:
+        say(f"{chosen['n_best']} of {plural(chosen['n_starts'], 'start')} reached this fit.")
+    elif searched:
+        say(on_the_count(fitted))
     show_sizes(fitted.cluster_names, document["sizes"])
     show_explanation(explanation, fitted.cluster_names)
     show_columns(fitted.families, document["left_out"])
-    _show_candidates(summary.candidates, summary.criterion)
+    if shared := fitted.shared_columns:
+        show_table("The same in all clusters", ("",), [_grouped(dict.fromkeys(shared, ""))[0][1:]])
+    if summary.choice:
+        _show_alternatives(summary.candidates, summary.choice)
+    else:
+        _show_candidates(summary.candidates, summary.criterion)
     if "comparison" in document:
         show_comparison(document["comparison"])
     show_notes(summary.notices)
@@ -69,6 +81,26 @@ def show_columns(families: Mapping[str, str], left_out: Mapping[str, str]) -> No
 
 def _number(value: float | None, digits: int = 2) -> str:
     return "" if value is None else f"{value:.{digits}f}"
+
+
+def _show_alternatives(candidates: Sequence[Mapping[str, Any]], choice: Mapping[str, Any]) -> None:
+    votes = {each["n_clusters"]: each["votes"] for each in choice["votes"]}
+    rows = [
+        (
+            each["n_clusters"],
+            votes.get(each["n_clusters"], ""),
+            each["covariance"] or "",
+            each["tails"] or "",
+            each["n_components"],
+            _number(each["bic"]),
+            "<- chosen" * each["chosen"],
+        )
+        for each in sorted(candidates, key=lambda each: each["n_clusters"])
+        if each["kept"]
+    ]
+    if len(rows) > 1:
+        header = "K", "votes", "covariance", "tails", "components", "BIC", ""
+        show_table("The best partition for each K (see alternatives.csv)", header, rows)
 
 
 def _show_candidates(candidates: Sequence[Mapping[str, Any]], criterion: str) -> None:

@@ -5,26 +5,31 @@ turned into the probability of the recorded value, so that they compete fairly w
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.columns.roles import Request
 from mixtura.engine.algorithms import Fit
-from mixtura.engine.data import Tile
+from mixtura.engine.data import Data, Tile
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import fit_memberships, joint_log_density
 from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Column, Constraints, share
-from mixtura.table import Table
+from mixtura.families.gaussian.columns import Gaussian
+from mixtura.table import Numbers, Table
 
 #: For each column, its possible forms, plainest first.
 Forms = dict[str, list[Column]]
+#: A column of which the others leave less than half unexplained cannot pass for independent of
+#: them, however much better another family fits its margin: it would count their evidence again.
+_BOUND = 0.5
 
 
 def suitable_families(table: Table, name: str) -> list[type[Column]]:
@@ -34,7 +39,7 @@ def suitable_families(table: Table, name: str) -> list[type[Column]]:
 
 
 def column_forms(
-    digest: Observations, names: Sequence[str], requests: Mapping[str, Request]
+    digest: Observations, names: Sequence[str], requests: Mapping[str, Request], stretch: bool
 ) -> Forms:
     table, weights = digest.table, digest.weights
 
@@ -42,7 +47,8 @@ def column_forms(
         if request := requests.get(name):
             return [FAMILIES[request.family].learn(table, name, weights, request.settings)]
         plain = [kind.learn(table, name, weights, "") for kind in suitable_families(table, name)]
-        return plain + [variant for each in plain for variant in each.variants(table, weights)]
+        varied = [each for each in plain if stretch or not each.ordered]
+        return plain + [variant for each in varied for variant in each.variants(table, weights)]
 
     return {name: forms(name) for name in names}
 
@@ -51,18 +57,22 @@ class _Form:
     """One form of one column, ready to be scored."""
 
     def __init__(self, column: Column, sample: Observations) -> None:
-        self.column, self.blocks = column, assemble([column], Constraints())
-        self.data = sample.encode(self.blocks, 1)
-        cells = column.read(sample.table)[0]
-        self.resolution = column.log_resolution(cells)
-        self.features = column.features(cells) if self.blocks[0].structured else None
-        # Only interval cells make the M step itself iterative.
-        self.steps = 20 if (cells.incomplete & ~cells.missing).any() else 2
+        self.column, self.sample, self.blocks = column, sample, assemble([column], Constraints())
+        self.cells = column.read(sample.table)[0]
+        self.resolution = column.log_resolution(self.cells)
+        self.features = column.features(self.cells) if self.blocks[0].structured else None
 
-    def score(self, responsibilities: Floats, weights: Floats) -> float:
+    @cached_property
+    def _data(self) -> Data:
+        return self.sample.encode(self.blocks, 1)
+
+    def score(self, responsibilities: Floats) -> float:
+        weights, cells = self.sample.row_weights, self.cells
         model = Model.initial(self.blocks, Prior.even(len(responsibilities), equal=True))
-        model = fit_memberships(model, self.data, responsibilities, self.steps)
-        densities = self.data.reduce(partial(_log_densities, model), np.hstack)
+        # Only interval cells make the M step itself iterative.
+        steps = 20 if (cells.incomplete & ~cells.missing).any() else 2
+        model = fit_memberships(model, self._data, responsibilities, steps)
+        densities = self._data.reduce(partial(_log_densities, model), np.hstack)
         fit = (responsibilities * np.minimum(densities + self.resolution, 0)).sum(axis=0) @ weights
         return float(fit) - model.n_parameters / 2 * math.log(weights.sum())
 
@@ -71,34 +81,93 @@ def _log_densities(model: Model, tile: Tile) -> Floats:
     return joint_log_density(model, tile)[0][:, : tile.n_rows] + math.log(model.n_components)
 
 
+class _Normals:
+    """The forms that are normal on some scale. A few products score them all at once."""
+
+    def __init__(self, forms: Sequence[_Form], weights: Floats) -> None:
+        self.forms, self.weights = forms, weights
+        columns = [cast(Gaussian, form.column) for form in forms]
+        values = np.hstack(
+            [np.empty((len(weights), 0)), *(cast(Floats, f.features) for f in forms)]
+        )
+        self.seen = ~np.isnan(values) * 1.0
+        self.values = np.nan_to_num(values - [column.centre for column in columns])
+        self.floors = np.array([column.floor for column in columns])
+        self.n_shared = np.array([column.n_parameters for column in columns])
+        self.constants = np.zeros(len(forms))
+        for j, (column, form) in enumerate(zip(columns, forms, strict=True)):
+            slopes = column.log_slope(cast(Numbers, form.cells).values)
+            self.constants[j] = weights @ np.nan_to_num(
+                form.resolution + (0 if slopes is None else slopes)
+            )
+
+    def scores(self, responsibilities: Floats) -> dict[_Form, float]:
+        weighted = responsibilities * self.weights
+        sizes, sums = weighted @ self.seen, weighted @ self.values
+        scatter = np.maximum(weighted @ self.values**2 - sums * share(sums, sizes, 0), 0)
+        variances = np.maximum(share(scatter, sizes, 0), self.floors)
+        fits = (
+            self.constants
+            - (sizes * np.log(2 * np.pi * variances) + scatter / variances).sum(axis=0) / 2
+        )
+        prices = (len(weighted) + self.n_shared / 2) * math.log(self.weights.sum())
+        return dict(zip(self.forms, (np.minimum(fits, 0) - prices).tolist(), strict=True))
+
+
 class FormChoice:
-    def __init__(self, sample: Observations, options: Forms) -> None:
-        self.options = options
+    def __init__(
+        self, sample: Observations, options: Forms, shareable: Collection[str] = ()
+    ) -> None:
+        """The `shareable` columns may be pooled, and stay in the correlated block if it explains
+        most of them."""
+        self.options, self.shareable = options, shareable
         self.plainest = [forms[0] for forms in options.values()]
-        self.open = any(len(forms) > 1 for forms in options.values())
+        self.open = bool(shareable) or any(len(forms) > 1 for forms in options.values())
         unlabelled = replace(sample, known=None)
         self.forms = {
             name: [_Form(column, unlabelled) for column in own] if self.open else []
             for name, own in options.items()
         }
         self.weights = sample.row_weights
+        every = (form for own in self.forms.values() for form in own)
+        self._normals = _Normals(
+            [form for form in every if form.features is not None], self.weights
+        )
+        #: The forms' scores with one cluster, as far as they are known.
+        self._alone = self._normals.scores(np.ones((1, sample.n_rows)))
         total = float(self.weights.sum())
         #: The log-likelihood by which a less plain form must win.
         self.margin = max(math.log(max(total, 2)), 0.005 * total)
 
     def given(self, responsibilities: Floats, correlated: bool) -> list[Column]:
         """The best form of each column, given the rows' clusters, (K, n)."""
-        bonuses = self._correlation_gains(responsibilities) if correlated else {}
-        chosen = []
-        for (name, forms), best in zip(self.forms.items(), self.plainest, strict=True):
-            bar = -np.inf
-            for form in forms if len(forms) > 1 else ():
-                score = form.score(responsibilities, self.weights)
-                score += 0 if form.features is None else bonuses.get(name, 0)
-                if score > bar:
-                    best, bar = form.column, score + self.margin
-            chosen.append(best)
-        return chosen
+        gains = self._correlation_gains(responsibilities) if correlated or self.shareable else {}
+        normals, chosen, pooled = self._normals.scores(responsibilities), [], []
+        for (name, forms), plainest in zip(self.forms.items(), self.plainest, strict=True):
+            bonus, shareable = (
+                gains.get(name, 0),
+                name in self.shareable and len(responsibilities) > 1,
+            )
+            if bonus == np.inf:
+                forms, bonus, shareable = [form for form in forms if form in normals], 0, False
+            bonus *= correlated
+            best, highest = None, -np.inf
+            for form in forms if len(forms) > 1 or shareable else ():
+                score = normals[form] + bonus if form in normals else form.score(responsibilities)
+                if score > highest + self.margin:
+                    best, highest = form, score
+            chosen.append(best.column if best else forms[0].column if forms else plainest)
+            pooled.append(bool(best and shareable and self._score_alone(best) > highest))
+        if all(pooled):
+            return chosen
+        return [
+            replace(c, pooled=True) if alike else c for c, alike in zip(chosen, pooled, strict=True)
+        ]
+
+    def _score_alone(self, form: _Form) -> float:
+        if form not in self._alone:
+            self._alone[form] = form.score(np.ones((1, len(self.weights))))
+        return self._alone[form]
 
     def _correlation_gains(self, responsibilities: Floats) -> dict[str, float]:
         """What each column would gain, net of the penalty, by staying in the correlated block."""
@@ -108,7 +177,8 @@ class FormChoice:
             if (own := [form.features for form in forms if form.features is not None])
         }
         total, d = float(self.weights.sum()), len(features)
-        if not 1 < d < len(self.weights) / 3:
+        wide = d >= len(self.weights) / 3
+        if d < 2 or (wide and not self.shareable):
             return {}
         values = np.hstack(list(features.values()))
         seen, weighted = ~np.isnan(values), responsibilities * self.weights
@@ -117,18 +187,34 @@ class FormChoice:
             np.where(seen, values - responsibilities.T @ means, 0) * np.sqrt(self.weights)[:, None]
         )
         residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-300)
-        # The diagonal of the inverse correlation matrix is 1 / (1 − R²).
-        inflation = np.diag(np.linalg.inv(residuals.T @ residuals + 1e-6 * np.eye(d)))
-        gains = total / 2 * np.log(inflation * seen.any(axis=0).clip(1e-300))
-        gains -= (d - 1) / 2 * math.log(total)
+        unexplained, terms = _by_factors(residuals) if wide else _by_the_others(residuals)
+        gains = (-total * np.log(unexplained) - terms * math.log(total)) / 2
         gains = np.where(residuals.any(axis=0), gains, 0).clip(0)
+        if self.shareable:
+            # Where most columns are bound, they are one measurement, as pixels or spectra are.
+            bound = (unexplained < _BOUND) & (gains > 0)
+            gains[(gains > 0) if bound.mean() > 0.5 else bound] = np.inf
         return dict(zip(features, gains.tolist(), strict=True))
 
     def cost(self, fit: Fit, criterion: str) -> float:
         """The criterion, on a scale that all choices of families share."""
         cost = fit.criterion(criterion)
         for column in fit.model.columns:
-            index = self.options[column.name].index(column)
+            own = self.options[column.name]
+            index = own.index(column if column in own else replace(column, pooled=False))
             cost += 2 * self.margin * (index > 0)
             cost -= 2 * float(self.forms[column.name][index].resolution @ self.weights)
         return cost
+
+
+def _by_the_others(residuals: Floats) -> tuple[Floats, int]:
+    """1 − R² for each column of length 1, and the number of terms in its regression."""
+    d = residuals.shape[1]
+    return 1 / np.diag(np.linalg.inv(residuals.T @ residuals + 1e-6 * np.eye(d))), d - 1
+
+
+def _by_factors(residuals: Floats) -> tuple[Floats, int]:
+    """The same on the main axes alone, which are few enough to explain little by chance."""
+    terms = min(len(residuals) // 20 + 1, 8)
+    axes = np.linalg.eigh(residuals @ residuals.T)[1][:, -terms:]
+    return (1 - ((axes.T @ residuals) ** 2).sum(axis=0)).clip(1e-6), terms

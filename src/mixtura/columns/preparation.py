@@ -125,6 +125,18 @@ class Preparation:
             raise InputError(
                 f"The labels name {least} classes, so there must be at least {least} clusters."
             )
+        distinct = self._distinct_rows(columns, counts[-1])
+        if counts[0] > distinct:
+            raise InputError(
+                f"{self.digest.table.source} has only {plural(distinct, 'distinct row')}, too "
+                f"few for {counts[0]} clusters. Ask for at most {distinct}."
+            )
+        return [count for count in counts if count <= distinct]
+
+    def supports(self, count: int, columns: Sequence[Column]) -> bool:
+        return self._distinct_rows(columns, count) >= count
+
+    def _distinct_rows(self, columns: Sequence[Column], enough: int) -> int:
         parts: list[Any] = []
         for cells in (column.read(self.digest.table)[0] for column in columns):
             if isinstance(cells, Numbers):
@@ -132,14 +144,8 @@ class Preparation:
             else:
                 parts.append(cells.codes)
         rows = pl.DataFrame({str(j): part for j, part in enumerate(parts)})
-        distinct = rows.head(10 * counts[-1]).n_unique()
-        distinct = distinct if distinct >= counts[-1] else rows.n_unique()
-        if counts[0] > distinct:
-            raise InputError(
-                f"{self.digest.table.source} has only {plural(distinct, 'distinct row')}, too "
-                f"few for {counts[0]} clusters. Ask for at most {distinct}."
-            )
-        return [count for count in counts if count <= distinct]
+        distinct = rows.head(10 * enough).n_unique()
+        return distinct if distinct >= enough else rows.n_unique()
 
     def prior(self, count: int) -> Prior:
         """Even proportions. The known classes take the first components, or a classifier's all."""
@@ -159,6 +165,32 @@ class Preparation:
     def one_start(self) -> bool:
         search, settled = self.spec.search, self.n_classes and all(map(self.settles, self.counts))
         return not isinstance(search.init, str) or search.n_init == 1 or bool(settled)
+
+    @cached_property
+    def votes(self) -> bool:
+        """Whether the count and the model go to a vote among the candidates of a whole search."""
+        return self.forgiving or (self._open and len(self.counts) > 1)
+
+    @property
+    def _open(self) -> bool:
+        """Whether nothing but the cells says where the clusters are."""
+        spatial = self.inputs.neighbours is not None or self.spec.columns.coordinates is not None
+        placed = spatial or self.n_classes or self.fixed_means or self.one_start
+        return self.spec.search.criterion == "auto" and not placed
+
+    @cached_property
+    def forgiving(self) -> bool:
+        """Whether the user left the model open, so that it may go beyond maximum likelihood."""
+        model, search = self.spec.model, self.spec.search
+        named = all(name in self.requests for name in self.screening.used)
+        plain = named or self.spec.columns.descriptor is not None or model.equal_proportions
+        return self._open and model.automatic and search.algorithms == ("em",) and not plain
+
+    @property
+    def criterion(self) -> str:
+        """The one that ranks the candidates."""
+        asked = self.spec.search.criterion
+        return "bic" if self.votes else "icl" if asked == "auto" else asked
 
     def sample(self, size: int) -> Observations:
         sample = self.source.sample(size, self.spec.search.seed)

@@ -1,5 +1,6 @@
 """A mixture: a prior over components, a product of blocks in each, and the clusters they make."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -69,6 +70,11 @@ class Model:
     def covariance(self) -> str | None:
         return self.structure.code if self.structure else None
 
+    @property
+    def tails(self) -> str | None:
+        heavy = math.isfinite(self.constraints.tails)
+        return self.structure and ("heavy" if heavy else "normal")
+
     @cached_property
     def n_parameters(self) -> int:
         own = sum(block.n_parameters(self.n_components) for block in self.blocks)
@@ -90,7 +96,7 @@ class Model:
 
     @property
     def penalty(self) -> float:
-        return sum(block.penalty(own) for block, own in self.parts())
+        return float(sum(block.penalty(own) for block, own in self.parts()))
 
     def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self | None:
         """This model plus weighted steps towards others, or None if that is no distribution."""
@@ -118,6 +124,18 @@ class Model:
     def plain(self) -> Self:
         """The model of rows that took no part in the fit."""
         return replace(self, prior=self.prior.plain)
+
+    @cached_property
+    def portrait(self) -> "Model":
+        """The model with one component to a cluster that has the same moments. It describes the
+        clusters, and does not assign rows."""
+        if self.n_clusters == self.n_components:
+            return replace(self)
+        shares = np.eye(self.n_clusters)[:, self.clusters] * self.prior.proportions
+        shares /= shares.sum(axis=1, keepdims=True)
+        parameters = tuple(block.blend(own, shares) for block, own in self.parts())
+        prior = Prior(self.proportions, self.prior.equal, self.prior.classes[shares.argmax(axis=1)])
+        return type(self)(self.blocks, parameters, prior, np.arange(self.n_clusters))
 
     def marginal(self, name: str) -> Self:
         """The mixture of one column alone."""

@@ -142,9 +142,10 @@ def sweep(model: Model, data: Data, rule: Rule = keep_posterior, learn: bool = T
 def fit_memberships(model: Model, data: Data, memberships: Ints | Floats, steps: int = 2) -> Model:
     """M steps on given memberships; see `Given`.
 
-    The second step takes moments about the first one's means, and fills holes by them.
+    The second step takes moments about the first one's means, and fills holes by them. Loadings
+    take a few more to turn towards the rows' main axes.
     """
-    for _ in range(steps):
+    for _ in range(steps + 4 * bool(model.constraints.structure.factors)):
         result = sweep(model, data, Given(memberships))
         model = model.maximize(result.sizes, result.statistics, result.of_prior)
     return model

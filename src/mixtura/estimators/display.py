@@ -29,7 +29,7 @@ class Display(ModelEstimator):
         ----------
         kind : str
             "clusters", "columns", "importance", "profile", "similarity", "column_similarity",
-            "imputed", "criterion" or "convergence".
+            "imputed", "alternatives", "criterion" or "convergence".
         X : table, default: the rows of the fit
         columns : column or several, default: the most telling
             For "clusters", two numeric columns to use in place of the discriminant projection.
@@ -50,7 +50,7 @@ class Display(ModelEstimator):
         from mixtura.report import figures
 
         kind = require_choice("kind of figure", kind, figures.KINDS)
-        if columns is not None and kind in (*figures.OF_SEARCH, "similarity"):
+        if columns is not None and kind in (*figures.OF_SEARCH, "similarity", "alternatives"):
             raise InputError(f'The figure "{kind}" shows no columns. Leave that argument out.')
         if kind in figures.OF_SEARCH:
             return figures.show(figures.search_panels(kind, self._fitted.summary), ax, False)

@@ -1,5 +1,7 @@
 """The `Mixture` estimator."""
 
+from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +15,10 @@ from mixtura.engine.prediction import Reading, draw_rows
 from mixtura.estimators.display import Display
 from mixtura.estimators.insight import Insight
 from mixtura.methods.mixture import fit_mixture
+from mixtura.result.fitted import Result
 from mixtura.spec.checks import row_weights, whole_number
 from mixtura.spec.defaults import Mixture as default
-from mixtura.table import typed
+from mixtura.table import Table, typed
 
 
 class Mixture(ClusterMixin, Insight, Display):
@@ -23,7 +26,7 @@ class Mixture(ClusterMixin, Insight, Display):
 
     Parameters
     ----------
-    n_clusters : int or several, default: search 1 to 9
+    n_clusters : int or several, default: as many as the table has
     families : "auto", a name, or {column: name}
         "gaussian", "lognormal", "categorical", "poisson", "negative_binomial", "zero_inflated",
         "spiked", "weibull", "ranking" or "curve". A column with a named family is never left out.
@@ -33,13 +36,17 @@ class Mixture(ClusterMixin, Insight, Display):
         Columns to keep out of the fit.
     covariance : "auto", "all", one structure or several
         One of the 14 codes, such as "VVV", or "spherical", "diag", "tied" or "full".
+        "factor" is a few factors plus noise, for many columns; "EF3" and "VF3" fix their number.
+    tails : "auto", "normal" or "heavy"
+        Heavy is Student's t. "auto" is normal where families or a covariance are named.
     standardize : bool, default: only with `covariance="auto"`
         Apply the structure to columns of variance 1.
     equal_proportions : bool
     fixed_means : (K, numeric columns) array, or {column: (K,)}
         Means to hold; NaN leaves one free. The clusters keep this order.
     algorithm : "em", "cem", "sem", "caem", or a chain of them
-    criterion : "icl", "bic" or "aic"
+    criterion : "auto", "icl", "bic" or "aic"
+        "auto" looks for the groups; the others rank maximum-likelihood fits by their formula.
     init : "auto", a kind of start, or (n,) labels
         The kinds are "kmeans++", "ranks", "whitened", "random", "refined" and "hierarchical".
     n_init : int
@@ -63,7 +70,13 @@ class Mixture(ClusterMixin, Insight, Display):
     labels_ : (n,)
         Clusters count from 0, largest first; known classes keep their names.
     outliers_ : (n,) bool
-    n_clusters_, proportions_, covariance_, cluster_names_
+    n_clusters_, proportions_, covariance_, tails_, cluster_names_
+    n_components_ : int
+        More than `n_clusters_` where a skewed or bent group takes several.
+    shared_columns_ : list of str
+        The columns that do not differ between clusters.
+    alternatives_ : polars frame
+        Each row's cluster at every count that was kept: columns k2, k3, ... See `with_clusters`.
     families_, left_out_ : {column: family}, {column: reason}
     notices_ : list of str
     log_likelihood_, n_parameters_, bic_, icl_, aic_
@@ -92,6 +105,7 @@ class Mixture(ClusterMixin, Insight, Display):
         descriptor: Any = default.descriptor,
         ignore: Any = default.ignore,
         covariance: Any = default.covariance,
+        tails: str = default.tails,
         standardize: bool | None = default.standardize,
         equal_proportions: bool = default.equal_proportions,
         fixed_means: Any = default.fixed_means,
@@ -112,6 +126,7 @@ class Mixture(ClusterMixin, Insight, Display):
         self.descriptor = descriptor
         self.ignore = ignore
         self.covariance = covariance
+        self.tails = tails
         self.standardize = standardize
         self.equal_proportions = equal_proportions
         self.fixed_means = fixed_means
@@ -155,6 +170,27 @@ class Mixture(ClusterMixin, Insight, Display):
         self._adopt(fit_mixture(inputs, self._spec(labels=column)))
         self.labels_ = self.predict(None)
         return self
+
+    def _adopt(self, fitted: Result) -> Self:
+        self.tails_, self.n_components_ = fitted.model.tails, fitted.model.n_components
+        self.shared_columns_ = fitted.shared_columns
+        return super()._adopt(fitted)
+
+    def with_clusters(self, n_clusters: int) -> Self:
+        """The fitted model that the search kept for another number of clusters."""
+        fitted = self._fitted.with_clusters(n_clusters)
+        other = copy(self).set_params(n_clusters=n_clusters)._adopt(fitted)
+        if fitted.training:
+            other.labels_ = other.predict(None)
+        return other
+
+    @property
+    def alternatives_(self) -> pl.DataFrame:
+        if self._fitted.training is None:
+            raise AttributeError("A saved model does not hold the rows of its fit.")
+        if parts := self._fitted.training.partitions:
+            return pl.concat(parts.stream(partial(_other_labels, self._fitted)))
+        return self._fitted.other_labels(self._read(None))
 
     @property
     def strength_(self) -> float | None:
@@ -203,3 +239,7 @@ class Mixture(ClusterMixin, Insight, Display):
             n if n in frame else pl.lit(None, pl.Float64).alias(n) for n in schema.names
         )
         return whole.to_numpy().astype(float), fitted.named(labels)
+
+
+def _other_labels(fitted: Result, table: Table, positions: Any) -> pl.DataFrame:
+    return fitted.other_labels(fitted.read(table, 1))

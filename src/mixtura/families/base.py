@@ -35,6 +35,15 @@ class Parameters:
     def take(self, clusters: Ints) -> Self:
         return replace(self, **{name: array[clusters] for name, array in self.arrays().items()})
 
+    def blend(self, shares: Floats) -> Self:
+        """Parameters that stand for mixtures of these, in the given shares, (K, G).
+
+        Discrete fields are those of the largest share.
+        """
+        floats = {n: a for n, a in self.arrays().items() if a.dtype.kind == "f"}
+        means = {name: np.tensordot(shares, array, 1) for name, array in floats.items()}
+        return replace(self.take(shares.argmax(axis=1)), **means)
+
     def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self:
         """These parameters plus weighted steps towards others. Discrete fields stay."""
         moved = {
@@ -101,6 +110,8 @@ class Column(ABC):
     support: ClassVar[str]
     #: Whether `features` are positions on a scale, as opposed to indicators.
     ordered: ClassVar[bool] = True
+    #: Whether they come in lumps, which lie apart whether or not there are groups.
+    lumpy: ClassVar[bool] = False
     #: Whether `learn` reads its `settings`.
     takes_settings: ClassVar[bool] = False
 
@@ -209,6 +220,9 @@ class Block(ABC, Generic[C, P]):
     @abstractmethod
     def maximize(self, statistics: Statistics, sizes: Floats, previous: P) -> P:
         """Parameters whose expected log-likelihood is no lower than that of `previous`."""
+
+    def blend(self, parameters: P, shares: Floats) -> P:
+        return parameters.blend(shares)
 
     def penalty(self, parameters: P) -> float:
         """What `maximize` takes off the log-likelihood."""

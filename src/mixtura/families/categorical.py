@@ -31,7 +31,7 @@ class Categorical(Column):
     family = "categorical"
     mixtcomp_names = ("Multinomial", "Categorical_pjk")
     support = "a level that the model knows"
-    ordered = False
+    ordered, lumpy = False, True
 
     @classmethod
     def suits(cls, table: Table, name: str) -> bool:
@@ -71,7 +71,7 @@ class Categorical(Column):
     @property
     def remark(self) -> str | None:
         many = "Many levels that do not differ clearly between clusters share their probabilities"
-        return many if self.pooled else None
+        return many if self.pooled and len(self.levels) > _MANY_LEVELS else None
 
     def read(self, table: Table) -> tuple[Categories, Ints]:
         cells = table.categories(self.name)

@@ -21,6 +21,7 @@ class Spiked(Gaussian):
     spike: float = 0.0
 
     family = "spiked"
+    lumpy = True
     mixtcomp_names = ()
 
     @classmethod

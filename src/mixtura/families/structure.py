@@ -10,6 +10,7 @@ is EF or VF, for Equal or Varying loadings, and the number of factors.
 import re
 from typing import NamedTuple, Self
 
+FACTOR_CODE = r"([EV])F([1-9]\d?)"
 #: Fewer rows than this say next to nothing of a spread.
 _FEWEST_ROWS = 5
 
@@ -22,7 +23,7 @@ class Structure(NamedTuple):
 
     @classmethod
     def parse(cls, code: str) -> Self:
-        if match := re.fullmatch(r"([EV])F([1-9]\d?)", code):
+        if match := re.fullmatch(FACTOR_CODE, code):
             return cls("E", match[1], match[1], int(match[2]))
         if code not in CODES:
             raise ValueError(f"the covariance {code} is unknown")
@@ -55,6 +56,12 @@ class Structure(NamedTuple):
             return max(_FEWEST_ROWS, (2 * self.factors or d) + 2)
         return _FEWEST_ROWS if "V" in (self.volume, self.shape) else 1
 
+    def supported(self, n_rows: float, n_clusters: int, d: int) -> bool:
+        shared = n_clusters + (self.factors or d) if self.correlated else 0
+        # With under ten rows a factor, a cluster's own loadings fit noise, and BIC believes them.
+        own = 10 * self.factors * (self.orientation == "V" and n_clusters > 1)
+        return n_rows >= n_clusters * max(self.rows_needed(d), own) and n_rows > shared
+
     def simplest(self, n_clusters: int, d: int) -> Self:
         """The first structure that means the same with one cluster or one column."""
         same = self.parse(self.code.replace("V", "E")) if n_clusters == 1 else self
@@ -66,6 +73,6 @@ CODES = (
     *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
 )
 ALIASES = {"spherical": "VII", "diag": "VVI", "tied": "EEE", "full": "VVV"}
-EII, EEI, VVI, EEE, VEE, EVV, VVV = map(
-    Structure.parse, ("EII", "EEI", "VVI", "EEE", "VEE", "EVV", "VVV")
+EII, EEI, VEI, VVI, EEE, VEE, EVV, VVV = map(
+    Structure.parse, ("EII", "EEI", "VEI", "VVI", "EEE", "VEE", "EVV", "VVV")
 )

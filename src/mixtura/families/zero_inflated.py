@@ -20,6 +20,7 @@ class ZeroInflated(LogNormal):
     spike: float = 0.0
 
     family = "zero_inflated"
+    lumpy = True
     support = "zero or a positive number"
 
     @classmethod

@@ -1,146 +1,123 @@
-"""From the winner of a race to a `Result`, with what the user should know of how the race ended."""
+"""From the end of a race to a `Result`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from mixtura.arrays import Ints
 from mixtura.columns.labels import cluster_names
 from mixtura.columns.preparation import Preparation
 from mixtura.columns.schema import Schema
 from mixtura.columns.screening import identifiers_among
+from mixtura.engine.algorithms import Fit
 from mixtura.engine.field import Field
-from mixtura.engine.observations import DIGEST_ROWS, Observations, any_of
+from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.engine.prior import UNLABELLED
 from mixtura.errors import InputError
 from mixtura.findings import Finding
-from mixtura.result.fitted import Result, Summary, Training
+from mixtura.methods.notices import on_the_count, on_the_outliers
+from mixtura.result.fitted import Alternative, Result, Summary, Training
 from mixtura.search.candidates import Candidate
+from mixtura.search.race import Outcome
 from mixtura.spec.spec import CRITERIA
 from mixtura.table import Table
-from mixtura.table.spelling import counted, quoted
-
-_MOST_LISTED = 1000
 
 
 def conclude(
     prepared: Preparation,
-    chosen: Candidate,
-    candidates: Sequence[Candidate],
+    outcome: Outcome,
     notices: list[Finding],
-    **details: Any,
+    details: Mapping[Candidate, dict[str, Any]] | None = None,
 ) -> Result:
-    fit, spec, roles, screening = chosen.fit, prepared.spec, prepared.roles, prepared.screening
-    rows, table, prior = prepared.inputs.rows, prepared.inputs.table, fit.model.prior
+    spec, roles, screening = prepared.spec, prepared.roles, prepared.screening
+    rows, table, fit = prepared.inputs.rows, prepared.inputs.table, outcome.winner.fit
     if not np.isfinite(fit.log_likelihood):
         raise InputError(
             f"No model gives every row of {table.source} a likelihood. Check for absurd values."
         )
-    # Known classes keep their order, before any other cluster; then the largest comes first.
-    sizes = fit.sizes if prior.equal else prior.proportions
-    order = np.lexsort((-sizes, prior.classes, prior.classes == UNLABELLED))
-    if prepared.fixed_means or np.ndim(spec.search.init) == 2:
-        order.sort()
-    if isinstance(prior, Field):
-        details["strength"] = prior.strength if chosen.count > 1 else 0.0
-    model, reasons = fit.model.take(order), roles.withheld | screening.left_out
+    alternatives, priors, count = {}, {}, fit.model.n_clusters
+    for each in sorted(outcome.finalists, key=lambda each: each.fit.model.n_clusters):
+        model = each.fit.model.take(_order(prepared, each.fit))
+        names = cluster_names(model.n_clusters, prepared.digest.known)
+        figures = _figures(each.fit, dict(details[each]) if details else {})
+        alternatives[len(names)], priors[len(names)] = (
+            Alternative(model.plain, names, figures),
+            model.prior,
+        )
+    reasons = roles.withheld | screening.left_out
     unused = [name for name in roles.withheld if name != roles.labels]
     naming = {*screening.identifiers, *identifiers_among(table.take(slice(DIGEST_ROWS)), unused)}
-    notices = [*prepared.notices, *_on_the_count(prepared, chosen, candidates), *notices]
-    if prepared.exclusions:
-        notices.append(
-            _set_aside(prepared.given.matching(any_of(prepared.exclusions), _MOST_LISTED))
-        )
+    model, names, figures = alternatives[count]
     summary = Summary(
         method=spec.method,
         n_rows=rows.n_rows,
         total_weight=fit.total_weight,
-        log_likelihood=fit.log_likelihood,
-        n_parameters=model.n_parameters,
-        **{name: fit.criterion(name) for name in CRITERIA},
-        criterion=spec.search.criterion,
+        criterion="auto" if outcome.verdict else prepared.criterion,
         algorithms=list(spec.search.algorithms),
-        n_iter=details.pop("n_iter", fit.n_iter),
-        converged=bool(fit.converged),
-        history=list(fit.history),
         left_out={name: reasons[name] for name in table.names if name in reasons},
         identifiers=[name for name in table.names if name in naming],
-        notices=table.findings(screening.used) + notices,
-        candidates=[each.record() | {"chosen": each is chosen} for each in candidates],
+        notices=[
+            *table.findings(screening.used),
+            *prepared.notices,
+            *on_the_count(prepared, outcome),
+            *notices,
+            *on_the_outliers(prepared),
+        ],
+        candidates=_records(prepared, outcome),
         options=spec.record,
-        details=details,
+        choice=_choice(outcome),
+        **figures,
     )
-    chain, parts = (
-        [each.take(order) for each in fit.chain],
-        None if isinstance(rows, Table) else rows,
+    chain = [each.take(_order(prepared, fit)) for each in fit.chain]
+    training = Training(
+        table, prepared.source, priors, chain, None if isinstance(rows, Table) else rows
     )
-    training = Training(table, prepared.source, model.prior, chain, parts)
-    names = cluster_names(model.n_clusters, prepared.digest.known)
     schema = Schema.of(table, screening.used)
-    return Result(model.plain, schema, summary, names, prepared.exclusions, training)
+    return Result(model, schema, summary, names, prepared.exclusions, alternatives, training)
 
 
-def _on_the_count(
-    prepared: Preparation, chosen: Candidate, candidates: Sequence[Candidate]
-) -> list[Finding]:
-    tried, texts = {each.count for each in candidates}, {}
-    # A spatial search ends once more clusters stop helping, and its BIC is too rough to quote.
-    spatial = isinstance(chosen.fit.model.prior, Field)
-    most = max(tried if spatial else prepared.counts)
-    if max(tried) < most:
-        texts["few_rows"] = (
-            f"The table has too few distinct rows for more than {max(tried)} clusters."
-        )
-    if len(tried) > 1 and chosen.count == 1:
-        texts["no_groups"] = "No groups were found: one cluster describes the rows best."
-    elif len(tried) > 1 and chosen.count == most:
-        texts["at_the_edge"] = (
-            f"{most} clusters is the largest number tried, so more may fit better."
-        )
-    by_bic, by_icl = (min(candidates, key=lambda c: c.rank(n)).count for n in ("bic", "icl"))
-    if by_bic != by_icl and not spatial:
-        texts["criteria_disagree"] = (
-            f"BIC and ICL disagree: BIC prefers K={by_bic} and ICL K={by_icl}. ICL asks for groups "
-            "that stand apart; BIC also counts clusters that overlap."
-        )
-    return [Finding.of(*each) for each in texts.items()]
+def _order(prepared: Preparation, fit: Fit) -> Ints:
+    """Of the components. Known classes keep their order, before any other cluster; then the
+    largest comes first."""
+    model, classes = fit.model, fit.model.prior.classes
+    if prepared.fixed_means or np.ndim(prepared.spec.search.init) == 2:
+        return np.arange(model.n_components)
+    sizes = fit.sizes if model.prior.equal else model.prior.proportions
+    return np.lexsort(
+        (-sizes, -model.by_cluster(sizes)[model.clusters], classes, classes == UNLABELLED)
+    )
 
 
-def mixture_notices(
-    prepared: Preparation, chosen: Candidate, candidates: Sequence[Candidate]
-) -> list[Finding]:
-    fit, search, texts = chosen.fit, prepared.spec.search, {}
-    if fit.collapsed:
-        texts["collapsed"] = (
-            f"Every fit with {chosen.count} clusters has one that is empty or rests on too few "
-            "distinct rows, so its likelihood means little. Try fewer clusters or a simpler "
-            "covariance."
-        )
-    tiny = (c for c in candidates if c.tiny and not (c.dropped or c.fit.collapsed))
-    score = fit.criterion(search.criterion)
-    if better := [c.count for c in tiny if c.fit.criterion(search.criterion) < score]:
-        texts["tiny_cluster"] = (
-            f"A fit with {min(better)} clusters scores better, but one of them has too few rows to "
-            "count as a group. Ask for that number to see it."
-        )
-    if not fit.converged and search.budget.tol:
-        texts["unconverged"] = (
-            f"The fit had not converged after {fit.n_iter} iterations. Allow more."
-        )
-    notices, remarks = [Finding.of(*each) for each in texts.items()], dict[str, list[str]]()
-    for column in (each for each in fit.model.columns if each.remark):
-        remarks.setdefault(str(column.remark), []).append(column.name)
-    for remark, names in remarks.items():
-        text = f"{remark}: {counted('column', list(map(quoted, names)))}."
-        notices.append(Finding.of("column_form", text, others=tuple(names)))
-    return notices
+def _figures(fit: Fit, details: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `Summary` that differ from count to count."""
+    if isinstance(prior := fit.model.prior, Field):
+        details["strength"] = prior.strength if fit.model.n_components > 1 else 0.0
+    return {
+        "log_likelihood": fit.log_likelihood,
+        "n_parameters": fit.model.n_parameters,
+        **{name: fit.criterion(name) for name in CRITERIA},
+        "n_iter": details.pop("n_iter", fit.n_iter),
+        "converged": bool(fit.converged),
+        "history": list(fit.history),
+        "details": details,
+    }
 
 
-def _set_aside(rows: Observations) -> Finding:
-    count, table = rows.n_rows, rows.table
-    listing = ", ".join(map(table.row_name, range(min(count, 5)))) + ", ..." * (count > 5)
-    text = f"A gross outlier ({listing}) was kept out of the fit. It is labelled and flagged."
-    if count > 1:
-        number = f"{count:,}{' or more' * (count == _MOST_LISTED)} gross outliers"
-        text = f"{number} ({listing}) were kept out of the fit. They are labelled and flagged."
-    return Finding.of("outliers", text)
+def _records(prepared: Preparation, outcome: Outcome) -> list[dict[str, Any]]:
+    """Counts that were fitted only for the vote's sake are left out."""
+    records = [
+        each.record() | {"kept": each in outcome.finalists, "chosen": each is outcome.winner}
+        for each in outcome.entrants
+    ]
+    asked = prepared.spec.search.counts
+    return [
+        each for each in records if not (outcome.verdict and asked) or each["n_clusters"] in asked
+    ]
+
+
+def _choice(outcome: Outcome) -> dict[str, Any]:
+    if not (verdict := outcome.verdict):
+        return {}
+    votes = [{"n_clusters": count, "votes": own} for count, own in verdict.votes.items()]
+    return {"basis": verdict.basis, "n_clusters": verdict.n_clusters, "votes": votes}

@@ -18,6 +18,7 @@ from mixtura.findings import Finding, Option
 from mixtura.methods.conclusion import conclude
 from mixtura.result.fitted import Result
 from mixtura.search.centres import CentreSearch
+from mixtura.search.race import Outcome
 from mixtura.spec.spec import Spec
 from mixtura.table import Table
 from mixtura.table.spelling import plural
@@ -36,8 +37,9 @@ def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
             candidate, centres = search.solve(count)
             found[candidate] = centres
     chosen = min(found, key=lambda each: each.fit.criterion(spec.search.criterion))
-    figures = {"inertia": found[chosen].inertia, "n_iter": found[chosen].n_iter}
-    return conclude(prepared, chosen, list(found), _on_the_scales(block), **figures)
+    figures = {c: {"inertia": own.inertia, "n_iter": own.n_iter} for c, own in found.items()}
+    outcome = Outcome(chosen, list(found), list(found))
+    return conclude(prepared, outcome, _on_the_scales(block), figures)
 
 
 def _numeric_columns(table: Table, keep: Collection[str]) -> Screening:

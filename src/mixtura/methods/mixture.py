@@ -4,9 +4,12 @@ import numpy as np
 
 from mixtura.columns.preparation import Inputs, Preparation
 from mixtura.compute.threads import single_threaded_blas
-from mixtura.methods.conclusion import conclude, mixture_notices
+from mixtura.methods.conclusion import conclude
+from mixtura.methods.notices import mixture_notices
 from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
+from mixtura.search.poll import Poll
+from mixtura.search.race import Outcome
 from mixtura.search.trial import Trial
 from mixtura.spec.spec import Spec
 
@@ -28,9 +31,12 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
                 race = (exploration := trial.explore()).race
             if not (rounds_left and prepared.heed_strays(race.leader().fit, trial.sample)):
                 break
+        verdict = None
         if exploration:
-            exploration.settle_starts()
+            if not prepared.forgiving:
+                exploration.settle_starts(race.winner())
+            verdict = Poll(exploration).run() if prepared.votes else None
             race.move_to_all_rows()
             race.finish(spec.search.budget)
-        chosen, candidates = race.winner(), list(race.candidates.values())
-    return conclude(prepared, chosen, candidates, mixture_notices(prepared, chosen, candidates))
+        outcome = Outcome(race.winner(), race.finalists(), race.entrants(), verdict)
+    return conclude(prepared, outcome, mixture_notices(prepared, outcome))

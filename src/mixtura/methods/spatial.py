@@ -84,17 +84,19 @@ def race_with_neighbours(trial: Trial, graph: Graph) -> Race:
 def _try(race: Race, count: int, starts: list[Start]) -> None:
     """The best start under the plainest structure, then the best structure from there. Only that
     one stays in the race, since every run holds the memberships of all rows."""
-    structures = race.track.structures(count)
-    best = race.entry(count, next((s for s in (EEE, EEI) if s in structures), structures[0]))
+    shapes = race.track.shapes(count)
+    best = race.entry(
+        count, next((s for plain in (EEE, EEI) for s in shapes if s.structure == plain), shapes[0])
+    )
     race.launch(best, starts, _SHORT)
     race.advance(best, 1, _MEDIUM)
     tally, guide = best.starts, race.track.posterior(best.fit.model)
-    if len(structures) > 1:
+    if len(shapes) > 1:
         best.runs = []
-        for structure in structures:
-            race.launch(race.entry(count, structure), [guide], _GLANCE)
+        for shape in shapes:
+            race.launch(race.entry(count, shape), [guide], _GLANCE)
         best, *others = race.ranked("bic", count)
         for each in others:
-            del race.candidates[count, each.structure]
+            del race.candidates[count, each.shape]
         race.advance(best, 1, _SHORT)
     best.earlier_starts, best.runs = tally, best.runs[:1]

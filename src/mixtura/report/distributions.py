@@ -45,7 +45,7 @@ def draw_column(ax: Axes, scene: Scene, name: str) -> None:
 
 def paths(scene: Scene, name: str) -> Paths | None:
     """The drawn rows' curves and the clusters' means, if the column holds curves."""
-    _, cells, block, parameters, place = scene.variables[name]
+    _, cells, block, _, place, parameters = scene.variables[name]
     return block.paths(parameters, place, cells.take(scene.drawn))
 
 

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from mixtura.engine.algorithms import ALGORITHMS
 from mixtura.report.drawing import dress, key
+from mixtura.report.finding import components
 from mixtura.report.palette import INK, MUTED, WASH
 from mixtura.result.fitted import Summary
 
@@ -22,24 +23,25 @@ _SHADES = (INK, "#52606D", "#7B8794", "#B4BEC8")
 
 def scored(summary: Summary) -> list[dict[str, Any]]:
     """The candidates that have a criterion, best first."""
-    name = summary.criterion
+    name = summary.ranked_by
     return sorted((c for c in summary.candidates if c[name] is not None), key=lambda c: c[name])
 
 
 def draw_criterion(ax: Axes, summary: Summary) -> None:
     """Differences from the best matter, and the small ones most: the scale is logarithmic."""
-    name, candidates = summary.criterion, scored(summary)
+    name, candidates = summary.ranked_by, scored(summary)
     best = candidates[0][name] if candidates else getattr(summary, name)
     gaps: Gaps = {}
     for each in candidates:
-        gaps.setdefault(each["covariance"], {})[each["n_clusters"]] = each[name] - best
-    counts = sorted({each["n_clusters"] for each in summary.candidates})
+        gaps.setdefault(each["covariance"], {}).setdefault(components(each), each[name] - best)
+    counts = sorted(set(map(components, summary.candidates)))
     chosen = next(each for each in summary.candidates if each["chosen"])
     if len(counts) == 1 and len(gaps) > 1:
         _by_structure(ax, gaps, counts[0])
         handles, place = [], list(gaps).index(chosen["covariance"])
     else:
-        handles, place = _by_count(ax, gaps, counts), chosen["n_clusters"]
+        handles, place = _by_count(ax, gaps, counts), components(chosen)
+        ax.set_xlabel("number of " + ("components" if summary.choice else "clusters"))
     gap = getattr(summary, name) - best
     handles += ax.plot(place, gap, "o", ms=12, mfc="none", mec="#C2255C", label="chosen")
     ax.set_yscale("symlog", linthresh=10, linscale=0.7)
@@ -56,7 +58,7 @@ def _by_count(ax: Axes, gaps: Gaps, counts: list[int]) -> list[Line2D]:
     for rank, (code, own) in enumerate(gaps.items()):
         style: dict[str, Any] = {
             "color": _SHADES[min(rank, len(_SHADES) - 1)],
-            "marker": _MARKERS[rank],
+            "marker": _MARKERS[rank % len(_MARKERS)],
             "lw": 1.8 if rank == 0 else 0.8,
             "zorder": 3 - rank / 100,
         }
@@ -66,7 +68,7 @@ def _by_count(ax: Axes, gaps: Gaps, counts: list[int]) -> list[Line2D]:
         top = [0.97] * len(failed)
         across = ax.get_xaxis_transform()
         handles += ax.plot(failed, top, "x", color=MUTED, transform=across, label="no score")
-    ax.set(xlabel="number of clusters", xlim=(counts[0] - 0.5, counts[-1] + 0.5))
+    ax.set(xlim=(counts[0] - 0.5, counts[-1] + 0.5))
     ax.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
     return handles
 

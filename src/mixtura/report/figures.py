@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mixtura.errors import InputError
-from mixtura.report import distributions, evidence, measures, scatter
+from mixtura.report import distributions, evidence, measures, scatter, splits
 from mixtura.report.drawing import MOST_CLUSTERS, cover_glyphs
 from mixtura.report.plane import Plane, numeric_columns
 from mixtura.report.scene import Scene
@@ -69,6 +69,12 @@ def _imputed(scene: Scene, names: list[str]) -> list[Panel]:
     return panels or _message("The table has no filled cell to draw.")
 
 
+def _alternatives(scene: Scene, names: list[str]) -> list[Panel]:
+    if not splits.shown_counts(scene.fitted)[1:]:
+        return _message("The search kept no other number of clusters.")
+    return [Panel(partial(splits.draw_splits, scene=scene))]
+
+
 def _importance(scene: Scene, names: list[str]) -> list[Panel]:
     names = names or scene.ranked[:_MOST_LINES]
     draw = partial(measures.draw_importance, explanation=scene.explanation, names=names)
@@ -98,7 +104,12 @@ def _column_similarity(scene: Scene, names: list[str]) -> list[Panel]:
 
 
 #: Each takes the columns that the user named, if any.
-_OF_ROWS = {"clusters": _clusters, "columns": _columns, "imputed": _imputed}
+_OF_ROWS = {
+    "clusters": _clusters,
+    "columns": _columns,
+    "imputed": _imputed,
+    "alternatives": _alternatives,
+}
 _OF_CONTRASTS = {
     "importance": _importance,
     "profile": _profile,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mixtura.families.structure import Structure
+from mixtura.engine.model import Model
 from mixtura.result.fitted import Result, Summary
 from mixtura.table.spelling import listed, plural
 
@@ -33,10 +33,16 @@ def percent(share: float) -> str:
 
 
 def best_by_count(summary: Summary, criterion: str) -> dict[int, Mapping[str, Any]]:
-    """For each number of clusters at which a candidate was scored, the best one."""
+    """For each number of clusters at which a candidate was scored, the one that was kept."""
     scored = (each for each in summary.candidates if each[criterion] is not None)
-    worst_first = sorted(scored, key=lambda each: (-each[criterion], each["chosen"]))
+    worst_first = sorted(
+        scored, key=lambda each: (each.get("kept", False), -each[criterion], each["chosen"])
+    )
     return dict(sorted({each["n_clusters"]: each for each in worst_first}.items()))
+
+
+def components(candidate: Mapping[str, Any]) -> int:
+    return candidate.get("n_components", candidate["n_clusters"])
 
 
 def searched(summary: Summary) -> bool:
@@ -54,6 +60,8 @@ def on_the_count(fitted: Result) -> str:
     summary, count = fitted.summary, fitted.model.n_clusters
     if not searched(summary):
         return "The data did not choose this number of clusters: no other was tried."
+    if summary.choice:
+        return _on_the_vote(summary.choice, count)
     name, counts = summary.criterion, [each["n_clusters"] for each in summary.candidates]
     tried = f"Of the models with {min(counts)} to {max(counts)} clusters"
     rivals = {k: each[name] for k, each in best_by_count(summary, name).items() if k != count}
@@ -74,6 +82,36 @@ def on_the_count(fitted: Result) -> str:
     return text
 
 
+def _on_the_vote(choice: Mapping[str, Any], count: int) -> str:
+    if count != choice["n_clusters"]:
+        return f"This number was asked for. The search itself chose {choice['n_clusters']}."
+    if choice["basis"] == "none":
+        return "No model with more clusters fits the rows better by enough to pay for itself (BIC)."
+    if choice["basis"] == "cloud":
+        return "The rows form one cloud. It is not quite normal in shape, but it has no gap in it."
+    if choice["basis"] == "overlap":
+        return (
+            f"Clusters describe the rows clearly better than one does, and {count} give most of "
+            "that gain. Not all have a gap between them, so the number is not sure."
+        )
+    votes = {each["n_clusters"]: each["votes"] for each in choice["votes"]}
+    total, own = sum(votes.values()), votes.pop(count, 0)
+    verdict = (
+        "a clear choice"
+        if own >= 2 * total / 3
+        else "a fair choice"
+        if own > total / 3
+        else "a close call"
+    )
+    text = f"The rows thin out between these {count} clusters."
+    if total > 1:
+        text += f" This number has {own} of the {total} votes of models that fit well: {verdict}."
+    if votes:
+        rival = max(votes, key=votes.__getitem__)
+        text += f" The runner-up is {rival}, with {votes[rival]}."
+    return text
+
+
 def on_the_rows(sure: float, threshold: float, uncertainty: float) -> str:
     """How sure the rows' clusters are, given the share whose probability reaches `threshold`."""
     verdict = (
@@ -89,15 +127,22 @@ def on_the_rows(sure: float, threshold: float, uncertainty: float) -> str:
     )
 
 
-def in_words(structure: Structure | None) -> str:
-    if structure is None:
+def in_words(model: Model) -> str:
+    if (structure := model.structure) is None:
         return ""
     traits = {name: getattr(structure, name) for name in ("volume", "shape", "orientation")}
+    traits = {"loadings": structure.orientation} if structure.factors else traits
     shared, own = ([name for name, letter in traits.items() if letter == each] for each in "EV")
     columns = "correlated columns" if structure.correlated else "uncorrelated columns"
     words = ["spherical" if structure.spherical else columns]
+    words += [f"{plural(structure.factors, 'factor')} behind them"] if structure.factors else []
     words += [f"the same {listed(shared)} in all clusters"] if shared else []
     words += [f"each cluster with its own {listed(own)}"] if own else []
+    words += ["heavy tails (Student's t)"] if model.tails == "heavy" else []
+    if model.n_components > model.n_clusters:
+        words.append(
+            f"{model.n_components} such components make up {plural(model.n_clusters, 'cluster')}"
+        )
     return "; ".join(words)
 
 

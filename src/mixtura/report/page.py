@@ -10,7 +10,16 @@ from mixtura.analysis.explanation import Explanation
 from mixtura.analysis.imputation import Imputation
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.findings import Voice, keyword, reasons, sentences
-from mixtura.report import distributions, evidence, finding, measures, pictures, scatter, tables
+from mixtura.report import (
+    distributions,
+    evidence,
+    finding,
+    measures,
+    pictures,
+    scatter,
+    splits,
+    tables,
+)
 from mixtura.report.drawing import MOST_CLUSTERS
 from mixtura.report.markup import fill, grouped
 from mixtura.report.results import Assignment
@@ -95,9 +104,9 @@ def _tables(scene: Scene) -> dict[str, Any]:
         "cluster_similarity": tables.similarities(explanation.cluster_similarity[:count, :count]),
         "compared": compared,
         "column_similarity": tables.similarities(measures.column_similarity(explanation, compared)),
-        "bests": list(finding.best_by_count(summary, summary.criterion).values()),
+        "bests": list(finding.best_by_count(summary, summary.ranked_by).values()),
         "chosen": next(each for each in summary.candidates if each["chosen"]),
-        "structure": finding.in_words(scene.fitted.model.structure),
+        "structure": finding.in_words(scene.fitted.model),
     }
 
 
@@ -112,6 +121,7 @@ def _pictures(scene: Scene) -> dict[str, Any]:
         "has_curves": any(curves),
         "has_bars": not all(curves),
         "clusters": pictures.clusters(scene),
+        "splits": pictures.splits(scene) if splits.shown_counts(scene.fitted)[1:] else None,
         "criterion": pictures.criterion(scene) if len(evidence.scored(summary)) > 1 else None,
         "convergence": pictures.convergence(scene) if np.ptp(summary.history) > 0.05 else None,
         "columns": [pictures.column(scene, name, _TABLE_CLUSTERS) for name in drawn],

@@ -15,6 +15,7 @@ from mixtura.report import distributions, evidence, finding, scatter, tables
 from mixtura.report.drawing import cover_glyphs
 from mixtura.report.palette import INK
 from mixtura.report.scene import SURE, Scene
+from mixtura.report.splits import draw_splits, shown_counts
 from mixtura.table.spelling import listed
 
 _WIDE, _NARROW = 4.7, 3.4
@@ -88,9 +89,20 @@ def clusters(scene: Scene) -> Picture:
     return _picture(draw, (_WIDE, 3.6), alternative, " ".join(caption))
 
 
+def splits(scene: Scene) -> Picture:
+    counts = listed(map(str, shown_counts(scene.fitted)))
+    return _picture(
+        partial(draw_splits, scene=scene),
+        (_WIDE, 3.6),
+        f"Flow chart of the rows between the partitions into {counts} clusters.",
+        "Each bar is a partition, and bands follow the rows from one to the next. The colours are "
+        "the chosen clusters. A cluster that passes on whole is one to rely on.",
+    )
+
+
 def criterion(scene: Scene) -> Picture:
     summary = scene.fitted.summary
-    name = summary.criterion
+    name = summary.ranked_by
     bests = finding.best_by_count(summary, name).items()
     values = "; ".join(f"{count}: {each[name]:,.1f}" for count, each in bests)
     return _picture(
@@ -98,7 +110,7 @@ def criterion(scene: Scene) -> Picture:
         (_WIDE, 3.6),
         f"Chart of each model’s {name.upper()}. The lowest, by count: {values}.",
         f"{name.upper()} weighs a model’s fit against its complexity, and lower is better."
-        + " Three-letter codes are covariance structures." * bool(scene.fitted.model.covariance),
+        + " The codes are covariance structures." * bool(scene.fitted.model.covariance),
     )
 
 

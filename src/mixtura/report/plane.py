@@ -51,7 +51,7 @@ class Plane:
         """
         stated = {
             (entry.column, entry.parameter, entry.level): entry.values
-            for entry in model.describe()
+            for entry in model.portrait.describe()
             if entry.column in self.names
         }
         logged = [(name, "log_sd", None) in stated for name in self.names]
@@ -63,7 +63,15 @@ class Plane:
             seen = np.sqrt(share(squares, posterior.sum(axis=0), 0))
             deviations[:, j] = stated.get((name, f"{prefix}sd", None), seen)
         x, y = self.names
-        correlation = stated.get((x, "correlation", y), stated.get((y, "correlation", x), 0))
+        loadings = (
+            (own, stated.get((y, *key[1:]), 0))
+            for key, own in stated.items()
+            if key[:2] == (x, "loading")
+        )
+        by_factors = sum(one * other for one, other in loadings)
+        correlation = stated.get(
+            (x, "correlation", y), stated.get((y, "correlation", x), by_factors)
+        )
         # In standard units, or columns of very different sizes would lose the smaller axis.
         standard = np.ones((model.n_clusters, 2, 2))
         standard[:, 0, 1] = standard[:, 1, 0] = correlation

@@ -71,9 +71,12 @@ def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, An
         "n_rows": summary.pop("n_rows"),
         "n_clusters": model.n_clusters,
         "covariance": model.covariance,
+        "tails": model.tails,
+        "n_components": model.n_components,
         "cluster_names": fitted.cluster_names,
         "proportions": model.proportions.tolist(),
         "families": fitted.families,
+        "shared_columns": fitted.shared_columns,
         **summary.pop("details"),
         **tally._asdict(),
     }

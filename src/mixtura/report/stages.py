@@ -59,7 +59,7 @@ class Stages:
 
     @classmethod
     def of(cls, scene: Scene, plane: Plane, truth: Truth | None, seed: int) -> Self:
-        model, summary = scene.fitted.model, scene.fitted.summary
+        model, summary = scene.fitted.model.portrait, scene.fitted.summary
         chain, whole = summary.algorithms, scene.assignment.reading
         weights = fitted_weights(scene.fitted, whole)
         rows = Observations(scene.table, weights, whole.known).take(scene.drawn)

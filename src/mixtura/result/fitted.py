@@ -1,7 +1,7 @@
 """A fitted model with all that is known of the fit. Every front end works from this."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,12 @@ from mixtura.engine.observations import Observations, Source, any_of
 from mixtura.engine.prediction import Reading
 from mixtura.engine.prior import Prior
 from mixtura.errors import InputError
-from mixtura.findings import Finding
+from mixtura.findings import Finding, Option
 from mixtura.table import Table
 from mixtura.table.partitions import Partitions
+
+#: The kinds of notice that hold only for the count that the search chose.
+_OF_THE_WINNER = ("no_groups", "at_the_edge", "collapsed", "tiny_cluster", "unconverged")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,22 @@ class Summary:
     options: dict[str, Any]
     #: Figures that only some methods have, such as k-means' inertia.
     details: dict[str, Any] = field(default_factory=dict)
+    #: Under `criterion="auto"`: the `basis` of the count, that count, and the `votes` for each.
+    choice: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def ranked_by(self) -> str:
+        """The criterion by which candidates are listed."""
+        return "bic" if self.criterion == "auto" else self.criterion
+
+
+class Alternative(NamedTuple):
+    """The best model that a search found with some number of clusters."""
+
+    model: Model
+    cluster_names: list[Any]
+    #: The fields of the `Summary` that are its own.
+    figures: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -56,8 +75,8 @@ class Training:
     table: Table
     #: The rows as fitted: with known labels, and no weight on gross outliers.
     source: Source
-    #: The prior of those rows, which in a spatial fit heeds their neighbours.
-    prior: Prior
+    #: For each number of clusters, the prior of those rows. In a spatial fit it heeds neighbours.
+    priors: dict[int, Prior]
     #: The chain of Stochastic EM, numbered as the model is.
     chain: list[Model]
     #: The whole table, if Dask holds it.
@@ -73,6 +92,8 @@ class Result:
     cluster_names: list[Any]
     #: The tests by which the fit set rows aside.
     exclusions: list[Exclusion]
+    #: By number of clusters, this model's among them.
+    alternatives: dict[int, Alternative]
     #: None once the model has been saved and loaded, or pickled.
     training: Training | None = None
 
@@ -90,7 +111,53 @@ class Result:
             return Reading.of(self.model, self.schema.align(table, owner), threads)
         training = self.require_training()
         known = training.source.known if isinstance(training.source, Observations) else None
-        return Reading.of(replace(self.model, prior=training.prior), training.table, threads, known)
+        model = replace(self.model, prior=training.priors[self.model.n_clusters])
+        return Reading.of(model, training.table, threads, known)
+
+    @property
+    def spatial(self) -> bool:
+        return "strength" in self.summary.details
+
+    @property
+    def shared_columns(self) -> list[str]:
+        """Those that do not differ between clusters."""
+        pooled = {column.name for column in self.model.columns if column.pooled}
+        return [name for name in self.schema.used if name in pooled and self.model.n_clusters > 1]
+
+    def with_clusters(self, count: int) -> "Result":
+        if count not in self.alternatives:
+            kept = ", ".join(map(str, self.alternatives))
+            raise InputError(
+                f"The search kept no model with {count!r} clusters, only with {kept}. ",
+                "Fit one with ",
+                Option("n_clusters", count),
+                ".",
+            )
+        if count == self.model.n_clusters:
+            return self
+        (model, names, figures), summary = self.alternatives[count], self.summary
+        summary = replace(
+            summary,
+            notices=[each for each in summary.notices if each.kind not in _OF_THE_WINNER],
+            candidates=[
+                c | {"chosen": c["kept"] and c["n_clusters"] == count} for c in summary.candidates
+            ],
+            options=summary.options | {"n_clusters": count},
+            **figures,
+        )
+        training = self.training and replace(self.training, chain=[])
+        return replace(self, model=model, summary=summary, cluster_names=names, training=training)
+
+    def other_labels(self, reading: Reading) -> pl.DataFrame:
+        """Each row's cluster at every count above one, in columns `k2`, `k3` and so on."""
+        columns = []
+        for count, (model, names, _) in self.alternatives.items():
+            if self.training and reading.table is self.training.table:
+                model = replace(model, prior=self.training.priors[count])
+            if count > 1:
+                labels = replace(reading, model=model).labels()
+                columns.append(pl.Series(f"k{count}", names, strict=False)[labels])
+        return pl.DataFrame(columns)
 
     def require_training(self) -> Training:
         if self.training is None:
@@ -109,12 +176,9 @@ class Result:
         return np.array(self.cluster_names, dtype=object if mixed else None)[labels]
 
     def parameters(self) -> pl.DataFrame:
-        """The tidy table: a row for each component and parameter."""
-        entries, families, count = (
-            list(self.model.describe()),
-            self.families,
-            self.model.n_components,
-        )
+        """The tidy table: a row for each cluster, or a classifier's component, and parameter."""
+        model = self.model if self.summary.method == "classifier" else self.model.portrait
+        entries, families, count = list(model.describe()), self.families, model.n_components
         order = {name: place for place, name in enumerate(self.schema.used)}
         entries.sort(key=lambda entry: order[entry.column])
         keys = [(None, None, "proportion", None)]
@@ -123,12 +187,10 @@ class Result:
         frame = pl.DataFrame(keys, schema=schema, orient="row")[np.arange(len(keys)).repeat(count)]
         clusters = pl.Series(
             "cluster",
-            [self.cluster_names[k] for k in self.model.clusters] * len(keys),
+            [self.cluster_names[k] for k in model.clusters] * len(keys),
             strict=False,
         )
-        values = np.concatenate(
-            [self.model.prior.proportions, *(entry.values for entry in entries)]
-        )
+        values = np.concatenate([model.prior.proportions, *(entry.values for entry in entries)])
         return frame.insert_column(0, clusters).with_columns(value=values.astype(float))
 
     def candidates(self) -> pl.DataFrame:

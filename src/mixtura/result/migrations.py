@@ -23,6 +23,9 @@ def _from_1(document: Document) -> Document:
         summary["options"].get("algorithm", "cem" if "inertia" in summary["details"] else "em")
     )
     summary["algorithms"] = [name.strip().lower().replace("lloyd", "cem") for name in chain]
+    # The default was ICL, and options hold only what differs from the default.
+    if document["method"] == "mixture":
+        summary["options"]["criterion"] = summary["criterion"]
     summary["notices"] = [Finding.of("stored", text).record() for text in summary["notices"]]
     for name, text in summary["left_out"].items():
         kind = next((kind for start, kind in _KINDS.items() if text.startswith(start)), "stored")
@@ -35,7 +38,9 @@ def _from_1(document: Document) -> Document:
         "cluster_names": distinct,
         "clusters": [distinct.index(name) for name in names],
         "blocks": [part for block in document["blocks"] for part in _unpooled(block, columns)],
+        "constraints": document["constraints"] | {"tails": None, "shrink": False, "floor": 0.0},
         "exclusions": [],
+        "alternatives": [],
     }
 
 

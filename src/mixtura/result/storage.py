@@ -18,10 +18,21 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Block, Column, Constraints, Parameters
 from mixtura.families.structure import Structure
 from mixtura.findings import Finding
-from mixtura.result.fitted import Result, Summary
+from mixtura.result.fitted import Alternative, Result, Summary
 from mixtura.result.migrations import MIGRATIONS
 
 FORMAT, FORMAT_VERSION = "mixtura model", len(MIGRATIONS) + 1
+_FIGURES = (
+    "log_likelihood",
+    "n_parameters",
+    "bic",
+    "icl",
+    "aic",
+    "n_iter",
+    "converged",
+    "history",
+    "details",
+)
 Loaded = TypeVar("Loaded")
 
 
@@ -41,11 +52,17 @@ def to_document(fitted: Result) -> dict[str, Any]:
         for each in fitted.exclusions
     ]
     content = {"cluster_names": fitted.cluster_names, **_model_record(fitted.model)}
-    rest = {"schema": asdict(fitted.schema), "summary": asdict(fitted.summary)}
-    return envelope(fitted.summary.method, content | rest | {"exclusions": exclusions})
+    rest: dict[str, Any] = {"schema": asdict(fitted.schema), "summary": asdict(fitted.summary)}
+    alternatives = [
+        {"cluster_names": names, **_model_record(model, columns=False), "figures": figures}
+        for count, (model, names, figures) in fitted.alternatives.items()
+        if count != fitted.model.n_clusters
+    ]
+    rest |= {"exclusions": exclusions, "alternatives": alternatives}
+    return envelope(fitted.summary.method, content | rest)
 
 
-def _model_record(model: Model) -> dict[str, Any]:
+def _model_record(model: Model, columns: bool = True) -> dict[str, Any]:
     held = model.constraints
     fixed = {n: [None if m != m else m for m in v.tolist()] for n, v in held.fixed_means.items()}
     return {
@@ -57,8 +74,15 @@ def _model_record(model: Model) -> dict[str, Any]:
             "covariance": held.structure.code,
             "standardize": held.standardize,
             "fixed_means": fixed,
+            "tails": held.tails if model.tails == "heavy" else None,
+            "shrink": held.shrink,
+            "floor": held.floor,
         },
-        "columns": [{"family": column.family, **asdict(column)} for column in model.columns],
+        **(
+            {"columns": [{"family": c.family, **asdict(c)} for c in model.columns]}
+            if columns
+            else {}
+        ),
         "blocks": [
             {
                 "columns": [column.name for column in block.columns],
@@ -118,9 +142,19 @@ def from_document(document: dict[str, Any]) -> Result:
     }
     notices = list(map(Finding.from_record, document["summary"]["notices"]))
     exclusions = [_exclusion(each, schema) for each in document["exclusions"]]
-    return Result(
-        model, schema, replace(summary, left_out=left_out, notices=notices), names, exclusions
-    )
+    summary = replace(summary, left_out=left_out, notices=notices)
+    alternatives = {
+        len(names): Alternative(model, names, {name: getattr(summary, name) for name in _FIGURES})
+    }
+    for stored in document["alternatives"]:
+        other, figures = (
+            _model(stored | {"columns": document["columns"]}, schema),
+            stored["figures"],
+        )
+        checked_record(Summary, document["summary"] | figures)
+        require(other.n_clusters == len(stored["cluster_names"]), "the clusters do not add up")
+        alternatives[other.n_clusters] = Alternative(other, stored["cluster_names"], figures)
+    return Result(model, schema, summary, names, exclusions, dict(sorted(alternatives.items())))
 
 
 def _model(stored: dict[str, Any], schema: Schema) -> Model:
@@ -131,7 +165,8 @@ def _model(stored: dict[str, Any], schema: Schema) -> Model:
     )
     fixed = {name: np.array(means, dtype=float) for name, means in held["fixed_means"].items()}
     structure = Structure.parse(held["covariance"])
-    blocks = assemble(columns, Constraints(structure, bool(held["standardize"]), fixed))
+    forgiving = float(held["tails"] or np.inf), bool(held["shrink"]), float(held["floor"])
+    blocks = assemble(columns, Constraints(structure, bool(held["standardize"]), fixed, *forgiving))
     shares, count = np.array(stored["proportions"], dtype=float), len(stored["clusters"])
     classes, clusters = (np.array(stored[key], dtype=int) for key in ("classes", "clusters"))
     numbered = np.array_equal(np.unique(clusters), range(clusters.max() + 1))

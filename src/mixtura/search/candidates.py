@@ -1,4 +1,4 @@
-"""A candidate is a number of components and a covariance structure, with the runs made for it."""
+"""A candidate is a number of components and their shape, with the runs made for it."""
 
 import math
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mixtura.engine.algorithms import Fit
-from mixtura.families.structure import Structure
+from mixtura.search.shapes import Shape
 from mixtura.spec.spec import CRITERIA
 
 #: Log-likelihoods this close, plus the same for every 10,000 rows, are the same maximum.
@@ -16,7 +16,7 @@ _SAME = 0.02
 @dataclass(eq=False)
 class Candidate:
     count: int
-    structure: Structure
+    shape: Shape
     #: Best first. Collapsed runs come last, whatever their likelihood.
     runs: list[Fit] = field(default_factory=list)
     #: Starts made, and how many reached the best fit, once only that one has gone on.
@@ -51,7 +51,7 @@ class Candidate:
 
     def record(self) -> dict[str, Any]:
         """A row of the table of candidates. One that cannot be chosen has no criteria."""
-        fit = self.fit
+        fit, joined = self.fit, self.fit.model.prior.classes.max() < 0
         states = {
             "behind on a sample": self.dropped,
             "collapsed": fit.collapsed,
@@ -61,8 +61,11 @@ class Candidate:
         scored = not self.dropped and math.isfinite(fit.log_likelihood)
         eligible = scored and not (fit.collapsed or self.tiny)
         return {
-            "n_clusters": self.count,
+            "n_clusters": fit.model.n_clusters if joined else self.count,
+            "n_components": self.count,
             "covariance": fit.model.covariance,
+            "tails": fit.model.tails,
+            "floor": self.shape.floor,
             "log_likelihood": fit.log_likelihood if scored else None,
             "n_parameters": fit.model.n_parameters,
             **{name: fit.criterion(name) if eligible else None for name in CRITERIA},

@@ -24,6 +24,7 @@ from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.structure import EII
 from mixtura.findings import Option
 from mixtura.search.candidates import Candidate
+from mixtura.search.shapes import Shape
 from mixtura.search.starts import refined_centres
 
 _STARTS = 10
@@ -138,4 +139,4 @@ class CentreSearch:
             history=(fit.history[0] - jacobian,),
             tolerance=0.0,
         )
-        return Candidate(len(means), EII, [fit], starts), result
+        return Candidate(len(means), Shape(EII), [fit], starts), result

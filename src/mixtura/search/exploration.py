@@ -11,10 +11,11 @@ import numpy as np
 
 from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget
-from mixtura.families.structure import EEE, VVI, VVV, Structure
+from mixtura.families.structure import EEE, VVI, VVV
 from mixtura.search.candidates import Candidate
 from mixtura.search.proposals import Proposals
 from mixtura.search.race import GLANCE, Race
+from mixtura.search.shapes import Shape
 from mixtura.table.spelling import plural
 
 #: To compare starts, to compare candidates, and to tell whether two runs end alike.
@@ -30,16 +31,17 @@ _CHEAP = 3e7
 
 class Exploration:
     def __init__(self, race: Race, counts: Sequence[int]) -> None:
-        self.race, self.track, self.counts, self.search = (
-            race,
-            race.track,
-            counts,
-            race.track.spec.search,
-        )
+        self.race, self.track, self.counts = race, race.track, list(counts)
+        self.search = race.track.spec.search
         self.proposals = Proposals(race.sample, race.track)
         #: How far behind the leader a candidate may be, after a short run, and still catch up.
         self.window = 30 + 0.1 * race.track.data.total_weight
-        self.tight = Budget(None, self.search.budget.tol or Budget.tol)
+        # A vote goes by partitions, which settle long before the likelihood does.
+        self.tight = (
+            _LONG
+            if self.track.prepared.forgiving
+            else Budget(None, self.search.budget.tol or Budget.tol)
+        )
 
     def run(self) -> None:
         steps = len(self.counts) + 1
@@ -49,9 +51,14 @@ class Exploration:
         progress.report("Converging the best candidates", 1 - 1 / steps)
         self.race.pursue(self._polish, self.window / 2)
 
-    def settle_starts(self) -> None:
-        """Take the winner's runs far enough to tell how many reach its best fit."""
-        winner = self.race.winner()
+    def extend(self, count: int) -> None:
+        """Try a count beyond those planned."""
+        progress.report(f"Trying {plural(count, 'cluster')}", 0.9)
+        self.counts = sorted([*self.counts, count])
+        self._try(count)
+
+    def settle_starts(self, winner: Candidate) -> None:
+        """Take its runs far enough to tell how many reach its best fit."""
         self.race.advance(winner, self._affordable(winner.count, len(winner.runs)), _LONG)
         self.race.advance(winner, 1, self.tight)
 
@@ -59,22 +66,33 @@ class Exploration:
         criteria = "bic", self.race.criterion
         return any(self.race.behind(candidate, each) < self.window for each in criteria)
 
-    def _fading(self, count: int, structure: Structure | None, margin: float) -> bool:
-        """Whether BIC fell ever further behind over the last two counts, for one structure or
+    def _fading(self, count: int, shape: Shape | None, margin: float) -> bool:
+        """Whether BIC fell ever further behind over the last two counts, for one shape or
         for all. ICL is no guide here: it can recover once every group has its cluster."""
         gaps = []
         for earlier in [each for each in self.counts if 1 < each < count][-2:]:
-            own = [c for c in self.race.ranked("bic", earlier) if structure in (None, c.structure)]
+            own = [c for c in self.race.ranked("bic", earlier) if shape in (None, c.shape)]
             gaps.append(self.race.behind(own[0], "bic") if own else np.inf)
         return len(gaps) == 2 and gaps[1] >= gaps[0] > margin
 
-    def _structures(self, count: int) -> list[Structure]:
-        every = self.track.structures(count)
+    def _heard(self, shape: Shape) -> bool:
+        """Whether its partitions count, however far behind their likelihood is."""
+        return self.track.prepared.forgiving and self.track.votes(shape)
+
+    def _shapes(self, count: int) -> list[Shape]:
+        every = self.track.shapes(count)
         if not self.track.spec.model.automatic:
             return every
         # VVI always scouts, and so does EEE where it is cheap.
         steady = _SCOUTS[: 2 if self.track.work(count) < _CHEAP else 1]
-        kept = [s for s in every if s in steady or not self._fading(count, s, self.window)]
+        heard = not self._fading(count, None, 10)
+        kept = [
+            s
+            for s in every
+            if s.structure in steady
+            or (heard and self._heard(s))
+            or not self._fading(count, s, self.window)
+        ]
         return kept or every[:1]
 
     def _affordable(self, count: int, usual: int) -> int:
@@ -82,9 +100,8 @@ class Exploration:
         return self.search.n_init or max(min(usual, 4), scaled)
 
     def _try(self, count: int) -> None:
-        race, every, too_many = self.race, self._structures(count), self._fading(count, None, 10)
-        scouts = [each for each in _SCOUTS if each in every]
-        scouts = scouts if len(scouts) > 1 and len(every) > len(_SCOUTS) else every
+        race, every, too_many = self.race, self._shapes(count), self._fading(count, None, 10)
+        scouts = _scouts(every)
         usual = _FEW_STARTS if too_many else _STARTS if len(self.counts) > 1 else _MANY_STARTS
         starts = self.proposals.fresh(count, self._affordable(count, usual))
         for below in race.ranked("bic", count - 1)[:1]:
@@ -92,9 +109,9 @@ class Exploration:
                 below.fit, 2 if too_many else self._affordable(count, 8)
             )
         shared = self.search.n_init or _SHARED_STARTS
-        for turn, structure in enumerate(scouts):
+        for turn, shape in enumerate(scouts):
             own = starts[:shared] + starts[shared + turn :: len(scouts)]
-            race.launch(race.entry(count, structure), own, SHORT)
+            race.launch(race.entry(count, shape), own, SHORT)
         for candidate in (race.entry(count, each) for each in scouts):
             if not self._promising(candidate):
                 race.advance(candidate, 1, SHORT if too_many else _MEDIUM)
@@ -110,10 +127,12 @@ class Exploration:
             self.track.map(lambda each: race.launch(each, guides, GLANCE), followers, count)
             hopeful = [each for each in followers if self._promising(each)]
             self.track.map(lambda each: race.advance(each, 1, _MEDIUM), hopeful, count)
+            voters = [each for each in followers if self._heard(each.shape) and each not in hopeful]
+            self.track.map(lambda each: race.advance(each, 1, SHORT), voters, count)
 
     def _polish(self, candidate: Candidate) -> None:
         race, count, proposals = self.race, candidate.count, self.proposals
-        below = race.candidates.get((count - 1, candidate.structure))
+        below = race.candidates.get((count - 1, candidate.shape))
         if count > 1 and proposals.free:
             starts = proposals.fresh(count, self._affordable(count, _STARTS), again=True)
             rivals = [each for each in race.ranked("bic", count) if each is not candidate]
@@ -128,3 +147,11 @@ class Exploration:
         if count > 2 and below:
             race.launch(below, proposals.removals(candidate.fit, 3), SHORT)
             race.advance(below, 1, _MEDIUM)
+
+
+def _scouts(shapes: list[Shape]) -> list[Shape]:
+    """The first shape of each scouting structure. Factors stand in where full matrices cannot."""
+    firsts = {shape.structure: shape for shape in reversed(shapes)}
+    wanted = [*_SCOUTS, *(each.structure for each in shapes if each.structure.factors)]
+    scouts = [firsts[each] for each in dict.fromkeys(wanted) if each in firsts][: len(_SCOUTS)]
+    return scouts if len(scouts) > 1 and len(shapes) > len(_SCOUTS) else shapes

@@ -38,7 +38,7 @@ class Proposals:
 
         starts = track.map(draw, range(len(kinds)), count)
         if self._prepared.fixed_means:
-            starts.insert(0, track.posterior(track.blank(count, track.spec.model.structures[0])))
+            starts.insert(0, track.posterior(track.blank(count, track.shapes(count)[0])))
         return starts
 
     def splits(self, fit: Fit, limit: int) -> list[Start]:

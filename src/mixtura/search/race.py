@@ -3,6 +3,7 @@ and then rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from mixtura.columns.outliers import specks
 from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget, Fit, climber, run
 from mixtura.engine.observations import DIGEST_ROWS, Observations
-from mixtura.families.structure import Structure
 from mixtura.search.candidates import Candidate
+from mixtura.search.election import Verdict
+from mixtura.search.shapes import Shape
 from mixtura.search.track import Start, Track
 
 #: Enough iterations to compare structures from one start, and leaders on more rows.
@@ -21,12 +23,23 @@ _LEADERS = 3
 _BROAD, _NARROW = 10, 2
 
 
+class Outcome(NamedTuple):
+    winner: Candidate
+    #: The best for each number of clusters, the winner among them.
+    finalists: list[Candidate]
+    entrants: list[Candidate]
+    verdict: Verdict | None = None
+
+
 class Race:
     def __init__(self, track: Track, sample: Observations) -> None:
         """The race begins on a `sample` of the rows, which may be all of them."""
         self.track, self.sample, self.prepared = track, sample, track.prepared
-        self.criterion = track.spec.search.criterion
-        self.candidates: dict[tuple[int, Structure], Candidate] = {}
+        self.criterion = track.prepared.criterion
+        self.candidates: dict[tuple[int, Shape], Candidate] = {}
+        #: After a vote: the candidate for each number of clusters, and the winner.
+        self._finalists: dict[int, Candidate] = {}
+        self._elected: Candidate | None = None
 
     def ranked(self, criterion: str, count: int | None = None) -> list[Candidate]:
         among = (each for each in self.candidates.values() if count in (None, each.count))
@@ -38,24 +51,39 @@ class Race:
 
     def winner(self) -> Candidate:
         """Where the count is searched, only groups count: no cluster of a few rows."""
+        if self._elected:
+            return self._elected
         if self.prepared.sets_aside and len(self.prepared.counts) > 1:
             for each in self.candidates.values():
                 each.tiny = bool(specks(each.fit).any())
         return self.leader()
+
+    def appoint(self, finalists: dict[int, Candidate], count: int) -> None:
+        self._finalists, self._elected = finalists, finalists[count]
+
+    def finalists(self) -> list[Candidate]:
+        """The best sound candidate for each number of clusters, and the winner in any case."""
+        winner = self.winner()
+        best = self._finalists or {c.count: c for c in reversed(self.ranked(self.criterion))}
+        sound = (c for c in best.values() if not (c.dropped or c.fit.collapsed or c.tiny))
+        return list({c.fit.model.n_clusters: c for c in (*sound, winner)}.values())
+
+    def entrants(self) -> list[Candidate]:
+        return list(dict.fromkeys([*self.candidates.values(), *self._finalists.values()]))
 
     def behind(self, candidate: Candidate, criterion: str) -> float:
         if candidate.dropped or candidate.fit.collapsed:
             return np.inf
         return candidate.fit.criterion(criterion) - self.leader(criterion).fit.criterion(criterion)
 
-    def entry(self, count: int, structure: Structure) -> Candidate:
-        return self.candidates.setdefault((count, structure), Candidate(count, structure))
+    def entry(self, count: int, shape: Shape) -> Candidate:
+        return self.candidates.setdefault((count, shape), Candidate(count, shape))
 
     def launch(self, candidate: Candidate, starts: Sequence[Start], effort: Budget) -> None:
         track, count = self.track, candidate.count
 
         def short_run(start: Start) -> Fit:
-            return track.climb(track.begin(count, candidate.structure, start, steps=1), effort)
+            return track.climb(track.begin(count, candidate.shape, start, steps=1), effort)
 
         candidate.add(track.map(short_run, starts, count))
 
@@ -83,7 +111,10 @@ class Race:
     def move_to_all_rows(self) -> None:
         """A large table is reached by way of a larger sample."""
         prepared, columns = self.prepared, self.track.columns
-        if prepared.is_whole(self.sample):
+        if (
+            prepared.is_whole(self.sample)
+            or self.track.n_rows == prepared.source.n_rows > self.sample.n_rows
+        ):
             return
         large = prepared.source.n_rows > 2 * DIGEST_ROWS
         if large and len(self.candidates) > 1:
@@ -91,19 +122,26 @@ class Race:
         self._move(Track(prepared, prepared.source, columns), _NARROW if large else _BROAD)
 
     def _move(self, track: Track, breadth: int) -> None:
-        """Promote the best candidates, those expected to be best there, and each count's best."""
+        """Promote the best candidates, those expected to be best there, and each count's best;
+        after a vote, its finalists."""
         self.track, name, total = track, self.criterion, track.data.total_weight
-        living = [each for each in self.ranked(name) if not each.dropped]
+        living = sorted((c for c in self.entrants() if not c.dropped), key=lambda c: c.rank(name))
         expected = sorted(living, key=lambda c: (c.fit.collapsed, c.fit.criterion(name, total)))
         of_each_count = {each.count: each for each in reversed(living)}.values()
-        promoted = {*living[:breadth], *expected[:breadth], *of_each_count}
+        promoted = {*self._finalists.values()} or {
+            *living[:breadth],
+            *expected[:breadth],
+            *of_each_count,
+        }
         for done, each in enumerate(living):
             progress.report(f"Comparing candidates on {track.n_rows:,} rows", done / len(living))
             each.dropped = each not in promoted
             if not each.dropped:
                 effort = GLANCE if len(living) > 1 else Budget(0, 1.0)
                 each.continue_as(track.climb(each.fit.model, effort))
-        if len(living) > 1:
+        if self._elected:
+            self.advance(self._elected, 1, _STRIDE)
+        elif len(living) > 1:
             self.pursue(lambda each: self.advance(each, 1, _STRIDE), 30 + 0.005 * total)
 
     def finish(self, effort: Budget) -> None:
@@ -121,12 +159,12 @@ class Race:
                 best = (
                     replace(best, chain=fit.chain) if lost else replace(fit, tolerance=effort.tol)
                 )
-            chosen.continue_as(best)
+            chosen.continue_as(chosen.fit if self._elected and best.collapsed else best)
 
     def run_straight(self, count: int, begin: Track, start: Start, effort: Budget) -> None:
-        """No heats: each structure runs the user's algorithms from one start, made on `begin`."""
+        """No heats: each shape runs the user's algorithms from one start, made on `begin`."""
         search = self.track.spec.search
-        for structure in self.track.structures(count):
-            model = begin.begin(count, structure, start)
+        for shape in self.track.shapes(count):
+            model = begin.begin(count, shape, start)
             fit = run(model, self.track.data, search.algorithms, effort, (search.seed, count))
-            self.entry(count, structure).add([replace(fit, tolerance=effort.tol)])
+            self.entry(count, shape).add([replace(fit, tolerance=effort.tol)])

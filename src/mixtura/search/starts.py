@@ -27,7 +27,7 @@ class Starts:
         """With a `graph` of neighbours, each row is seen as the average of those around it."""
         self._weights, self._known = sample.row_weights, sample.known
         # In order of name, so that random choices do not depend on the order of the columns.
-        columns = sorted(columns, key=lambda column: column.name)
+        columns = sorted(telling(columns), key=lambda column: column.name)
         self._features = [column.features(column.read(sample.table)[0]) for column in columns]
         if graph is not None:
             self._features = [_smoothed(each, graph, self._weights) for each in self._features]
@@ -148,6 +148,11 @@ class Starts:
         squares = (centres**2).sum(axis=1)[:, None] - 2 * centres @ cloud.points.T
         result = soften(np.where(allowed, squares, np.inf).argmin(axis=0), len(classes)) * allowed
         return result / result.sum(axis=0)
+
+
+def telling(columns: Sequence[Column]) -> list[Column]:
+    """Those that may differ between clusters."""
+    return [column for column in columns if not column.pooled] or list(columns)
 
 
 def soften(labels: Ints, n_clusters: int) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,16 +21,17 @@ from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import fit_memberships, posterior
 from mixtura.families import assemble
 from mixtura.families.base import Block, Column, Constraints
-from mixtura.families.structure import EEE, VVV, Structure
+from mixtura.families.structure import VVI
+from mixtura.search.shapes import FACTORS, Shape, affordable, as_named, factor_structures, forgiving
 
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
 
 #: Multiplications in a sweep above which its kernels, not Python, take the time.
 _HEAVY = 1.5e6
-#: The most columns on which the automatic search tries a correlated structure. Their M steps cost
-#: the cube of the columns, and all but these two need eigenvectors or inner iterations.
-_WIDEST, _USUAL_WIDTH = {EEE: 250, VVV: 120}, 60
+#: The automatic search stops at this many factors, for time's sake.
+_MOST_FACTORS = 6
+_FACTORING = Budget(20, 1e-3)
 
 
 class Start(NamedTuple):
@@ -47,41 +49,70 @@ class Track:
         graph: Graph | None = None,
     ) -> None:
         self.prepared, self.spec, self.columns, self.graph = prepared, prepared.spec, columns, graph
-        self._blocks: dict[Structure, tuple[Block[Any, Any], ...]] = {}
-        blocks = self.blocks(self.spec.model.structures[0])
+        self._blocks: dict[Shape, tuple[Block[Any, Any], ...]] = {}
+        blocks = self.blocks(Shape(VVI))
         self.data: Data = rows.encode(blocks, self.spec.threads)
         self.n_rows = rows.n_rows
         #: How many columns the covariance structure applies to.
         self.dimension = sum(len(block.columns) for block in blocks if block.structured)
 
-    def blocks(self, structure: Structure) -> tuple[Block[Any, Any], ...]:
-        if structure not in self._blocks:
-            held = self.spec.model.standardize, self.prepared.fixed_means
-            self._blocks[structure] = assemble(self.columns, Constraints(structure, *held))
-        return self._blocks[structure]
+    def blocks(self, shape: Shape) -> tuple[Block[Any, Any], ...]:
+        if shape not in self._blocks:
+            held: dict[str, Any] = {
+                "standardize": self.spec.model.standardize,
+                "fixed_means": self.prepared.fixed_means,
+            }
+            self._blocks[shape] = assemble(self.columns, Constraints(**shape._asdict(), **held))
+        return self._blocks[shape]
 
-    def structures(self, count: int) -> list[Structure]:
+    def shapes(self, count: int, factors: bool = True) -> list[Shape]:
         """Those asked for that differ here and that the rows can support; at least one."""
-        d, n, asked = self.dimension, self.data.total_weight, self.spec.model.structures
-        if self.spec.model.automatic:
-            asked = tuple(s for s in asked if d <= _WIDEST.get(s, _USUAL_WIDTH) or not s.correlated)
-        distinct: dict[Structure, Structure] = {}
+        d, n, model = self.dimension, self.data.total_weight, self.spec.model
+        asked = as_named(model, factors and self.factors) or [Shape(VVI)]
+        if self.prepared.forgiving:
+            asked = list(chain(*forgiving(model.tails, factors and self.factors)))
+        asked = [each for each in asked if not model.automatic or affordable(each.structure, d)]
+        distinct: dict[Shape, Shape] = {}
         for each in asked if d else asked[:1]:
             distinct.setdefault(each.simplest(count, d), each)
-        supported = (each for each in distinct.values() if n >= count * each.rows_needed(d))
-        return [each for each in supported if n > count + d or not each.correlated] or [asked[0]]
+        return [s for s in distinct.values() if s.structure.supported(n, count, d)] or asked[:1]
+
+    def votes(self, shape: Shape) -> bool:
+        return (
+            not self.prepared.forgiving
+            or shape in forgiving(self.spec.model.tails, self.factors)[0]
+        )
+
+    @cached_property
+    def factors(self) -> int:
+        """The number of factors that BIC prefers for one cluster; 0 if none are tried."""
+        model, d = self.spec.model, self.dimension
+        # Short of five columns a factor, a full matrix costs little more. Beyond a third of the
+        # columns, factors cannot be identified (Ledermann, 1937).
+        most = min(d // (5 if model.automatic else 3), _MOST_FACTORS if model.automatic else d)
+        best, lowest = 0, np.inf
+        for factors in (
+            each for each in FACTORS if each <= most and (model.factors or self.prepared.forgiving)
+        ):
+            blank = Model.initial(self.blocks(Shape(factor_structures(factors)[0])), Prior.even(1))
+            cost = run(blank, self.data, budget=_FACTORING).criterion("bic")
+            if not cost < lowest:
+                break
+            best, lowest = factors, cost
+        return best
 
     @cached_property
     def correlated(self) -> bool:
         """Whether any structure with correlations is tried."""
-        return self.dimension > 1 and any(each.correlated for each in self.structures(1))
+        full = any(each.structure.correlated for each in self.shapes(1, factors=False))
+        return self.dimension > 1 and (full or self.spec.model.factors or self.prepared.forgiving)
 
-    def blank(self, count: int, structure: Structure) -> Model:
-        return Model.initial(self.blocks(structure), self.prepared.prior(count))
+    def blank(self, count: int, shape: Shape) -> Model:
+        return Model.initial(self.blocks(shape), self.prepared.prior(count))
 
-    def begin(self, count: int, structure: Structure, start: Start, steps: int = 2) -> Model:
+    def begin(self, count: int, shape: Shape, start: Start, steps: int = 2) -> Model:
         given = start.memberships
-        model = fit_memberships(self.blank(count, structure), self.data, given, steps)
+        model = fit_memberships(self.blank(count, shape), self.data, given, steps)
         if self.graph is None:
             return model
         memberships = np.eye(count)[:, given] if given.ndim == 1 else given
@@ -119,5 +150,5 @@ class Track:
 
     def work(self, count: int) -> float:
         """Roughly the multiplications in a sweep."""
-        products = self.dimension**2 if self.correlated else 0
+        products = self.dimension * min(self.dimension, 250) if self.correlated else 0
         return self.n_rows * count * (sum(c.work for c in self.columns) + products)

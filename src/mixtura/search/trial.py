@@ -8,7 +8,7 @@ from mixtura.arrays import Floats
 from mixtura.columns.forms import FormChoice, column_forms
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.compute import progress
-from mixtura.engine.algorithms import Budget
+from mixtura.engine.algorithms import Budget, Fit
 from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Column
@@ -29,13 +29,16 @@ class Trial:
     def __init__(self, prepared: Preparation) -> None:
         self.prepared, self.search = prepared, prepared.spec.search
         names, n_rows = prepared.screening.used, prepared.source.n_rows
-        forms = column_forms(prepared.digest, names, prepared.requests)
+        # Stretching a whole column narrows the gaps in it. Several components to a cluster do not.
+        stretch = not prepared.forgiving or prepared.counts == (1,)
+        forms = column_forms(prepared.digest, names, prepared.requests, stretch)
         self.counts = prepared.possible_counts([own[0] for own in forms.values()])
         size = max(SAMPLE_ROWS, min(self.counts[-1] * max(40, 4 * len(names)), DIGEST_ROWS))
         # A sample that is nearly the table saves nothing.
         located = prepared.sample(size if n_rows > 1.5 * size else n_rows)
         self.sample, self.positions = replace(located, places=None), located.positions
-        self.choice = FormChoice(self.sample, forms)
+        free = set(names) - prepared.requests.keys()
+        self.choice = FormChoice(self.sample, forms, free if prepared.forgiving else ())
         self._tracks: dict[tuple[Column, ...], Track] = {}
 
     def explore(self) -> Exploration:
@@ -46,13 +49,21 @@ class Trial:
             exploration.run()
             return exploration
 
-        def cost(exploration: Exploration) -> tuple[bool, float]:
-            fit = exploration.race.leader().fit
-            return fit.collapsed, self.choice.cost(fit, self.search.criterion)
+        def cost(fit: Fit) -> tuple[bool, float]:
+            return fit.collapsed, self.choice.cost(fit, self.prepared.criterion)
 
         first = explored(columns := self._likeliest_forms())
-        others = self.forms_given(posterior(first.race.leader().fit.model, first.track.data))
-        return first if others == columns else min(first, explored(others), key=cost)
+        leader = first.race.leader()
+        start = Start(np.nan_to_num(posterior(leader.fit.model, first.track.data)))
+        if (others := self.forms_given(start.memberships)) == columns:
+            return first
+        if self.prepared.forgiving:
+            # Some column is nearly always on the verge of being pooled, which changes little.
+            track = self._track(others)
+            hope = track.climb(track.begin(leader.count, leader.shape, start), _ROUND)
+            if not cost(hope)[1] < cost(leader.fit)[1] - first.window:
+                return first
+        return min(first, explored(others), key=lambda each: cost(each.race.leader().fit))
 
     def run_straight(self) -> Race:
         """Each candidate from one start, on all rows."""
@@ -114,7 +125,8 @@ class Trial:
             if (chosen := self.forms_given(memberships, wanted.correlated)) == columns:
                 break
             columns, track = chosen, self._track(chosen)
-            structure = wanted if wanted in (own := track.structures(count)) else own[-1]
-            fit = track.climb(track.begin(count, structure, Start(memberships), steps=1), _ROUND)
+            own = track.shapes(count, factors=False)
+            shape = next((each for each in own if each.structure == wanted), own[-1])
+            fit = track.climb(track.begin(count, shape, Start(memberships), steps=1), _ROUND)
             memberships = np.nan_to_num(posterior(fit.model, track.data))
         return fit.collapsed, self.choice.cost(fit, "bic"), columns

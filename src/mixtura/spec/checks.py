@@ -1,6 +1,7 @@
 """Single options, from whatever the user may give to one form."""
 
 import numbers
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.errors import InputError, require_choice
-from mixtura.families.structure import ALIASES, CODES, Structure
+from mixtura.families.structure import ALIASES, CODES, FACTOR_CODE, Structure
 from mixtura.findings import Option, Part
 
 MAX_CLUSTERS = 1000
@@ -57,10 +58,19 @@ def height(value: Any, n_clusters: Any) -> float | None:
     return None if value is None else amount("height", value, np.inf)
 
 
-def structures(covariance: Any) -> tuple[Structure, ...]:
-    names = choices("covariance", covariance, ("auto", "all", *CODES, *ALIASES))
-    codes = {ALIASES.get(name, name) for name in names}
-    return tuple(Structure.parse(c) for c in CODES if c in codes or codes & {"auto", "all"})
+def structures(covariance: Any) -> tuple[tuple[Structure, ...], bool]:
+    """Those named, and whether "factor" was, which leaves the number of factors open."""
+    given = several(covariance)
+    exact = [each for each in given if re.fullmatch(FACTOR_CODE, str(each).upper())]
+    rest = [each for each in given if each not in exact]
+    names = ("auto", "all", *CODES, *ALIASES, "factor")
+    codes = (
+        {ALIASES.get(n, n) for n in choices("covariance", rest, names)}
+        if rest or not exact
+        else set()
+    )
+    named = [c for c in CODES if c in codes or codes & {"auto", "all"}] + [c.upper() for c in exact]
+    return tuple(map(Structure.parse, named)), "factor" in codes
 
 
 def seed(random_state: Any) -> int:

@@ -12,13 +12,12 @@ class _Columns:
 
 class _Model(_Columns):
     n_clusters = n_init = None
-    criterion = "icl"
     outliers = "auto"
     random_state = 0
 
 
 class Mixture(_Model):
-    families = covariance = init = strength = "auto"
+    families = covariance = tails = criterion = init = strength = "auto"
     standardize = fixed_means = max_iter = coordinates = labels = None
     equal_proportions = False
     algorithm = "em"
@@ -34,6 +33,7 @@ class Classifier(Imputer):
 
 
 class KMeans(_Model):
+    criterion = "icl"
     init = "k-means++"
     algorithm = "cem"
     standardize = False

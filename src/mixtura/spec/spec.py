@@ -41,6 +41,9 @@ class ColumnSpec:
 @dataclass(frozen=True)
 class ModelSpec:
     structures: tuple[Structure, ...]
+    #: Whether factor structures are tried too, with the number of factors left open.
+    factors: bool
+    tails: str
     #: Whether the structures are the search's own, so that it may pass some over.
     automatic: bool
     standardize: bool
@@ -103,7 +106,10 @@ class Spec:
 
 
 def _model(method: str, o: Mapping[str, Any]) -> ModelSpec:
-    structures, automatic = checks.structures(o["covariance"]), checks.is_auto(o["covariance"])
+    structures, factors = checks.structures(o["covariance"])
+    automatic = checks.is_auto(o["covariance"])
+    if o["fixed_means"] is not None and (factors or any(each.factors for each in structures)):
+        raise InputError("Factor covariances do not go with ", Option("fixed_means"), ".")
     if method == "kmeans":
         structures, automatic = (EII,), False
     elif automatic and o["descriptor"] is not None:
@@ -111,6 +117,8 @@ def _model(method: str, o: Mapping[str, Any]) -> ModelSpec:
         structures = (VVI,)
     return ModelSpec(
         structures,
+        factors or (automatic and method == "imputer"),
+        require_choice("tails", o["tails"], ("auto", "normal", "heavy")),
         automatic,
         automatic if o["standardize"] is None else bool(o["standardize"]),
         bool(o["equal_proportions"]),
@@ -140,7 +148,7 @@ def _search(method: str, o: Mapping[str, Any]) -> SearchSpec:
 
     return SearchSpec(
         None if counts is None else checks.cluster_counts(counts),
-        require_choice("criterion", o["criterion"], CRITERIA),
+        require_choice("criterion", o["criterion"], ("auto",) * (method == "mixture") + CRITERIA),
         tuple(name.replace("lloyd", "cem") for name in chain),
         init if isinstance(init, str) else np.asarray(init),
         whole("n_init", 1),

@@ -65,7 +65,7 @@ class FitForm(forms.Form):
     clusters = forms.RegexField(
         r"^[1-9][0-9]{0,3}( *[-,] *[1-9][0-9]{0,3})*$",
         label=LABELS["clusters"],
-        help_text="Leave it blank to have the best of 1 to 9 chosen, or give 3, 2-6 or 2,4,8.",
+        help_text="Leave it blank to have it chosen, or give 3, 2-6 or 2,4,8.",
         error_messages={"invalid": "Give a number from 1, a range or a list: 3, 2-6 or 2,4,8."},
         widget=forms.TextInput({"placeholder": "Automatic"}),
         max_length=200,

@@ -37,8 +37,14 @@ CHOICES = {
         "diag": "Independent columns",
         "tied": "Correlated, alike in all clusters",
         "full": "Correlated, each in its own way",
+        "factor": "A few factors behind many columns",
     },
-    "criterion": {"": "ICL: distinct groups", "bic": "BIC: allows overlap", "aic": "AIC"},
+    "criterion": {
+        "": "Automatic",
+        "icl": "ICL: distinct groups",
+        "bic": "BIC: allows overlap",
+        "aic": "AIC",
+    },
 }
 _HYPHENATED = {"lognormal": "Log-normal", "zero_inflated": "Zero-inflated"}
 

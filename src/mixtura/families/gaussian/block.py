@@ -25,6 +25,9 @@ from mixtura.table.cells import Cells, Numbers
 #: A cluster at the variance floor has collapsed if others are this many times above it. Short of
 #: that, the column is recorded so coarsely that a real group can show a single value.
 COLLAPSE = 100
+#: Under heavy tails a row must be four times as far to be as odd. The t's own odds would excuse
+#: a row thousands of standard deviations away.
+_LEEWAY = 16
 #: In place of an array that a kernel is not to use.
 NOTHING = np.empty((0, LANES))
 
@@ -75,6 +78,14 @@ class Normals(Parameters):
         full = self.covariances.ndim == 3
         return np.einsum("kjj->kj", self.covariances) if full else self.covariances
 
+    def blend(self, shares: Floats) -> Self:
+        """With the mixtures' means and covariances."""
+        blended = super().blend(shares)
+        offsets = self.means - blended.means[:, None]
+        form = "kg,kga,kgb->kab" if self.covariances.ndim == 3 else "kg,kga,kga->ka"
+        between = np.einsum(form, shares, offsets, offsets, optimize=True)
+        return replace(blended, covariances=blended.covariances + between)
+
     def scaled(self, factors: Floats) -> Self:
         """With each cluster's covariance multiplied by its factor."""
         return replace(self, covariances=_times(factors, self.covariances))
@@ -120,7 +131,7 @@ class GaussianBlock(Block[Gaussian, N]):
 
     @cached_property
     def borrowed(self) -> int:
-        """The weight, in rows, with which each cluster's covariance is drawn to their harmonic mean.
+        """The weight, in rows, that draws each cluster's covariance to their harmonic mean.
 
         It is a row for each column: as many as it takes to span the space.
         """
@@ -268,14 +279,17 @@ class GaussianBlock(Block[Gaussian, N]):
         expanded = fitted.scaled((sizes + EMPTY) / (weights + EMPTY))
         return fitted if self._below_floor(expanded.covariances).any() else expanded
 
+    def blend(self, parameters: N, shares: Floats) -> N:
+        widening = np.array([student.widening(self.freedom or math.inf)])
+        return parameters.scaled(widening).blend(shares).scaled(1 / widening)
+
     def _mahalanobis(self, parameters: N, tile: GaussianTile) -> Floats:
         unused, distances = np.zeros((2, len(parameters.means), tile.values.shape[1]))
         self._add_normal(parameters, tile, unused, distances)
         return distances
 
     def distances(self, parameters: N, tile: GaussianTile, out: Floats) -> None:
-        squares = self._mahalanobis(parameters, tile)
-        out += tails.as_chi_square(self.freedom, tile.counts, squares) if self.freedom else squares
+        out += self._mahalanobis(parameters, tile) / (_LEEWAY if self.freedom else 1)
 
     def _hidden(self, parameters: N, tile: GaussianTile) -> Hidden:
         (rows, owners), n_clusters = tile.holes.cells.T, len(parameters.means)

@@ -34,6 +34,13 @@ class FactorNormals(Normals):
     def variances(self) -> Floats:
         return self.covariances + (self.loadings**2).sum(axis=1)
 
+    def blend(self, shares: Floats) -> Self:
+        """The largest share's loadings; the noise takes the rest of the mixture's variances."""
+        whole = Normals(self.means, self.variances, self.floored).blend(shares)
+        main = self.take(shares.argmax(axis=1))
+        noise = np.maximum(whole.variances - (main.loadings**2).sum(axis=1), main.covariances)
+        return replace(main, means=whole.means, covariances=noise)
+
     def scaled(self, factors: Floats) -> Self:
         loadings = np.sqrt(factors)[:, None, None] * self.loadings
         return replace(super().scaled(factors), loadings=loadings)
@@ -191,7 +198,7 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         )
 
     def _below_floor(self, covariances: Floats) -> Bools:
-        return (covariances < self.floors * (1 - 1e-9)).any(axis=1)
+        return (covariances - self.floors * (1 - 1e-9)).min(axis=1) < 0
 
     def repaired(self, parameters: FactorNormals) -> FactorNormals | None:
         return None if self._below_floor(parameters.covariances).any() else parameters

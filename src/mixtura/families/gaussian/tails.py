@@ -7,14 +7,11 @@ Given a row's p observed cells, at the squared Mahalanobis distance δ, u is Gam
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import betaincinv, chdtri, gammaln, ndtr
+from scipy.special import gammaln
 
 from mixtura.arrays import Floats
 from mixtura.compute.jit import kernel
 from mixtura.compute.simd import LANES, load, log, reciprocal, splat, store, total, where
-
-#: Tail probabilities from nearly 1 to 1e-51, close enough to interpolate χ² within 0.01.
-_CHANCES = ndtr(-np.linspace(-5, 15, 200))
 
 
 def add_log_density(freedom: float, d: int, counts: Floats, distances: Floats, out: Floats) -> None:
@@ -60,17 +57,3 @@ def weigh(freedom: float, counts: Floats, responsibilities: Floats, distances: F
             lanes += weight
         sums[k] = total(lanes)
     return sums
-
-
-def as_chi_square(freedom: float, counts: Floats, distances: Floats) -> Floats:
-    """The χ² values, with p degrees of freedom, that have the distances' tail probabilities.
-
-    ν / (ν + δ) is Beta(ν / 2, p / 2), and far out χ² grows as ν ln(1 + δ / ν).
-    """
-    logs, squares = np.log1p(distances / freedom), np.zeros_like(distances)
-    for count in np.unique(counts[counts > 0]):
-        knots = np.append(0, -np.log(betaincinv(freedom / 2, count / 2, _CHANCES)))
-        own = logs[:, counts == count]
-        within = np.interp(own, knots, np.append(0, chdtri(count, _CHANCES)))
-        squares[:, counts == count] = within + freedom * np.maximum(own - knots[-1], 0)
-    return squares

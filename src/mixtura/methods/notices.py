@@ -1,0 +1,84 @@
+"""What the user should know of how a race ended."""
+
+from mixtura.columns.preparation import Preparation
+from mixtura.engine.field import Field
+from mixtura.engine.observations import any_of
+from mixtura.findings import Finding
+from mixtura.search.race import Outcome
+from mixtura.table.spelling import counted, quoted
+
+_MOST_LISTED = 1000
+
+
+def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
+    winner, _, entrants, verdict = outcome
+    tried, texts = {each.count for each in entrants}, {}
+    # A spatial search ends once more clusters stop helping, and its BIC is too rough to quote.
+    spatial = isinstance(winner.fit.model.prior, Field)
+    most, count = (
+        max(tried if spatial else prepared.counts),
+        winner.fit.model.n_clusters if verdict else winner.count,
+    )
+    if max(tried) < most:
+        texts["few_rows"] = (
+            f"The table has too few distinct rows for more than {max(tried)} clusters."
+        )
+    if len(tried & set(prepared.counts)) > 1:
+        if count == 1:
+            texts["no_groups"] = "No groups were found: one cluster describes the rows best."
+        elif count == max(most, *tried):
+            texts["at_the_edge"] = (
+                f"{count} clusters is the largest number tried, so more may fit better."
+            )
+    by_bic, by_icl = (min(entrants, key=lambda c: c.rank(n)).count for n in ("bic", "icl"))
+    if by_bic != by_icl and not (spatial or verdict):
+        texts["criteria_disagree"] = (
+            f"BIC and ICL disagree: BIC prefers K={by_bic} and ICL K={by_icl}. ICL asks for groups "
+            "that stand apart; BIC also counts clusters that overlap."
+        )
+    return [Finding.of(*each) for each in texts.items()]
+
+
+def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
+    fit, texts = outcome.winner.fit, {}
+    if fit.collapsed:
+        texts["collapsed"] = (
+            f"Every fit with {outcome.winner.count} clusters has one that is empty or rests on too "
+            "few distinct rows, so its likelihood means little. Try fewer clusters or a simpler "
+            "covariance."
+        )
+    tiny = (c for c in outcome.entrants if c.tiny and not (c.dropped or c.fit.collapsed))
+    better = [
+        c.count
+        for c in tiny
+        if c.fit.criterion(prepared.criterion) < fit.criterion(prepared.criterion)
+    ]
+    if better and not outcome.verdict:
+        texts["tiny_cluster"] = (
+            f"A fit with {min(better)} clusters scores better, but one of them has too few rows to "
+            "count as a group. Ask for that number to see it."
+        )
+    if not fit.converged and prepared.spec.search.budget.tol:
+        texts["unconverged"] = (
+            f"The fit had not converged after {fit.n_iter} iterations. Allow more."
+        )
+    notices, remarks = [Finding.of(*each) for each in texts.items()], dict[str, list[str]]()
+    for column in (each for each in fit.model.columns if each.remark):
+        remarks.setdefault(str(column.remark), []).append(column.name)
+    for remark, names in remarks.items():
+        text = f"{remark}: {counted('column', list(map(quoted, names)))}."
+        notices.append(Finding.of("column_form", text, others=tuple(names)))
+    return notices
+
+
+def on_the_outliers(prepared: Preparation) -> list[Finding]:
+    if not prepared.exclusions:
+        return []
+    rows = prepared.given.matching(any_of(prepared.exclusions), _MOST_LISTED)
+    count = rows.n_rows
+    listing = ", ".join(map(rows.table.row_name, range(min(count, 5)))) + ", ..." * (count > 5)
+    text = f"A gross outlier ({listing}) was kept out of the fit. It is labelled and flagged."
+    if count > 1:
+        number = f"{count:,}{' or more' * (count == _MOST_LISTED)} gross outliers"
+        text = f"{number} ({listing}) were kept out of the fit. They are labelled and flagged."
+    return [Finding.of("outliers", text)]

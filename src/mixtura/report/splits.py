@@ -1,0 +1,83 @@
+"""How the clusters split from each count to the next, as bands of rows."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from mixtura.arrays import Floats, Ints
+from mixtura.report.drawing import dress
+from mixtura.report.palette import INK, colour
+from mixtura.report.scene import Scene
+from mixtura.result.fitted import Result
+
+_MOST_COUNTS = 8
+#: The room between the clusters of one count, in all, and the least band drawn, as shares of rows.
+_ROOM, _THINNEST = 0.16, 0.002
+_ALONG = np.linspace(0, 1, 12)
+
+
+def shown_counts(fitted: Result) -> list[int]:
+    """Those nearest to the chosen one."""
+    counts = (count for count in fitted.alternatives if count > 1)
+    return sorted(sorted(counts, key=lambda k: abs(k - fitted.model.n_clusters))[:_MOST_COUNTS])
+
+
+def draw_splits(ax: Axes, scene: Scene) -> None:
+    fitted, sample, counts = scene.fitted, scene.sample, shown_counts(scene.fitted)
+    chosen, weights = sample.posterior.argmax(axis=1), sample.weights
+    # Only the rows of the fit themselves have their neighbours.
+    frame = (
+        fitted.other_labels(scene.assignment.reading)[sample.rows]
+        if fitted.spatial
+        else fitted.other_labels(sample.reading)
+    )
+    columns: list[Ints] = [
+        np.unique(frame[f"k{count}"], return_inverse=True)[1] for count in counts
+    ]
+    # Each count's clusters stand in the order of the chosen ones that they hold.
+    columns = [_ranked(own, chosen, weights) for own in columns]
+    for x, (left, right) in enumerate(pairwise(columns)):
+        bands, which = np.unique([left, chosen, right], axis=1, return_inverse=True)
+        heights = np.bincount(which, weights)
+        starts, ends = _stacked(bands[0], bands[1], heights), _stacked(bands[2], bands[1], heights)
+        shown = heights > _THINNEST
+        tops = starts[shown, None] + (ends - starts)[shown, None] * (3 - 2 * _ALONG) * _ALONG**2
+        across, down = (
+            np.r_[_ALONG, _ALONG[::-1]],
+            np.hstack([tops, tops[:, ::-1] + heights[shown, None]]),
+        )
+        outlines = np.stack(np.broadcast_arrays(x + across, down), axis=2)
+        shades = [colour(k) for k in bands[1, shown]]
+        ax.add_collection(PolyCollection(list(outlines), facecolors=shades, alpha=0.6, lw=0))
+    for x, (count, own) in enumerate(zip(counts, columns, strict=True)):
+        sizes, numbers = np.bincount(own, weights), np.arange(own.max() + 1)
+        ups, width = (
+            _stacked(numbers, numbers, sizes),
+            6 if count == fitted.model.n_clusters else 2,
+        )
+        ax.vlines([x] * len(sizes), ups, ups + sizes, INK, lw=width)
+    ax.set_xticks(
+        range(len(counts)), [f"{k}" + "\nchosen" * (k == fitted.model.n_clusters) for k in counts]
+    )
+    ax.set(
+        xlim=(-0.2, len(counts) - 0.8),
+        ylim=(1.01 + _ROOM, -0.01),
+        yticks=[],
+        xlabel="number of clusters",
+    )
+    dress(ax)
+
+
+def _ranked(labels: Ints, chosen: Ints, weights: Floats) -> Ints:
+    means = np.bincount(labels, weights * chosen) / np.bincount(labels, weights)
+    return np.argsort(np.argsort(means, kind="stable"))[labels]
+
+
+def _stacked(clusters: Ints, within: Ints, heights: Any) -> Floats:
+    """The top of each band, when they are stacked by cluster with room between clusters."""
+    order, tops = np.lexsort((within, clusters)), np.empty(len(heights))
+    tops[order] = heights[order].cumsum() - heights[order]
+    return tops + _ROOM * clusters / max(clusters.max(), 1)

@@ -1,0 +1,201 @@
+"""How many groups there are, and the best partition at each count: `criterion="auto"`.
+
+No real group has exactly the shape of a model, so BIC buys ever more components as rows are added.
+Here BIC only says whether there is anything to find, and which fits are worth hearing. Each of
+those joins its components where no valley parts them, and the partition that agrees most with the
+others wins. docs/search.md says where the constants come from.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Ballot:
+    """What one candidate says of the sample's rows."""
+
+    bic: float
+    #: Whether it has a say, or is only there to be chosen.
+    votes: bool
+    #: Whether its columns are independent within a component.
+    plain: bool
+    n_components: int
+    components: Ints  #: (n,)
+    #: (G,) each component's cluster, once those with no valley between them are joined; None if
+    #: that was not asked.
+    clusters: Ints | None = None
+    #: For the best of all, how many clusters have valleys between them that are beyond doubt.
+    certain: int = 0
+
+
+class Partition(NamedTuple):
+    ballot: Ballot
+    clusters: Ints  #: (G,)
+    joined: bool
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.clusters.max()) + 1
+
+
+class Verdict(NamedTuple):
+    n_clusters: int
+    #: "valleys" between the clusters; they "overlap"; the rows are one "cloud", though no single
+    #: component fits it; or one component is best, so there are "none".
+    basis: str
+    #: How many of the fits that were heard found each number of clusters with valleys between them.
+    votes: dict[int, int]
+    best: dict[int, Partition]
+
+
+@dataclass(frozen=True)
+class Rule:
+    #: A count is heard if it has this share of the most that any gains over one component.
+    heard: float = 0.7
+    #: The share of that gain which clusters without valleys must add, for each unit of ln K. The
+    #: third must add a third.
+    steep: float = 0.8
+    #: The log-likelihood of a row, for each unit of ln K, that the mere shape of a cloud may buy.
+    price: float = 0.3
+    #: Partitions with this adjusted Rand index are the same answer.
+    same: float = 0.9
+    #: With fewer rows, finding no valley is no sign that there is none.
+    few_rows: int = 100
+
+
+def gains(ballots: Sequence[Ballot]) -> dict[int, float]:
+    """For each number of components, how far its best BIC is below that of the fewest."""
+    best = {b.n_components: b.bic for b in sorted(ballots, key=lambda b: -b.bic)}
+    return {count: best[min(best)] - best[count] for count in sorted(best)}
+
+
+def heard_counts(ballots: Sequence[Ballot], rule: Rule) -> set[int]:
+    """Those that fit nearly as well as the best, with no more components."""
+    gain = gains(ballots)
+    peak = max(gain, key=gain.__getitem__)
+    return {g for g in gain if 1 < g <= peak and gain[g] >= rule.heard * gain[peak]}
+
+
+class Election:
+    def __init__(
+        self,
+        ballots: Sequence[Ballot],
+        weights: Floats,
+        shaped: bool,
+        joins: bool,
+        rule: Rule = Rule(),
+    ) -> None:
+        """`shaped` says that only Gaussian columns differ between components, and `joins` that
+        the answer may have several components to a cluster."""
+        self.weights, self.shaped, self.joins, self.rule = weights, shaped, joins, rule
+        self.gain, heard = gains(ballots), heard_counts(ballots, rule)
+        self.leader = min(ballots, key=lambda each: each.bic)
+        self.entries = [Partition(b, np.arange(b.n_components), False) for b in ballots]
+        self.entries += [Partition(b, b.clusters, True) for b in ballots if b.clusters is not None]
+        facts = [
+            (e.n_clusters, e.ballot.n_components, e.joined, e.ballot.votes, e.ballot.plain)
+            for e in self.entries
+        ]
+        self.counts, self.components, joined, votes, plain = np.array(facts).T
+        self.joined, self.votes, self.plain = joined > 0, votes > 0, plain > 0
+        self.bic = np.array([entry.ballot.bic for entry in self.entries])
+        self.heard = self.votes & np.isin(self.components, list(heard))
+
+    @cached_property
+    def agreement(self) -> Floats:
+        labels = [entry.clusters[entry.ballot.components] for entry in self.entries]
+        return rand_indices(labels, self.counts, self.weights)
+
+    def decide(self, allowed: Collection[int]) -> Verdict:
+        voted = self.counts[self.heard & self.joined]
+        count, basis, winner = self._count(voted)
+        possible = [k for k in allowed if ((self.counts == k) & (self.joins | ~self.joined)).any()]
+        best = {k: self._best(k, winner if k == count else None) for k in possible}
+        nearest = min(possible, key=lambda k: abs(k - count))
+        return Verdict(nearest, basis, dict(Counter(voted.tolist()).most_common()), best)
+
+    def _count(self, voted: Ints) -> tuple[int, str, int | None]:
+        """The count, its basis, and the entry that won, if one did."""
+        top, certain = max(self.gain.values()), self.leader.certain
+        if not top > 0:
+            return 1, "none", None
+        several = [g for g in self.gain if g > 1]
+        steep = max(several, key=lambda g: self.gain[g] / top - self.rule.steep * math.log(g))
+        if certain > 1 or (voted > 1).sum() > len(voted) / 2:
+            standing = self.joined & (self.counts >= max(certain, 2))
+            standing &= self.votes | (self.bic == self.leader.bic)
+            winner = int(np.where(standing, self._support(), -np.inf).argmax())
+            if standing.any() and self.counts[winner] >= steep:
+                return int(self.counts[winner]), "valleys", winner
+        elif self._one_cloud(steep):
+            return 1, "cloud", None
+        return steep, "overlap", None
+
+    def _support(self) -> Floats:
+        """Each entry's agreement with the fits that are heard, joined and not; plus that of its
+        components with the other shapes' at the same count."""
+        whole = np.flatnonzero(~self.joined)
+        peers = (self.components[whole, None] == self.components) & self.votes & ~self.joined
+        alike = (self.agreement[whole] * peers).sum(axis=1) / peers.sum(axis=1).clip(1)
+        of_ballot = {self.entries[i].ballot: value for i, value in zip(whole, alike, strict=True)}
+        parted = self.heard & self.joined & (self.counts > 1)
+        heard = (self._mean(parted) + self._mean(self.heard & ~self.joined)) / 2
+        return heard + [of_ballot[entry.ballot] for entry in self.entries]
+
+    def _mean(self, among: Bools) -> Floats:
+        return self.agreement[:, among].sum(axis=1) / max(among.sum(), 1)
+
+    def _one_cloud(self, count: int) -> bool:
+        """With no valley, Gaussian columns make groups only if they gain more than a shape may,
+        and if independent columns gain as much as it costs to name each row's cluster."""
+        total = self.weights.sum()
+        if not self.shaped or total < self.rule.few_rows:
+            return False
+        one, several = (self.bic[self.plain & (self.components == g)] for g in (1, count))
+        cost = 2 * total * math.log(count)
+        plain = one.min() - several.min() if len(one) and len(several) else np.inf
+        return bool(self.gain[count] < self.rule.price * cost or plain < cost)
+
+    def _best(self, count: int, winner: int | None) -> Partition:
+        """Of the entries that give the same answer as the most typical one, the best by BIC."""
+        own = (self.counts == count) & (self.joins | ~self.joined)
+        if not self.joins:
+            return self.entries[int(np.where(own, self.bic, np.inf).argmin())]
+        typical = self._typical(own, count) if winner is None else winner
+        prices = 2 * self.weights.sum() * self.rule.price * np.log(self.components)
+        alike = own & (self.agreement[typical] >= self.rule.same)
+        return self.entries[int(np.where(alike, self.bic + prices, np.inf).argmin())]
+
+    def _typical(self, own: Bools, count: int) -> int:
+        whole, top = own & ~self.joined, max(self.gain.values())
+        voters = pool = next(each for each in (whole & self.votes, whole, own) if each.any())
+        apart = own & self.joined
+        if whole.any() and (apart & (self.bic == self.bic[whole].min())).any():
+            pool = apart
+        elif count < self.leader.n_components and self.gain.get(count, 0) < self.rule.heard * top:
+            # Far too few components: free shapes spend them on the outline of the whole cloud.
+            voters = pool = whole & self.plain if (whole & self.plain).any() else pool
+        return int(np.where(pool, self._mean(voters), -np.inf).argmax())
+
+
+def rand_indices(labels: Sequence[Ints], counts: Ints, weights: Floats) -> Floats:
+    """The adjusted Rand index of every two partitions, over pairs of rows drawn by weight."""
+    starts = np.cumsum(counts) - counts
+    members = np.zeros((counts.sum(), len(weights)), dtype=np.float32)
+    members[np.array(labels) + starts[:, None], np.arange(len(weights))] = np.sqrt(
+        weights / weights.sum()
+    )
+    shares = (members @ members.T).astype(float) ** 2
+    both = np.add.reduceat(np.add.reduceat(shares, starts, axis=0), starts, axis=1)
+    each = np.diag(both)
+    chance = np.outer(each, each)
+    # The slack makes partitions of one cluster agree.
+    return (both - chance + 1e-4) / ((each[:, None] + each) / 2 - chance + 1e-4)

@@ -1,0 +1,116 @@
+"""Taking the candidates' ballots, trying more counts while the answer is at the edge, and naming
+the finalists."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mixtura.arrays import Floats
+from mixtura.compute import progress
+from mixtura.engine.sweep import posterior
+from mixtura.search.candidates import Candidate
+from mixtura.search.election import Ballot, Election, Partition, Rule, Verdict, heard_counts
+from mixtura.search.exploration import Exploration
+from mixtura.search.valleys import Valleys
+
+#: The search goes this far by itself. Each count costs more than the one before it.
+MOST_CLUSTERS = 40
+#: Components beyond a given count of clusters.
+_SPARE = 3
+
+
+class Poll:
+    def __init__(self, exploration: Exploration) -> None:
+        self.exploration, self.race, self.track = exploration, exploration.race, exploration.track
+        self.prepared, self.allowed = self.track.prepared, list(exploration.counts)
+        self.valleys = Valleys(self.race.sample, self.track.columns)
+        #: Whether only Gaussian columns differ between components.
+        self.shaped = sum(not each.pooled for each in self.track.columns) == self.track.dimension
+
+    def run(self) -> Verdict:
+        self.widen()
+        ballots, verdict = self._decide()
+        if verdict.basis == "none" and not (
+            self.shaped or self.prepared.is_whole(self.race.sample)
+        ):
+            # Classes that overlap may be too faint for a sample.
+            self.race.move_to_all_rows()
+            ballots, verdict = self._decide()
+        finalists = {k: self._finalist(ballots[own.ballot], own) for k, own in verdict.best.items()}
+        self.race.appoint(finalists, verdict.n_clusters)
+        return verdict
+
+    def widen(self) -> None:
+        exploration, most = self.exploration, self.allowed[-1]
+        if 1 not in exploration.counts:
+            exploration.extend(1)
+        if self.prepared.spec.search.counts is None:
+            while self._at_the_edge() and self.prepared.supports(
+                self.allowed[-1] + 1, self.track.columns
+            ):
+                self.allowed.append(self.allowed[-1] + 1)
+                exploration.extend(self.allowed[-1])
+        elif self.prepared.forgiving and len(self.allowed) == 1 < most:
+            if self._clusters(self.race.ranked("bic", most)[0], certain=True) == most:
+                return
+            for count in range(most + 1, most + 1 + _SPARE):
+                if self.race.leader().count < count - 1 or not self.prepared.supports(
+                    count, self.track.columns
+                ):
+                    return
+                exploration.extend(count)
+
+    def _at_the_edge(self) -> bool:
+        """Whether the best fit uses nearly all its components, and nearly all stand apart."""
+        leader, most = self.race.winner(), self.allowed[-1]
+        return (
+            most < MOST_CLUSTERS and leader.count >= most - 1 and self._clusters(leader) >= most - 2
+        )
+
+    def _posterior(self, candidate: Candidate) -> Floats:
+        return np.nan_to_num(posterior(candidate.fit.model, self.track.data))
+
+    def _clusters(self, candidate: Candidate, certain: bool = False) -> int:
+        return int(self.valleys.join(self._posterior(candidate), certain).max()) + 1
+
+    def ballots(self) -> dict[Ballot, Candidate]:
+        """Of the sound candidates. A count that was asked for stands even if it has none."""
+        self.race.winner()
+        ranked = [each for each in self.race.ranked("bic") if not each.dropped]
+        sound = [each for each in ranked if not (each.fit.collapsed or each.tiny)]
+        if not any(each.count in self.allowed for each in sound):
+            sound += [each for each in ranked if each.count in self.allowed][:1]
+        posteriors = [self._posterior(each) for each in sound]
+        cast = [
+            Ballot(
+                np.nan_to_num(each.fit.criterion("bic"), nan=1e300, posinf=1e300),
+                self.track.votes(each.shape),
+                each.fit.model.structure is None or not each.shape.structure.correlated,
+                each.count,
+                own.argmax(axis=0),
+            )
+            for each, own in zip(sound, posteriors, strict=True)
+        ]
+        heard, firsts = heard_counts(cast, Rule()), {b.n_components: b for b in reversed(cast)}
+        for i, (ballot, own) in enumerate(zip(cast, posteriors, strict=True)):
+            first = ballot is firsts[ballot.n_components] and ballot.n_components <= sound[0].count
+            if first or ballot.n_components in heard:
+                certain = self._clusters(sound[0], certain=True) if i == 0 else 0
+                cast[i] = replace(ballot, clusters=self.valleys.join(own), certain=certain)
+        return dict(zip(cast, sound, strict=True))
+
+    def _decide(self) -> tuple[dict[Ballot, Candidate], Verdict]:
+        progress.report("Looking for gaps between the clusters", 0.9)
+        ballots, weights = self.ballots(), self.race.sample.row_weights
+        election = Election(list(ballots), weights, self.shaped, self.prepared.forgiving)
+        return ballots, election.decide(self.allowed)
+
+    def _finalist(self, candidate: Candidate, partition: Partition) -> Candidate:
+        if not self.prepared.forgiving:
+            return self.race.ranked("icl", candidate.count)[0]
+        if partition.n_clusters == candidate.count:
+            return candidate
+        model = replace(candidate.fit.model, clusters=partition.clusters)
+        return replace(
+            candidate, runs=[replace(candidate.fit, model=model)], earlier_starts=candidate.starts
+        )

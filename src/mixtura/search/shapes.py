@@ -1,0 +1,67 @@
+"""The shapes that clusters may take: which ones a search tries on a table."""
+
+import math
+from typing import NamedTuple, Self
+
+from mixtura.families.structure import EEE, EEI, VEE, VEI, VVI, VVV, Structure
+from mixtura.spec.spec import ModelSpec
+
+#: Degrees of freedom of heavy tails: the fewest at which a t still has a kurtosis.
+HEAVY = 5.0
+#: Floors under the variance in any direction, as shares of the columns' own. They keep clusters
+#: from following a near-exact relation between columns. Thin groups need none, so they compete.
+_LOW_FLOOR, _HIGH_FLOOR = 0.02, 0.1
+#: The most columns on which the automatic search tries a full matrix. Their M steps cost the cube
+#: of the columns, and all but these two need eigenvectors or inner iterations.
+_WIDEST, _USUAL_WIDTH = {EEE: 250, VVV: 120}, 60
+#: The numbers of factors to choose from.
+FACTORS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
+
+
+class Shape(NamedTuple):
+    """A structure, and the fields of `Constraints` that go with it."""
+
+    structure: Structure
+    tails: float = math.inf
+    shrink: bool = False
+    floor: float = 0.0
+
+    def simplest(self, count: int, d: int) -> Self:
+        """The first shape that means the same with one cluster or one column."""
+        structure = self.structure.simplest(count, d)
+        floor = self.floor * structure.correlated
+        return type(self)(structure, self.tails, self.shrink and count > 1, floor)
+
+
+def factor_structures(factors: int) -> tuple[Structure, Structure]:
+    return Structure.parse(f"EF{factors}"), Structure.parse(f"VF{factors}")
+
+
+def as_named(model: ModelSpec, factors: int) -> list[Shape]:
+    """For plain maximum likelihood. The best number of factors for one cluster is an upper guess,
+    since it spends some on the differences between clusters."""
+    fewer = [each for each in FACTORS if each <= factors]
+    rungs = fewer[-2:] if model.automatic else FACTORS[: len(fewer) + 1 if fewer else 0]
+    structures = [*model.structures, *(s for each in rungs for s in factor_structures(each))]
+    return [Shape(each, HEAVY if model.tails == "heavy" else math.inf) for each in structures]
+
+
+def forgiving(tails: str, factors: int) -> tuple[list[Shape], list[Shape]]:
+    """The shapes that vote, each wrong about real groups in its own way; and normal ones, for
+    tables that they fit better."""
+    nu = math.inf if tails == "normal" else HEAVY
+    voters = [
+        *(Shape(VVI, nu, True), Shape(EEE, nu), Shape(VVV, nu, True, _LOW_FLOOR)),
+        *(Shape(VEI, nu), Shape(VEE, nu), Shape(VVV, nu, True, _HIGH_FLOOR), Shape(VVV, nu, True)),
+    ]
+    normal = [Shape(EEI), Shape(VVI, shrink=True), Shape(EEE), Shape(VVV, shrink=True)]
+    if factors:
+        shared, own = factor_structures(factors)
+        voters += [Shape(shared, nu, floor=_LOW_FLOOR), Shape(own, nu, floor=_HIGH_FLOOR)]
+        normal.append(Shape(shared))
+    return voters, [each for each in normal if tails != "heavy" and each not in voters]
+
+
+def affordable(structure: Structure, d: int) -> bool:
+    cheap = structure.factors or not structure.correlated
+    return bool(cheap or d <= _WIDEST.get(structure, _USUAL_WIDTH))

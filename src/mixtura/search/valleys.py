@@ -1,0 +1,157 @@
+"""Whether the rows thin out between two sets of them, and the clusters that follow from that.
+
+The two sets are projected on the line that parts them best, and a valley is sought in the density
+of the rows themselves (Tantrum, Murua and Stuetzle, 2003; Hennig, 2010). The model's own density
+would not do: two Gaussians fitted to a flat cloud have a valley that the cloud lacks.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.engine.observations import Observations
+from mixtura.families.base import Column, share
+from mixtura.search.starts import telling
+
+#: On the line, the sets' medians are at 0 and 1. The kernel is narrow enough to show the valley
+#: between normal groups three standard deviations apart.
+_GRID, _BANDWIDTH, _BETWEEN = np.linspace(-0.25, 1.25, 19), 0.125, slice(3, 16)
+#: A valley sinks to this share of the lower peak, which is what such groups show, and by at least
+#: one standard error. The vote, not the test, guards against chance.
+_DEPTH, _ERRORS = 0.75, 1.0
+#: A valley that is beyond doubt.
+_CERTAIN_DEPTH, _CERTAIN_ERRORS = 0.35, 2.2
+
+Members = tuple[int, ...]
+
+
+class Valley(NamedTuple):
+    floor: float  #: as a share of the lower peak
+    errors: float  #: its depth in standard errors
+
+    def parts(self, certain: bool) -> bool:
+        if certain:
+            return self.floor <= _CERTAIN_DEPTH and self.errors >= _CERTAIN_ERRORS
+        return self.floor <= _DEPTH and self.errors >= _ERRORS
+
+
+class Valleys:
+    def __init__(self, sample: Observations, columns: Sequence[Column]) -> None:
+        self.weights, rng = sample.row_weights, np.random.default_rng(0)
+        columns = sorted(telling(columns), key=lambda column: column.name)
+        features = [column.features(column.read(sample.table)[0]) for column in columns]
+        features = [
+            f if c.lumpy else _unrounded(f, rng) for c, f in zip(columns, features, strict=True)
+        ]
+        self.points = np.hstack([_standard(each) for each in features])
+        self.owners = np.arange(len(columns)).repeat([each.shape[1] for each in features])
+        self.lumpy = np.array([column.lumpy for column in columns])
+        self._known: dict[bytes, Valley] = {}
+
+    def join(self, posterior: Floats, certain: bool = False) -> Ints:
+        """Each component's cluster, (G,). Those that overlap most are joined first.
+
+        Two clusters stay apart if there is a valley between them as wholes, or between every pair
+        of their components, as there is where one curls around the other.
+        """
+        labels, overlaps = posterior.argmax(axis=0), (posterior * self.weights) @ posterior.T
+        rows = labels == np.arange(len(posterior))[:, None]
+
+        def parted(a: Members, b: Members) -> bool:
+            return self.between(rows[list(a)].any(axis=0), rows[list(b)].any(axis=0)).parts(certain)
+
+        def overlap(pair: tuple[Members, Members]) -> float:
+            return overlaps[np.ix_(*pair)].sum() / min(
+                overlaps[list(own)].sum() + 1e-300 for own in pair
+            )
+
+        groups: list[Members] = [(k,) for k in range(len(posterior))]
+        while True:
+            for a, b in sorted(combinations(groups, 2), key=overlap, reverse=True):
+                if not (parted(a, b) or all(parted((j,), (k,)) for j in a for k in b)):
+                    groups = sorted(
+                        [*(each for each in groups if each not in (a, b)), a + b], key=min
+                    )
+                    break
+            else:
+                clusters = {k: number for number, own in enumerate(groups) for k in own}
+                return np.array([clusters[k] for k in range(len(posterior))])
+
+    def between(self, one: Bools, other: Bools) -> Valley:
+        key = b"".join(sorted(np.packbits(each).tobytes() for each in (one, other)))
+        if key not in self._known:
+            both = one | other
+            side, weights = other[both], self.weights[both]
+            empty = not (one.any() and other.any())
+            self._known[key] = (
+                Valley(1, 0) if empty else _valley(self._project(both, side), side, weights)
+            )
+        return self._known[key]
+
+    def _project(self, rows: Bools, side: Bools) -> Floats:
+        """Each row's place on the discriminant that the other rows give.
+
+        Left in, the rows of a wide table would draw a valley between any two sets.
+        """
+        points, weights = self.points[rows], self.weights[rows]
+        seen, roots = ~np.isnan(points), np.sqrt(weights)
+        points = np.where(seen, points, 0)
+        points = (points - share(weights @ points, weights @ seen, 0)) * seen * roots[:, None]
+        target = (side - np.average(side, weights=weights)) * roots
+        if self.lumpy.any():
+            # Any one such column parts the rows by its own levels, so the best one is no witness.
+            between: Any = np.bincount(self.owners, (target @ points) ** 2)
+            strengths = between / (np.bincount(self.owners, (points**2).sum(axis=0)) + 1e-9)
+            points[:, self.owners == np.where(self.lumpy, strengths, -1).argmax()] = 0
+        (n, d), total = points.shape, weights.sum()
+        ridge = np.vdot(points, points) / d * (min(1, d / total) ** 2 + 1e-6) + 1e-9
+        if d <= n:
+            solved = points @ np.linalg.inv(points.T @ points + ridge * np.eye(d))
+            fitted, leverage = solved @ (target @ points), np.einsum("ij,ij->i", solved, points)
+        else:
+            hat = np.eye(n) - ridge * np.linalg.inv(points @ points.T + ridge * np.eye(n))
+            fitted, leverage = hat @ target, np.diag(hat)
+        # A row of weight 3 is three rows, of which one is left out.
+        leverage = (leverage + weights / total) / np.maximum(weights, 1)
+        return (fitted - leverage * target) / np.maximum(1 - leverage, 1e-6) / roots
+
+
+def _valley(places: Floats, side: Bools, weights: Floats) -> Valley:
+    low, high = (_median(places[own], weights[own]) for own in (~side, side))
+    if not high > low:
+        return Valley(1, 0)
+    counts = weights @ np.exp(
+        -0.5 * (((places[:, None] - low) / (high - low) - _GRID) / _BANDWIDTH) ** 2
+    )
+    peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    counts, peaks = counts[_BETWEEN], peaks[_BETWEEN]
+    # A Poisson count through this kernel has a variance of its mean over √2.
+    errors = (peaks - counts) / np.sqrt((peaks + counts) / np.sqrt(2) + 1e-9)
+    at = errors.argmax()
+    return Valley((counts[at] + 0.5) / (peaks[at] + 0.5), errors[at])
+
+
+def _median(values: Floats, weights: Floats) -> float:
+    order = np.argsort(values)
+    ends = weights[order].cumsum()
+    return float(values[order[np.searchsorted(ends, ends[-1] / 2)]])
+
+
+def _unrounded(features: Floats, rng: np.random.Generator) -> Floats:
+    """Equal values, spread over their step, so that rounding makes no valleys."""
+    distinct, which, counts = np.unique(features, return_inverse=True, return_counts=True)
+    gaps = np.diff(distinct[~np.isnan(distinct)])
+    if features.shape[1] > 1 or not len(gaps):
+        return features
+    steps = np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
+    steps = np.resize(steps, len(distinct)) * (counts > 1)
+    return features + steps[which.reshape(features.shape)] * (rng.random(features.shape) - 0.5)
+
+
+def _standard(features: Floats) -> Floats:
+    seen = ~np.isnan(features)
+    centred = features - share(np.nansum(features, axis=0), seen.sum(axis=0) * 1.0, 0)
+    return centred / (np.sqrt(np.nansum(centred**2) / len(features)) or 1)
