@@ -83,7 +83,7 @@ def election_of(cache, threads, path):
             spec = Spec.of("mixture", ignore="truth", n_jobs=threads)
             poll = Poll((trial := Trial(Preparation(Inputs(table), spec))).explore())
             poll.widen()
-            polled = list(poll.ballots()), trial.sample.row_weights, poll.shaped
+            polled = list(poll.ballots()), trial.sample.row_weights, poll.gaussian
         file.write_bytes(pickle.dumps((polled, poll.allowed, truth[trial.positions])))
     return pickle.loads(file.read_bytes())
 

@@ -113,5 +113,5 @@ def test_simulated_columns_reach_the_exact_maximum(shared, column, family):
 
 
 def test_birds(shared):
-    model = Mixture(2).fit(shared / "data/birds.csv")
+    model = Mixture(2, families="categorical").fit(shared / "data/birds.csv")
     assert model.log_likelihood_ == pytest.approx(-194.889, abs=0.05)

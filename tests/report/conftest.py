@@ -18,7 +18,7 @@ def close_figures():
 @pytest.fixture(scope="session")
 def species(penguins):
     return mixtura.Mixture(
-        range(2, 5), covariance=["EEE", "VVI"], ignore=["species", "sex", "year"]
+        range(2, 5), covariance=["EEE", "VVI"], criterion="icl", ignore=["species", "sex", "year"]
     ).fit(penguins)
 
 

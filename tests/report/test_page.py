@@ -77,7 +77,7 @@ def test_the_page_needs_nothing_else_and_describes_its_figures(html):
     page = Page(html)
     assert not page.tags & {"script", "link", "iframe", "object", "a"}
     assert "url(" not in html
-    assert len(page.images) == 11
+    assert len(page.images) == 12
     for image in page.images:
         assert len(image["alt"]) > 30
         assert len(list(drawing(image).iter())) > 20

@@ -176,14 +176,16 @@ class Preparation:
         """Whether nothing but the cells says where the clusters are."""
         spatial = self.inputs.neighbours is not None or self.spec.columns.coordinates is not None
         placed = spatial or self.n_classes or self.fixed_means or self.one_start
-        return self.spec.search.criterion == "auto" and not placed
+        # A descriptor asks for MixtComp's results.
+        own = self.spec.method == "mixture" and self.spec.columns.descriptor is None
+        return self.spec.search.criterion == "auto" and own and not placed
 
     @cached_property
     def forgiving(self) -> bool:
         """Whether the user left the model open, so that it may go beyond maximum likelihood."""
         model, search = self.spec.model, self.spec.search
         named = all(name in self.requests for name in self.screening.used)
-        plain = named or self.spec.columns.descriptor is not None or model.equal_proportions
+        plain = named or model.equal_proportions
         return self._open and model.automatic and search.algorithms == ("em",) and not plain
 
     @property

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -30,10 +30,10 @@ class Parameters:
     """A block's parameters, in the data's units. Every field is an array with a row a cluster."""
 
     def arrays(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def take(self, clusters: Ints) -> Self:
-        return replace(self, **{name: array[clusters] for name, array in self.arrays().items()})
+        return type(self)(*[array[clusters] for array in self.arrays().values()])
 
     def blend(self, shares: Floats) -> Self:
         """Parameters that stand for mixtures of these, in the given shares, (K, G).

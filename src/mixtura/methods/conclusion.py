@@ -13,7 +13,7 @@ from mixtura.columns.screening import identifiers_among
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.field import Field
 from mixtura.engine.observations import DIGEST_ROWS
-from mixtura.engine.prior import UNLABELLED
+from mixtura.engine.prior import UNLABELLED, Prior
 from mixtura.errors import InputError
 from mixtura.findings import Finding
 from mixtura.methods.notices import on_the_count, on_the_outliers
@@ -36,15 +36,14 @@ def conclude(
         raise InputError(
             f"No model gives every row of {table.source} a likelihood. Check for absurd values."
         )
-    alternatives, priors, count = {}, {}, fit.model.n_clusters
+    alternatives, fields, count = {}, dict[int, Prior](), fit.model.n_clusters
     for each in sorted(outcome.finalists, key=lambda each: each.fit.model.n_clusters):
         model = each.fit.model.take(_order(prepared, each.fit))
         names = cluster_names(model.n_clusters, prepared.digest.known)
         figures = _figures(each.fit, dict(details[each]) if details else {})
-        alternatives[len(names)], priors[len(names)] = (
-            Alternative(model.plain, names, figures),
-            model.prior,
-        )
+        alternatives[len(names)] = Alternative(model.plain, names, figures)
+        if isinstance(model.prior, Field):
+            fields[len(names)] = model.prior
     reasons = roles.withheld | screening.left_out
     unused = [name for name in roles.withheld if name != roles.labels]
     naming = {*screening.identifiers, *identifiers_among(table.take(slice(DIGEST_ROWS)), unused)}
@@ -71,7 +70,7 @@ def conclude(
     )
     chain = [each.take(_order(prepared, fit)) for each in fit.chain]
     training = Training(
-        table, prepared.source, priors, chain, None if isinstance(rows, Table) else rows
+        table, prepared.source, fields, chain, None if isinstance(rows, Table) else rows
     )
     schema = Schema.of(table, screening.used)
     return Result(model, schema, summary, names, prepared.exclusions, alternatives, training)

@@ -36,7 +36,7 @@ def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
             progress.report(f"Trying {plural(count, 'cluster')}", done / len(counts))
             candidate, centres = search.solve(count)
             found[candidate] = centres
-    chosen = min(found, key=lambda each: each.fit.criterion(spec.search.criterion))
+    chosen = min(found, key=lambda each: each.fit.criterion(prepared.criterion))
     figures = {c: {"inertia": own.inertia, "n_iter": own.n_iter} for c, own in found.items()}
     outcome = Outcome(chosen, list(found), list(found))
     return conclude(prepared, outcome, _on_the_scales(block), figures)

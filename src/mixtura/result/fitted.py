@@ -75,12 +75,16 @@ class Training:
     table: Table
     #: The rows as fitted: with known labels, and no weight on gross outliers.
     source: Source
-    #: For each number of clusters, the prior of those rows. In a spatial fit it heeds neighbours.
-    priors: dict[int, Prior]
+    #: In a spatial fit, the prior of those rows for each number of clusters.
+    fields: dict[int, Prior]
     #: The chain of Stochastic EM, numbered as the model is.
     chain: list[Model]
     #: The whole table, if Dask holds it.
     partitions: Partitions | None
+
+    def placed(self, model: Model) -> Model:
+        """The model of these rows, which heeds any neighbours."""
+        return replace(model, prior=self.fields.get(model.n_clusters, model.prior))
 
 
 @dataclass(frozen=True)
@@ -111,8 +115,7 @@ class Result:
             return Reading.of(self.model, self.schema.align(table, owner), threads)
         training = self.require_training()
         known = training.source.known if isinstance(training.source, Observations) else None
-        model = replace(self.model, prior=training.priors[self.model.n_clusters])
-        return Reading.of(model, training.table, threads, known)
+        return Reading.of(training.placed(self.model), training.table, threads, known)
 
     @property
     def spatial(self) -> bool:
@@ -153,7 +156,7 @@ class Result:
         columns = []
         for count, (model, names, _) in self.alternatives.items():
             if self.training and reading.table is self.training.table:
-                model = replace(model, prior=self.training.priors[count])
+                model = self.training.placed(model)
             if count > 1:
                 labels = replace(reading, model=model).labels()
                 columns.append(pl.Series(f"k{count}", names, strict=False)[labels])

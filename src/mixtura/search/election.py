@@ -63,12 +63,16 @@ class Rule:
     #: The share of that gain which clusters without valleys must add, for each unit of ln K. The
     #: third must add a third.
     steep: float = 0.8
+    #: The same with no Gaussian column, whose shape further components could be mending.
+    steep_without_shape: float = 0.2
     #: The log-likelihood of a row, for each unit of ln K, that the mere shape of a cloud may buy.
     price: float = 0.3
     #: Partitions with this adjusted Rand index are the same answer.
     same: float = 0.9
     #: With fewer rows, finding no valley is no sign that there is none.
     few_rows: int = 100
+    #: The share of the best fits that puts a number of clusters beyond dispute.
+    unanimous: float = 0.9
 
 
 def gains(ballots: Sequence[Ballot]) -> dict[int, float]:
@@ -89,13 +93,13 @@ class Election:
         self,
         ballots: Sequence[Ballot],
         weights: Floats,
-        shaped: bool,
+        gaussian: float,
         joins: bool,
         rule: Rule = Rule(),
     ) -> None:
-        """`shaped` says that only Gaussian columns differ between components, and `joins` that
-        the answer may have several components to a cluster."""
-        self.weights, self.shaped, self.joins, self.rule = weights, shaped, joins, rule
+        """`gaussian` is the share of such columns among those that differ between components, and
+        `joins` says that the answer may have several components to a cluster."""
+        self.weights, self.gaussian, self.joins, self.rule = weights, gaussian, joins, rule
         self.gain, heard = gains(ballots), heard_counts(ballots, rule)
         self.leader = min(ballots, key=lambda each: each.bic)
         self.entries = [Partition(b, np.arange(b.n_components), False) for b in ballots]
@@ -128,16 +132,32 @@ class Election:
         if not top > 0:
             return 1, "none", None
         several = [g for g in self.gain if g > 1]
-        steep = max(several, key=lambda g: self.gain[g] / top - self.rule.steep * math.log(g))
+        slope = self.rule.steep if self.gaussian else self.rule.steep_without_shape
+        steep = max(several, key=lambda g: self.gain[g] / top - slope * math.log(g))
         if certain > 1 or (voted > 1).sum() > len(voted) / 2:
-            standing = self.joined & (self.counts >= max(certain, 2))
+            standing = self.joined & (self.counts >= max(certain, self._undisputed()))
             standing &= self.votes | (self.bic == self.leader.bic)
             winner = int(np.where(standing, self._support(), -np.inf).argmax())
-            if standing.any() and self.counts[winner] >= steep:
+            # Components that keep adding to the fit are following a shape, not finding groups.
+            more = self.counts[winner] < steep and self.gain[steep] >= self.rule.unanimous * top
+            if standing.any() and not more:
                 return int(self.counts[winner]), "valleys", winner
         elif self._one_cloud(steep):
             return 1, "cloud", None
         return steep, "overlap", None
+
+    def _undisputed(self) -> int:
+        """The most clusters that nearly all the best fits with enough components find. Agreement
+        alone would favour a coarser partition, since that is easier to agree on."""
+        top = max(self.gain.values())
+        best = (
+            self.heard & self.joined & (self.bic - self.leader.bic <= (1 - self.rule.heard) * top)
+        )
+        shares = {
+            k: np.mean(self.counts[best & (self.components >= k)] >= k)
+            for k in self.counts[best].tolist()
+        }
+        return max([2, *(k for k, share in shares.items() if share >= self.rule.unanimous)])
 
     def _support(self) -> Floats:
         """Each entry's agreement with the fits that are heard, joined and not; plus that of its
@@ -157,7 +177,7 @@ class Election:
         """With no valley, Gaussian columns make groups only if they gain more than a shape may,
         and if independent columns gain as much as it costs to name each row's cluster."""
         total = self.weights.sum()
-        if not self.shaped or total < self.rule.few_rows:
+        if self.gaussian < 1 or total < self.rule.few_rows:
             return False
         one, several = (self.bic[self.plain & (self.components == g)] for g in (1, count))
         cost = 2 * total * math.log(count)

@@ -49,7 +49,11 @@ class Exploration:
             progress.report(f"Trying {plural(count, 'cluster')}", done / steps)
             self._try(count)
         progress.report("Converging the best candidates", 1 - 1 / steps)
-        self.race.pursue(self._polish, self.window / 2)
+        if self.track.prepared.forgiving:
+            # A vote hears many fits, so the last few points of the best matter less.
+            self._polish(self.race.leader())
+        else:
+            self.race.pursue(self._polish, self.window / 2)
 
     def extend(self, count: int) -> None:
         """Try a count beyond those planned."""

@@ -11,6 +11,7 @@ from mixtura.engine.sweep import posterior
 from mixtura.search.candidates import Candidate
 from mixtura.search.election import Ballot, Election, Partition, Rule, Verdict, heard_counts
 from mixtura.search.exploration import Exploration
+from mixtura.search.starts import telling
 from mixtura.search.valleys import Valleys
 
 #: The search goes this far by itself. Each count costs more than the one before it.
@@ -24,14 +25,14 @@ class Poll:
         self.exploration, self.race, self.track = exploration, exploration.race, exploration.track
         self.prepared, self.allowed = self.track.prepared, list(exploration.counts)
         self.valleys = Valleys(self.race.sample, self.track.columns)
-        #: Whether only Gaussian columns differ between components.
-        self.shaped = sum(not each.pooled for each in self.track.columns) == self.track.dimension
+        #: The share of Gaussian columns among those that differ between components.
+        self.gaussian = self.track.dimension / len(telling(self.track.columns))
 
     def run(self) -> Verdict:
         self.widen()
         ballots, verdict = self._decide()
         if verdict.basis == "none" and not (
-            self.shaped or self.prepared.is_whole(self.race.sample)
+            self.gaussian == 1 or self.prepared.is_whole(self.race.sample)
         ):
             # Classes that overlap may be too faint for a sample.
             self.race.move_to_all_rows()
@@ -102,7 +103,7 @@ class Poll:
     def _decide(self) -> tuple[dict[Ballot, Candidate], Verdict]:
         progress.report("Looking for gaps between the clusters", 0.9)
         ballots, weights = self.ballots(), self.race.sample.row_weights
-        election = Election(list(ballots), weights, self.shaped, self.prepared.forgiving)
+        election = Election(list(ballots), weights, self.gaussian, self.prepared.forgiving)
         return ballots, election.decide(self.allowed)
 
     def _finalist(self, candidate: Candidate, partition: Partition) -> Candidate:

@@ -19,11 +19,15 @@ from mixtura.search.starts import telling
 #: On the line, the sets' medians are at 0 and 1. The kernel is narrow enough to show the valley
 #: between normal groups three standard deviations apart.
 _GRID, _BANDWIDTH, _BETWEEN = np.linspace(-0.25, 1.25, 19), 0.125, slice(3, 16)
-#: A valley sinks to this share of the lower peak, which is what such groups show, and by at least
-#: one standard error. The vote, not the test, guards against chance.
-_DEPTH, _ERRORS = 0.75, 1.0
-#: A valley that is beyond doubt.
-_CERTAIN_DEPTH, _CERTAIN_ERRORS = 0.35, 2.2
+#: Pairs of the most that a valley's floor may be, as a share of the lower peak, and its least depth
+#: in standard errors. Normal groups three standard deviations apart have a floor of 0.73. A shallow
+#: valley needs more proof, because EM draws its borders through the chance dips of a flat cloud.
+_ENOUGH, _BEYOND_DOUBT = ((0.65, 1.0), (0.8, 2.5)), ((0.35, 2.2),)
+#: Seen from the side, the ends of a half circle pile up and leave a floor as low as this between
+#: them. Sets of several components may be so curved, and need a lower one.
+_CURVED = 0.55
+#: The share of the difference between two sets at which one column parts them alone.
+_DECISIVE = 0.8
 
 Members = tuple[int, ...]
 
@@ -33,9 +37,8 @@ class Valley(NamedTuple):
     errors: float  #: its depth in standard errors
 
     def parts(self, certain: bool) -> bool:
-        if certain:
-            return self.floor <= _CERTAIN_DEPTH and self.errors >= _CERTAIN_ERRORS
-        return self.floor <= _DEPTH and self.errors >= _ERRORS
+        bars = _BEYOND_DOUBT if certain else _ENOUGH
+        return any(self.floor <= floor and self.errors >= errors for floor, errors in bars)
 
 
 class Valleys:
@@ -61,7 +64,8 @@ class Valleys:
         rows = labels == np.arange(len(posterior))[:, None]
 
         def parted(a: Members, b: Members) -> bool:
-            return self.between(rows[list(a)].any(axis=0), rows[list(b)].any(axis=0)).parts(certain)
+            valley = self.between(rows[list(a)].any(axis=0), rows[list(b)].any(axis=0))
+            return valley.parts(certain) and (len(a + b) == 2 or valley.floor <= _CURVED)
 
         def overlap(pair: tuple[Members, Members]) -> float:
             return overlaps[np.ix_(*pair)].sum() / min(
@@ -102,10 +106,15 @@ class Valleys:
         points = (points - share(weights @ points, weights @ seen, 0)) * seen * roots[:, None]
         target = (side - np.average(side, weights=weights)) * roots
         if self.lumpy.any():
-            # Any one such column parts the rows by its own levels, so the best one is no witness.
+            # One such column makes a valley by its own levels if it parts the rows alone, or if no
+            # smooth column blurs them. It is then no witness.
             between: Any = np.bincount(self.owners, (target @ points) ** 2)
             strengths = between / (np.bincount(self.owners, (points**2).sum(axis=0)) + 1e-9)
-            points[:, self.owners == np.where(self.lumpy, strengths, -1).argmax()] = 0
+            best = (strengths * self.lumpy).argmax()
+            own = points[:, self.owners == best]
+            explained = target @ own @ np.linalg.lstsq(own, target)[0] / (target @ target)
+            if self.lumpy.all() or (self.lumpy[best] and explained > _DECISIVE):
+                points[:, self.owners == best] = 0
         (n, d), total = points.shape, weights.sum()
         ridge = np.vdot(points, points) / d * (min(1, d / total) ** 2 + 1e-6) + 1e-9
         if d <= n:

@@ -148,7 +148,7 @@ def _search(method: str, o: Mapping[str, Any]) -> SearchSpec:
 
     return SearchSpec(
         None if counts is None else checks.cluster_counts(counts),
-        require_choice("criterion", o["criterion"], ("auto",) * (method == "mixture") + CRITERIA),
+        require_choice("criterion", o["criterion"], ("auto", *CRITERIA)),
         tuple(name.replace("lloyd", "cem") for name in chain),
         init if isinstance(init, str) else np.asarray(init),
         whole("n_init", 1),

@@ -277,7 +277,8 @@ class GaussianBlock(Block[Gaussian, N]):
         if self.structure.volume == "E" or self.borrowed:
             sizes, weights = sizes.sum(keepdims=True), weights.sum(keepdims=True)
         expanded = fitted.scaled((sizes + EMPTY) / (weights + EMPTY))
-        return fitted if self._below_floor(expanded.covariances).any() else expanded
+        crosses = (sizes < weights).any() and self._below_floor(expanded.covariances).any()
+        return fitted if crosses else expanded
 
     def blend(self, parameters: N, shares: Floats) -> N:
         widening = np.array([student.widening(self.freedom or math.inf)])
