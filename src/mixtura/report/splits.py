@@ -1,6 +1,6 @@
 """How the clusters split from each count to the next, as bands of rows."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,12 @@ def draw_splits(ax: Axes, scene: Scene) -> None:
     columns: list[Ints] = [
         np.unique(frame[f"k{count}"], return_inverse=True)[1] for count in counts
     ]
-    # Each count's clusters stand in the order of the chosen ones that they hold.
-    columns = [_ranked(own, chosen, weights) for own in columns]
+    # Each count's clusters stand in the order of their rows in the one before: fewer bands cross.
+    columns = list(accumulate(columns, lambda before, own: _ranked(own, before, weights)))
     for x, (left, right) in enumerate(pairwise(columns)):
         bands, which = np.unique([left, chosen, right], axis=1, return_inverse=True)
         heights = np.bincount(which, weights)
-        starts, ends = _stacked(bands[0], bands[1], heights), _stacked(bands[2], bands[1], heights)
+        starts, ends = _stacked(bands[0], bands[2], heights), _stacked(bands[2], bands[0], heights)
         shown = heights > _THINNEST
         tops = starts[shown, None] + (ends - starts)[shown, None] * (3 - 2 * _ALONG) * _ALONG**2
         across, down = (
@@ -71,8 +71,8 @@ def draw_splits(ax: Axes, scene: Scene) -> None:
     dress(ax)
 
 
-def _ranked(labels: Ints, chosen: Ints, weights: Floats) -> Ints:
-    means = np.bincount(labels, weights * chosen) / np.bincount(labels, weights)
+def _ranked(labels: Ints, before: Ints, weights: Floats) -> Ints:
+    means = np.bincount(labels, weights * before) / np.bincount(labels, weights)
     return np.argsort(np.argsort(means, kind="stable"))[labels]
 
 

@@ -51,7 +51,7 @@ class Verdict(NamedTuple):
     #: "valleys" between the clusters; they "overlap"; the rows are one "cloud", though no single
     #: component fits it; or one component is best, so there are "none".
     basis: str
-    #: How many of the fits that were heard found each number of clusters with valleys between them.
+    #: Of the fits heard that had components enough, how many found each number of clusters.
     votes: dict[int, int]
     best: dict[int, Partition]
 
@@ -69,6 +69,8 @@ class Rule:
     price: float = 0.3
     #: Partitions with this adjusted Rand index are the same answer.
     same: float = 0.9
+    #: And with this, they find the same groups.
+    alike: float = 0.7
     #: With fewer rows, finding no valley is no sign that there is none.
     few_rows: int = 100
     #: The share of the best fits that puts a number of clusters beyond dispute.
@@ -124,7 +126,8 @@ class Election:
         possible = [k for k in allowed if ((self.counts == k) & (self.joins | ~self.joined)).any()]
         best = {k: self._best(k, winner if k == count else None) for k in possible}
         nearest = min(possible, key=lambda k: abs(k - count))
-        return Verdict(nearest, basis, dict(Counter(voted.tolist()).most_common()), best)
+        able = self.counts[self.heard & self.joined & (self.components >= nearest)]
+        return Verdict(nearest, basis, dict(Counter(able.tolist()).most_common()), best)
 
     def _count(self, voted: Ints) -> tuple[int, str, int | None]:
         """The count, its basis, and the entry that won, if one did."""
@@ -198,11 +201,20 @@ class Election:
         whole, top = own & ~self.joined, max(self.gain.values())
         voters = pool = next(each for each in (whole & self.votes, whole, own) if each.any())
         apart = own & self.joined
-        if whole.any() and (apart & (self.bic == self.bic[whole].min())).any():
+        plain = whole & self.plain
+        best, plainest = (int(np.where(each, self.bic, np.inf).argmin()) for each in (whole, plain))
+        if whole.any() and (apart & (self.bic == self.bic[best])).any():
             pool = apart
-        elif count < self.leader.n_components and self.gain.get(count, 0) < self.rule.heard * top:
+        elif plain.any() and self.agreement[best, plainest] >= self.rule.alike:
+            # Independent columns cannot follow a relation between them, so this is no such fit.
+            return best
+        elif (
+            plain.any()
+            and count < self.leader.n_components
+            and self.gain[count] < self.rule.heard * top
+        ):
             # Far too few components: free shapes spend them on the outline of the whole cloud.
-            voters = pool = whole & self.plain if (whole & self.plain).any() else pool
+            voters = pool = plain
         return int(np.where(pool, self._mean(voters), -np.inf).argmax())
 
 
