@@ -34,6 +34,8 @@ class Contrast(NamedTuple):
     #: (K,), of whatever best sets each cluster apart, which `phrase` puts in words.
     strengths: Floats
     phrase: Callable[[int], str]
+    #: The level that the differences are of.
+    level: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,13 @@ class Profiles:
         Cluster mean less overall mean, in overall standard deviations. For a categorical column,
         Cohen's h of the level whose share varies most.
     headings : (d,) each column's name, with that level
+    levels : for each categorical column, that level's place
     """
 
     traits: list[list[Trait]]
     differences: Floats
     headings: list[str]
+    levels: dict[str, int]
 
 
 def profile(sample: Sample, names: Sequence[str]) -> Profiles:
@@ -78,7 +82,8 @@ def profile(sample: Sample, names: Sequence[str]) -> Profiles:
         for k, (own, bar) in enumerate(zip(strengths, bars, strict=True))
     ]
     differences = np.column_stack([each.differences for each in contrasts])
-    return Profiles(traits, differences, [each.heading for each in contrasts])
+    levels = {n: c.level for n, c in zip(names, contrasts, strict=True) if c.level is not None}
+    return Profiles(traits, differences, [each.heading for each in contrasts], levels)
 
 
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -144,7 +149,9 @@ class _Rows:
             )
 
         strengths = effects[np.arange(len(typical)), typical]
-        return Contrast(f"{name} = {cells.levels[varied]}", effects[:, varied], strengths, phrase)
+        return Contrast(
+            f"{name} = {cells.levels[varied]}", effects[:, varied], strengths, phrase, int(varied)
+        )
 
     def sketched(self, name: str, features: Floats, sketch: Sequence[str]) -> Contrast:
         """The size of the difference over all features, signed along the clusters' main axis."""

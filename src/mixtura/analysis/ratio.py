@@ -69,6 +69,7 @@ def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: in
     count = whole_number("The number of resamples", n_resamples, FEWEST_RESAMPLES)
     model, refitter = fitted.model.portrait, Refitter.of(fitted)
     rows = _unweighted(rows_in_memory(fitted, "The likelihood-ratio test"), seed)
+    model = replace(model, prior=model.prior.bare)
     if refitter.algorithm != "em" or model.constraints.fixed_means:
         raise InputError(
             "The likelihood-ratio test needs a mixture fitted by em or sem, with no fixed means."

@@ -56,9 +56,23 @@ def repeat(
         return thread_map(once, range(count), threads)
 
 
-def reweighted(data: LocalData, rng: np.random.Generator) -> LocalData:
-    """The Bayesian bootstrap (Rubin, 1981). A row of weight w gets the sum of w rows' draws."""
-    weights = [rng.standard_gamma(tile.weights) for tile in data.tiles]
+def drawn_weights(weights: Floats, kind: str | None, rng: np.random.Generator) -> Floats:
+    """The Bayesian bootstrap (Rubin, 1981). A frequency of w gets the sum of w rows' draws, and a
+    sampling weight multiplies one."""
+    return (
+        weights * rng.standard_exponential(len(weights))
+        if kind == "sampling"
+        else rng.standard_gamma(weights)
+    )
+
+
+def squared_weights(weights: Floats, kind: str | None) -> Floats:
+    """What a row's squared influence counts for in a variance."""
+    return weights**2 if kind == "sampling" else weights
+
+
+def reweighted(data: LocalData, kind: str | None, rng: np.random.Generator) -> LocalData:
+    weights = [drawn_weights(tile.weights, kind, rng) for tile in data.tiles]
     scale = data.total_weight / sum(each.sum() for each in weights)
     tiles = [replace(t, weights=w * scale) for t, w in zip(data.tiles, weights, strict=True)]
     return replace(data, tiles=tiles)
@@ -127,9 +141,10 @@ def bootstrap(
     reference = posterior(model, probe) * sample.row_weights
 
     def resample(rng: np.random.Generator) -> Returned:
-        refit = refitter.climb(model, replace(reweighted(data, rng), threads=1)).model
-        matched = refit.take(_matching(model, reference @ posterior(refit, probe).T))
-        return use(replace(matched, clusters=model.clusters))
+        refit = refitter.climb(
+            model, replace(reweighted(data, fitted.summary.weight_kind, rng), threads=1)
+        ).model
+        return use(matched(model, refit, reference, probe))
 
     return repeat("Resampling", resample, count, seed, threads)
 
@@ -137,6 +152,13 @@ def bootstrap(
 def weighted_sample(source: Observations, size: int, seed: int) -> Observations:
     """Up to `size` of the rows that have weight, as a table of their own."""
     return replace(source.take(np.arange(source.n_rows)).sample(size, seed), places=None)
+
+
+def matched(model: Model, refit: Model, memberships: Floats, rows: LocalData) -> Model:
+    """The refit, numbered by the model's weighted `memberships` of these rows, (G, n)."""
+    if model.n_components > model.n_clusters:
+        return refit
+    return refit.take(_matching(model, memberships @ posterior(refit, rows).T))
 
 
 def _matching(model: Model, overlaps: Floats) -> Ints:

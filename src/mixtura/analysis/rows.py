@@ -35,7 +35,9 @@ class Variable(NamedTuple):
     def alone(self, reading: Reading) -> Reading:
         """The rows as the mixture of this column alone reads them."""
         block, parameters = self.block.marginal(self.parameters, self.place)
-        model = replace(reading.model.plain, blocks=(block,), parameters=(parameters,))
+        model = replace(
+            reading.model, blocks=(block,), parameters=(parameters,), prior=reading.model.prior.bare
+        )
         return Reading(model, reading.table, [[self.cells]], {}, reading.threads)
 
 

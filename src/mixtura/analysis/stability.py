@@ -91,7 +91,7 @@ def stability(fitted: Result, n_resamples: int = 50, seed: int = 0, threads: int
 
     def resample(rng: np.random.Generator) -> tuple[float, Floats]:
         # The fit alone as a start would stay near itself, even where another maximum is higher.
-        rows = reweighted(data, rng)
+        rows = reweighted(data, fitted.summary.weight_kind, rng)
         fresh = (afresh(rows, rng) for _ in range(_FRESH_STARTS))
         return agreement(best([refitter.climb(model, rows), *fresh]))
 

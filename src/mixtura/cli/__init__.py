@@ -6,6 +6,7 @@ import typer
 
 import mixtura
 from mixtura.cli.compare import compare
+from mixtura.cli.console import Command
 from mixtura.cli.fit import fit
 from mixtura.cli.impute import impute
 from mixtura.cli.inspect import inspect
@@ -22,7 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (fit, predict, impute, inspect, tree, compare, serve):
-    app.command()(command)
+    app.command(cls=Command)(command)
 app.add_typer(users, name="users")
 
 

@@ -5,11 +5,13 @@ import os
 import signal
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from mixtura.compute import progress
 from mixtura.errors import InputError
@@ -19,6 +21,17 @@ from mixtura.flags import flag
 #: Set to "json", standard error gets progress, notices and the error as a JSON object a line.
 PROGRESS_VARIABLE = "MIXTURA_PROGRESS"
 _PIPED_WIDTH = 200
+
+
+class Command(TyperCommand):
+    """Refuses an option that takes one value and is given twice, of which one would be lost."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option, count in given.items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                ctx.fail(f"{option.opts[0]} is given {count} times, and takes one value.")
+        return super().parse_args(ctx, args)
 
 
 def _console(stderr: bool = False) -> Any:

@@ -13,16 +13,16 @@ from mixtura.cli.outputs import Destination
 from mixtura.cli.summary import show_columns, show_comparison, show_sizes, show_written
 from mixtura.compute import progress
 from mixtura.distance.quality import mean_silhouette
-from mixtura.findings import reasons, sentences
+from mixtura.findings import Finding, reasons, sentences
 from mixtura.flags import flag
 from mixtura.methods.medoids import fit_medoids
-from mixtura.report.results import comparison, with_identifiers
+from mixtura.report.results import comparable, comparison, with_identifiers
 from mixtura.result import storage
 from mixtura.result.medoids import MedoidModel
 from mixtura.result.partition import Partition
 from mixtura.spec.spec import Spec
 from mixtura.table import Table, write_csv
-from mixtura.table.spelling import plural
+from mixtura.table.spelling import plural, quoted
 
 _MOST_SHOWN = 30
 
@@ -70,16 +70,28 @@ def dbscan(table: Table, spec: Spec) -> Outcome:
 
 
 def write_outcome(
-    outcome: Outcome, table: Table, destination: Destination, compare: str | None
+    outcome: Outcome, table: Table, destination: Destination, compare: list[str]
 ) -> Callable[[], None]:
     """Write the result files, and return what prints the summary."""
     progress.report("Writing the results")
     partition, measured = outcome.partition, outcome.partition.measured
     document = _summary(partition, outcome.figures)
-    if compare:
-        # Noise has the label −1, so it takes the last name.
-        names = [*range(partition.n_clusters), "noise"]
-        document["comparison"] = comparison(table, compare, partition.labels, names)
+    # Noise has the label −1, so it takes the last name.
+    names = [*range(partition.n_clusters), "noise"]
+    crossed = [
+        comparison(table, n, partition.labels, names) for n in compare if comparable(table, n)
+    ]
+    skipped = [
+        Finding.of(
+            "not_compared",
+            f"Column {quoted(n)} has too many values to be set against the clusters.",
+            column=n,
+        )
+        for n in compare
+        if not comparable(table, n)
+    ]
+    if crossed:
+        document["comparison"] = crossed[0]
     results = {"cluster": partition.labels, **outcome.columns}
     if measured.metric is None and measured.given_names:
         results = {"name": pl.Series(measured.given_names), **results}
@@ -91,7 +103,9 @@ def write_outcome(
 
     def show() -> None:
         _show(table.source, document, outcome.figures)
-        show_notes(partition.notices)
+        for each in crossed:
+            show_comparison(each)
+        show_notes(partition.notices + skipped)
         written = ["clusters.csv", "summary.json", *outcome.files]
         show_written(destination.folder, written, destination.stale(written))
 
@@ -173,5 +187,3 @@ def _show(source: str, document: Mapping[str, Any], figures: Mapping[str, Any]) 
             for each in candidates
         )
         show_table("Candidates (larger is better)", ("K", "silhouette", ""), rows)
-    if "comparison" in document:
-        show_comparison(document["comparison"])

@@ -46,6 +46,8 @@ def fit(
     descriptor: o.Descriptor = None,
     labels: f.Labels = None,
     weights: f.Weights = None,
+    weight_kind: f.WeightKind = None,
+    covariates: f.Covariates = None,
     method: f.Method = "mixture",
     covariance: f.Covariance = None,
     tails: f.Tails = None,
@@ -89,12 +91,12 @@ def fit(
     """
     given = {name for name, value in locals().items() if value is not None and value is not False}
     with command():
+        from mixtura.analysis.completion import completed
         from mixtura.cli import distance_methods, outputs
         from mixtura.columns.preparation import Inputs
         from mixtura.methods.kmeans import fit_kmeans
         from mixtura.methods.mixture import fit_mixture
         from mixtura.report.r_output import require_rdata
-        from mixtura.report.results import check_comparable
 
         method, counts = require_choice("method", method, f.METHODS), o.cluster_counts(clusters)
         _refuse(
@@ -111,17 +113,17 @@ def fit(
         with working(), connected(scheduler, jobs, worker_memory):
             rows = form.read_parts(data) if scheduler else form.read(data)
             table = Inputs(rows).table
-            compare, weights = (name and table.require(name) for name in (compare, weights))
-            if compare:
-                check_comparable(table, compare)
+            compare, weights = o.compared(table, compare), weights and table.require(weights)
             spec = o.spec_of(
                 method,
                 n_clusters=counts,
                 families=o.families(table, family),
                 descriptor=descriptor,
-                ignore=[*o.column_list(table, ignore), *filter(None, (compare, weights))] or None,
+                ignore=[*o.column_list(table, ignore), *compare, *filter(None, [weights])] or None,
                 covariance=_one_or_several(covariance),
                 tails=tails,
+                weight_kind=weight_kind,
+                covariates=o.column_list(table, covariates) or None,
                 standardize=standardize,
                 equal_proportions=equal_proportions or None,
                 algorithm=_one_or_several(algorithm),
@@ -150,7 +152,9 @@ def fit(
                 inputs = Inputs(
                     rows, _weights(table, weights), None, _neighbours(edges, grid, table)
                 )
-                fitted = (fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec)
+                fitted = completed(
+                    (fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec)
+                )
                 checks = e.Checks(intervals, stability, test_k, seed)
                 extras = outputs.Extras(compare, report, r_output, checks)
                 show = outputs.write_fit(fitted, destination, extras, spec.threads)

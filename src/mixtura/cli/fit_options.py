@@ -13,7 +13,14 @@ Labels = Annotated[
     str | None,
     Option(metavar="COL", help="Column of classes known beforehand; blank where unknown."),
 ]
-Weights = Annotated[str | None, Option(metavar="COL", help="Column of row weights (frequencies).")]
+Weights = Annotated[str | None, Option(metavar="COL", help="Column of row weights.")]
+WeightKind = Annotated[
+    str | None,
+    Option(metavar="KIND", help="frequency or sampling.  [default: frequency for whole numbers]"),
+]
+Covariates = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Columns that predict membership. Repeatable.")
+]
 Method = Annotated[str, Option(metavar="M", help=f"{', '.join(METHODS)}.")]
 Covariance = Annotated[
     str | None,

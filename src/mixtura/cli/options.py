@@ -43,9 +43,9 @@ Clusters = Annotated[
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to keep out of the fit.")]
 Compare = Annotated[
-    str | None,
+    list[str] | None,
     Option(
-        metavar="COL", help="Keep a column out of the fit and cross-tabulate it with the clusters."
+        metavar="A,B", help="Columns to keep out of the fit and describe by cluster. Repeatable."
     ),
 ]
 Family = Annotated[
@@ -53,7 +53,7 @@ Family = Annotated[
     Option(
         metavar="COL=NAME",
         help="A column's family, or with NAME alone every column's: gaussian, "
-        "lognormal, categorical, "
+        "lognormal, categorical, ordinal or ordinal:LOW,...,HIGH, "
         "poisson, negative_binomial, zero_inflated, spiked, weibull, ranking or curve. Repeatable.",
     ),
 ]
@@ -194,6 +194,16 @@ def cluster_counts(text: str | None) -> tuple[int, ...] | None:
             )
         counts += checked(range(int(match[1]), int(match[2] or match[1]) + 1))
     return tuple(counts)
+
+
+def compared(table: "Table", texts: Iterable[str] | None) -> list[str]:
+    """The columns of --compare, checked before any time is spent on a fit."""
+    from mixtura.analysis.outcomes import values_of
+
+    names = list(dict.fromkeys(column_list(table, texts)))
+    for name in names:
+        values_of(table, name)
+    return names
 
 
 def column_list(table: "Table", texts: Iterable[str] | None) -> list[str]:

@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mixtura.analysis.explanation import explain
+from mixtura.cli.console import show_notes
 from mixtura.cli.explanation import INTERVALS_FILE, Checks, show_checks
-from mixtura.cli.summary import show_fit, show_written
+from mixtura.cli.summary import show_fit, show_study, show_written
 from mixtura.compute import progress
 from mixtura.flags import flag
 from mixtura.report.files import FilePath, check_destination, staged
-from mixtura.report.results import comparison, summary_document
+from mixtura.report.results import comparable, comparison, summary_document
 from mixtura.report.row_files import IMPUTATION_FILES, write_rows
+from mixtura.report.study import STUDY_FILES, Study
 from mixtura.result import storage
 from mixtura.result.fitted import Result
+from mixtura.table import write_csv
 
 FIT_FILES = ("clusters.csv", "summary.json", "model.json")
 #: Results that one run writes and the next may not.
@@ -29,7 +32,7 @@ _OCCASIONAL_FILES = (
         "tree.nwk",
         "dendrogram.png",
     ),
-    *(*IMPUTATION_FILES, INTERVALS_FILE),
+    *(*IMPUTATION_FILES, *STUDY_FILES, INTERVALS_FILE),
 )
 
 
@@ -53,7 +56,7 @@ class Destination:
 class Extras:
     """What is asked of a fit besides the usual files."""
 
-    compare: str | None
+    compare: list[str]
     report: bool
     r_output: bool
     checks: Checks
@@ -71,10 +74,12 @@ def write_fit(
         explanation = explain(fitted, reading, assignment.posterior)
         document = summary_document(fitted, rows.tally, flag) | checked
         document["explanation"] = explanation.record()
-        if extras.compare:
-            document["comparison"] = comparison(
-                reading.table, extras.compare, assignment.labels, names
-            )
+        study = Study.of(fitted, assignment, extras.compare)
+        document |= study.record()
+        for name in [each for each in extras.compare if comparable(reading.table, each)][:1]:
+            document["comparison"] = comparison(reading.table, name, assignment.labels, names)
+        for name, frame in study.frames().items():
+            write_csv(frame, stage / name)
         (stage / "summary.json").write_text(storage.dumps(document), encoding="utf-8")
         (stage / "model.json").write_text(
             storage.dumps(storage.to_document(fitted)), encoding="utf-8"
@@ -88,6 +93,7 @@ def write_fit(
                 assignment,
                 explanation,
                 imputation=imputation,
+                study=study,
                 document=document,
                 command=_command(destination),
                 voice=flag,
@@ -101,6 +107,8 @@ def write_fit(
 
     def show() -> None:
         show_fit(reading.table.source, fitted, document, explanation)
+        show_study(study, reading.table)
+        show_notes(fitted.summary.notices)
         show_checks(document, names)
         show_written(destination.folder, written, destination.stale(written))
 

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from mixtura.analysis.explanation import Explanation
-from mixtura.cli.console import say, show_notes, show_table
+from mixtura.cli.console import say, show_table
 from mixtura.cli.explanation import show_explanation
 from mixtura.report.finding import on_the_count
+from mixtura.report.study import Study, cells, in_words
 from mixtura.result.fitted import Result
+from mixtura.table import Table
 from mixtura.table.spelling import listed, plural
 
-_MOST_COMPARED = 12
+_MOST_COMPARED, _MOST_LEVELS = 12, 4
 
 
 def show_fit(
@@ -52,7 +54,18 @@ def show_fit(
         _show_candidates(summary.candidates, summary.criterion)
     if "comparison" in document:
         show_comparison(document["comparison"])
-    show_notes(summary.notices)
+
+
+def show_study(study: Study, table: Table) -> None:
+    if study.coefficients is not None and len(study.names) > 1:
+        rows = ((*own[:2], f"{own[2]:.4g}", f"{own[3]:.3g}") for own in study.coefficients.rows())
+        title = f"Log-odds against cluster {study.names[0]}"
+        show_table(title, ("cluster", "term", "estimate", "error"), rows, left=(0, 1))
+    for outcome in study.outcomes:
+        levels, texts = zip(*cells(outcome, table, _MOST_LEVELS), strict=True)
+        title = f"{outcome.column} by cluster (95% intervals, corrected for uncertain membership)"
+        show_table(title, ("cluster", *levels), zip(study.names, *texts, strict=True))
+        say(f"  {in_words(outcome, table, study.names)}")
 
 
 def show_sizes(names: Sequence[Any], sizes: Sequence[int]) -> None:

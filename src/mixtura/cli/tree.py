@@ -72,17 +72,14 @@ def tree(
         from mixtura.cli.distance_methods import write_outcome
         from mixtura.cli.outputs import Destination
         from mixtura.methods.trees import fit_tree
-        from mixtura.report.results import check_comparable
 
         counts = o.cluster_counts(clusters)
         destination = Destination(output, [data, descriptor])
         destination.check(_FILES)
         with working():
             table = form.read(data)
-            ignored = o.column_list(table, ignore)
-            if compare:
-                check_comparable(table, compare := table.require(compare))
-                ignored.append(compare)
+            compare = o.compared(table, compare)
+            ignored = o.column_list(table, ignore) + compare
             spec = o.spec_of(
                 "tree",
                 n_clusters=counts,

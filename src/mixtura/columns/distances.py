@@ -68,7 +68,11 @@ def measure(data: Any, spec: Spec) -> Measured:
         asked.metric,
         standardize=asked.standardize,
         p=asked.p,
-        categorical={name: r.family == "categorical" for name, r in roles.requests.items()},
+        categorical={
+            name: r.family == "categorical"
+            or (r.family == "ordinal" and table.kind(name) != "number")
+            for name, r in roles.requests.items()
+        },
         threads=threads,
     )
     naming = (

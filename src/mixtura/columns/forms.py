@@ -22,6 +22,7 @@ from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import fit_memberships, joint_log_density
 from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Column, Constraints, share
+from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.table import Numbers, Table
 
@@ -35,7 +36,8 @@ _BOUND = 0.5
 def suitable_families(table: Table, name: str) -> list[type[Column]]:
     suitable = [family for family in FAMILIES.values() if family.suits(table, name)]
     # Text that a family can parse is not also a set of levels.
-    return suitable if table.kind(name) == "number" else suitable[:1]
+    parsed = suitable and not issubclass(suitable[0], Categorical)
+    return suitable[:1] if parsed and table.kind(name) != "number" else suitable
 
 
 def column_forms(

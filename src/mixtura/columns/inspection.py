@@ -60,7 +60,11 @@ def inspect_columns(table: Table, roles: Roles) -> list[ColumnView]:
             table.kind(name),
             families.get(name, []),
             left_out.get(name),
-            *_contents(table, name, name in faults or families.get(name) == ["categorical"]),
+            *_contents(
+                table,
+                name,
+                name in faults or set(families.get(name, "?")) <= {"ordinal", "categorical"},
+            ),
             None if name in left_out else faults.get(name),
         )
         for name in table.names

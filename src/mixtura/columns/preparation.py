@@ -1,6 +1,7 @@
 """The rows and columns that a model is fitted to: screened, sampled, and rid of gross outliers."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -9,12 +10,14 @@ import polars as pl
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns import outliers
+from mixtura.columns.covariates import design_of
 from mixtura.columns.labels import known_from_cells, start_labels
-from mixtura.columns.roles import Request, Roles, fixed_means
+from mixtura.columns.roles import Request, Roles, column_names, fixed_means
 from mixtura.columns.screening import Screening, screen
 from mixtura.compute import progress
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.data import Known
+from mixtura.engine.logit import Design
 from mixtura.engine.observations import DIGEST_ROWS, Observations, Source
 from mixtura.engine.prior import UNLABELLED, Prior
 from mixtura.errors import InputError
@@ -33,8 +36,13 @@ _USUAL_COUNTS = range(1, 10)
 _MOST_SUSPECTS = 5000
 #: How many rows of each label, and of those far from every cluster, a sample is sure to hold.
 _OF_EACH_LABEL, _OF_STRAYS = 50, 100
-#: Weights that average less are shares, which would leave the criteria no sample.
-_LEAST_MEAN_WEIGHT = 0.1
+_ASSUMED = {
+    "frequency": ("The weights are whole numbers, so they count rows; ", "sampling"),
+    "sampling": (
+        "The weights are not whole numbers, so they are sampling weights, scaled to average 1; ",
+        "frequency",
+    ),
+}
 
 
 class Inputs(NamedTuple):
@@ -72,13 +80,16 @@ class Preparation:
         if self.roles.labels and known is None:
             known = known_from_cells(inputs.table.categories(self.roles.labels))
         self.n_classes, self.notices = len(known.names) if known else 0, list[Finding]()
-        if weights is not None and (mean := weights[weights > 0].mean()) < _LEAST_MEAN_WEIGHT:
-            text = "The weights were too small to be frequencies, and are scaled to average 1."
-            weights, self.notices = weights / mean, [Finding.of("weights_scaled", text)]
+        #: The kind of the weights, and the unit that they were divided by.
+        self.weight_kind: str | None = None
+        self.weight_unit = 1.0
+        if weights is not None:
+            weights = self._weigh(weights)
         self.fixed_means = fixed_means(offered, spec.model.fixed_means, self.roles.requests)
         self.requests = dict.fromkeys(self.fixed_means, Request("gaussian")) | self.roles.requests
         #: The rows as they were given; and as they are fitted, with no weight on the `exclusions`.
         self.given = self.source = _source(inputs.rows, offered, weights, known)
+        self.design = self._covariates()
         self.exclusions: list[outliers.Exclusion] = []
         self.total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
         self.counts = self._asked_counts(known)
@@ -93,6 +104,38 @@ class Preparation:
             self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
         if self.sets_aside:
             self._fence()
+
+    def _weigh(self, weights: Floats) -> Floats:
+        """Sampling weights say how rows compare, and leave the sample as large as it is."""
+        asked, whole = self.spec.search.weight_kind, bool((weights == np.rint(weights)).all())
+        self.weight_kind = asked if asked != "auto" else "frequency" if whole else "sampling"
+        if self.weight_kind == "sampling":
+            self.weight_unit = float(weights[weights > 0].mean())
+        if asked == "auto":
+            text, other = _ASSUMED[self.weight_kind]
+            self.notices.append(
+                Finding.of("weight_kind", text, Option("weight_kind", other), " changes that.")
+            )
+        return weights / self.weight_unit
+
+    def _covariates(self) -> Design | None:
+        table, source = self.inputs.table, self.source
+        if not (names := list(dict.fromkeys(column_names(table, self.spec.columns.covariates)))):
+            return None
+        if not isinstance(source, Observations):
+            raise InputError("Covariates need the table in memory, not held by Dask.")
+        if self.spatial or self.spec.model.equal_proportions:
+            raise InputError(
+                Option("covariates"), " do not go with neighbours or equal proportions."
+            )
+        design, notices = design_of(table, names, source.row_weights)
+        self.given = self.source = replace(source, covariates=design.matrix(table))
+        self.notices += notices
+        return design
+
+    @property
+    def spatial(self) -> bool:
+        return self.inputs.neighbours is not None or self.spec.columns.coordinates is not None
 
     @cached_property
     def start_labels(self) -> Ints:
@@ -174,8 +217,7 @@ class Preparation:
     @property
     def _open(self) -> bool:
         """Whether nothing but the cells says where the clusters are."""
-        spatial = self.inputs.neighbours is not None or self.spec.columns.coordinates is not None
-        placed = spatial or self.n_classes or self.fixed_means or self.one_start
+        placed = self.spatial or self.n_classes or self.fixed_means or self.one_start
         # A descriptor asks for MixtComp's results.
         own = self.spec.method == "mixture" and self.spec.columns.descriptor is None
         return self.spec.search.criterion == "auto" and own and not placed

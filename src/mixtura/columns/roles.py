@@ -44,6 +44,7 @@ class Roles:
         for given, kind, text in (
             (spec.ignore, "ignored", "ignored"),
             (spec.coordinates, "coordinate", "a coordinate"),
+            (spec.covariates, "covariate", "a covariate"),
             (labels, "classes", "the known classes"),
             (spec.names, "names", "the rows' names"),
         ):

@@ -15,11 +15,12 @@ class Schema:
     used: list[str]
     #: Whether the names were the input's own.
     named: bool
+    #: How the used columns, and any covariates, are read.
     rules: dict[str, dict[str, Any]]
 
     @classmethod
-    def of(cls, table: Table, used: Sequence[str]) -> Self:
-        return cls(list(table.names), list(used), table.named, table.rules(used))
+    def of(cls, table: Table, used: Sequence[str], covariates: Sequence[str] = ()) -> Self:
+        return cls(list(table.names), list(used), table.named, table.rules([*used, *covariates]))
 
     def align(self, table: Table, owner: str = "the model") -> Table:
         """The same columns in the same order, those of the model under its names and its rules.
@@ -27,7 +28,7 @@ class Schema:
         Columns are matched by name, or by position where either side has no names.
         """
         if table.named and (self.named or set(self.used) <= set(table.names)):
-            ours = {self._find(table, name): name for name in self.used}
+            ours = {self._find(table, name): name for name in self.rules or self.used}
             return table.renamed([ours.get(name, name) for name in table.names]).with_rules(
                 self.rules
             )

@@ -115,7 +115,9 @@ def _random_keys(distinct: Floats) -> bool:
 
 
 def _text_reason(table: Table, name: str) -> Reason:
-    if any(kind.suits(table, name) for kind in FAMILIES.values() if kind is not Categorical):
+    if any(
+        kind.suits(table, name) for kind in FAMILIES.values() if not issubclass(kind, Categorical)
+    ):
         return None
     cells = table.categories(name)
     codes, counts = np.unique(cells.codes[~cells.missing], return_counts=True)

@@ -41,6 +41,7 @@ class Tile:
     parts: list[Any]  #: each block's encoding
     #: The rows' label codes, and for each class the log-prior of each code.
     known: tuple[Lookup, Floats] | None
+    covariates: Floats | None = None  #: (p, width)
 
     @property
     def width(self) -> int:
@@ -88,8 +89,9 @@ def make_tile(
     first: int,
     weights: Floats | None = None,
     known: Known | None = None,
+    covariates: Floats | None = None,
 ) -> Tile:
-    """Encode cells, weights and labels that are already cut to `rows`."""
+    """Encode cells, weights, labels and covariates that are already cut to `rows`."""
     n_rows = len(cells[0][0])
     width = padded(n_rows, TILE_MULTIPLE)
     # Columns a multiple of 4 KiB apart would evict each other from the cache.
@@ -101,4 +103,6 @@ def make_tile(
     if known is not None:
         lookup = Lookup.of([known.codes], known.allowed.shape[1], width)
         prior = lookup, np.where(known.allowed, 0.0, -np.inf)
-    return Tile(rows, first, n_rows, padded_weights, cells, parts, prior)
+    if covariates is not None:
+        covariates = np.pad(covariates.T, ((0, 0), (0, width - n_rows)))
+    return Tile(rows, first, n_rows, padded_weights, cells, parts, prior, covariates)

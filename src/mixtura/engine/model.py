@@ -75,6 +75,11 @@ class Model:
         heavy = math.isfinite(self.constraints.tails)
         return self.structure and ("heavy" if heavy else "normal")
 
+    @property
+    def trait(self) -> list[str]:
+        """The items that share a trait."""
+        return [c.name for b in self.blocks if b.joint and not b.structured for c in b.columns]
+
     @cached_property
     def n_parameters(self) -> int:
         own = sum(block.n_parameters(self.n_components) for block in self.blocks)
@@ -96,7 +101,7 @@ class Model:
 
     @property
     def penalty(self) -> float:
-        return float(sum(block.penalty(own) for block, own in self.parts()))
+        return float(sum(block.penalty(own) for block, own in self.parts())) + self.prior.penalty
 
     def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self | None:
         """This model plus weighted steps towards others, or None if that is no distribution."""
@@ -145,7 +150,7 @@ class Model:
             for index, column in enumerate(block.columns)
             if column.name == name
         )
-        return replace(self.plain, blocks=(block,), parameters=(own,))
+        return replace(self, blocks=(block,), parameters=(own,), prior=self.prior.bare)
 
     def describe(self) -> Iterator[Entry]:
         for block, own in self.parts():

@@ -70,6 +70,7 @@ class Observations:
     known: Known | None = None
     #: Where these rows stand in the whole table, if they are only some of it.
     places: Ints | None = None
+    covariates: Floats | None = None  #: (n, p)
 
     @property
     def n_rows(self) -> int:
@@ -97,6 +98,7 @@ class Observations:
             None if self.weights is None else self.weights[rows],
             None if self.known is None else self.known.take(rows),
             rows if self.places is None else self.places[rows],
+            None if self.covariates is None else self.covariates[rows],
         )
 
     def sample(self, size: int, seed: int) -> Self:
@@ -148,6 +150,7 @@ class Observations:
                 span.start if self.places is None else int(self.places[span.start]),
                 None if self.weights is None else self.weights[rows],
                 None if self.known is None else self.known.take(rows),
+                None if self.covariates is None else self.covariates[rows],
             )
 
         occupied = [s for s in spans(self.n_rows) if self.weights is None or self.weights[s].any()]

@@ -45,11 +45,18 @@ class Reading:
     def map(self, function: Callable[[Tile], Returned]) -> list[Returned]:
         """Each tile is encoded, used and dropped."""
 
+        covariates = self.model.prior.covariates(self.table)
+
         def apply(span: slice) -> Returned:
-            cells = [[each.take(span) for each in own] for own in self.cells]
-            known = self.known and self.known.take(span)
+            cells = [[each.take(span) for each in part] for part in self.cells]
+            known, own = (
+                self.known and self.known.take(span),
+                None if covariates is None else covariates[span],
+            )
             with np.errstate(all="ignore"):
-                return function(make_tile(self.model.blocks, cells, span, span.start, known=known))
+                return function(
+                    make_tile(self.model.blocks, cells, span, span.start, None, known, own)
+                )
 
         return thread_map(apply, spans(self.table.n_rows), self.threads)
 

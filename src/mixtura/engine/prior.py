@@ -9,6 +9,7 @@ import numpy as np
 from mixtura.arrays import Floats, Ints, Rows
 from mixtura.engine.data import Tile
 from mixtura.families.base import EMPTY
+from mixtura.table import Table
 
 #: The class of a component that no known label refers to.
 UNLABELLED = -1
@@ -40,6 +41,19 @@ class Prior:
     def plain(self) -> "Prior":
         """The prior of a row that took no part in the fit."""
         return self
+
+    @property
+    def bare(self) -> "Prior":
+        """The prior of a row of which nothing else is known."""
+        return self.plain
+
+    @property
+    def penalty(self) -> float:
+        return 0.0
+
+    def covariates(self, table: Table) -> Floats | None:
+        """What it reads of each row, (n, p)."""
+        return None
 
     def within(self, rows: Rows) -> Self:
         """The prior of some of the rows, as a table of their own."""

@@ -145,7 +145,9 @@ def fit_memberships(model: Model, data: Data, memberships: Ints | Floats, steps:
     The second step takes moments about the first one's means, and fills holes by them. Loadings
     take a few more to turn towards the rows' main axes.
     """
-    for _ in range(steps + 4 * bool(model.constraints.structure.factors)):
+    for _ in range(
+        steps + 4 * bool(model.constraints.structure.factors or model.constraints.trait)
+    ):
         result = sweep(model, data, Given(memberships))
         model = model.maximize(result.sizes, result.statistics, result.of_prior)
     return model

@@ -29,7 +29,7 @@ class MixtureClassifier(ClassifierMixin, ModelEstimator):
         Components for each class. Of several, the criterion chooses.
     criterion : "bic", "icl" or "aic"
     families, ignore, covariance, standardize, equal_proportions, n_init, max_iter, tol, outliers,
-    random_state, n_jobs : as for `Mixture`
+    weight_kind, random_state, n_jobs : as for `Mixture`
 
     Attributes
     ----------
@@ -64,6 +64,7 @@ class MixtureClassifier(ClassifierMixin, ModelEstimator):
         max_iter: int | None = default.max_iter,
         tol: float = default.tol,
         outliers: str = default.outliers,
+        weight_kind: str = default.weight_kind,
         random_state: Any = default.random_state,
         n_jobs: int | None = default.n_jobs,
     ) -> None:
@@ -78,6 +79,7 @@ class MixtureClassifier(ClassifierMixin, ModelEstimator):
         self.max_iter = max_iter
         self.tol = tol
         self.outliers = outliers
+        self.weight_kind = weight_kind
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -29,7 +29,7 @@ class Display(ModelEstimator):
         ----------
         kind : str
             "clusters", "columns", "importance", "profile", "similarity", "column_similarity",
-            "imputed", "alternatives", "criterion" or "convergence".
+            "imputed", "items", "alternatives", "criterion" or "convergence".
         X : table, default: the rows of the fit
         columns : column or several, default: the most telling
             For "clusters", two numeric columns to use in place of the discriminant projection.

@@ -24,7 +24,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
 
     Parameters
     ----------
-    n_clusters, families, ignore, covariance, n_init, max_iter, tol, random_state, n_jobs
+    n_clusters, families, ignore, covariance, n_init, max_iter, tol, weight_kind, random_state, n_jobs
         As for `Mixture`.
     criterion : "bic", "icl" or "aic"
         BIC by default: the mixture serves as a density, whose components may overlap.
@@ -57,6 +57,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
         n_init: int | None = default.n_init,
         max_iter: int | None = default.max_iter,
         tol: float = default.tol,
+        weight_kind: str = default.weight_kind,
         random_state: Any = default.random_state,
         n_jobs: int | None = default.n_jobs,
     ) -> None:
@@ -68,6 +69,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.weight_kind = weight_kind
         self.random_state = random_state
         self.n_jobs = n_jobs
 

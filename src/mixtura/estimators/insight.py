@@ -1,11 +1,14 @@
 """What a fitted mixture can tell besides its clusters."""
 
+import warnings
 from typing import Any
 
 import polars as pl
 
-from mixtura.analysis import intervals
+from mixtura.analysis import intervals, outcomes
+from mixtura.analysis.coefficients import coefficients
 from mixtura.analysis.explanation import Explanation, explain, uncertainty
+from mixtura.analysis.fit_table import fit_table, local_dependence
 from mixtura.analysis.imputation import Imputation, impute
 from mixtura.analysis.multiple import impute_many
 from mixtura.analysis.projection import Plane, Projection
@@ -13,6 +16,8 @@ from mixtura.analysis.ratio import RatioTest, ratio_test
 from mixtura.analysis.rows import Sample
 from mixtura.analysis.stability import Stability, stability
 from mixtura.arrays import Floats
+from mixtura.columns.roles import column_names
+from mixtura.engine.logit import Logit
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
 from mixtura.estimators.base import ModelEstimator
@@ -86,6 +91,56 @@ class Insight(ModelEstimator):
         reading = self._read_and_warn(X)
         weights = row_weights(sample_weight, reading.table.n_rows)
         return explain(self._fitted, reading, reading.posterior(), weights)
+
+    @property
+    def coefficients_(self) -> pl.DataFrame:
+        """The covariates' log-odds against cluster 0: cluster, term, estimate, se."""
+        if not isinstance(self._fitted.model.prior, Logit):
+            raise AttributeError("The model was fitted without covariates.")
+        return coefficients(self._fitted)
+
+    @property
+    def fit_table_(self) -> pl.DataFrame:
+        """A line for each count that was kept, with its likelihood, criteria, entropy and G²."""
+        if self._fitted.training is None:
+            raise AttributeError("A saved model does not hold the rows of its fit.")
+        return fit_table(self._fitted, self._read(None))
+
+    def local_dependence(self, X: Any = None) -> pl.DataFrame:
+        """Bivariate residuals, worst first: column, other, residual. Above 3.84 is notable."""
+        reading = self._read_and_warn(X)
+        return local_dependence(self._fitted, reading, reading.posterior())
+
+    def compare(self, columns: Any) -> pl.DataFrame:
+        """Describe columns by cluster, corrected for uncertain membership (BCH).
+
+        Parameters
+        ----------
+        columns : names of columns that were kept out of the fit, or a table with the same rows
+
+        Returns
+        -------
+        column, level (null for a mean), cluster, estimate, lower and upper (95%), and the column's
+        p_value for the clusters being alike.
+        """
+        fitted, reading = self._fitted, self._read(None)
+        named = isinstance(columns, str | int | list | tuple)
+        table = reading.table if named else as_table(columns)
+        names = column_names(table, columns) if named else table.names
+        if table.n_rows != reading.table.n_rows or not names:
+            raise InputError(
+                f"Give at least one column, with a cell for each of the {reading.table.n_rows} rows."
+            )
+        for name in set(names) & set(fitted.schema.used):
+            warnings.warn(
+                f'"{name}" is in the model, so the clusters differ in it by design.', stacklevel=2
+            )
+        return pl.concat(
+            each.frame(fitted.cluster_names).with_columns(
+                p_value=pl.lit(each.test and each.test[2], pl.Float64)
+            )
+            for each in outcomes.describe(fitted, reading, reading.posterior(), table, names)
+        )
 
     def project(self, X: Any = None) -> Projection:
         """The rows in the plane that parts the clusters best; `.coordinates` is (n, 2).

@@ -37,7 +37,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
     criterion : "icl", "bic" or "aic"
     standardize : bool
         Measure distances in each column's standard deviation.
-    outliers, ignore, random_state, n_jobs : as for `Mixture`
+    outliers, weight_kind, ignore, random_state, n_jobs : as for `Mixture`
 
     Attributes
     ----------
@@ -70,6 +70,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
         standardize: bool = default.standardize,
         outliers: str = default.outliers,
         ignore: Any = default.ignore,
+        weight_kind: str = default.weight_kind,
         random_state: Any = default.random_state,
         n_jobs: int | None = default.n_jobs,
     ) -> None:
@@ -84,11 +85,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
         self.standardize = standardize
         self.outliers = outliers
         self.ignore = ignore
+        self.weight_kind = weight_kind
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """X is a path, a frame or an (n, d) array; `sample_weight`, (n,), holds frequencies."""
+        """X is a path, a frame or an (n, d) array, and `sample_weight` is (n,)."""
         self._adopt(fit_kmeans(Inputs.of(X, sample_weight), self._spec()))
         self.labels_ = self.predict(None)
         return self

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import ClusterMixin
 
+from mixtura.analysis.completion import completed
 from mixtura.arrays import Bools, Floats
 from mixtura.columns.labels import known_from_values
 from mixtura.columns.preparation import Inputs
@@ -29,7 +30,8 @@ class Mixture(ClusterMixin, Insight, Display):
     n_clusters : int or several, default: as many as the table has
     families : "auto", a name, or {column: name}
         "gaussian", "lognormal", "categorical", "poisson", "negative_binomial", "zero_inflated",
-        "spiked", "weibull", "ranking" or "curve". A column with a named family is never left out.
+        "spiked", "weibull", "ranking", "curve", "ordinal" or "ordinal:low,medium,high". A column
+        with a named family is never left out.
     descriptor : path
         MixtComp's descriptor: only its columns are used, independent within a cluster.
     ignore : column or several
@@ -57,6 +59,9 @@ class Mixture(ClusterMixin, Insight, Display):
         On the log-likelihood per row. 0 runs all of `max_iter`.
     outliers : "auto" or "keep"
         Whether gross outliers are kept out of the fit. They are labelled either way.
+    weight_kind : "auto", "frequency" or "sampling"
+        A frequency of 3 counts as three rows. Sampling weights leave the sample size at the number
+        of rows, and give sandwich errors. "auto" takes whole numbers for frequencies.
     coordinates : columns
         Positions: nearby rows tend to share a cluster. See also `neighbours` in `fit`.
     strength : "auto" or float
@@ -82,7 +87,7 @@ class Mixture(ClusterMixin, Insight, Display):
     log_likelihood_, n_parameters_, bic_, icl_, aic_
         Smaller criteria are better.
     n_iter_, converged_, history_
-    candidates_, parameters_ : polars frames
+    candidates_, parameters_, fit_table_, coefficients_ : polars frames
 
     Examples
     --------
@@ -118,6 +123,7 @@ class Mixture(ClusterMixin, Insight, Display):
         outliers: str = default.outliers,
         coordinates: Any = default.coordinates,
         strength: Any = default.strength,
+        weight_kind: str = default.weight_kind,
         random_state: Any = default.random_state,
         n_jobs: int | None = default.n_jobs,
     ) -> None:
@@ -139,6 +145,7 @@ class Mixture(ClusterMixin, Insight, Display):
         self.outliers = outliers
         self.coordinates = coordinates
         self.strength = strength
+        self.weight_kind = weight_kind
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -150,6 +157,7 @@ class Mixture(ClusterMixin, Insight, Display):
         sample_weight: Any = None,
         labels: Any = None,
         neighbours: Any = None,
+        covariates: Any = None,
     ) -> Self:
         """Choose and fit the model.
 
@@ -158,16 +166,20 @@ class Mixture(ClusterMixin, Insight, Display):
         X : path, pandas, polars, pyarrow or Dask frame, or (n, d) array
         y : ignored
         sample_weight : (n,)
-            Frequencies: a row of weight 3 counts as three equal rows.
+            See `weight_kind`.
         labels : (n,), or the name of a column of X
             Classes known beforehand: a class, a set of classes, or None, NaN or −1 for unknown.
         neighbours : (n, n) sparse matrix, (E, 2) or (E, 3) edge list, or an image's shape
             Rows that tend to share a cluster.
+        covariates : columns of X
+            They predict membership, by a multinomial logit; see `coefficients_`.
         """
         inputs, column = Inputs.of(X, sample_weight), labels if isinstance(labels, str) else None
         known = None if labels is None or column else known_from_values(labels, inputs.rows.n_rows)
         inputs = inputs._replace(known=known, neighbours=neighbours)
-        self._adopt(fit_mixture(inputs, self._spec(labels=column)))
+        self._adopt(
+            completed(fit_mixture(inputs, self._spec(labels=column, covariates=covariates)))
+        )
         self.labels_ = self.predict(None)
         return self
 
@@ -178,7 +190,7 @@ class Mixture(ClusterMixin, Insight, Display):
 
     def with_clusters(self, n_clusters: int) -> Self:
         """The fitted model that the search kept for another number of clusters."""
-        fitted = self._fitted.with_clusters(n_clusters)
+        fitted = completed(self._fitted.with_clusters(n_clusters))
         other = copy(self).set_params(n_clusters=n_clusters)._adopt(fitted)
         if fitted.training:
             other.labels_ = other.predict(None)

@@ -10,6 +10,8 @@ from mixtura.families.curve.column import Curve
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
 from mixtura.families.gaussian.correlated import CorrelatedBlock
 from mixtura.families.negative_binomial import NegativeBinomial, NegativeBinomialBlock
+from mixtura.families.ordinal.block import OrdinalBlock
+from mixtura.families.ordinal.column import Ordinal
 from mixtura.families.point_mass import PointMassBlock
 from mixtura.families.poisson import Poisson, PoissonBlock
 from mixtura.families.pooled import Pooled
@@ -38,6 +40,7 @@ register(Spiked, PointMassBlock)
 register(Weibull, WeibullBlock)
 register(Ranking, RankingBlock)
 register(Curve, CurveBlock)
+register(Ordinal, OrdinalBlock)
 register(Categorical, CategoricalBlock)
 
 

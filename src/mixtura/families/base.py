@@ -71,6 +71,8 @@ class Constraints:
     shrink: bool = False
     #: The least variance in any direction, as a share of the columns' own.
     floor: float = 0.0
+    #: Whether ordinal columns depend on one continuous trait within a cluster.
+    trait: bool = False
 
     def __post_init__(self) -> None:
         if not self.tails > 2:
@@ -192,6 +194,11 @@ class Block(ABC, Generic[C, P]):
     def structured(self) -> bool:
         """Whether the covariance structure applies to this block."""
         return False
+
+    @property
+    def joint(self) -> bool:
+        """Whether its columns depend on each other within a cluster."""
+        return self.structured and self.constraints.structure.correlated
 
     @abstractmethod
     def encode(self, cells: Sequence[Any], width: int) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Categorical(Column):
     levels: tuple[str, ...]
 
     family = "categorical"
-    mixtcomp_names = ("Multinomial", "Categorical_pjk")
+    mixtcomp_names: ClassVar[tuple[str, ...]] = ("Multinomial", "Categorical_pjk")
     support = "a level that the model knows"
     ordered, lumpy = False, True
 

@@ -17,6 +17,8 @@ LARGEST = 1e140
 #: Whole numbers with no more distinct values than this are codes, scores or counts: no density
 #: competes for them.
 FEW_VALUES = 7
+#: The same for other even steps, such as 0, 0.5 and 1. More of those are a rounded measurement.
+_FEW_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -107,13 +109,25 @@ def whole(values: Floats) -> bool:
     return bool((values == np.rint(values)).all())
 
 
+def _evenly_spaced(distinct: Floats) -> bool:
+    gaps = np.diff(distinct)
+    return bool(np.ptp(gaps) <= 1e-6 * gaps.min()) if len(gaps) else True
+
+
 def few_whole_values(cells: Numbers) -> bool:
-    """Whether the cells repeat a few whole numbers, or any two numbers."""
+    """Whether the cells repeat a few whole numbers, a few even steps, or any two numbers."""
     if cells.bounds is not None:
         return False
     values = exact_values(cells)
     distinct = np.unique(values)
-    most = min(FEW_VALUES if whole(distinct) else 2, len(values) // 4)
+    most = (
+        FEW_VALUES
+        if whole(distinct)
+        else _FEW_STEPS
+        if _evenly_spaced(distinct[: _FEW_STEPS + 1])
+        else 2
+    )
+    most = min(most, len(values) // 4)
     return len(distinct) <= most or bool(np.isin(distinct, (0, 1)).all())
 
 

@@ -66,13 +66,14 @@ def conclude(
         candidates=_records(prepared, outcome),
         options=spec.record,
         choice=_choice(outcome),
+        weight_kind=prepared.weight_kind,
         **figures,
     )
     chain = [each.take(_order(prepared, fit)) for each in fit.chain]
     training = Training(
         table, prepared.source, fields, chain, None if isinstance(rows, Table) else rows
     )
-    schema = Schema.of(table, screening.used)
+    schema = Schema.of(table, screening.used, prepared.design.columns if prepared.design else [])
     return Result(model, schema, summary, names, prepared.exclusions, alternatives, training)
 
 

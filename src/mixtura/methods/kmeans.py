@@ -37,7 +37,10 @@ def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
             candidate, centres = search.solve(count)
             found[candidate] = centres
     chosen = min(found, key=lambda each: each.fit.criterion(prepared.criterion))
-    figures = {c: {"inertia": own.inertia, "n_iter": own.n_iter} for c, own in found.items()}
+    figures = {
+        c: {"inertia": own.inertia * prepared.weight_unit, "n_iter": own.n_iter}
+        for c, own in found.items()
+    }
     outcome = Outcome(chosen, list(found), list(found))
     return conclude(prepared, outcome, _on_the_scales(block), figures)
 

@@ -38,5 +38,7 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
             verdict = Poll(exploration).run() if prepared.votes else None
             race.move_to_all_rows()
             race.finish(spec.search.budget)
+        if prepared.design:
+            race.add_covariates(prepared.design, spec.search.budget)
         outcome = Outcome(race.winner(), race.finalists(), race.entrants(), verdict)
     return conclude(prepared, outcome, mixture_notices(prepared, outcome))

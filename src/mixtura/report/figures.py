@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mixtura.errors import InputError
-from mixtura.report import distributions, evidence, measures, scatter, splits
+from mixtura.report import distributions, evidence, items, measures, scatter, splits
 from mixtura.report.drawing import MOST_CLUSTERS, cover_glyphs
 from mixtura.report.plane import Plane, numeric_columns
 from mixtura.report.scene import Scene
@@ -75,6 +75,14 @@ def _alternatives(scene: Scene, names: list[str]) -> list[Panel]:
     return [Panel(partial(splits.draw_splits, scene=scene))]
 
 
+def _items(scene: Scene, names: list[str]) -> list[Panel]:
+    if others := [name for name in names if not items.is_item(scene, name)]:
+        raise InputError(f'Column "{others[0]}" has no levels to draw. Name another.')
+    if not (names := names or items.items(scene)):
+        return _message("The model has no column of levels.")
+    return [Panel(partial(items.draw_items, scene=scene, names=names), 7.5, items.height(names))]
+
+
 def _importance(scene: Scene, names: list[str]) -> list[Panel]:
     names = names or scene.ranked[:_MOST_LINES]
     draw = partial(measures.draw_importance, explanation=scene.explanation, names=names)
@@ -109,6 +117,7 @@ _OF_ROWS = {
     "columns": _columns,
     "imputed": _imputed,
     "alternatives": _alternatives,
+    "items": _items,
 }
 _OF_CONTRASTS = {
     "importance": _importance,

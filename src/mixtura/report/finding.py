@@ -149,12 +149,16 @@ def in_words(model: Model) -> str:
 def python_call(fitted: Result) -> str:
     """The call that repeats a fit. What the model does not record stands as a variable."""
     summary, training = fitted.summary, fitted.training
-    options = ", ".join(f"{n}={v!r}" for n, v in summary.options.items() if n != "labels")
+    options = ", ".join(
+        f"{n}={v!r}" for n, v in summary.options.items() if n not in ("labels", "covariates")
+    )
     arguments = ["table"]
     source = training.source if training else None
     if getattr(source, "known", None) is not None:
         column = summary.options.get("labels")
         arguments.append(f"labels={column!r}" if column else "labels=labels")
+    if covariates := summary.options.get("covariates"):
+        arguments.append(f"covariates={covariates!r}")
     weights = getattr(source, "weights", None)
     if weights is not None and ((weights != 0) & (weights != 1)).any():
         arguments.append("sample_weight=weights")

@@ -14,6 +14,7 @@ from mixtura.report import (
     distributions,
     evidence,
     finding,
+    items,
     measures,
     pictures,
     scatter,
@@ -24,6 +25,7 @@ from mixtura.report.drawing import MOST_CLUSTERS
 from mixtura.report.markup import fill, grouped
 from mixtura.report.results import Assignment
 from mixtura.report.scene import SURE, Scene
+from mixtura.report.study import Study, cells, in_words
 from mixtura.result.fitted import Result
 
 # These bound the page, whatever the table's size.
@@ -38,6 +40,7 @@ def render(
     explanation: Explanation,
     *,
     imputation: Imputation | None = None,
+    study: Study | None = None,
     document: Mapping[str, Any] | None = None,
     command: str | None = None,
     voice: Voice = keyword,
@@ -50,11 +53,15 @@ def render(
     scene = Scene(fitted, assignment, explanation, imputation, finding.tags(fitted.cluster_names))
     document = document or {}
     with single_threaded_blas():
+        study, table = study or Study.of(fitted, assignment), scene.table
         return fill(
             "report.html",
             fitted=fitted,
             summary=fitted.summary,
             explanation=explanation,
+            study=study,
+            outcomes=[(each, cells(each, table, _COMPARED_COLUMNS)) for each in study.outcomes],
+            verdicts=[in_words(each, table, fitted.cluster_names) for each in study.outcomes],
             source=scene.table.source,
             document=document,
             version=__version__,
@@ -93,7 +100,7 @@ def _marks(scene: Scene, cluster: int) -> list[str]:
 
 
 def _tables(scene: Scene) -> dict[str, Any]:
-    explanation, summary = scene.explanation, scene.fitted.summary
+    explanation = scene.explanation
     count = min(len(scene.names), _TABLE_CLUSTERS)
     # Columns that say nothing are all alike.
     telling = (explanation.column_power > explanation.baseline_power + _TELLING).sum()
@@ -104,8 +111,6 @@ def _tables(scene: Scene) -> dict[str, Any]:
         "cluster_similarity": tables.similarities(explanation.cluster_similarity[:count, :count]),
         "compared": compared,
         "column_similarity": tables.similarities(measures.column_similarity(explanation, compared)),
-        "bests": list(finding.best_by_count(summary, summary.ranked_by).values()),
-        "chosen": next(each for each in summary.candidates if each["chosen"]),
         "structure": finding.in_words(scene.fitted.model),
     }
 
@@ -121,6 +126,9 @@ def _pictures(scene: Scene) -> dict[str, Any]:
         "has_curves": any(curves),
         "has_bars": not all(curves),
         "clusters": pictures.clusters(scene),
+        "item_profile": pictures.item_profile(scene)
+        if items.items(scene)[2:] and scene.names[1:]
+        else None,
         "splits": pictures.splits(scene) if splits.shown_counts(scene.fitted)[1:] else None,
         "criterion": pictures.criterion(scene) if len(evidence.scored(summary)) > 1 else None,
         "convergence": pictures.convergence(scene) if np.ptp(summary.history) > 0.05 else None,

@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixtura.report import distributions, evidence, finding, scatter, tables
+from mixtura.report import distributions, evidence, finding, items, scatter, tables
 from mixtura.report.drawing import cover_glyphs
 from mixtura.report.palette import INK
 from mixtura.report.scene import SURE, Scene
@@ -97,6 +97,17 @@ def splits(scene: Scene) -> Picture:
         f"Flow chart of the rows between the partitions into {counts} clusters.",
         "Each bar is a partition, and bands follow the rows from one to the next. The colours are "
         "the chosen clusters. A cluster that passes on whole is one to rely on.",
+    )
+
+
+def item_profile(scene: Scene) -> Picture:
+    names = items.items(scene)
+    return _picture(
+        partial(items.draw_items, scene=scene, names=names),
+        (6.4, items.height(names)),
+        f"Line chart of each cluster’s answers to {finding.plural(len(names), 'item')}.",
+        "Where a level is named, the line shows its share. Otherwise it shows the mean answer, "
+        "from the lowest level of the scale to the highest.",
     )
 
 

@@ -10,12 +10,11 @@ import polars as pl
 from mixtura.analysis.agreement import adjusted_rand, contingency
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.engine.prediction import Reading
-from mixtura.errors import InputError
-from mixtura.findings import Option, Voice, reasons, sentences
+from mixtura.findings import Voice, reasons, sentences
 from mixtura.result.fitted import Result
 from mixtura.table import Table
 
-_MOST_COMPARED_LEVELS = 1000
+_MOST_COMPARED_LEVELS, _MOST_CODES = 1000, 100
 
 
 class Tally(NamedTuple):
@@ -77,23 +76,18 @@ def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, An
         "proportions": model.proportions.tolist(),
         "families": fitted.families,
         "shared_columns": fitted.shared_columns,
-        **summary.pop("details"),
+        **{n: v for n, v in summary.pop("details").items() if n != "coefficient_errors"},
         **tally._asdict(),
     }
     parameters = fitted.parameters().filter(pl.col("parameter") != "correlation")
     return document | summary | {"parameters": parameters.to_dicts()}
 
 
-def check_comparable(table: Table, name: str) -> None:
+def comparable(table: Table, name: str) -> bool:
+    """Whether a column's values are few enough to be groups."""
     cells = table.categories(name)
-    if cells.incomplete.all() or len(cells.levels) > _MOST_COMPARED_LEVELS:
-        raise InputError(
-            f'{table.source}, column "{name}": ',
-            Option("compare"),
-            f" takes a column of 1 to {_MOST_COMPARED_LEVELS:,} groups, "
-            f"and this has {len(cells.levels):,}.",
-            column=name,
-        )
+    most = _MOST_CODES if table.kind(name) in ("number", "date") else _MOST_COMPARED_LEVELS
+    return not cells.incomplete.all() and len(cells.levels) <= most
 
 
 def comparison(

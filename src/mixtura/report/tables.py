@@ -44,7 +44,7 @@ def profile(scene: Scene, name: str, count: int) -> Profile:
         means = _means(scene, _values(scene, name, cells), count)
         texts = ["" if np.isnan(mean) else scene.table.show(name, mean) for mean in means]
     else:
-        code = [f"{name} = {level}" for level in cells.levels].index(heading)
+        code = explanation.profiles.levels[name]
         shares = _means(scene, np.where(cells.incomplete, np.nan, cells.codes == code), count)
         texts = ["" if np.isnan(each) else f"{each:.0%}" for each in shares]
     shades = measures.DIVERGING(measures.DIFFERENCES(differences))

@@ -51,6 +51,8 @@ class Summary:
     details: dict[str, Any] = field(default_factory=dict)
     #: Under `criterion="auto"`: the `basis` of the count, that count, and the `votes` for each.
     choice: dict[str, Any] = field(default_factory=dict)
+    #: "frequency" or "sampling", if the rows had weights.
+    weight_kind: str | None = None
 
     @property
     def ranked_by(self) -> str:

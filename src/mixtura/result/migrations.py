@@ -38,7 +38,9 @@ def _from_1(document: Document) -> Document:
         "cluster_names": distinct,
         "clusters": [distinct.index(name) for name in names],
         "blocks": [part for block in document["blocks"] for part in _unpooled(block, columns)],
-        "constraints": document["constraints"] | {"tails": None, "shrink": False, "floor": 0.0},
+        "constraints": document["constraints"]
+        | {"tails": None, "shrink": False, "floor": 0.0, "trait": False},
+        "covariates": None,
         "exclusions": [],
         "alternatives": [],
     }

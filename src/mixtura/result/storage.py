@@ -11,6 +11,7 @@ import numpy as np
 
 from mixtura.columns.outliers import Exclusion, Fences, Strays
 from mixtura.columns.schema import Schema
+from mixtura.engine.logit import Design, Logit, Term
 from mixtura.engine.model import Model
 from mixtura.engine.prior import Prior
 from mixtura.errors import InputError
@@ -63,13 +64,16 @@ def to_document(fitted: Result) -> dict[str, Any]:
 
 
 def _model_record(model: Model, columns: bool = True) -> dict[str, Any]:
-    held = model.constraints
+    held, prior = model.constraints, model.prior
     fixed = {n: [None if m != m else m for m in v.tolist()] for n, v in held.fixed_means.items()}
     return {
         "clusters": model.clusters.tolist(),
         "classes": model.prior.classes.tolist(),
         "proportions": model.prior.proportions.tolist(),
         "equal_proportions": model.prior.equal,
+        "covariates": asdict(prior.design) | {"coefficients": prior.coefficients.tolist()}
+        if isinstance(prior, Logit)
+        else None,
         "constraints": {
             "covariance": held.structure.code,
             "standardize": held.standardize,
@@ -77,6 +81,7 @@ def _model_record(model: Model, columns: bool = True) -> dict[str, Any]:
             "tails": held.tails if model.tails == "heavy" else None,
             "shrink": held.shrink,
             "floor": held.floor,
+            "trait": held.trait,
         },
         **(
             {"columns": [{"family": c.family, **asdict(c)} for c in model.columns]}
@@ -165,7 +170,12 @@ def _model(stored: dict[str, Any], schema: Schema) -> Model:
     )
     fixed = {name: np.array(means, dtype=float) for name, means in held["fixed_means"].items()}
     structure = Structure.parse(held["covariance"])
-    forgiving = float(held["tails"] or np.inf), bool(held["shrink"]), float(held["floor"])
+    forgiving = (
+        float(held["tails"] or np.inf),
+        bool(held["shrink"]),
+        float(held["floor"]),
+        bool(held["trait"]),
+    )
     blocks = assemble(columns, Constraints(structure, bool(held["standardize"]), fixed, *forgiving))
     shares, count = np.array(stored["proportions"], dtype=float), len(stored["clusters"])
     classes, clusters = (np.array(stored[key], dtype=int) for key in ("classes", "clusters"))
@@ -177,7 +187,24 @@ def _model(stored: dict[str, Any], schema: Schema) -> Model:
     require(shares.min() > 0 and abs(shares.sum() - 1) < 1e-6, "the proportions do not sum to 1")
     arrays = {tuple(each["columns"]): each["parameters"] for each in stored["blocks"]}
     own = tuple(_parameters(b, arrays[tuple(c.name for c in b.columns)], count) for b in blocks)
-    return Model(blocks, own, Prior(shares, bool(stored["equal_proportions"]), classes), clusters)
+    prior = Prior(shares, bool(stored["equal_proportions"]), classes)
+    if logit := stored["covariates"]:
+        terms = tuple(Term(name, level, *map(float, rest)) for name, level, *rest in logit["terms"])
+        design = Design(
+            terms, {name: tuple(map(str, own)) for name, own in logit["levels"].items()}
+        )
+        coefficients = np.array(logit["coefficients"], float).reshape(
+            clusters.max() + 1, 1 + len(terms)
+        )
+        known = all(
+            t.column in schema.rules and (t.level is None or t.level in design.levels[t.column])
+            for t in terms
+        )
+        require(
+            known and np.isfinite(coefficients @ design.to_units).all(), "the covariates are wrong"
+        )
+        prior = Logit(shares, False, classes, design, clusters, coefficients)
+    return Model(blocks, own, prior, clusters)
 
 
 def _exclusion(stored: dict[str, Any], schema: Schema) -> Exclusion:

@@ -66,6 +66,7 @@ class Candidate:
             "covariance": fit.model.covariance,
             "tails": fit.model.tails,
             "floor": self.shape.floor,
+            "trait": self.shape.trait,
             "log_likelihood": fit.log_likelihood if scored else None,
             "n_parameters": fit.model.n_parameters,
             **{name: fit.criterion(name) if eligible else None for name in CRITERIA},

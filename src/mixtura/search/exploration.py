@@ -16,6 +16,7 @@ from mixtura.search.candidates import Candidate
 from mixtura.search.proposals import Proposals
 from mixtura.search.race import GLANCE, Race
 from mixtura.search.shapes import Shape
+from mixtura.search.track import Start
 from mixtura.table.spelling import plural
 
 #: To compare starts, to compare candidates, and to tell whether two runs end alike.
@@ -27,6 +28,8 @@ _STARTS, _FEW_STARTS, _MANY_STARTS = 14, 5, 28
 _SHARED_STARTS = 3
 #: Work in a sweep up to which a candidate gets its full number of starts.
 _CHEAP = 3e7
+#: The most classes for which the neighbouring counts get a second round of starts.
+_PRINTED = 5
 
 
 class Exploration:
@@ -39,7 +42,7 @@ class Exploration:
         # A vote goes by partitions, which settle long before the likelihood does.
         self.tight = (
             _LONG
-            if self.track.prepared.forgiving
+            if self.track.prepared.forgiving and self.track.dimension
             else Budget(None, self.search.budget.tol or Budget.tol)
         )
 
@@ -54,6 +57,11 @@ class Exploration:
             self._polish(self.race.leader())
         else:
             self.race.pursue(self._polish, self.window / 2)
+        peak = self.race.leader("bic").count
+        if not self.track.dimension and peak <= _PRINTED:
+            # Papers print the counts around the best, so those must be at their maxima too.
+            for count in (each for each in self.counts if 1 < each <= peak + 2 and each != peak):
+                self._polish(self.race.ranked("bic", count)[0])
 
     def extend(self, count: int) -> None:
         """Try a count beyond those planned."""
@@ -93,8 +101,8 @@ class Exploration:
         kept = [
             s
             for s in every
-            if s.structure in steady
-            or (heard and self._heard(s))
+            if (s.structure in steady and not s.trait)
+            or (heard and self._heard(s) and not s.trait)
             or not self._fading(count, s, self.window)
         ]
         return kept or every[:1]
@@ -105,7 +113,7 @@ class Exploration:
 
     def _try(self, count: int) -> None:
         race, every, too_many = self.race, self._shapes(count), self._fading(count, None, 10)
-        scouts = _scouts(every)
+        scouts = _scouts([each for each in every if not each.trait])
         usual = _FEW_STARTS if too_many else _STARTS if len(self.counts) > 1 else _MANY_STARTS
         starts = self.proposals.fresh(count, self._affordable(count, usual))
         for below in race.ranked("bic", count - 1)[:1]:
@@ -124,7 +132,9 @@ class Exploration:
             else:
                 race.advance(candidate, 4, _MEDIUM)
                 race.advance(candidate, 1, self.tight)
-        if others := [each for each in every if each not in scouts]:
+        if traited := [each for each in every if each.trait]:
+            self._try_a_trait(count, traited, starts[:shared])
+        if others := [each for each in every if each not in scouts and not each.trait]:
             guides = self.proposals.posteriors(race.ranked("bic", count)[: 1 if too_many else None])
             guides = guides or self.proposals.fresh(count, 1)
             followers = [race.entry(count, each) for each in others]
@@ -133,6 +143,17 @@ class Exploration:
             self.track.map(lambda each: race.advance(each, 1, _MEDIUM), hopeful, count)
             voters = [each for each in followers if self._heard(each.shape) and each not in hopeful]
             self.track.map(lambda each: race.advance(each, 1, SHORT), voters, count)
+
+    def _try_a_trait(self, count: int, shapes: list[Shape], fresh: list[Start]) -> None:
+        """Without it the first splits follow the trait, so those fits are not the only starts."""
+        race = self.race
+        starts = self.proposals.posteriors(race.ranked("bic", count)[:1]) + fresh[1:]
+        if below := race.candidates.get((count - 1, shapes[0])):
+            starts += self.proposals.splits(below.fit, 2)
+        for each in (race.entry(count, shape) for shape in shapes):
+            race.launch(each, starts, GLANCE)
+            race.advance(each, 1, _MEDIUM)
+            starts = self.proposals.posteriors([each]) or starts
 
     def _polish(self, candidate: Candidate) -> None:
         race, count, proposals = self.race, candidate.count, self.proposals

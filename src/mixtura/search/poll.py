@@ -18,6 +18,8 @@ from mixtura.search.valleys import Valleys
 MOST_CLUSTERS = 40
 #: Components beyond a given count of clusters.
 _SPARE = 3
+#: Twice the margin of BIC that Kass and Raftery (1995) call very strong evidence.
+_CLEARLY = 20
 
 
 class Poll:
@@ -27,6 +29,8 @@ class Poll:
         self.valleys = Valleys(self.race.sample, self.track.columns)
         #: The share of Gaussian columns among those that differ between components.
         self.gaussian = self.track.dimension / len(telling(self.track.columns))
+        #: Whether a cluster may have several components. Latent classes are one each.
+        self.joins = self.prepared.forgiving and self.gaussian > 0
 
     def run(self) -> Verdict:
         self.widen()
@@ -51,7 +55,7 @@ class Poll:
             ):
                 self.allowed.append(self.allowed[-1] + 1)
                 exploration.extend(self.allowed[-1])
-        elif self.prepared.forgiving and len(self.allowed) == 1 < most:
+        elif self.joins and len(self.allowed) == 1 < most:
             if self._clusters(self.race.ranked("bic", most)[0], certain=True) == most:
                 return
             for count in range(most + 1, most + 1 + _SPARE):
@@ -79,6 +83,10 @@ class Poll:
         self.race.winner()
         ranked = [each for each in self.race.ranked("bic") if not each.dropped]
         sound = [each for each in ranked if not (each.fit.collapsed or each.tiny)]
+        # The trait replaces classes only if it wins clearly. Then it is part of every answer.
+        best = {each.shape.trait: each.fit.criterion("bic") for each in reversed(sound)}
+        trait = best.get(True, np.inf) < best.get(False, np.inf) - _CLEARLY
+        sound = [each for each in sound if each.shape.trait == trait]
         if not any(each.count in self.allowed for each in sound):
             sound += [each for each in ranked if each.count in self.allowed][:1]
         posteriors = [self._posterior(each) for each in sound]
@@ -103,7 +111,7 @@ class Poll:
     def _decide(self) -> tuple[dict[Ballot, Candidate], Verdict]:
         progress.report("Looking for gaps between the clusters", 0.9)
         ballots, weights = self.ballots(), self.race.sample.row_weights
-        election = Election(list(ballots), weights, self.gaussian, self.prepared.forgiving)
+        election = Election(list(ballots), weights, self.gaussian, self.joins)
         return ballots, election.decide(self.allowed)
 
     def _finalist(self, candidate: Candidate, partition: Partition) -> Candidate:

@@ -10,6 +10,7 @@ import numpy as np
 from mixtura.columns.outliers import specks
 from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget, Fit, climber, run
+from mixtura.engine.logit import Design, Logit
 from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.search.candidates import Candidate
 from mixtura.search.election import Verdict
@@ -18,6 +19,8 @@ from mixtura.search.track import Start, Track
 
 #: Enough iterations to compare structures from one start, and leaders on more rows.
 GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
+#: For the other counts, in the table of fits. Gaussians creep on for long and gain little.
+_FULLY, _ROUGHLY = Budget(1000, 1e-8), Budget(30, 1e-5)
 _LEADERS = 3
 #: A candidate goes on to a sample, or to a large table, if it is among so many best.
 _BROAD, _NARROW = 10, 2
@@ -160,6 +163,34 @@ class Race:
                     replace(best, chain=fit.chain) if lost else replace(fit, tolerance=effort.tol)
                 )
             chosen.continue_as(chosen.fit if self._elected and best.collapsed else best)
+        for each in self.finalists() if self.track.graph is None else ():
+            if (
+                self.track.n_rows <= DIGEST_ROWS
+                and each is not chosen
+                and self.track.light(each.count)
+            ):
+                further = self.track.resume(each.fit, _ROUGHLY if self.track.dimension else _FULLY)
+                each.continue_as(
+                    each.fit if further.collapsed or self._passes(further) else further
+                )
+
+    def add_covariates(self, design: Design, effort: Budget) -> None:
+        """The count is chosen without them, as is usual. Then they join each finalist's fit."""
+        progress.report("Fitting the covariates", 0.97)
+        finalists, winner = self.finalists(), self.winner()
+        for each in finalists:
+            model = each.fit.model
+            model = replace(model, prior=Logit.over(model.prior, design, model.clusters))
+            each.continue_as(self.track.climb(model, effort))
+        self.appoint(
+            {each.fit.model.n_clusters: each for each in finalists}, winner.fit.model.n_clusters
+        )
+
+    def _passes(self, fit: Fit) -> bool:
+        """Whether it would now beat a winner that was chosen by its criterion."""
+        return not self._elected and fit.criterion(self.criterion) < self.winner().fit.criterion(
+            self.criterion
+        )
 
     def run_straight(self, count: int, begin: Track, start: Start, effort: Budget) -> None:
         """No heats: each shape runs the user's algorithms from one start, made on `begin`."""

@@ -25,12 +25,13 @@ class Shape(NamedTuple):
     tails: float = math.inf
     shrink: bool = False
     floor: float = 0.0
+    trait: bool = False
 
     def simplest(self, count: int, d: int) -> Self:
         """The first shape that means the same with one cluster or one column."""
         structure = self.structure.simplest(count, d)
         floor = self.floor * structure.correlated
-        return type(self)(structure, self.tails, self.shrink and count > 1, floor)
+        return self._replace(structure=structure, shrink=self.shrink and count > 1, floor=floor)
 
 
 def factor_structures(factors: int) -> tuple[Structure, Structure]:

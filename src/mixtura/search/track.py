@@ -75,12 +75,21 @@ class Track:
         distinct: dict[Shape, Shape] = {}
         for each in asked if d else asked[:1]:
             distinct.setdefault(each.simplest(count, d), each)
-        return [s for s in distinct.values() if s.structure.supported(n, count, d)] or asked[:1]
+        shapes = [s for s in distinct.values() if s.structure.supported(n, count, d)] or asked[:1]
+        return shapes + [
+            each._replace(trait=True) for each in shapes[:2] if self.scored and factors
+        ]
+
+    @cached_property
+    def scored(self) -> bool:
+        """Whether a trait behind the ordinal columns is tried."""
+        blocks = self.blocks(Shape(VVI, trait=True))
+        return self.prepared.forgiving and any(each.joint for each in blocks)
 
     def votes(self, shape: Shape) -> bool:
         return (
             not self.prepared.forgiving
-            or shape in forgiving(self.spec.model.tails, self.factors)[0]
+            or shape._replace(trait=False) in forgiving(self.spec.model.tails, self.factors)[0]
         )
 
     @cached_property
@@ -147,6 +156,9 @@ class Track:
     ) -> list[Returned]:
         """Runs side by side, where threads would not just queue for the interpreter."""
         return thread_map(function, items, self.spec.threads if self.work(count) > _HEAVY else 1)
+
+    def light(self, count: int) -> bool:
+        return not self.dimension or self.work(count) <= _HEAVY
 
     def work(self, count: int) -> float:
         """Roughly the multiplications in a sweep."""

@@ -21,6 +21,8 @@ from mixtura.search.track import Start, Track
 #: Kinds of start, each with the structure that it is run under. The last needs correlation.
 _ATTEMPTS = (("ranks", VVI), ("whitened", EEE), ("ranks", VVV))
 _ROUNDS, _ROUND = 3, Budget(12, 1e-4)
+#: So few categorical columns are all needed to identify a few classes, and none is pooled.
+_FEW_ITEMS = 6
 #: Counts in a row that may fail to beat the best before no more are tried.
 PATIENCE = 2
 
@@ -37,7 +39,8 @@ class Trial:
         # A sample that is nearly the table saves nothing.
         located = prepared.sample(size if n_rows > 1.5 * size else n_rows)
         self.sample, self.positions = replace(located, places=None), located.positions
-        free = set(names) - prepared.requests.keys()
+        items = len(names) <= _FEW_ITEMS and not any(own[0].ordered for own in forms.values())
+        free = set() if items else set(names) - prepared.requests.keys()
         self.choice = FormChoice(self.sample, forms, free if prepared.forgiving else ())
         self._tracks: dict[tuple[Column, ...], Track] = {}
 

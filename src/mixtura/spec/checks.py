@@ -82,7 +82,6 @@ def seed(random_state: Any) -> int:
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    """Weights are frequencies: a row of weight 3 counts as three equal rows."""
     if sample_weight is None:
         return None
     try:

@@ -12,13 +12,13 @@ class _Columns:
 
 class _Model(_Columns):
     n_clusters = n_init = None
-    outliers = "auto"
+    outliers = weight_kind = "auto"
     random_state = 0
 
 
 class Mixture(_Model):
     families = covariance = tails = criterion = init = strength = "auto"
-    standardize = fixed_means = max_iter = coordinates = labels = None
+    standardize = fixed_means = max_iter = coordinates = labels = covariates = None
     equal_proportions = False
     algorithm = "em"
     tol = 1e-8

@@ -33,6 +33,7 @@ class ColumnSpec:
     descriptor: Any = None
     ignore: Any = None
     coordinates: Any = None
+    covariates: Any = None
     #: The columns that hold the known classes, and the rows' names.
     labels: str | None = None
     names: str | None = None
@@ -65,6 +66,7 @@ class SearchSpec:
     budget: Budget
     inertia_tol: float
     set_aside_outliers: bool
+    weight_kind: str
     seed: int
 
 
@@ -155,6 +157,7 @@ def _search(method: str, o: Mapping[str, Any]) -> SearchSpec:
         Budget(whole("max_iter", 0), checks.amount("tol", o["tol"])),
         checks.amount("inertia_tol", o["inertia_tol"]),
         require_choice("outliers", o["outliers"], ("auto", "keep")) == "auto",
+        require_choice("kind of weight", o["weight_kind"], ("auto", "frequency", "sampling")),
         checks.seed(o["random_state"]),
     )
 

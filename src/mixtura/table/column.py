@@ -65,6 +65,11 @@ class TableColumn(ABC):
     def categories(self) -> Categories: ...
 
     @property
+    def ordered(self) -> bool:
+        """Whether the levels of `categories` have an order, in which they stand."""
+        return self.kind == "number"
+
+    @property
     def texts(self) -> Categories:
         return self.categories
 

@@ -164,7 +164,9 @@ def _from_pandas(column: Any) -> Raw:
     if dtype.name == "category":
         names = pl.Series([_as_text(level) for level in dtype.categories], dtype=pl.String)
         codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
-        return names.gather(codes).cast(pl.Categorical)
+        return names.gather(codes).cast(
+            pl.Enum(names.unique(maintain_order=True)) if dtype.ordered else pl.Categorical
+        )
     if dtype.name.startswith("period"):
         return _from_vector(column.dt.to_timestamp().to_numpy())
     if getattr(dtype, "tz", None):

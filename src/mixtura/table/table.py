@@ -109,6 +109,10 @@ class Table:
         """The column as levels, with variant spellings merged, and sets of levels."""
         return self._reading(name, "categories")
 
+    def ordered(self, name: str) -> bool:
+        """Whether the column's levels have an order. `categories` gives them in it."""
+        return self._column(name).ordered
+
     def texts(self, name: str) -> Categories:
         """The column's distinct trimmed cells, for a family that parses them itself."""
         return self._reading(name, "texts")

@@ -18,6 +18,7 @@ from mixtura.table.dates import DateNotation
 from mixtura.table.numerals import NumberNotation
 from mixtura.table.parsing import Fault, Parsed, parse
 from mixtura.table.readings import Parse, Reader
+from mixtura.table.scales import in_order
 from mixtura.table.spelling import listed, number_text, quoted
 from mixtura.table.writing import typed
 
@@ -95,10 +96,23 @@ class TextColumn(TableColumn):
         return levels.verbatim(*levels.distinct(self._without(self._level_markers)))
 
     @cached_property
+    def _scale(self) -> tuple[Categories, bool]:
+        declared = (
+            self.raw.dtype.categories.to_list() if isinstance(self.raw.dtype, pl.Enum) else ()
+        )
+        return in_order(
+            levels.folded(*levels.distinct(self._without(self._level_markers))), declared
+        )
+
+    @property
+    def ordered(self) -> bool:
+        return self.kind == "number" or (self.kind != "date" and self._scale[1])
+
+    @cached_property
     def categories(self) -> Categories:
-        cells = self._without(self._level_markers)
         if self.kind != "number":
-            return levels.folded(*levels.distinct(cells))
+            return self._scale[0]
+        cells = self._without(self._level_markers)
         blank = self.numbers.missing & ~self._parsed.unread
         codes, texts = levels.distinct(cells.set(pl.Series(blank), None))
         # The spare place at the end takes the missing cells, whose code is −1.

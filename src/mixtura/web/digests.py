@@ -55,7 +55,11 @@ def _offered(view: ColumnView, roles: Roles) -> list[str]:
     if view.name in roles.withheld or view.kind == "empty":
         return []
     numeric = view.kind in ("number", "date")
-    return [name for name in FAMILIES if Request(name).ordered == numeric or name == "categorical"]
+    return [
+        name
+        for name in FAMILIES
+        if Request(name).ordered == numeric or name in ("ordinal", "categorical")
+    ]
 
 
 def write_overview() -> None:

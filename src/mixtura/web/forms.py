@@ -74,6 +74,7 @@ class FitForm(forms.Form):
     )
     covariance = _choice("covariance")
     criterion = _choice("criterion")
+    weight_kind = _choice("weight_kind")
     seed = forms.IntegerField(label=LABELS["seed"], min_value=0, max_value=2**31, required=False)
 
 
@@ -112,7 +113,7 @@ class Choices:
         """What is sure to make the fit fail."""
         counts = Counter(self.uses.values())
         for role, label in ROLES.items():
-            if role != "ignore" and counts[role] > 1:
+            if role in ("labels", "weights") and counts[role] > 1:
                 return f'Only one column can be set to "{label}".'
         for column in self.columns:
             if column["fault"] and not self.uses.get(column["name"]):

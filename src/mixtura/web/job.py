@@ -18,6 +18,7 @@ _ORDER = "job.json"
 ROLES = {
     "ignore": "Leave out",
     "compare": "Compare with the clusters",
+    "covariates": "Predict membership",
     "labels": "Known classes",
     "weights": "Row weights",
 }
@@ -72,7 +73,7 @@ class Job:
         if self.command == "predict":
             return ["predict", MODEL, str(data), *flags]
         flags += [f"--descriptor={descriptor}"] if descriptor else []
-        flags += [f"--{name}={value}" for name, value in self.options.items()]
+        flags += [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
         flags += [
             f"--{use}={name}" if use in ROLES else f"--family={name}={use}"
             for name, use in self.columns.items()

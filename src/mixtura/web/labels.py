@@ -13,6 +13,7 @@ LABELS = {
     "clusters": "Number of clusters",
     "covariance": "Shape of the clusters",
     "criterion": "Criterion",
+    "weight_kind": "Kind of row weights",
     "seed": "Random seed",
 }
 #: The heading above each column's own field.
@@ -39,6 +40,7 @@ CHOICES = {
         "full": "Correlated, each in its own way",
         "factor": "A few factors behind many columns",
     },
+    "weight_kind": {"": "Automatic", "frequency": "Counts of rows", "sampling": "Sampling weights"},
     "criterion": {
         "": "Automatic",
         "icl": "ICL: distinct groups",

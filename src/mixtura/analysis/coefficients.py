@@ -1,0 +1,105 @@
+"""The covariates' log-odds against cluster 0, with standard errors.
+
+The errors count the doubt in every parameter, whatever the families. A small force on one
+coefficient moves the maximum by that force times a column of the inverse information. What each
+row's log-density gains by the move is its influence, and the influences give the sandwich.
+"""
+
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from mixtura.analysis.resampling import squared_weights
+from mixtura.arrays import Floats
+from mixtura.compute.threads import single_threaded_blas
+from mixtura.engine.algorithms import Budget, run
+from mixtura.engine.logit import Logit
+from mixtura.engine.observations import Observations
+from mixtura.engine.prediction import Reading
+from mixtura.engine.sweep import sweep
+from mixtura.findings import Finding
+from mixtura.result.fitted import Result
+from mixtura.table.spelling import listed, quoted
+
+#: Beyond so many rows, the errors are those of a sample, scaled.
+_MOST_ROWS = 20_000
+#: The force moves a coefficient by about this many of its errors, were the clusters known.
+_PUSH = 0.3
+#: The error of a standardised slope beyond which it is not determined: a factor of 7 in the odds.
+_OPEN = 2.0
+
+
+def standard_errors(fitted: Result) -> Floats:
+    """(K − 1, p), of the coefficients in their own units."""
+    model, prior, source = fitted.model, fitted.model.prior, fitted.require_training().source
+    assert isinstance(prior, Logit) and isinstance(source, Observations)
+    placed, kind = source.sample(_MOST_ROWS, 0), fitted.summary.weight_kind
+    rows = replace(placed, places=None)
+    data, (count, p) = rows.encode(model.blocks, 1), prior.coefficients.shape
+    budget = Budget(500, 1e-5 / data.total_weight, accelerate=True)
+    table, errors = fitted.require_training().table.take(placed.positions), np.empty((count - 1, p))
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        bend = sum(each[1] for each in sweep(model, data).of_prior) + np.eye(count * p)
+        for k, j in product(range(1, count), range(p)):
+            force = np.outer(np.eye(count)[k] - np.eye(count)[0], prior.design.to_units[:, j])
+            size = _PUSH / np.sqrt(force.ravel() @ np.linalg.solve(bend, force.ravel()))
+            climb = partial(run, data=data, budget=budget)
+            ends = [
+                climb(replace(model, prior=replace(prior, tilt=s * force))).model
+                for s in (size, -size)
+            ]
+            if kind == "sampling":
+                up, down = (Reading.of(end, table, 1, rows.known).log_densities() for end in ends)
+                variance = squared_weights(rows.row_weights, kind) @ ((up - down) / (2 * size)) ** 2
+            else:
+                high, low = (cast(Logit, end.prior).coefficients for end in ends)
+                variance = np.vdot(force, high - low) / (2 * size)
+            errors[k - 1, j] = np.sqrt(abs(variance) * data.total_weight / source.total_weight)
+    return errors
+
+
+def with_errors(fitted: Result) -> Result:
+    """The result with its coefficients' errors in its summary, and a notice of any separation."""
+    prior = fitted.model.prior
+    if (
+        not (isinstance(prior, Logit) and fitted.training)
+        or "coefficient_errors" in fitted.summary.details
+    ):
+        return fitted
+    errors, notices = (
+        standard_errors(fitted),
+        [n for n in fitted.summary.notices if n.kind != "separation"],
+    )
+    terms, scales = prior.design.terms, [term.scale for term in prior.design.terms]
+    if len(open_terms := np.flatnonzero((errors[:, 1:] * scales > _OPEN).any(axis=0))):
+        names = listed(quoted(terms[j].name) for j in open_terms)
+        text = (
+            f"Perfect separation: {names} settles membership of a cluster, or nearly. The rows put no "
+            "bound on that coefficient, so its size and error mean nothing. Merge rare levels, or leave it out."
+        )
+        notices.append(Finding.of("separation", text, column=terms[open_terms[0]].column))
+    details = fitted.summary.details | {"coefficient_errors": errors.tolist()}
+    return replace(fitted, summary=replace(fitted.summary, details=details, notices=notices))
+
+
+def coefficients(fitted: Result) -> pl.DataFrame:
+    """`cluster`, `term`, `estimate` and `se`, for every cluster but the first."""
+    prior = fitted.model.prior
+    assert isinstance(prior, Logit)
+    estimates = (prior.coefficients[1:] - prior.coefficients[0]) @ prior.design.to_units
+    names = ["intercept", *(term.name for term in prior.design.terms)]
+    errors = fitted.summary.details.get("coefficient_errors", estimates * np.nan)
+    return pl.DataFrame(
+        {
+            "cluster": pl.Series(fitted.cluster_names, strict=False)[1:].gather(
+                np.arange(len(estimates)).repeat(len(names))
+            ),
+            "term": pl.Series(names * len(estimates), dtype=pl.String),
+            "estimate": estimates.ravel(),
+            "se": pl.Series(np.ravel(errors), nan_to_null=True),
+        }
+    )

@@ -1,0 +1,14 @@
+"""What every front adds to a fit before it shows it."""
+
+from dataclasses import replace
+
+from mixtura.analysis.coefficients import with_errors
+from mixtura.analysis.fit_table import unidentified
+from mixtura.result.fitted import Result
+
+
+def completed(fitted: Result) -> Result:
+    """With the errors of any coefficients, and the notices that depend on the count."""
+    notices = [each for each in fitted.summary.notices if each.kind != "unidentified"]
+    summary = replace(fitted.summary, notices=notices + unidentified(fitted))
+    return with_errors(replace(fitted, summary=summary))

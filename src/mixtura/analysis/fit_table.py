@@ -1,0 +1,155 @@
+"""The table of fits by number of clusters that papers print, and residual association of columns."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import entr
+
+from mixtura.analysis.rows import Sample, fitted_weights, subset, variables
+from mixtura.arrays import Floats, Ints
+from mixtura.engine.prediction import Reading
+from mixtura.families.base import share
+from mixtura.families.categorical import Categorical
+from mixtura.families.numeric import representative
+from mixtura.findings import Finding
+from mixtura.result.fitted import Result
+from mixtura.table import Numbers
+
+#: The entropy of a longer table is that of a sample.
+_MOST_ROWS = 50_000
+#: Residuals are for so many columns, each cut to so many levels; numbers are cut at quartiles.
+_MOST_COLUMNS, _MOST_LEVELS = 100, 12
+#: A residual above this is beyond chance at 5%, were it χ² with one degree of freedom.
+NOTABLE = 3.84
+
+
+def fit_table(fitted: Result, reading: Reading) -> pl.DataFrame:
+    """A line for each count that the search kept. `reading` is of the rows of the fit."""
+    n, weights = fitted.summary.total_weight, fitted_weights(fitted, reading)
+    weights = np.ones(reading.table.n_rows) if weights is None else weights
+    rows = np.arange(0, len(weights), -(-len(weights) // _MOST_ROWS))
+    patterns, lines = _patterns(fitted, reading, weights), []
+    for count, (model, _, figures) in fitted.alternatives.items():
+        placed = replace(reading, model=fitted.require_training().placed(model))
+        doubt = np.average(
+            entr(subset(placed, rows).posterior()).sum(axis=1), weights=weights[rows]
+        )
+        deviance, size = -2 * figures["log_likelihood"], figures["n_parameters"]
+        line: dict[str, Any] = {
+            "n_clusters": count,
+            **{name: figures[name] for name in ("log_likelihood", "n_parameters", "aic", "bic")},
+            "sabic": deviance + size * math.log((n + 2) / 24),
+            "icl": figures["icl"],
+            "entropy": 1 - doubt / math.log(count) if count > 1 else None,
+            "smallest_share": model.proportions.min(),
+        }
+        if patterns:
+            firsts, seen = patterns
+            expected = subset(placed, firsts).log_densities() + math.log(seen.sum())
+            line |= {"g2": 2 * seen @ (np.log(seen) - expected), "df": freedom(fitted, count)}
+        lines.append(line)
+    return pl.DataFrame(lines, infer_schema_length=None).cast({"entropy": pl.Float64})
+
+
+def freedom(fitted: Result, count: int) -> int | None:
+    """The cells of a table of categories, less one, less the parameters; None for other tables."""
+    columns, model = fitted.model.columns, fitted.alternatives[count].model
+    levels = [len(each.levels) for each in columns if isinstance(each, Categorical)]
+    if len(levels) < len(columns) or math.prod(levels) > 2**53:
+        return None
+    return math.prod(levels) - 1 - replace(model, prior=model.prior.bare).n_parameters
+
+
+def _patterns(fitted: Result, reading: Reading, weights: Floats) -> tuple[Ints, Floats] | None:
+    """For a table of categories alone: the first row of each complete pattern, and its weight."""
+    cells, training = [each.cells for each in variables(reading)], fitted.require_training()
+    plain = not (
+        training.partitions
+        or fitted.spatial
+        or reading.known
+        or fitted.model.prior.covariates(reading.table.take(slice(1))) is not None
+    )
+    if not (plain and all(isinstance(each, Categorical) for each in fitted.model.columns)):
+        return None
+    complete = ~np.any([each.incomplete for each in cells], axis=0) & (weights > 0)
+    codes = pl.DataFrame({f"c{j}": each.codes for j, each in enumerate(cells)})  # type: ignore[union-attr]
+    found = (
+        codes.with_columns(weight=weights).with_row_index().filter(complete).group_by(codes.columns)
+    )
+    firsts, seen = found.agg(pl.col("index").min(), pl.col("weight").sum()).sort("index")[:, -2:]
+    return (firsts.to_numpy().astype(np.intp), seen.to_numpy()) if len(seen) else None
+
+
+def unidentified(fitted: Result) -> list[Finding]:
+    count = fitted.model.n_clusters
+    if (df := freedom(fitted, count)) is None or df >= 0:
+        return []
+    text = (
+        f"With {count} clusters the model has {-df} more parameter{'s' * (df < -1)} than the table can "
+        "identify, so other clusters would fit exactly as well. Use fewer, or more columns."
+    )
+    return [Finding.of("unidentified", text)]
+
+
+def local_dependence(fitted: Result, reading: Reading, posterior: Floats) -> pl.DataFrame:
+    """Bivariate residuals, worst first: Pearson's χ² between a pair's table and what the clusters
+    explain of it, over its degrees of freedom (Vermunt and Magidson, 2005).
+
+    Pairs whose dependence is part of the model are left out.
+    """
+    sample, schema = (
+        Sample.of(fitted, reading, posterior, None),
+        {"column": pl.String, "other": pl.String, "residual": pl.Float64},
+    )
+    own = [each for each in variables(sample.reading) if each.sketch() is None][:_MOST_COLUMNS]
+    if len(own) < 2:
+        return pl.DataFrame(schema=schema)
+    size = fitted.summary.total_weight * len(sample.rows) / fitted.summary.n_rows
+    memberships = np.vstack(
+        sample.reading.map(lambda tile: sample.reading.evaluate(tile)[0].copy())
+    )
+    memberships *= (sample.weights * size)[:, None]
+    indicators = [_indicators(each.cells) for each in own]
+    lengths = np.array([each.shape[1] for each in indicators])
+    starts, stacked = np.cumsum(lengths) - lengths, np.hstack(indicators)
+    seen, owners = np.add.reduceat(stacked, starts, axis=1), np.arange(len(own)).repeat(lengths)
+    observed, expected = stacked.T * memberships.sum(axis=1) @ stacked, np.zeros((len(owners),) * 2)
+    for weights in memberships.T:
+        shares = share(weights @ stacked, (weights @ seen)[owners], 0)
+        expected += (seen.T * weights @ seen)[np.ix_(owners, owners)] * np.outer(shares, shares)
+    terms = share((observed - expected) ** 2, np.where(expected > 1e-6, expected, 0), 0)
+    residuals = np.add.reduceat(np.add.reduceat(terms, starts, 0), starts, 1) / np.outer(
+        lengths - 1, lengths - 1
+    ).clip(1)
+    places = {name: place for place, name in enumerate(fitted.schema.used)}
+    pairs = [
+        (*sorted((a.column.name, b.column.name), key=places.__getitem__), residuals[j, m])
+        for j, a in enumerate(own)
+        for m, b in enumerate(own[:j])
+        if not (a.block is b.block and a.block.joint)
+    ]
+    return pl.DataFrame(pairs, schema, orient="row").sort(
+        "residual", descending=True, maintain_order=True
+    )
+
+
+def _indicators(cells: Any) -> Floats:
+    """(n, levels), zero in incomplete cells. Rare levels share the last place."""
+    if isinstance(cells, Numbers):
+        values = representative(cells)
+        known = ~np.isnan(values)
+        codes = np.searchsorted(
+            np.quantile(values[known], [0.25, 0.5, 0.75]) if known.any() else [], values
+        )
+    else:
+        known, codes = ~cells.incomplete, cells.codes.clip(0)
+    counts = np.bincount(codes[known], minlength=codes.max() + 1)
+    ranks = np.argsort(np.argsort(-counts, kind="stable")).clip(max=_MOST_LEVELS - 1)
+    return (
+        (ranks[codes][:, None] == np.arange(np.clip((counts > 0).sum(), 1, _MOST_LEVELS)))
+        * known[:, None]
+        * 1.0
+    )

@@ -1,0 +1,62 @@
+"""From the columns that the user named as covariates to the terms of a logit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mixtura.arrays import Floats
+from mixtura.engine.logit import Design, Term
+from mixtura.errors import InputError
+from mixtura.families.categorical import Categorical
+from mixtura.findings import Finding, Option
+from mixtura.table import Table
+from mixtura.table.spelling import plural, quoted
+
+#: The Newton step costs the square of the terms times the clusters, for every row.
+_MOST_TERMS = 100
+
+
+def design_of(table: Table, names: Sequence[str], weights: Floats) -> tuple[Design, list[Finding]]:
+    """Numbers and dates enter as they are, and other columns as indicators of their levels."""
+    levels = {
+        name: Categorical.learn(table, name, None, "").levels
+        for name in names
+        if table.kind(name) in ("text", "category")
+    }
+    terms = [
+        Term(name, level, 0, 1, 1)
+        for name in names
+        for level in (levels[name][1:] or levels[name] if name in levels else (None,))
+    ]
+    if len(terms) > _MOST_TERMS:
+        text = f" make {len(terms):,} terms, a term for each level, and the limit is {_MOST_TERMS}."
+        raise InputError(
+            Option("covariates"), text, " Leave out a column of many levels.", kind="limit"
+        )
+    raw = Design(tuple(terms), levels).raw(table)
+    for j, (term, values) in enumerate(zip(terms, raw.T, strict=True)):
+        seen = ~np.isnan(values) & (weights > 0)
+        if not seen.any() or np.ptp(values[seen]) == 0:
+            text = (
+                f"{table.source}: the covariate {quoted(term.name)} does not vary. Leave it out of "
+            )
+            raise InputError(text, Option("covariates"), ".", column=term.column)
+        centre = float(np.average(values[seen], weights=weights[seen]))
+        scale = float(np.average((values[seen] - centre) ** 2, weights=weights[seen]) ** 0.5)
+        terms[j] = Term(
+            *term[:2], centre, scale, float(np.abs(values[seen] - centre).max() / scale)
+        )
+    design = Design(tuple(terms), levels)
+    _require_independence(design, design.matrix(table)[weights > 0], table.source)
+    holed = int(np.isnan(raw).any(axis=1).sum())
+    text = f"A covariate is missing in {plural(holed, 'row')}. There it counts as its mean."
+    return design, [Finding.of("missing_covariate", text)] if holed else []
+
+
+def _require_independence(design: Design, matrix: Floats, source: str) -> None:
+    lengths = np.resize(np.abs(np.diag(np.linalg.qr(matrix, mode="r"))), matrix.shape[1])
+    lengths[len(matrix) :] = 0
+    for j in np.flatnonzero(lengths < 1e-6 * np.sqrt(len(matrix))):
+        term = design.terms[j - 1]
+        text = f"{source}: the covariate {quoted(term.name)} follows from those before it. Leave one out of "
+        raise InputError(text, Option("covariates"), ".", column=term.column)

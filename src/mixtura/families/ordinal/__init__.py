@@ -1,0 +1,1 @@
+"""The `ordinal` family: levels in an order, and items that share a trait."""

@@ -1,0 +1,175 @@
+"""Ordered levels with shared thresholds and a location for each cluster, and perhaps one trait.
+
+With the trait this is Muraki's (1992) partial credit model within each cluster. Thresholds are
+free, so answers heaped on some levels need no cluster of their own.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import log_softmax
+
+from mixtura.arrays import Floats, Ints
+from mixtura.compute.simd import padded
+from mixtura.families.base import RARE, TILE_MULTIPLE, Block, Constraints, Entry, Statistics
+from mixtura.families.categorical import CategoricalBlock, CategoricalTile, Probabilities
+from mixtura.families.conditional import Conditional, Estimate
+from mixtura.families.ordinal import kernels
+from mixtura.table.cells import Categories, Cells
+
+#: Fewer items than this cannot show a trait.
+FEWEST_ITEMS = 3
+
+
+@dataclass(frozen=True)
+class Scores(Probabilities):
+    """`probabilities` follow from the rest. Intercepts and loadings are the same in every row."""
+
+    intercepts: Floats  #: (K, levels)
+    locations: Floats  #: (K, d)
+    loadings: Floats  #: (K, d)
+
+
+@dataclass(frozen=True)
+class OrdinalBlock(CategoricalBlock):
+    #: Where the trait is evaluated.
+    nodes: ClassVar[Floats] = np.zeros(1)
+
+    @classmethod
+    def assemble(cls, columns: Any, constraints: Constraints) -> list[Block[Any, Any]]:
+        shared = constraints.trait and len(columns) >= FEWEST_ITEMS
+        return [(TraitBlock if shared else cls)(columns, constraints)]
+
+    @cached_property
+    def _bounds(self) -> Ints:
+        return np.append(0, np.cumsum(self._lengths))
+
+    @cached_property
+    def _log_weights(self) -> Floats:
+        return log_softmax(-(self.nodes**2) / 2)
+
+    def _table(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Floats:
+        table = kernels.probabilities(intercepts, locations, loadings, self._bounds, self.nodes)
+        return np.maximum(table, RARE)
+
+    def _scores(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Scores:
+        count, table = len(locations), self._table(intercepts, locations, loadings)
+        margins = np.exp(self._log_weights) @ table.reshape(count, len(self.nodes), -1)
+        return Scores(
+            margins, intercepts[None].repeat(count, 0), locations, loadings[None].repeat(count, 0)
+        )
+
+    def initial(self, n_clusters: int) -> Scores:
+        """Loadings of zero would stay zero. Reversed items turn theirs round in the first step."""
+        loadings = (len(self.nodes) > 1) * 2 / self._lengths
+        return self._scores(
+            np.zeros(self._bounds[-1]), np.zeros((n_clusters, len(loadings))), loadings
+        )
+
+    def n_parameters(self, n_clusters: int) -> int:
+        own = n_clusters - 1 + (len(self.nodes) > 1)
+        return sum(len(each.levels) - 1 + own for each in self.columns if len(each.levels) > 1)
+
+    def maximize(self, statistics: Statistics, sizes: Floats, previous: Any) -> Scores:
+        moved = (
+            previous.intercepts[0].copy(),
+            previous.locations.copy(),
+            previous.loadings[0].copy(),
+        )
+        kernels.maximize(np.ascontiguousarray(statistics[0]), *moved, self._bounds, self.nodes)
+        return self._scores(*moved)
+
+    def repaired(self, parameters: Any) -> Scores:
+        return self._scores(parameters.intercepts[0], parameters.locations, parameters.loadings[0])
+
+    def marginal(self, parameters: Probabilities, index: int) -> Any:
+        return CategoricalBlock(self.columns, self.constraints).marginal(parameters, index)
+
+    def describe(self, parameters: Any) -> Iterator[Entry]:
+        """ln P(l) / P(l − 1) = location − threshold_l + loading × trait. Locations average 0."""
+        yield from super().describe(parameters)
+        count, centres = len(parameters.locations), parameters.locations.mean(axis=0)
+        for j, column in enumerate(self.columns):
+            yield Entry(column.name, "location", parameters.locations[:, j] - centres[j])
+            steps = np.diff(parameters.intercepts[0, self._bounds[j] : self._bounds[j + 1]])
+            for level, step in zip(column.levels[1:], steps, strict=True):
+                yield Entry(column.name, "threshold", np.full(count, -step - centres[j]), level)
+            if len(self.nodes) > 1:
+                yield Entry(column.name, "trait_loading", parameters.loadings[:, j])
+
+
+@dataclass(frozen=True)
+class _GivenTheRow:
+    """A conditional over clusters and nodes, seen by cluster."""
+
+    inner: Conditional
+    posteriors: Floats  #: (K, Q, n), of the nodes within each cluster
+
+    @property
+    def rows(self) -> Ints:
+        return self.inner.rows
+
+    def estimate(self, posterior: Floats, level: float) -> Estimate:
+        joint = np.einsum("ck,kqc->ckq", posterior, self.posteriors[:, :, self.rows])
+        return self.inner.estimate(joint.reshape(len(posterior), -1), level)
+
+    def draw(self, labels: Ints, rng: np.random.Generator) -> Cells:
+        return self.inner.draw(_with_nodes(labels, self.posteriors[:, :, self.rows], rng), rng)
+
+
+def _with_nodes(labels: Ints, posteriors: Floats, rng: np.random.Generator) -> Ints:
+    cdf = posteriors[labels, :, np.arange(len(labels))].cumsum(axis=1)
+    return labels * cdf.shape[1] + (cdf[:, :-1] < rng.random((len(labels), 1))).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class TraitBlock(OrdinalBlock):
+    #: Half a standard deviation apart, which is about how well ten items place a row.
+    nodes: ClassVar[Floats] = np.linspace(-3, 3, 13)
+
+    @property
+    def joint(self) -> bool:
+        return True
+
+    def _by_node(self, parameters: Any) -> Probabilities:
+        return Probabilities(
+            self._table(parameters.intercepts[0], parameters.locations, parameters.loadings[0])
+        )
+
+    def log_density(self, parameters: Any, tile: CategoricalTile, out: Floats) -> Any:
+        by_node, scores = (
+            self._by_node(parameters),
+            np.zeros((len(out) * len(self.nodes), out.shape[1])),
+        )
+        super().log_density(by_node, tile, scores)
+        kernels.integrate(scores, self._log_weights, out)
+        return by_node, scores.reshape(len(out), len(self.nodes), -1)
+
+    def accumulate(
+        self, parameters: Any, tile: CategoricalTile, responsibilities: Floats, scratch: Any
+    ) -> Statistics:
+        by_node, posteriors = scratch
+        posteriors *= responsibilities[:, None]
+        return super().accumulate(by_node, tile, posteriors.reshape(-1, posteriors.shape[2]), None)
+
+    def _given(
+        self, parameters: Any, cells: Sequence[Categories]
+    ) -> tuple[list[Conditional], Floats]:
+        width = padded(len(cells[0]), TILE_MULTIPLE)
+        unused = np.zeros((len(parameters.locations), width))
+        by_node, posteriors = self.log_density(parameters, self.encode(cells, width), unused)
+        return super().conditionals(by_node, cells), posteriors
+
+    def conditionals(self, parameters: Any, cells: Sequence[Categories]) -> list[Conditional]:
+        inner, posteriors = self._given(parameters, cells)
+        return [_GivenTheRow(each, posteriors) for each in inner]
+
+    def draw(
+        self, parameters: Any, cells: Sequence[Categories], labels: Ints, rng: np.random.Generator
+    ) -> list[Cells]:
+        inner, posteriors = self._given(parameters, cells)
+        places = _with_nodes(labels, posteriors, rng)
+        return [each.draw(places[each.rows], rng) for each in inner]

@@ -1,0 +1,57 @@
+"""The item profile: a line for each cluster across the columns of levels."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from mixtura.analysis.profiles import moments
+from mixtura.arrays import Floats
+from mixtura.report.drawing import MOST_CLUSTERS, cluster_handles, dress, key, labels
+from mixtura.report.palette import WASH, colour
+from mixtura.report.scene import Scene
+from mixtura.table import Categories
+
+_MOST_ITEMS = 30
+
+
+def is_item(scene: Scene, name: str) -> bool:
+    variable = scene.variables[name]
+    return isinstance(variable.cells, Categories) and variable.sketch() is None
+
+
+def items(scene: Scene) -> list[str]:
+    """The most telling, in the table's order."""
+    chosen = [name for name in scene.ranked if is_item(scene, name)][:_MOST_ITEMS]
+    return [name for name in scene.variables if name in chosen]
+
+
+def _profile(scene: Scene, name: str) -> tuple[str, Floats]:
+    """A scale's mean, from its lowest level to its highest; else the most telling level's share."""
+    cells = scene.sampled(name)
+    assert isinstance(cells, Categories)
+    if len(cells.levels) > 2 and (
+        scene.table.ordered(name) or not scene.variables[name].column.lumpy
+    ):
+        heading, values = name, cells.codes / (len(cells.levels) - 1)
+    else:
+        explanation = scene.explanation
+        heading = explanation.profiles.headings[explanation.columns.index(name)]
+        values = cells.codes == explanation.profiles.levels[name]
+    values = np.where(cells.incomplete, np.nan, values)
+    return heading, moments(values[:, None], scene.sample.memberships)[0][:, 0]
+
+
+def height(names: list[str]) -> float:
+    return max(2.2, 0.8 + 0.24 * len(names))
+
+
+def draw_items(ax: Axes, scene: Scene, names: list[str]) -> None:
+    headings, values = zip(*(_profile(scene, name) for name in names), strict=True)
+    for k, own in enumerate(np.array(values).T[:MOST_CLUSTERS]):
+        ax.plot(own, range(len(names)), "o-", color=colour(k), ms=4, lw=1.6, clip_on=False)
+    ax.set_yticks(range(len(names)), labels(headings, 34))
+    ax.set(xlim=(0, 1), ylim=(len(names) - 0.6, -0.4), xlabel="share, or place on the scale")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid(color=WASH)
+    dress(ax, "bottom")
+    key(ax, cluster_handles(scene.names), "cluster")

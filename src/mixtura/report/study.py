@@ -1,0 +1,112 @@
+"""What a study reports besides the clusters: the table of fits, residuals, covariates, outcomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from mixtura.analysis import outcomes
+from mixtura.analysis.coefficients import coefficients
+from mixtura.analysis.fit_table import NOTABLE, fit_table, local_dependence
+from mixtura.analysis.outcomes import Outcome
+from mixtura.engine.logit import Logit
+from mixtura.report.results import Assignment
+from mixtura.result.fitted import Result
+from mixtura.table import Table
+
+STUDY_FILES = ("fit_table.csv", "coefficients.csv", "comparisons.csv")
+_WORST_PAIRS, _RECORDED_PAIRS = 5, 50
+
+
+@dataclass(frozen=True)
+class Study:
+    names: list[Any]
+    #: None unless the rows are those of the fit.
+    fits: pl.DataFrame | None
+    residuals: pl.DataFrame
+    coefficients: pl.DataFrame | None
+    outcomes: list[Outcome]
+
+    @classmethod
+    def of(cls, fitted: Result, rows: Assignment, compared: Sequence[str] = ()) -> Self:
+        reading, posterior = rows.reading, rows.posterior
+        own = fitted.training is not None and reading.table is fitted.training.table
+        return cls(
+            fitted.cluster_names,
+            fit_table(fitted, reading) if own else None,
+            local_dependence(fitted, reading, posterior),
+            coefficients(fitted) if isinstance(fitted.model.prior, Logit) else None,
+            outcomes.describe(fitted, reading, posterior, reading.table, compared)
+            if compared
+            else [],
+        )
+
+    def frames(self) -> dict[str, pl.DataFrame]:
+        compared = [each.frame(self.names) for each in self.outcomes]
+        frames = self.fits, self.coefficients, pl.concat(compared) if compared else None
+        return {name: own for name, own in zip(STUDY_FILES, frames, strict=True) if own is not None}
+
+    def record(self) -> dict[str, Any]:
+        record: dict[str, Any] = {
+            "local_dependence": self.residuals.head(_RECORDED_PAIRS).to_dicts()
+        }
+        if self.outcomes:
+            record["comparisons"] = [each.record(self.names) for each in self.outcomes]
+        return record
+
+    @property
+    def worst_pairs(self) -> list[dict[str, Any]]:
+        return self.residuals.filter(pl.col("residual") > NOTABLE).head(_WORST_PAIRS).to_dicts()
+
+
+def shown(outcome: Outcome, table: Table, value: float) -> str:
+    if not np.isfinite(value):
+        return ""
+    return f"{value:.0%}" if outcome.levels else table.show(outcome.column, value)
+
+
+def in_words(outcome: Outcome, table: Table, names: Sequence[Any]) -> str:
+    """Which cluster stands out. Of two levels the later is told, which is "yes" or "true"."""
+    if len(names) == 1 or not np.isfinite(outcome.estimates).all():
+        return f"{outcome.column} cannot be compared between the clusters."
+    if outcome.test and outcome.test[2] > 0.05:
+        return f"{outcome.column} does not differ clearly between the clusters (p = {outcome.test[2]:.2f})."
+    spread = np.ptp(outcome.estimates, axis=0).round(9)
+    j = len(spread) - 1 - int(spread[::-1].argmax())
+    own = outcome.estimates[:, j]
+    most, least = int(own.argmax()), int(own.argmin())
+    high, lower, upper, low, overall = (
+        shown(outcome, table, x)
+        for x in (
+            own[most],
+            outcome.lower[most, j],
+            outcome.upper[most, j],
+            own[least],
+            outcome.overall[j],
+        )
+    )
+    subject = (
+        f"{outcome.column} = {outcome.levels[j]} is commonest"
+        if outcome.levels
+        else f"{outcome.column} is highest"
+    )
+    return (
+        f"{subject} in cluster {names[most]}: {high} (95% interval {lower} to {upper}), against "
+        f"{overall} overall and {low} in cluster {names[least]}."
+    )
+
+
+def cells(outcome: Outcome, table: Table, most: int) -> list[tuple[str, list[str]]]:
+    """For the mean or each of the commonest levels, the estimate and interval in each cluster."""
+    lines = []
+    for j in np.sort(np.argsort(-outcome.overall, kind="stable")[:most]):
+        triples = zip(
+            outcome.estimates[:, j], outcome.lower[:, j], outcome.upper[:, j], strict=True
+        )
+        texts = [
+            "{} ({} to {})".format(*(shown(outcome, table, x) for x in own)) for own in triples
+        ]
+        lines.append((outcome.levels[j] if outcome.levels else "mean", texts))
+    return lines
