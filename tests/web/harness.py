@@ -63,6 +63,13 @@ def gone(process):
         return True
 
 
+def _command(process):
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 class Server:
     def __init__(self, folder, *options):
         self.folder, self.options, self.port = folder, options, 0
@@ -86,7 +93,9 @@ class Server:
         return self.process.returncode
 
     def jobs(self):
-        return psutil.Process(self.process.pid).children()
+        """Those that have begun. Until then a child shares the server's socket."""
+        children = psutil.Process(self.process.pid).children()
+        return [each for each in children if "mixtura.web.child" in _command(each)]
 
     def user(self, name):
         visitor = Visitor(self.url)

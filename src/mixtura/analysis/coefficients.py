@@ -78,8 +78,9 @@ def with_errors(fitted: Result) -> Result:
     if len(open_terms := np.flatnonzero((errors[:, 1:] * scales > _OPEN).any(axis=0))):
         names = listed(quoted(terms[j].name) for j in open_terms)
         text = (
-            f"Perfect separation: {names} settles membership of a cluster, or nearly. The rows put no "
-            "bound on that coefficient, so its size and error mean nothing. Merge rare levels, or leave it out."
+            f"Perfect separation: {names} settles membership of a cluster, or nearly. The rows put "
+            "no bound on that coefficient, so its size and error mean nothing. Merge rare levels, "
+            "or leave it out."
         )
         notices.append(Finding.of("separation", text, column=terms[open_terms[0]].column))
     details = fitted.summary.details | {"coefficient_errors": errors.tolist()}

@@ -1,4 +1,4 @@
-"""The table of fits by number of clusters that papers print, and residual association of columns."""
+"""The table of fits that papers print, and the residual association of columns."""
 
 import math
 from dataclasses import replace
@@ -17,6 +17,7 @@ from mixtura.families.numeric import representative
 from mixtura.findings import Finding
 from mixtura.result.fitted import Result
 from mixtura.table import Numbers
+from mixtura.table.spelling import plural
 
 #: The entropy of a longer table is that of a sample.
 _MOST_ROWS = 50_000
@@ -88,7 +89,7 @@ def unidentified(fitted: Result) -> list[Finding]:
     if (df := freedom(fitted, count)) is None or df >= 0:
         return []
     text = (
-        f"With {count} clusters the model has {-df} more parameter{'s' * (df < -1)} than the table can "
+        f"With {count} clusters the model has {plural(-df, 'parameter')} more than the table can "
         "identify, so other clusters would fit exactly as well. Use fewer, or more columns."
     )
     return [Finding.of("unidentified", text)]

@@ -1,8 +1,8 @@
 """Columns kept out of the fit, described by cluster.
 
-Averaging over each cluster's rows would blur the clusters by the rows that are misplaced. The weights
-of Bolck, Croon and Hagenaars (2004) undo that: the inverse of the table of misplacement. Errors are
-of the sandwich kind (Vermunt, 2010), widened for the doubt in the model itself.
+Averaging over each cluster's rows would blur the clusters by the rows that are misplaced. The
+weights of Bolck, Croon and Hagenaars (2004) undo that: the inverse of the table of misplacement.
+Errors are of the sandwich kind (Vermunt, 2010), widened for the doubt in the model itself.
 """
 
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ from mixtura.table.spelling import quoted
 
 _MOST_LEVELS = 1000
 _Z = float(ndtri(0.975))
-#: The model's own doubt is measured by so many refits to so many rows, unless hardly a row is unsure.
+#: The model's own doubt is measured by so many refits to so many rows, unless few are unsure.
 _REFITS, _REFIT_ROWS, _SURE = 40, 5000, 0.02
 #: The most estimates that a test takes at once.
 _MOST_TESTED = 400
@@ -190,7 +190,7 @@ def _wald(values: _Values, estimates: Floats, parts: Floats) -> tuple[float, int
     count, m = estimates.shape
     if count == 1 or estimates.size > _MOST_TESTED or not np.isfinite(estimates).all():
         return None
-    # Against the common value, which holds if the clusters are alike and leaves no variance at zero.
+    # Against the common value, which holds if the clusters are alike. No variance is then zero.
     common, covariance = estimates.mean(axis=0), np.empty((count, m, count, m))
     for k in range(count):
         products = parts * parts[:, [k]]

@@ -58,5 +58,5 @@ def _require_independence(design: Design, matrix: Floats, source: str) -> None:
     lengths[len(matrix) :] = 0
     for j in np.flatnonzero(lengths < 1e-6 * np.sqrt(len(matrix))):
         term = design.terms[j - 1]
-        text = f"{source}: the covariate {quoted(term.name)} follows from those before it. Leave one out of "
-        raise InputError(text, Option("covariates"), ".", column=term.column)
+        text = f"{source}: the covariate {quoted(term.name)} follows from those before it."
+        raise InputError(text, " Leave one out of ", Option("covariates"), ".", column=term.column)

@@ -1,4 +1,4 @@
-"""Covariates that predict membership: the prior is a multinomial logit (Dayton and Macready, 1988)."""
+"""Covariates that predict membership, by a multinomial logit (Dayton and Macready, 1988)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -24,8 +24,10 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
 
     Parameters
     ----------
-    n_clusters, families, ignore, covariance, n_init, max_iter, tol, weight_kind, random_state, n_jobs
+    n_clusters, families, ignore, covariance, n_init, max_iter, tol
         As for `Mixture`.
+    weight_kind, random_state, n_jobs
+        Likewise.
     criterion : "bic", "icl" or "aic"
         BIC by default: the mixture serves as a density, whose components may overlap.
 

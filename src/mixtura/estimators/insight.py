@@ -129,7 +129,7 @@ class Insight(ModelEstimator):
         names = column_names(table, columns) if named else table.names
         if table.n_rows != reading.table.n_rows or not names:
             raise InputError(
-                f"Give at least one column, with a cell for each of the {reading.table.n_rows} rows."
+                f"Give a column or more, with a cell for each of the {reading.table.n_rows} rows."
             )
         for name in set(names) & set(fitted.schema.used):
             warnings.warn(

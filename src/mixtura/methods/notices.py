@@ -65,7 +65,8 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
     if items := fit.model.trait:
         texts["trait"] = (
             f"One continuous trait lies behind {counted('column', list(map(quoted, items)))}: some "
-            "rows score higher or lower on all of them. That is not counted as a difference between clusters."
+            "rows score higher or lower on all of them. That is not counted as a difference "
+            "between clusters."
         )
     notices, remarks = [Finding.of(*each) for each in texts.items()], dict[str, list[str]]()
     for column in (each for each in fit.model.columns if each.remark):

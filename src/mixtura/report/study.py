@@ -72,7 +72,8 @@ def in_words(outcome: Outcome, table: Table, names: Sequence[Any]) -> str:
     if len(names) == 1 or not np.isfinite(outcome.estimates).all():
         return f"{outcome.column} cannot be compared between the clusters."
     if outcome.test and outcome.test[2] > 0.05:
-        return f"{outcome.column} does not differ clearly between the clusters (p = {outcome.test[2]:.2f})."
+        chance = f"p = {outcome.test[2]:.2f}"
+        return f"{outcome.column} does not differ clearly between the clusters ({chance})."
     spread = np.ptp(outcome.estimates, axis=0).round(9)
     j = len(spread) - 1 - int(spread[::-1].argmax())
     own = outcome.estimates[:, j]

@@ -18,7 +18,8 @@ _OPPOSITES = (
 _LADDERS = (
     "never|almost never|hardly ever|very rarely|rarely|seldom|occasionally|sometimes|often"
     "|frequently|usually|very often|most of the time|almost always|always|all the time",
-    "never|yearly|less than monthly|quarterly|monthly|fortnightly|weekly|several times a week|daily",
+    "never|yearly|less than monthly|quarterly|monthly|fortnightly|weekly|several times a week"
+    "|daily",
     "not at all|not very|a little|slightly|somewhat|moderately|fairly|quite|quite a bit|very|a lot"
     "|very much|extremely",
     "terrible|very poor|very bad|poor|bad|below average|fair|average|ok|above average|good"
