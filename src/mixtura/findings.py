@@ -21,7 +21,16 @@ class Option:
 Voice = Callable[[Option], str]
 Part = str | Option
 
-_OF_READ_TABLE = {"sheet", "separator", "decimal", "dates", "header", "encoding", "missing"}
+_OF_READ_TABLE = {
+    "sheet",
+    "separator",
+    "decimal",
+    "dates",
+    "header",
+    "header_row",
+    "encoding",
+    "missing",
+}
 
 
 def keyword(option: Option) -> str:

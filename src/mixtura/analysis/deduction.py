@@ -1,161 +1,92 @@
-"""Cells that follow from other cells: constants, totals, and codes beside their labels.
-
-Such columns are left out of a model, so what ties them to the others is read from the rows.
-"""
+"""What a row's other cells settle, whatever the model says: ties, and questions not asked."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import replace
 
 import numpy as np
 
-from mixtura.analysis.filling import Fill, gathered, values_at
-from mixtura.arrays import Floats
-from mixtura.errors import InputError
-from mixtura.findings import Finding
-from mixtura.table import Cells, Table
-
-_ROWS = 20_000
-#: An exact relation leaves no more of a column's spread than this to rounding.
-_ROUNDING = 0.03
+from mixtura.analysis.filling import Fill, gathered
+from mixtura.arrays import Bools
+from mixtura.columns.ties import Hint, Tie, as_values, own_cells
+from mixtura.engine.prediction import Reading
+from mixtura.families.base import Column
+from mixtura.families.numeric import NumericColumn
+from mixtura.table import Categories, Cells, Numbers, Table, level_key
 
 
-class Tie(Protocol):
-    @property
-    def names(self) -> Sequence[str]: ...
-
-    def deduce(self, table: Table) -> Iterator[tuple[str, Fill]]: ...
-
-
-def own_cells(table: Table, name: str) -> Cells:
-    """A column that no family reads, as whatever it holds."""
-    with suppress(InputError):
-        if table.kind(name) in ("number", "date"):
-            return table.numbers(name)
-    return table.categories(name)
-
-
-@dataclass(frozen=True)
-class Constant:
-    names: tuple[str, ...]
-    value: np.ndarray  #: (1,)
-
-    def deduce(self, table: Table) -> Iterator[tuple[str, Fill]]:
-        rows = np.flatnonzero(own_cells(table, self.names[0]).missing)
-        yield self.names[0], Fill.bare(rows, self.value.repeat(len(rows)))
-
-
-@dataclass(frozen=True)
-class Linear:
-    """coefficients · (x − centre) = 0, which gives any one member from the others."""
-
-    names: tuple[str, ...]
-    centre: Floats
-    coefficients: Floats
-    #: The decimals that each member is recorded with, or None.
-    decimals: tuple[int | None, ...]
-
-    def deduce(self, table: Table) -> Iterator[tuple[str, Fill]]:
-        members = [table.numbers(name) for name in self.names]
-        alone = sum(each.incomplete.astype(int) for each in members) == 1
-        for j, name in enumerate(self.names):
-            rows = np.flatnonzero(alone & members[j].missing)
-            offsets = np.column_stack([each.values[rows] for each in members]) - self.centre
-            values = (
-                self.centre[j] - np.nan_to_num(offsets) @ self.coefficients / self.coefficients[j]
-            )
-            decimals = self.decimals[j]
-            yield name, Fill.bare(rows, values if decimals is None else values.round(decimals))
-
-
-@dataclass(frozen=True)
-class Recoding:
-    """The second column's levels under other names."""
-
-    names: tuple[str, ...]
-    pairs: Mapping[str, str]
-
-    def deduce(self, table: Table) -> Iterator[tuple[str, Fill]]:
-        backwards = {theirs: ours for ours, theirs in self.pairs.items()}
-        for (name, other), lookup in ((self.names, backwards), (self.names[::-1], self.pairs)):
-            given = table.categories(other)
-            rows = np.flatnonzero(table.categories(name).missing & ~given.incomplete)
-            found = np.array([lookup.get(level) for level in values_at(given, rows)], dtype=object)
-            yield name, Fill.bare(rows, found).take(found.astype(bool))
-
-
-def find_ties(table: Table, left_out: Mapping[str, Finding]) -> list[Tie]:
-    """The ties that hold in these rows, among those for which columns were left out."""
-    table = table.take(slice(None, None, -(-table.n_rows // _ROWS)))
-    finders = {"constant": _constant, "combination": _linear, "recoding": _recoding}
-    ties = (
-        finders[reason.kind](table, (name, *reason.others))
-        for name, reason in left_out.items()
-        if reason.kind in finders and {name, *reason.others} <= set(table.names)
-    )
-    return [tie for tie in ties if tie]
-
-
-def tie_record(tie: Tie) -> dict[str, Any]:
-    """Plain data, for JSON."""
-    fields = {n: v.tolist() if isinstance(v, np.ndarray) else v for n, v in vars(tie).items()}
-    return {"kind": type(tie).__name__} | fields
-
-
-def tie_from_record(record: Mapping[str, Any]) -> Tie:
-    names = tuple(map(str, record["names"]))
-    match record["kind"]:
-        case "Constant":
-            return Constant(names, as_values(record["value"]))
-        case "Linear":
-            arrays = np.array([record["centre"], record["coefficients"]], dtype=float)
-            decimals = tuple(each and int(each) for each in record["decimals"])
-            return Linear(names, *arrays.reshape(2, len(names)), decimals)  # type: ignore[call-arg]
-    return Recoding(names, dict(record["pairs"]))
-
-
-def as_values(stored: list[Any]) -> np.ndarray:
-    """One number or text, as a `Fill` holds it."""
-    (value,) = stored
-    return np.array([value], dtype=object if isinstance(value, str) else float)
+def _usable(ties: Sequence[Tie], table: Table) -> Iterator[Tie]:
+    return (tie for tie in ties if set(tie.names) <= set(table.names))
 
 
 def deduce(ties: Sequence[Tie], table: Table) -> dict[str, Fill]:
-    usable = (tie for tie in ties if set(tie.names) <= set(table.names))
-    fills = gathered([piece for tie in usable for piece in tie.deduce(table)])
+    found = (each for tie in _usable(ties, table) for each in tie.deduce(table))
+    fills = gathered([(name, Fill.bare(rows, values)) for name, rows, values in found])
     # Two ties may give the same cell.
     return {name: f.take(np.unique(f.rows, return_index=True)[1]) for name, f in fills.items()}
 
 
-def _constant(table: Table, names: tuple[str, ...]) -> Constant | None:
-    """Where most cells are blank, the one value is a tick mark, and a blank says "no"."""
-    cells = own_cells(table, names[0])
-    values = values_at(cells, np.flatnonzero(~cells.incomplete))
-    sound = len(values) > table.n_rows / 2 and (values == values[0]).all()
-    return Constant(names, values[:1]) if sound else None
+def narrowed(reading: Reading, ties: Sequence[Tie]) -> Reading:
+    """With holes as intervals or sets, where a band or a coarser form is known."""
+    table, hints = reading.table, dict[str, list[Hint]]()
+    for hint in (each for tie in _usable(ties, table) for each in tie.hints(table)):
+        hints.setdefault(hint.name, []).append(hint)
+    for name in table.names:
+        gate, *closed = table.amendments(name).get("gate", [None])
+        if gate in table.names:
+            rows = np.flatnonzero(own_cells(table, gate).missing & ~own_cells(table, name).missing)
+            levels = [level for level in table.categories(gate).levels if level not in closed]
+            hints.setdefault(gate, []).append(Hint(gate, rows, levels))
+
+    def within(column: Column, cells: Cells) -> Cells:
+        for hint in hints.get(column.name, ()):
+            cells = _within(column, cells, hint._replace(rows=hint.rows[cells.missing[hint.rows]]))
+        return cells
+
+    blocks = zip(reading.model.blocks, reading.cells, strict=True)
+    return replace(reading, cells=[list(map(within, b.columns, own)) for b, own in blocks])
 
 
-def _linear(table: Table, names: tuple[str, ...]) -> Linear | None:
-    values = np.column_stack([table.numbers(name).values for name in names])
-    values = values[~np.isnan(values).any(axis=1)]
-    if len(values) < len(names) + 3:
-        return None
-    centre = values.mean(axis=0)
-    centred = values - centre
-    slopes = np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0]
-    coefficients = np.append(-1, slopes)
-    exact = (centred @ coefficients).std() < _ROUNDING * centred[:, 0].std() and slopes.all()
-    return Linear(names, centre, coefficients, tuple(map(_decimals, values.T))) if exact else None
+def _within(column: Column, cells: Cells, hint: Hint) -> Cells:
+    if isinstance(cells, Numbers) and isinstance(column, NumericColumn) and hint.span:
+        bounds = np.full((len(cells), 2), np.nan) if cells.bounds is None else cells.bounds.copy()
+        bounds[hint.rows] = hint.span
+        return column.supported(Numbers(cells.values, bounds))[0]
+    if type(cells) is not Categories:
+        return cells
+    low, high = hint.span or (0, 0)
+    members = tuple(
+        code
+        for code, level in enumerate(cells.levels)
+        if (low <= float(level) <= high if hint.span else level in hint.levels)
+    )
+    codes = cells.codes.copy()
+    codes[hint.rows] = len(cells.levels) + len(cells.sets)
+    return Categories(codes, cells.levels, (*cells.sets, members)) if members else cells
 
 
-def _decimals(values: Floats) -> int | None:
-    return next((d for d in range(9) if (values.round(d) == values).all()), None)
+def not_asked(table: Table, name: str) -> Bools:
+    """The rows whose answer to an earlier question kept them from this one."""
+    gate, *closed = table.amendments(name).get("gate", [None])
+    if gate not in table.names:
+        return np.zeros(table.n_rows, dtype=bool)
+    cells, keys = table.categories(gate), set(map(level_key, closed))
+    return np.isin(cells.codes, [c for c, own in enumerate(cells.levels) if level_key(own) in keys])
 
 
-def _recoding(table: Table, names: tuple[str, ...]) -> Recoding | None:
-    ours, theirs = (table.categories(name) for name in names[:2])
-    rows = np.flatnonzero(~ours.incomplete & ~theirs.incomplete)
-    pairs = set(zip(values_at(ours, rows), values_at(theirs, rows), strict=True))
-    one_to_one = len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()))
-    return Recoding(names, dict(pairs)) if one_to_one else None
+def as_asked(source: Table, filled: Table, fills: Mapping[str, Fill]) -> dict[str, Fill]:
+    """Without the fills of questions that were not asked, by the `filled` gates.
+
+    Where the table writes something in such cells, a blank gets that too.
+    """
+    gated = [name for name in fills if "gate" in source.amendments(name)]
+    written, kept = source.as_written() if gated else source, dict(fills)
+    for name in gated:
+        cells, word = own_cells(written, name), source.amendments(name).get("skipped")
+        fill = fills[name].take(cells.incomplete[fills[name].rows])
+        closed = not_asked(filled, name)[fill.rows]
+        parts = [fill.take(~closed)]
+        if word is not None:
+            value = as_values(float(word) if fill.numeric else word)
+            parts.append(Fill.bare(fill.rows[closed], value.repeat(closed.sum())))
+        kept[name] = Fill.joined(parts)
+    return {name: fill for name, fill in kept.items() if len(fill.rows)}

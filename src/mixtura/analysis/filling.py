@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mixtura.analysis.rows import subset, variables
 from mixtura.arrays import Bools, Floats, Ints
+from mixtura.columns.ties import values_at
 from mixtura.engine.data import Tile
 from mixtura.engine.prediction import Reading
 from mixtura.families.conditional import Estimate, NumberEstimate
@@ -107,13 +108,6 @@ def draws(reading: Reading, key: tuple[int, ...]) -> dict[str, Fill]:
                 yield column.name, Fill.bare(rows[own], values_at(new, own))
 
     return gathered(_over_incomplete_rows(reading, draw))
-
-
-def values_at(cells: Cells, rows: Ints) -> NDArray[Any]:
-    """Complete cells as numbers or as text."""
-    if isinstance(cells, Numbers):
-        return cells.values[rows]
-    return np.array(cells.levels, dtype=object)[cells.codes[rows]]
 
 
 def _as_fill(rows: Ints, estimate: Estimate) -> Fill:

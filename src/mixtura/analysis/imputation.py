@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from mixtura.analysis import filling
-from mixtura.analysis.deduction import Tie, deduce, find_ties, own_cells
+from mixtura.analysis.deduction import as_asked, deduce, narrowed, not_asked
 from mixtura.analysis.filling import Fill, gathered
 from mixtura.analysis.rows import variables
 from mixtura.arrays import Floats, Ints
+from mixtura.columns.domains import Domain
+from mixtura.columns.ties import Tie, find_ties, own_cells
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
 from mixtura.families.conditional import Estimate, LevelEstimate
@@ -20,7 +22,7 @@ from mixtura.families.numeric import bounds_of
 from mixtura.findings import Finding
 from mixtura.result.fitted import Result
 from mixtura.table import Numbers, Table, typed
-from mixtura.table.spelling import counted, quoted
+from mixtura.table.spelling import counted, plural, quoted
 
 Rules = Mapping[str, Mapping[str, Any]]
 
@@ -87,25 +89,43 @@ class Imputation:
         return pl.concat([_LEVELS.to_frame(), *parts]).sort("row", maintain_order=True)
 
     def unfilled(self) -> dict[str, int]:
-        """The columns outside the model that keep incomplete cells, with how many."""
+        """The columns that keep incomplete cells, with how many."""
         modelled = {column.name for column in self.reading.model.columns}
+        written = self.table.as_written()
         counts = {
-            name: int(own_cells(self.table, name).incomplete.sum())
-            for name in self.source.names
-            if name not in modelled
+            name: int(own_cells(written, name).incomplete.sum())
+            for name in self.source.given
+            if name not in modelled or "gate" in self.source.amendments(name)
         }
         return {name: count for name, count in counts.items() if count}
 
     def findings(self) -> list[Finding]:
-        if not (names := list(map(quoted, self.unfilled()))):
-            return []
-        text = f"Cells stay unfilled in {counted('column', names)}, which the model leaves out."
-        return [Finding.of("unfilled", text)]
+        """Which holes are left, and why."""
+        counts, notices = self.unfilled(), []
+        unasked = [name for name in counts if not_asked(self.table, name).any()]
+        outside = [name for name in counts if name not in unasked]
+        for names, why in (
+            (outside, "which the model leaves out"),
+            (unasked, "where not applicable"),
+        ):
+            if names:
+                columns = counted("column", list(map(quoted, names)))
+                cells = plural(sum(counts[name] for name in names), "cell")
+                text = f"Cells stay unfilled in {columns}, {why}: {cells}."
+                notices.append(
+                    Finding.of("unfilled", text, column=names[0], others=tuple(names[1:]))
+                )
+        return notices
 
 
 def has_incomplete(reading: Reading) -> bool:
     """Whether a column of the model has a cell to fill."""
-    return any(len(rows) for _, rows in _open_rows(reading))
+    written = reading.table.as_written()
+    return any(
+        len(rows)
+        and ("skipped" not in reading.table.amendments(n) or own_cells(written, n).incomplete.any())
+        for n, rows in _open_rows(reading)
+    )
 
 
 def impute(
@@ -140,15 +160,28 @@ def complete(
 ) -> Imputation:
     """Deduce what the ties settle, `guess` the model's cells, and deduce what follows."""
     source, rules = reading.table, fitted.schema.rules
-    exact = {name: _certain(fill) for name, fill in deduce(ties, source).items()}
-    if exact.keys() & rules.keys():
+    known = fitted.training.table if fitted.training else source
+
+    def domain(name: str) -> Domain:
+        stored = fitted.schema.domains.get(name)
+        return Domain(*stored) if stored else Domain.of(known, name)
+
+    def deduced(table: Table) -> Iterator[tuple[str, Fill]]:
+        for name, fill in deduce(ties, table).items():
+            numbers = fill.numeric and isinstance(own_cells(table, name), Numbers)
+            yield name, _valid(fill, table.numbers(name), domain(name)) if numbers else fill
+
+    exact = {name: _certain(fill) for name, fill in deduced(source)}
+    if exact:
         again = Reading.of(reading.model, _filled(source, exact), reading.threads)
         reading = replace(reading, table=again.table, cells=again.cells, rejected=again.rejected)
-    fills = gathered([*exact.items(), *_tidied(reading, guess(reading), rules)])
-    if tied := {name for tie in ties for name in tie.names}:
+    reading = narrowed(reading, ties)
+    fills = gathered([*exact.items(), *_tidied(reading, guess(reading), domain)])
+    gates = (source.amendments(name).get("gate", ())[:1] for name in fills)
+    if tied := {name for tie in ties for name in tie.names}.union(*gates):
         partly = _filled(source, {name: fills[name] for name in tied & fills.keys()})
-        fills = gathered([*fills.items(), *deduce(ties, partly).items()])
-    in_order = {name: fills[name] for name in source.names if name in fills}
+        fills = as_asked(source, partly, gathered([*fills.items(), *deduced(partly)]))
+    in_order = {name: fills[name] for name in source.given if name in fills}
     return Imputation(in_order, source, reading, rules)
 
 
@@ -171,7 +204,7 @@ def _open_rows(reading: Reading) -> Iterator[tuple[str, Ints]]:
 
 
 def _tidied(
-    reading: Reading, guessed: Mapping[str, Fill], rules: Rules
+    reading: Reading, guessed: Mapping[str, Fill], domain: Callable[[str], Domain]
 ) -> Iterator[tuple[str, Fill]]:
     """The guesses for the open cells alone, in values that their columns can hold."""
     for (column, cells, *_), (name, rows) in zip(
@@ -179,9 +212,10 @@ def _tidied(
     ):
         if fill := guessed.get(name):
             fill = fill.take(np.isin(fill.rows, rows))
-            whole = rules[name].get("whole") or rules[name].get("form") == "date"
-            if whole and isinstance(cells, Numbers):
-                fill = _whole(fill, cells, column.least)
+            if isinstance(cells, Numbers):
+                own = domain(name)
+                least = column.least if own.least is None else own.least
+                fill = _valid(fill, cells, own._replace(least=least))
             yield name, fill
         if isinstance(cells, Numbers):
             # An interval may leave a single value, as "<1" does for a count.
@@ -189,20 +223,15 @@ def _tidied(
             yield name, _certain(Fill.bare(settled, cells.values[settled]))
 
 
-def _whole(fill: Fill, cells: Numbers, least: float) -> Fill:
-    """Round, within each cell's own interval; one that holds no whole number is left alone."""
-    lower, upper = (limits[:, 0] for limits in bounds_of(cells, fill.rows))
-    lower, upper = (
-        np.ceil(np.where(upper >= least, np.maximum(lower, least), lower)),
-        np.floor(upper),
+def _valid(fill: Fill, cells: Numbers, domain: Domain) -> Fill:
+    """A long tail can carry a mean beyond its own interval, which then reaches out to it."""
+    limits = [each[:, 0] for each in bounds_of(cells, fill.rows)]
+    values, low, high = (
+        domain.kept(each, *limits) for each in (fill.values, fill.lower, fill.upper)
     )
-
-    def rounded(values: Floats) -> Floats:
-        # Adding zero turns −0 into 0.
-        return np.where(lower <= upper, np.clip(np.rint(values), lower, upper) + 0.0, values)
-
-    values, low, high = map(rounded, (fill.values, fill.lower, fill.upper))
-    return replace(fill, values=values, lower=low, upper=high)
+    return replace(
+        fill, values=values, lower=np.minimum(low, values), upper=np.maximum(high, values)
+    )
 
 
 def _lines(name: str, fill: Fill, rules: Rules) -> pl.DataFrame:

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtrc, ndtri
 
-from mixtura.analysis.deduction import own_cells
 from mixtura.analysis.resampling import Refitter, drawn_weights, matched, repeat, squared_weights
 from mixtura.analysis.rows import fitted_weights
 from mixtura.arrays import Floats
+from mixtura.columns.ties import own_cells
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.engine.sweep import posterior as posterior_of

@@ -29,9 +29,10 @@ def inspect(
             descriptor=descriptor,
             ignore=o.column_list(table, ignore),
         )
-        views = inspect_columns(table, Roles.of(table, spec.columns))
+        views, notices = inspect_columns(table, Roles.of(table, spec.columns))
         say(
-            f"{table.source}: {plural(table.n_rows, 'row')}, {plural(len(views), 'column')}", "bold"
+            f"{table.source}: {plural(table.n_rows, 'row')}, {plural(len(table.names), 'column')}",
+            "bold",
         )
         rows = (
             (
@@ -52,6 +53,6 @@ def inspect(
             rows,
             left=(0, 1, 4, 5),
         )
-        show_notes(table.findings())
+        show_notes(notices)
         if faults := [view.fault for view in views if view.fault]:
             raise InputError(" ".join(sentences(faults[:5], flag)))

@@ -25,8 +25,8 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="CSV or other delimited text, xlsx, Parquet or JSON, gzipped or "
-        "not; - for standard input.",
+        help="CSV or other delimited text, a workbook, Parquet, JSON, or a file of SPSS, Stata or "
+        "SAS; - for standard input.",
     ),
 ]
 Output = Annotated[
@@ -54,7 +54,8 @@ Family = Annotated[
         metavar="COL=NAME",
         help="A column's family, or with NAME alone every column's: gaussian, "
         "lognormal, categorical, ordinal or ordinal:LOW,...,HIGH, "
-        "poisson, negative_binomial, zero_inflated, spiked, weibull, ranking or curve. Repeatable.",
+        "poisson, negative_binomial, zero_inflated, spiked, weibull, ranking, curve or choices. "
+        "Repeatable.",
     ),
 ]
 Descriptor = Annotated[
@@ -114,6 +115,9 @@ Dates = Annotated[
 Header = Annotated[
     bool | None, Option("--header/--no-header", help="Whether the table starts with column names.")
 ]
+HeaderRow = Annotated[
+    int | None, Option(metavar="N", help="The line that holds the column names, from 1.")
+]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding.")]
 Missing = Annotated[
     str | None, Option(metavar="A,B", help="What marks a missing cell, besides a blank and ?.")
@@ -129,11 +133,15 @@ class Format:
     decimal: Decimal = None
     dates: Dates = None
     header: Header = None
+    header_row: HeaderRow = None
     encoding: Encoding = None
     missing: Missing = None
 
     def _arguments(self) -> dict[str, Any]:
-        return vars(self) | {"missing": None if self.missing is None else self.missing.split(",")}
+        from mixtura.table.markers import listed_markers
+
+        marks = None if self.missing is None else listed_markers(self.missing)
+        return vars(self) | {"missing": marks}
 
     def read(self, path: str, rules: Any = None) -> "Table":
         from mixtura.table import read_table

@@ -20,7 +20,7 @@ from mixtura.spec.spec import Spec
 from mixtura.table import Table, as_table
 from mixtura.table.spelling import quoted
 
-_STRUCTURED = ("ranking", "curve")
+_STRUCTURED = {"ranking": "a ranking", "curve": "a curve", "choices": "several answers to a cell"}
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,10 @@ def measure(data: Any, spec: Spec) -> Measured:
             data = Roles.of(table := as_table(data), columns).offered(table)
         return _from_matrix(*supplied_distances(data, threads), [])
     roles = Roles.of(table := as_table(data), columns)
-    offered = roles.offered(table)
-    if asked.metric == "auto" and (recognised := _as_matrix(offered, data, threads)):
+    if asked.metric == "auto" and (recognised := _as_matrix(roles.offered(table), data, threads)):
         return recognised
+    table, structure = roles.understand(table) if asked.metric == "auto" else (table, [])
+    offered = roles.offered(table)
     screening = _screen(offered, roles, asked.metric)
     choice = choose_metric(
         offered.select(screening.used),
@@ -84,7 +85,7 @@ def measure(data: Any, spec: Spec) -> Measured:
         choice.metric,
         roles.withheld | screening.left_out,
         [name for name in table.names if name == naming or name in screening.identifiers],
-        table.findings(screening.used) + choice.notices,
+        table.findings(screening.used) + structure + choice.notices,
         _cells(table, naming) if naming else index_names(data),
         table,
     )
@@ -98,9 +99,9 @@ def _screen(table: Table, roles: Roles, metric: str) -> Screening:
         keep -= set(screen(table, named).identifiers if table.named else ())
     screening = screen(table, keep)
     structured = {
-        name: Finding.of("unsuited", f"a {family}, for which there is no distance", column=name)
+        name: Finding.of("unsuited", f"{words}, for which there is no distance", column=name)
         for name in screening.used
-        for family in _STRUCTURED
+        for family, words in _STRUCTURED.items()
         if (named[name].family == family if name in named else FAMILIES[family].suits(table, name))
     }
     if not (used := [name for name in screening.used if name not in structured]):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtura.columns.forms import suitable_families
+from mixtura.columns.idle import idle_rows
 from mixtura.columns.roles import Roles
 from mixtura.columns.screening import screen
 from mixtura.engine.observations import Observations
@@ -34,8 +35,10 @@ class ColumnView:
     fault: Finding | None
 
 
-def inspect_columns(table: Table, roles: Roles) -> list[ColumnView]:
-    faults = {}
+def inspect_columns(table: Table, roles: Roles) -> tuple[list[ColumnView], list[Finding]]:
+    """Each column, and all that a fit would assume of the table."""
+    faults, (table, notices) = {}, roles.understand(table)
+    idle, totals = idle_rows(table)
     for name in table.names:
         request = roles.requests.get(name)
         if table.kind(name) in ("number", "date") and (request is None or request.ordered):
@@ -46,7 +49,9 @@ def inspect_columns(table: Table, roles: Roles) -> list[ColumnView]:
     names = [name for name in table.names if name not in roles.withheld and name not in faults]
     left_out, families = dict(roles.withheld), dict[str, list[str]]()
     if names:
-        digest = Observations(table.select(names)).digest(0).table
+        digest = (
+            Observations(table.select(names), ~idle * 1.0 if idle.any() else None).digest(0).table
+        )
         screening = screen(digest, roles.requests)
         left_out |= screening.left_out
         for name in screening.used:
@@ -54,7 +59,7 @@ def inspect_columns(table: Table, roles: Roles) -> list[ColumnView]:
             families[name] = (
                 [request.family] if request else [f.family for f in suitable_families(digest, name)]
             )
-    return [
+    views = [
         ColumnView(
             name,
             table.kind(name),
@@ -69,6 +74,7 @@ def inspect_columns(table: Table, roles: Roles) -> list[ColumnView]:
         )
         for name in table.names
     ]
+    return views, [*table.findings(), *notices, *totals]
 
 
 def _contents(table: Table, name: str, as_levels: bool) -> tuple[int, int, str]:

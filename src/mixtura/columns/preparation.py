@@ -11,6 +11,7 @@ import polars as pl
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns import outliers
 from mixtura.columns.covariates import design_of
+from mixtura.columns.idle import idle_rows
 from mixtura.columns.labels import known_from_cells, start_labels
 from mixtura.columns.roles import Request, Roles, column_names, fixed_means
 from mixtura.columns.screening import Screening, screen
@@ -76,15 +77,23 @@ class Preparation:
         """`sift` picks the columns that the method can use."""
         progress.report("Looking at the columns")
         self.inputs, self.spec, self.roles = inputs, spec, Roles.of(inputs.table, spec.columns)
-        offered, known, weights = self.roles.offered(inputs.table), inputs.known, inputs.weights
+        #: Every column, with its structure: in all rows if they are in memory, else in a sample.
+        self.table, self.notices = self.roles.understand(inputs.table)
+        offered, known, weights = self.roles.offered(self.table), inputs.known, inputs.weights
         if self.roles.labels and known is None:
             known = known_from_cells(inputs.table.categories(self.roles.labels))
-        self.n_classes, self.notices = len(known.names) if known else 0, list[Finding]()
+        self.n_classes = len(known.names) if known else 0
         #: The kind of the weights, and the unit that they were divided by.
         self.weight_kind: str | None = None
         self.weight_unit = 1.0
         if weights is not None:
             weights = self._weigh(weights)
+        if isinstance(inputs.rows, Table):
+            idle, notices = idle_rows(self.table)
+            weights = (
+                np.where(idle, 0.0, 1 if weights is None else weights) if idle.any() else weights
+            )
+            self.notices += notices
         self.fixed_means = fixed_means(offered, spec.model.fixed_means, self.roles.requests)
         self.requests = dict.fromkeys(self.fixed_means, Request("gaussian")) | self.roles.requests
         #: The rows as they were given; and as they are fitted, with no weight on the `exclusions`.
@@ -119,7 +128,7 @@ class Preparation:
         return weights / self.weight_unit
 
     def _covariates(self) -> Design | None:
-        table, source = self.inputs.table, self.source
+        table, source = self.table, self.source
         if not (names := list(dict.fromkeys(column_names(table, self.spec.columns.covariates)))):
             return None
         if not isinstance(source, Observations):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats
+from mixtura.columns.survey import understood
 from mixtura.errors import InputError, require_choice
 from mixtura.families import FAMILIES
 from mixtura.findings import Finding, Option
@@ -56,6 +57,10 @@ class Roles:
         named = zip(column_names(table, list(texts)), map(_request, texts.values()), strict=True)
         requests = roles.requests | {name: request for name, request in named if request}
         return cls({n: r for n, r in requests.items() if n not in withheld}, withheld, labels)
+
+    def understand(self, table: Table) -> tuple[Table, list[Finding]]:
+        """The table with the structure found in the columns that the user said nothing of."""
+        return understood(table, set(table.names) - self.withheld.keys() - self.requests.keys())
 
     def offered(self, table: Table) -> Table:
         """The columns that may enter the fit."""

@@ -1,11 +1,13 @@
 """The columns that a model was fitted on, and how new rows are matched to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+from mixtura.columns.domains import Domain
+from mixtura.columns.ties import own_cells
 from mixtura.errors import InputError
-from mixtura.table import Table
+from mixtura.table import Numbers, Table
 
 
 @dataclass(frozen=True)
@@ -17,10 +19,16 @@ class Schema:
     named: bool
     #: How the used columns, and any covariates, are read.
     rules: dict[str, dict[str, Any]]
+    #: The fields of a `Domain` for each used column of numbers.
+    domains: dict[str, list[Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table, used: Sequence[str], covariates: Sequence[str] = ()) -> Self:
-        return cls(list(table.names), list(used), table.named, table.rules([*used, *covariates]))
+        members = [each for name in used for each in table.amendments(name).get("indicators", ())]
+        rules = table.rules([*members, *used, *covariates])
+        numeric = (name for name in used if isinstance(own_cells(table, name), Numbers))
+        domains = {name: list(Domain.of(table, name)) for name in numeric}
+        return cls(list(table.given), list(used), table.named, rules, domains)
 
     def align(self, table: Table, owner: str = "the model") -> Table:
         """The same columns in the same order, those of the model under its names and its rules.
@@ -28,7 +36,10 @@ class Schema:
         Columns are matched by name, or by position where either side has no names.
         """
         if table.named and (self.named or set(self.used) <= set(table.names)):
-            ours = {self._find(table, name): name for name in self.rules or self.used}
+            needed = (
+                n for n in self.rules or self.used if "indicators" not in self.rules.get(n, ())
+            )
+            ours = {self._find(table, name): name for name in needed}
             return table.renamed([ours.get(name, name) for name in table.names]).with_rules(
                 self.rules
             )

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.columns.redundancy import redundant_columns
+from mixtura.columns.survey import bookkeeping
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES
 from mixtura.families.categorical import Categorical
@@ -22,7 +23,9 @@ Reason = tuple[str, str] | None
 _EMPTY, _ROW_NUMBERS = ("empty", "empty"), ("row_numbers", "row numbers")
 _NAMING = ("row_numbers", "identifier")
 _NAMES_A_KEY = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_]))|[a-z](Id|ID)$")
-_NAMES_A_NUMBER = re.compile(r"(?i)(^|[\W_])(no|nr|number|index|key|code|ref|serial|phone|row)\.?$")
+_NAMES_A_NUMBER = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code|ref|serial|phone|row)\.?$")
+#: What frames call their index when they save it.
+_NAMES_AN_INDEX = re.compile(r"(?i)__index_level_\d+__|unnamed: 0|level_0|(row[\W_]?)?index")
 
 
 class Screening(NamedTuple):
@@ -38,7 +41,14 @@ class Screening(NamedTuple):
 def screen(table: Table, keep: Collection[str] = ()) -> Screening:
     """Sort the columns. Those in `keep` are used whatever they hold."""
     reasons = {name: _reason(table, name) for name in table.names if name not in keep}
+    for name in (each for each in bookkeeping(table.names) if each in reasons):
+        naming = (why := reasons[name]) and why[0] in _NAMING
+        reasons[name] = why if naming else ("bookkeeping", "the export's own bookkeeping")
     left_out = {name: Finding.of(*why, column=name) for name, why in reasons.items() if why}
+    for name in table.names[len(table.given) :]:
+        for member in table.amendments(name)["indicators"]:
+            text = f'a level of "{name}"'
+            left_out[member] = Finding.of("indicator", text, column=member, others=(name,))
     if len(left_out) == len(table.names):
         # Numbers that are all there is must be what the user wants clustered.
         numbers = [n for n in Screening([], left_out).identifiers if table.kind(n) == "number"]
@@ -68,6 +78,10 @@ def _identifier(evidence: str) -> Reason:
 
 
 def _reason(table: Table, name: str) -> Reason:
+    if _NAMES_AN_INDEX.fullmatch(name):
+        distinct = table.original([name]).n_unique() == table.n_rows
+        if name.startswith("__") or (distinct and table.rules([name])[name].get("whole")):
+            return _identifier("a frame's index")
     if table.kind(name) not in ("number", "date"):
         return _text_reason(table, name)
     cells = table.numbers(name)

@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from mixtura.analysis.deduction import as_values, own_cells, tie_from_record, tie_record
-from mixtura.analysis.filling import values_at
 from mixtura.analysis.imputation import impute, ties_of
 from mixtura.columns.preparation import Inputs
+from mixtura.columns.ties import as_values, own_cells, tie_from_record, values_at
 from mixtura.estimators.base import ModelEstimator
 from mixtura.methods.mixture import fit_mixture
 from mixtura.spec.defaults import Imputer as default
 from mixtura.table import Numbers, Table, as_table
+from mixtura.table.amendments import NOT_TICKED
 
 
 class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
@@ -20,7 +20,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
 
     Columns that the model leaves out, such as identifiers, get their median or commonest value
     in the fit, empty ones 0 and text that never repeats "unknown", so that no hole
-    reaches the next step of a pipeline.
+    reaches the next step of a pipeline. A question that was not asked gets 0 or "not applicable".
 
     Parameters
     ----------
@@ -77,27 +77,33 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to X, a path, frame or (n, d) array. `y` is ignored."""
-        table = as_table(X)
-        fitted = fit_mixture(Inputs.of(table, sample_weight), self._spec())
+        fitted = fit_mixture(Inputs.of(as_table(X), sample_weight), self._spec())
+        table = fitted.require_training().table
         self._ties = ties_of(fitted, table)
         self._typical = {name: _typical(table, name) for name in fitted.summary.left_out}
+        for name in (each for each in table.given if table.amendments(each)):
+            word = "not applicable" if "gate" in table.amendments(name) else NOT_TICKED
+            self._typical[name] = as_values(0 if table.kind(name) == "number" else word)
         return self._adopt(fitted)
 
     def _document(self) -> dict[str, Any]:
         typical = {name: value.tolist() for name, value in self._typical.items()}
-        return super()._document() | {"ties": list(map(tie_record, self._ties)), "typical": typical}
+        return super()._document() | {
+            "ties": [tie.record() for tie in self._ties],
+            "typical": typical,
+        }
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         self = super().from_document(document)
         self._ties = list(map(tie_from_record, document["ties"]))
-        self._typical = {name: as_values(document["typical"][name]) for name in self.left_out_}
+        self._typical = {name: as_values(*value) for name, value in document["typical"].items()}
         return self
 
     def transform(self, X: Any) -> Any:
         """X, as the same kind of frame or array, with the columns of the fit and no holes."""
         filled = impute(self._fitted, self._read_and_warn(X), None, self._ties).table
-        filled = filled.select(self._fitted.schema.names)
+        filled = filled.as_written().select(self._fitted.schema.names)
         holes = {name: np.flatnonzero(own_cells(filled, name).missing) for name in self._typical}
         rest = {name: (rows, self._typical[name].repeat(len(rows))) for name, rows in holes.items()}
         return (filled.filled(rest) if rest else filled).native()
@@ -113,5 +119,5 @@ def _typical(table: Table, name: str) -> np.ndarray:
     codes = cells.codes[rows]
     if np.bincount(codes).max() == 1:
         # Someone's name or address must go neither into other rows nor into a saved model.
-        return as_values(["unknown"])
+        return as_values("unknown")
     return values_at(cells, rows[codes == np.bincount(codes).argmax()][:1])

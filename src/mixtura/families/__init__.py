@@ -5,6 +5,7 @@ from typing import Any
 
 from mixtura.families.base import Block, Column, Constraints
 from mixtura.families.categorical import Categorical, CategoricalBlock
+from mixtura.families.choices import Choices, ChoicesBlock
 from mixtura.families.curve.block import CurveBlock
 from mixtura.families.curve.column import Curve
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
@@ -40,6 +41,7 @@ register(Spiked, PointMassBlock)
 register(Weibull, WeibullBlock)
 register(Ranking, RankingBlock)
 register(Curve, CurveBlock)
+register(Choices, ChoicesBlock)
 register(Ordinal, OrdinalBlock)
 register(Categorical, CategoricalBlock)
 

@@ -31,7 +31,7 @@ def conclude(
     details: Mapping[Candidate, dict[str, Any]] | None = None,
 ) -> Result:
     spec, roles, screening = prepared.spec, prepared.roles, prepared.screening
-    rows, table, fit = prepared.inputs.rows, prepared.inputs.table, outcome.winner.fit
+    rows, table, fit = prepared.inputs.rows, prepared.table, outcome.winner.fit
     if not np.isfinite(fit.log_likelihood):
         raise InputError(
             f"No model gives every row of {table.source} a likelihood. Check for absurd values."

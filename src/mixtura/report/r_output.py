@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from mixtura import __version__
-from mixtura.analysis.deduction import own_cells
 from mixtura.analysis.imputation import Imputation
+from mixtura.columns.ties import own_cells
 from mixtura.errors import InputError
 from mixtura.findings import reasons, sentences
 from mixtura.flags import flag
@@ -84,7 +84,7 @@ def _understood(table: Table, fitted: Result) -> pl.DataFrame:
             return series.cast(pl.Enum(series.drop_nulls().unique().sort()))
         return series
 
-    return pl.DataFrame([understood(name) for name in table.names])
+    return pl.DataFrame([understood(name) for name in table.given])
 
 
 def _vector(series: pl.Series, converter: Any) -> Any:

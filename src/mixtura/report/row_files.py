@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mixtura.analysis.deduction import Tie
 from mixtura.analysis.imputation import Imputation, has_incomplete, impute, ties_of
 from mixtura.arrays import Ints
+from mixtura.columns.ties import Tie
 from mixtura.compute import progress
 from mixtura.engine.prediction import Reading
 from mixtura.report.results import Assignment, Tally, with_identifiers

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_origin, get_type_hints
 
 import numpy as np
 
+from mixtura.columns.domains import Domain
 from mixtura.columns.outliers import Exclusion, Fences, Strays
 from mixtura.columns.schema import Schema
 from mixtura.engine.logit import Design, Logit, Term
@@ -140,6 +141,8 @@ def require(condition: object, fault: str) -> None:
 def from_document(document: dict[str, Any]) -> Result:
     """Kernels check no bounds, so every shape and value is checked here."""
     schema, names = checked_record(Schema, document["schema"]), list(document["cluster_names"])
+    limits = (each for own in schema.domains.values() for each in Domain(*own))
+    require(all(isinstance(each, int | float | None) for each in limits), "a domain is wrong")
     model, summary = _model(document, schema), checked_record(Summary, document["summary"])
     require(model.n_clusters == len(names), "the clusters do not add up")
     left_out = {

@@ -4,6 +4,7 @@ from mixtura.table.cells import MISSING, Categories, Cells, Numbers
 from mixtura.table.descriptor import Descriptor, read_descriptor
 from mixtura.table.files import as_table, read_table
 from mixtura.table.limits import MAX_LEVELS
+from mixtura.table.origin import Dialect
 from mixtura.table.spelling import level_key, printable
 from mixtura.table.table import Table
 from mixtura.table.writing import typed, write_csv
@@ -14,6 +15,7 @@ __all__ = [
     "Categories",
     "Cells",
     "Descriptor",
+    "Dialect",
     "Numbers",
     "Table",
     "as_table",

@@ -9,16 +9,18 @@ import numpy as np
 import polars as pl
 
 from mixtura.arrays import Floats, Ints
-from mixtura.findings import Finding
-from mixtura.table import dates, levels
+from mixtura.findings import Finding, Option
+from mixtura.table import amendments, dates, levels, markers
 from mixtura.table.assumption import Assumption
-from mixtura.table.cells import MISSING, Categories, Numbers
+from mixtura.table.cells import MISSING, Categories, Cells, Numbers
 from mixtura.table.conventions import Conventions, Raw, Rule, as_series
 from mixtura.table.numerals import NumberNotation, rounded
 from mixtura.table.parsing import INFINITE, Fault, first_fault
-from mixtura.table.spelling import number_text
+from mixtura.table.spelling import listed, number_text
 
 Fills = Sequence[Any] | np.ndarray
+#: From here on float64 cannot tell neighbouring integers apart.
+INEXACT = 2.0**53
 
 _NOT_A_DATE = Finding.of("not_a_date", "is not a date. Give dates, as in the fit.")
 _NOT_A_NUMBER = Finding.of("not_a_number", "is not a number. Give numbers, as in the fit.")
@@ -32,6 +34,13 @@ class TableColumn(ABC):
         self.position = position
         self.raw: Raw = conventions.columns[position]
         self.stored: Rule = conventions.rules.get(position, {})
+        self._amended: dict[str, Cells] = {}
+
+    def cells(self, form: str) -> Cells:
+        """The `numbers`, `categories` or `texts`, as a model is to see them."""
+        if form not in self._amended:
+            self._amended[form] = amendments.applied(getattr(self, form), self.stored, self.kind)
+        return self._amended[form]
 
     @cached_property
     def kind(self) -> str:
@@ -53,8 +62,22 @@ class TableColumn(ABC):
 
     @property
     @abstractmethod
+    def _written(self) -> Numbers:
+        """The numbers as they stand, with any codes for missing cells."""
+
+    @cached_property
+    def codes(self) -> list[float]:
+        """Numbers that were found to mark missing cells, where nobody said what does."""
+        told = self.stored or self.conventions.options.missing is not None
+        return [] if told or self.kind != "number" else markers.missing_codes(self._written)
+
+    @cached_property
     def numbers(self) -> Numbers:
         """The cells as numbers, which are sound only if there is no `fault`."""
+        point, comma = NumberNotation().read, NumberNotation(",").read
+        spans = (point(mark) or comma(mark) for mark in self.named_markers)
+        codes, written = [span[0] for span in spans if span] + self.codes, self._written
+        return written.without(np.isin(written.values, codes)) if codes else written
 
     @property
     @abstractmethod
@@ -81,13 +104,19 @@ class TableColumn(ABC):
         """The column in the polars type that suits it."""
         return self.series
 
-    def assumptions(self) -> list[Assumption]:
-        return []
+    @cached_property
+    def assumed(self) -> list[Assumption]:
+        return self._assumptions()
+
+    def _assumptions(self) -> list[Assumption]:
+        opening = f"Read {listed(map(number_text, self.codes))} as missing in"
+        remedy = "; ", Option("missing"), " changes that."
+        return [Assumption("code_as_missing", opening, remedy)] if self.codes else []
 
     def rule(self) -> dict[str, Any]:
-        rule: dict[str, Any] = {"kind": self.kind}
-        if self.named_markers:
-            rule["missing"] = sorted(self.named_markers)
+        rule: dict[str, Any] = {"kind": self.kind} | amendments.among(self.stored)
+        if missing := self.named_markers | set(map(number_text, self.codes)):
+            rule["missing"] = sorted(missing)
         if self.kind == "number":
             values = self.numbers.values
             if np.abs(self.numbers.extent).max() <= 1:
@@ -98,16 +127,10 @@ class TableColumn(ABC):
 
     def rule_once_filled(self) -> Rule:
         """The rule by which the cells that `filled` gives are read as these are."""
-        return self.stored
+        return self.stored or (self.rule() if self.kind == "number" else {})
 
     def show(self, value: float) -> str:
         return rounded(value)
-
-    def _without_named_numbers(self, values: Floats) -> Floats:
-        """Blank out codes such as -999, however many decimals they are written with."""
-        spans = map(NumberNotation().read, self.named_markers)
-        codes = [span[0] for span in spans if span]
-        return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
 def _all_whole(values: Floats) -> bool:
@@ -118,13 +141,17 @@ class NumberColumn(TableColumn):
     """Numbers that arrived as numbers. Those in float64 are never copied."""
 
     def _own_kind(self) -> str:
-        values = self.numbers.values
-        return "empty" if np.isnan(values[0]) and np.isnan(values).all() else "number"
+        values = self._written.values
+        if np.isnan(values[0]) and np.isnan(values).all():
+            return "empty"
+        long = np.abs(self._written.extent).max() >= INEXACT
+        merged = long and self.series.n_unique() > len(np.unique(values))
+        return "category" if merged else "number"
 
     @cached_property
-    def numbers(self) -> Numbers:
+    def _written(self) -> Numbers:
         raw = self.raw if isinstance(self.raw, np.ndarray) else self.raw.cast(pl.Float64).to_numpy()
-        return Numbers(self._without_named_numbers(raw.astype(np.float64, copy=False)))
+        return Numbers(raw.astype(np.float64, copy=False))
 
     @cached_property
     def fault(self) -> Fault | None:
@@ -152,6 +179,11 @@ class NumberColumn(TableColumn):
             days[rows] = values
             return dates.from_numbers(days, self.stored.get("form", "date"))
         given = pl.Series(np.asarray(values).tolist())
+        if cells.dtype.is_integer() and given.dtype == pl.String:
+            # Long codes would lose their last digits on the way through floats.
+            codes = given.cast(cells.dtype, strict=False)
+            if not codes.has_nulls():
+                return cells.clone().scatter(rows, codes)
         new = given.cast(pl.Float64, strict=False)
         if new.has_nulls() or (
             given.dtype == pl.String and self.kind != "number" and not cells.count()
@@ -172,7 +204,7 @@ class TemporalColumn(TableColumn):
         return "date" if self.raw.count() else "empty"
 
     @cached_property
-    def numbers(self) -> Numbers:
+    def _written(self) -> Numbers:
         return Numbers(dates.to_numbers(self.raw))
 
     @cached_property
@@ -199,13 +231,9 @@ class TemporalColumn(TableColumn):
         if isinstance(values[0], str):
             by_level = dict(zip(self._spelled(), self.numbers.values, strict=True))
             values = [by_level.get(level, np.nan) for level in values]
-        new = dates.from_numbers(np.asarray(values, dtype=np.float64), self._form)
-        return (
-            cells.to_physical()
-            .clone()
-            .scatter(rows, new.cast(cells.dtype).to_physical())
-            .cast(cells.dtype)
-        )
+        numbers = np.asarray(values, dtype=np.float64)
+        new = dates.from_numbers(numbers, self._form, dates.resolution(self.raw)).cast(cells.dtype)
+        return cells.to_physical().clone().scatter(rows, new.to_physical()).cast(cells.dtype)
 
     def rule(self) -> dict[str, Any]:
         return super().rule() | {"form": self._form}

@@ -5,6 +5,7 @@ pandas and pyarrow are never imported here: whoever holds one of their objects h
 
 import datetime
 import decimal
+import json
 import numbers
 import sys
 from collections.abc import Mapping, Sequence
@@ -13,13 +14,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mixtura.arrays import Rows
+from mixtura.arrays import Bools, Rows
 from mixtura.errors import InputError
 from mixtura.table import limits
 from mixtura.table.conventions import Raw
 from mixtura.table.spelling import level_key, number_text
 
 _COMPLEX = "Complex data not supported. Give the real and imaginary parts as two columns."
+#: pandas' frequencies in polars' units of time.
+_PERIODS = {"Y": (1, "y"), "Q": (3, "mo"), "M": (1, "mo"), "W": (1, "w"), "D": (1, "d")} | {
+    "h": (1, "h"),
+    "min": (1, "m"),
+    "s": (1, "s"),
+}
+#: A column with some cells filled, and which.
+Change = tuple[pl.Series, Bools]
 _OWN_TYPES = (bool, datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
 
 
@@ -48,7 +57,7 @@ def opened(data: Any) -> tuple[Any, list[str] | None, list[Raw]]:
     if isinstance(data, pl.DataFrame):
         return data, data.columns, [from_polars(column) for column in data]
     if _is_from("pyarrow", data, "Table"):
-        return data, data.column_names, [from_polars(pl.Series(column)) for column in data.columns]
+        return data, data.column_names, list(from_arrow(data))
     return data, list(map(str, data.columns)), [_from_pandas(column) for _, column in data.items()]
 
 
@@ -106,7 +115,8 @@ def _from_vector(cells: np.ndarray) -> Raw:
         usual = cells.dtype.isnative and (kind != "f" or cells.itemsize in (4, 8))
         return cells if usual else cells.astype(np.float64)
     if kind in "Mm":
-        return pl.Series(cells.astype(f"{kind}8[us]"))
+        unit = "ns" if np.datetime_data(cells.dtype)[0] == "ns" else "us"
+        return pl.Series(cells.astype(f"{kind}8[{unit}]"))
     return pl.Series(cells) if kind == "b" else from_objects(cells.tolist())
 
 
@@ -151,7 +161,40 @@ def _as_text(cell: Any) -> str | None:
     return str(cell)
 
 
+def from_arrow(table: Any) -> list[pl.Series]:
+    """A pyarrow table's columns, by way of a plainer type for those that polars lacks."""
+    pa = sys.modules["pyarrow"]
+
+    def plain(j: int) -> Any:
+        part, kind = table.select([j]), table.field(j).type
+        if pa.types.is_timestamp(kind) and kind.tz:
+            return part.column(0).cast(pa.timestamp(kind.unit, "UTC"))
+        if pa.types.is_decimal256(kind):
+            return part.column(0).cast(pa.string()).cast(pa.float64())
+        # Only a field's metadata tells of pandas' own types, unless pandas has been imported.
+        return pl.DataFrame(part).to_series()
+
+    return [from_polars(pl.Series(plain(j))) for j in range(table.num_columns)]
+
+
+def _from_extension(column: pl.Series) -> pl.Series:
+    """pandas' periods are their first moments, and its intervals are levels."""
+    kind: Any = column.dtype
+    cells, about = column.ext.storage(), json.loads(kind.ext_metadata() or "{}")
+    if kind.ext_name() == "pandas.period" and (step := _PERIODS.get(about["freq"].split("-")[0])):
+        return pl.select(
+            pl.lit(datetime.datetime(1970, 1, 1)).dt.offset_by(
+                (cells * step[0]).cast(pl.String) + step[1]
+            )
+        ).to_series()
+    if kind.ext_name() == "pandas.interval":
+        return cells.struct.unnest().select(pl.format("{} to {}", "left", "right")).to_series()
+    return from_polars(cells)
+
+
 def from_polars(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.BaseExtension):
+        return _from_extension(column)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         return from_objects(column.to_list())
     return column.cast(pl.Float64) if column.dtype == pl.Null else column
@@ -180,37 +223,48 @@ def _from_pandas(column: Any) -> Raw:
 
 
 def rebuilt(
-    container: Any, rows: Rows, positions: Sequence[int], changes: Mapping[int, pl.Series]
+    container: Any, rows: Rows, positions: Sequence[int], changes: Mapping[int, Change]
 ) -> Any:
     """Part of a container, with the columns at some places among `positions` replaced."""
     if isinstance(container, np.ndarray):
         return _rebuilt_array(container[rows][:, positions], changes)
     if isinstance(container, pl.DataFrame):
         frame = container[rows, positions]
-        return frame.with_columns(new.alias(frame.columns[j]) for j, new in changes.items())
+        return frame.with_columns(new.alias(frame.columns[j]) for j, (new, _) in changes.items())
     if _is_from("pyarrow", container, "Table"):
         table = container.select(positions).take(np.arange(len(container))[rows])
-        for j, new in changes.items():
-            kept = new.dtype == pl.Series(table.column(j)[:0]).dtype
-            cells = new.to_arrow().cast(table.field(j).type) if kept else new.to_arrow()
+        for j, change in changes.items():
+            cells = _rebuilt_arrow(table.column(j), *change)
             table = table.set_column(j, table.column_names[j], cells)
         return table
     frame = container.iloc[rows, positions].copy()
-    for j, new in changes.items():
-        frame.isetitem(j, _rebuilt_pandas(frame.iloc[:, j], new))
+    for j, change in changes.items():
+        frame.isetitem(j, _rebuilt_pandas(frame.iloc[:, j], *change))
     return frame
 
 
-def _rebuilt_array(array: np.ndarray, changes: Mapping[int, pl.Series]) -> np.ndarray:
+def _rebuilt_arrow(old: Any, new: pl.Series, filled: Bools) -> Any:
+    import pyarrow as pa
+    from pyarrow import compute
+
+    if new.dtype != from_arrow(pa.table({"": old[:0]}))[0].dtype or isinstance(
+        old.type, pa.BaseExtensionType
+    ):
+        return new.to_arrow()
+    cells = new.to_arrow().cast(old.type)
+    return compute.if_else(filled, cells, old) if pa.types.is_decimal(old.type) else cells
+
+
+def _rebuilt_array(array: np.ndarray, changes: Mapping[int, Change]) -> np.ndarray:
     kind = array.dtype.kind
-    dtypes = [new.dtype for new in changes.values()]
+    dtypes = [new.dtype for new, _ in changes.values()]
     if any(kind in "US" or (kind in "iuf" and not dtype.is_numeric()) for dtype in dtypes):
         array = array.astype(object)
     elif kind in "iu" and any(dtype.is_float() for dtype in dtypes):
         array = array.astype(np.float64)
-    for j, new in changes.items():
+    for j, (new, filled) in changes.items():
         if array.dtype == object:
-            array[:, j] = new.to_list()
+            array[filled, j] = new.filter(filled).to_list()
         elif isinstance(array, np.ma.MaskedArray):
             cells = new.fill_null(strategy="zero").to_numpy()
             array[:, j] = np.ma.array(cells, mask=new.is_null().to_numpy())
@@ -219,17 +273,28 @@ def _rebuilt_array(array: np.ndarray, changes: Mapping[int, pl.Series]) -> np.nd
     return array.astype(kind) if kind in "US" else array
 
 
-def _rebuilt_pandas(old: Any, new: pl.Series) -> Any:
-    pandas = sys.modules["pandas"]
+def _rebuilt_pandas(old: Any, new: pl.Series, filled: Bools) -> Any:
+    """Only the filled cells are written, so that the others stay the very same."""
+    pandas, kind, cells = sys.modules["pandas"], old.dtype.kind, new.filter(filled)
+    values: Any = cells.to_list()
     if old.dtype.name == "category":
-        own = {level_key(_as_text(level) or ""): level for level in old.dtype.categories}
-        cells = [cell and own.get(level_key(cell), cell) for cell in new.cast(pl.String)]
-        added = sorted(set(cells) - set(own.values()) - {None})
-        return pandas.Categorical(cells, dtype=old.cat.add_categories(added).dtype)
-    if new.dtype.is_float() and old.dtype.kind in "iuf":
-        dtype = old.dtype if old.dtype.kind == "f" else "Float64" if old.hasnans else np.float64
-        return pandas.Series(new.to_numpy(), index=old.index).astype(dtype)
-    column = pandas.Series(new.to_list(), index=old.index, dtype=object)
-    widened = old.dtype.kind in "iuf" and not new.dtype.is_numeric()
-    widened |= old.dtype.kind == "b" and new.dtype != pl.Boolean
-    return column if widened else column.astype(old.dtype)
+        exact = {_as_text(level) or "": level for level in old.dtype.categories}
+        own = {level_key(text): level for text, level in exact.items()}
+        texts = cells.cast(pl.String)
+        values = [cell and exact.get(cell, own.get(level_key(cell), cell)) for cell in texts]
+        old = old.cat.add_categories(sorted(set(values) - set(exact.values()) - {None}))
+    elif isinstance(old.dtype, pandas.PeriodDtype):
+        values = pandas.DatetimeIndex(values).to_period(old.dtype.freq)
+    elif isinstance(old.dtype, pandas.IntervalDtype):
+        values = list(map({str(each): each for each in old}.get, values))
+    elif kind in "iu" and new.dtype.is_float():
+        old = old.astype("Float64" if old.hasnans else np.float64)
+    elif (kind in "iuf" and not new.dtype.is_numeric()) or (
+        kind == "b" and new.dtype != pl.Boolean
+    ):
+        old = old.astype(object)
+    elif kind == "m":
+        values = cells.to_numpy()
+    column = old.copy()
+    column.iloc[np.flatnonzero(filled)] = pandas.Series(values, dtype=column.dtype).array
+    return column

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from mixtura.errors import InputError
-from mixtura.table import markers
+from mixtura.table import amendments, markers
 from mixtura.table.dates import FORMS, ORDERS, DateSurvey
 from mixtura.table.numerals import Survey
 from mixtura.table.spelling import quoted
@@ -22,6 +22,7 @@ Raw = np.ndarray | pl.Series
 Rule = Mapping[str, Any]
 
 KINDS = ("number", "date", "category", "text", "empty")
+_REGION = "^(?:[A-Z]{2}|APAC|EMEA|LATAM|APJ|MEA|ANZ)$"
 _CHOICES = {"kind": KINDS, "decimal": (".", ","), "dates": tuple(ORDERS), "form": FORMS}
 
 
@@ -30,7 +31,9 @@ def checked_rule(name: str, rule: object) -> Rule:
     if isinstance(rule, Mapping) and isinstance(missing := rule.get("missing", []), list | tuple):
         texts = [*missing, rule.get("prefix", ""), rule.get("suffix", "")]
         chosen = all(rule[key] in choices for key, choices in _CHOICES.items() if key in rule)
-        if chosen and all(isinstance(text, str) for text in texts):
+        numbers = [rule.get(key, 0) for key in ("last_year", "below", "above")]
+        typed = all(isinstance(n, int | float) for n in numbers) and amendments.are_sound(rule)
+        if chosen and typed and all(isinstance(text, str) for text in texts):
             return rule
     raise InputError(
         f"The stored rule for column {quoted(name)} is damaged. Fit the model again.",
@@ -49,6 +52,8 @@ class Options:
     separator: str | None = None
     # Workbooks and JSON hold true numbers, which reach us with a point in any locale.
     true_numbers: bool = False
+    # Rows of bare separators, whose blanks show nothing of how the file marks a missing cell.
+    n_empty: int = 0
 
 
 class _Habit(NamedTuple):
@@ -87,13 +92,34 @@ class Conventions:
             return next(iter(changed)) if len(changed) == 1 else stored
         return next(iter(shown)) if len(shown) == 1 else None
 
-    def means_missing(self, marker: str, column_has_blanks: bool) -> bool:
+    def marks_beside(self, position: int) -> set[str]:
+        """The decimal marks that the other columns show."""
+        return {h.decimal for j, h in enumerate(self._habits) if h.decimal and j != position}
+
+    @cached_property
+    def has_limits(self) -> bool:
+        """Whether any cell says in words that it is beyond a limit of detection."""
+        texts = (j for j, raw in enumerate(self.columns) if as_series(raw).dtype == pl.String)
+        return any(self.words(j).censoring.keys() - markers.UNDETECTED for j in texts)
+
+    def means_missing(self, marker: str, position: int, column_has_blanks: bool) -> bool:
         """Whether a word such as NA, found among levels, marks a missing cell."""
         use = self._marker_use
         if marker in use.among_numbers:
             return not (column_has_blanks and use.among_numbers & markers.ALWAYS)
         marked_otherwise = use.among_numbers or use.anywhere & markers.ALWAYS
-        return marker in markers.LIKELY and not marked_otherwise
+        return marker in markers.LIKELY and not (
+            marked_otherwise or self._is_code(marker, position)
+        )
+
+    def _is_code(self, marker: str, position: int) -> bool:
+        """Whether it is NA among codes such as EU and APAC."""
+        words = self.words(position)
+        others = words.without(markers.ALL).drop_nulls().unique()
+        coded = others.str.contains("^[A-Z]{2,5}$").all() and words.markers[marker] == "NA"
+        return (
+            coded and len(others) > 1 and others.filter(others != "NO").str.contains(_REGION).any()
+        )
 
     @cached_property
     def _shown(self) -> dict[str, tuple[set[str], set[str]]]:
@@ -118,7 +144,7 @@ class Conventions:
         if isinstance(raw, np.ndarray) or raw.dtype != pl.String:
             typed = isinstance(raw, np.ndarray) or raw.dtype.is_numeric() or raw.dtype.is_temporal()
             return _Habit(measured=typed)
-        cells = markers.sample(self.words(position).without(markers.ALL))
+        cells = markers.sample(self.words(position).without(markers.ALL | markers.CENSORING))
         if len((numbers := Survey(cells)).numerals) > 0.8 * len(cells):
             return _Habit(measured=True, decimal=numbers.decimal)
         if len((dates := DateSurvey(cells)).matches) > 0.8 * len(cells):
@@ -137,7 +163,7 @@ class Conventions:
         if not cells.count():
             return set()
         used = set(self.words(position).markers) if cells.dtype == pl.String else set()
-        return used | {""} if cells.has_nulls() else used
+        return used | {""} if cells.null_count() > self.options.n_empty else used
 
 
 def as_series(raw: Raw) -> pl.Series:

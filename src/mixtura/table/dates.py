@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -16,9 +17,14 @@ from mixtura.table.spelling import level_key
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 FORMS = ("date", "datetime", "time", "duration")
 
+#: The last year of the century that two digits stand for, as in POSIX's strptime.
+LAST_YEAR = 2068
+
 _EPOCH = date(1970, 1, 1).toordinal()
 _MS_PER_DAY = 86_400_000
 _MS_PER_HOUR = 3_600_000
+#: Expiries and plans reach about so many years ahead.
+_YEARS_AHEAD = 15
 # The years 1 to 9999, in days.
 _CALENDAR = (date.min.toordinal() - _EPOCH, date.max.toordinal() - _EPOCH)
 # English, French, German, Spanish, Italian, Portuguese and Dutch.
@@ -43,7 +49,7 @@ _MONTHS = {
     for length in range(3, len(name) + 1)
     if name[:length] != "jui"
 }
-_CLOCK = r"(?P<H>\d{1,3}):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d)(?P<f>[.,]\d+)?)?(?: ?(?P<p>[AaPp][Mm]))?"
+_CLOCK = r"(?P<H>\d{1,6}):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d)(?P<f>[.,]\d+)?)?(?: ?(?P<p>[AaPp][Mm]))?"
 _TIME = rf"(?:(?:T|,? +){_CLOCK}(?: ?(?:Z|UTC|GMT)? ?(?P<z>[+-]\d\d(?::?\d\d)?)?)?)?"
 _WEEKDAY = r"(?:(?P<a>(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*),? )?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
@@ -62,6 +68,8 @@ _LAYOUTS = [
         rf"{_NAME}[- ](?P<Y>\d{{4}})",
     )
 ] + [re.compile(_CLOCK)]
+#: Nanoseconds in each of polars' units.
+_TICKS = {"ms": 10**6, "us": 10**3, "ns": 1}
 _DIRECTIVES = {"f": "%.f", "z": "%:z"}
 
 
@@ -92,13 +100,34 @@ def _hours(fields: dict[str, str]) -> float:
     return hour + int(fields.get("M", 0)) / 60 + seconds / 3600 - offset
 
 
-def _value(match: re.Match[str], order: str) -> float | None:
-    fields = {letter: match.string[a:b] for letter, (a, b) in _spans(match, order).items()}
+def _fields(match: re.Match[str], order: str) -> dict[str, str]:
+    return {letter: match.string[a:b] for letter, (a, b) in _spans(match, order).items()}
+
+
+def last_year(cells: Iterable[str], order: str) -> tuple[int, range] | None:
+    """Where the century of two-digit years ends, and the years that the cells then span.
+
+    It ends in the widest gap between them, so that they lie together, and not far in the future.
+    """
+    written = (_fields(match, order).get("Y", "") for match in filter(None, map(_match, cells)))
+    if not (years := sorted({int(year) for year in written if 0 < len(year) <= 2})):
+        return None
+    gaps = np.diff(years, append=years[0] + 100)
+    horizon, gap = date.today().year + _YEARS_AHEAD, int(gaps.max())
+    # Years all around the clock have no gap to go by, and lie in the past.
+    latest = horizon - (horizon - years[gaps.argmax()]) % 100 if gap > 5 else horizon - _YEARS_AHEAD
+    end = latest + gap // 2
+    full = [end - (end - year) % 100 for year in years]
+    return end, range(min(full), max(full) + 1)
+
+
+def _value(match: re.Match[str], order: str, end: int = LAST_YEAR) -> float | None:
+    fields = _fields(match, order)
     if "Y" not in fields:
         return _hours(fields)
     year = int(fields["Y"])
     if len(fields["Y"]) <= 2:
-        year += 1900 if year >= 69 else 2000  # as POSIX strptime
+        year = end - (end - year) % 100
     month = _MONTHS.get(level_key(fields["b"]), 0) if "b" in fields else int(fields["m"])
     try:
         days = date(year, month, int(fields.get("d", 1))).toordinal() - _EPOCH
@@ -172,6 +201,9 @@ class DateNotation:
     form: str
     order: str
     pattern: str
+    last_year: int = LAST_YEAR
+    #: Whether 47:10 is minutes and seconds.
+    minutes: bool = False
 
     @property
     def _hourly(self) -> bool:
@@ -190,16 +222,23 @@ class DateNotation:
         match = _match(text)
         if match is None or (match.re is _LAYOUTS[-1]) != self._hourly:
             return None
-        value = _value(match, self.order)
+        value = _value(match, self.order, self.last_year)
+        if value is not None and self.minutes and not match["S"]:
+            value /= 60
         return None if value is None else (value, value)
 
     def show(self, value: float) -> str:
-        return shown(value, self.form)
+        return self.write(np.array([value]))[0] if self.minutes else shown(value, self.form)
 
     def write(self, values: Floats) -> list[str]:
         if self._hourly:
-            return [_clock(value) for value in values.tolist()]
-        moments = from_numbers(values, self.form).cast(pl.Datetime("ms", "UTC"))
+            clocks = map(_clock, values.tolist())
+            if self.minutes:
+                return [re.sub("^00:|^0", "", each) for each in clocks]
+            if "%S" not in self.pattern:
+                return [_clock(round(value * 60) / 60)[:-3] for value in values.tolist()]
+            return list(clocks)
+        moments = from_numbers(values, self.form, _TICKS["ms"]).cast(pl.Datetime("ms", "UTC"))
         return moments.dt.strftime(self.pattern).to_list()
 
 
@@ -213,23 +252,37 @@ def to_numbers(moments: pl.Series) -> Floats:
     if moments.dtype == pl.Time:
         moments = moments.cast(pl.Duration("ns"))
     if moments.dtype == pl.Duration:
-        return moments.dt.total_microseconds().to_numpy() / (1000 * _MS_PER_HOUR)
+        ticks = moments.to_physical().to_numpy()
+        return ticks / (_MS_PER_HOUR * 10**6 // _TICKS[moments.dtype.time_unit])  # type: ignore[attr-defined]
     return moments.dt.epoch("us").to_numpy() / (1000 * _MS_PER_DAY)
 
 
-def from_numbers(values: Floats, form: str) -> pl.Series:
-    """The inverse of `to_numbers`, to the nearest day or millisecond."""
+def resolution(moments: pl.Series) -> int:
+    """The step of a polars column of times or durations: a minute or less, in nanoseconds."""
+    tick = _TICKS[getattr(moments.dtype, "time_unit", "ns")]
+    steps = (step for step in (60 * 10**9, 10**9, 10**6, 10**3) if step >= tick)
+    ticks = moments.to_physical().cast(pl.Int64)
+    return next((step for step in steps if (ticks % (step // tick) == 0).all()), tick)
 
-    def whole(counts: Floats) -> pl.Series:
-        return pl.Series(np.round(counts), nan_to_null=True).cast(pl.Int64, strict=False)
+
+def from_numbers(values: Floats, form: str, step: int = 10**3) -> pl.Series:
+    """The inverse of `to_numbers`, to the nearest day or `step` of nanoseconds."""
+
+    def ticks(milliseconds: Floats, unit: str) -> pl.Series:
+        size = max(step, _TICKS[unit])
+        steps = pl.Series(np.round(milliseconds * 10**6 / size), nan_to_null=True)
+        return steps.cast(pl.Int64, strict=False) * (size // _TICKS[unit])
 
     if form == "date":
-        return whole(values.clip(*_CALENDAR)).cast(pl.Date)
+        days = pl.Series(np.round(values.clip(*_CALENDAR)), nan_to_null=True)
+        return days.cast(pl.Int64, strict=False).cast(pl.Date)
     if form == "datetime":
-        return whole(values.clip(*_CALENDAR) * _MS_PER_DAY).cast(pl.Datetime("ms"))
+        return ticks(values.clip(*_CALENDAR) * _MS_PER_DAY, "us").cast(pl.Datetime("us"))
     if form == "time":
-        return (whole((values * _MS_PER_HOUR).clip(0, _MS_PER_DAY - 1)) * 10**6).cast(pl.Time)
-    return whole(values * _MS_PER_HOUR).cast(pl.Duration("ms"))
+        latest = _MS_PER_DAY - max(step / 10**6, 1)
+        return ticks((values * _MS_PER_HOUR).clip(0, latest), "ns").cast(pl.Time)
+    unit: Literal["ns", "us"] = "ns" if step < _TICKS["us"] else "us"
+    return ticks(values * _MS_PER_HOUR, unit).cast(pl.Duration(unit))
 
 
 def _clock(hours: float) -> str:
@@ -244,5 +297,5 @@ def shown(value: float, form: str) -> str:
         return f"{rounded(value)} h"
     if form == "time":
         return _clock(value)
-    moment = from_numbers(np.array([value]), form).item()
+    moment = from_numbers(np.array([value]), form, _TICKS["ms"]).item()
     return moment.isoformat() if form == "date" else moment.isoformat(" ", "minutes")

@@ -1,5 +1,6 @@
 """Reading a table from a file of any supported kind, or from the caller's own object."""
 
+import codecs
 import gzip
 import io
 import json
@@ -9,51 +10,52 @@ import sys
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from mixtura.errors import InputError
-from mixtura.findings import Finding, Option
-from mixtura.table import containers, delimited, limits
+from mixtura.findings import Option
+from mixtura.table import containers, delimited, limits, statistical, workbook
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.dates import ORDERS
 from mixtura.table.grid import Grid
-from mixtura.table.layout import find_table
-from mixtura.table.origin import Origin
+from mixtura.table.layout import Header, find_table
+from mixtura.table.origin import Dialect, Origin
 from mixtura.table.spelling import printable, quoted
 from mixtura.table.table import Table, assembled
-from mixtura.table.workbook import read_sheet
 
 FilePath = str | os.PathLike[str]
 
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_NOT_TABLES = {b"%PDF-": "a PDF", b"\x89PNG": "a picture", b"\xff\xd8\xff": "a picture"}
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:')
 
 
 def read_table(
-    path: FilePath,
+    path: Any,
     *,
     sheet: str | int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     dates: str | None = None,
     header: bool | None = None,
+    header_row: int | None = None,
     encoding: str | None = None,
     missing: str | Iterable[str] | None = None,
     rules: Mapping[str, Rule] | None = None,
 ) -> Table:
-    """Read delimited text, a workbook, Parquet or JSON, gzipped or not.
+    """Read delimited text, a workbook, Parquet, JSON, or a file of SPSS, Stata or SAS.
 
     Whatever is not given is found from the file, and `Table.notices` says what was assumed.
 
     Parameters
     ----------
     path : str or path
-        "-" is standard input. The content decides the format, not the name.
+        "-" is standard input. The content decides the format, not the name, and it may be
+        gzipped. A frame is taken too, for `decimal`, `dates` and `missing` to apply to it.
     sheet : str or int
         A workbook's sheet, by name or counted from 1.
     separator : str
@@ -63,6 +65,8 @@ def read_table(
         The order in dates such as 03/04/2024.
     header : bool
         Whether the table starts with its column names.
+    header_row : int
+        The line, or the row of the sheet, that holds them, from 1.
     encoding : str
     missing : str or several
         What marks a missing cell, besides a blank and "?". Other words are then levels.
@@ -71,10 +75,17 @@ def read_table(
     """
     options = _options(decimal, dates, missing)
     separator = None if separator is None else delimited.checked_separator(separator)
+    if not isinstance(path, str | os.PathLike):
+        return _from_container(path, options).with_rules(rules)
+    names = _header(header, header_row)
     data, source = read_bytes(path)
-    if data.startswith(_WORKBOOKS):
-        grid, notices = read_sheet(data, sheet, source)
-        table = _from_grid(grid, header, source, replace(options, true_numbers=True), notices)
+    for what in (what for start, what in _NOT_TABLES.items() if data.startswith(start)):
+        advice = "Export the table from the program that made it, as CSV or xlsx."
+        raise InputError(f"{source} is {what}, not a table. {advice}", kind="unreadable")
+    if data.startswith(workbook.SIGNATURES):
+        grid, notices = workbook.read_sheet(data, sheet, source)
+        origin = Origin(source, notices=tuple(notices))
+        table = _from_grid(grid, names, origin, replace(options, true_numbers=True))
     elif sheet is not None:
         raise InputError(
             f"{source} is not a workbook, so it has no sheets. Leave out ",
@@ -84,13 +95,23 @@ def read_table(
         )
     elif data.startswith(_PARQUET) and b"\0" in data[:4096]:
         table = _from_parquet(data, source, options)
+    elif kind := statistical.kind_of(data):
+        frame = statistical.read_frame(data, kind, source)
+        containers.check_shape(frame.shape, source)
+        raws = list(map(containers.from_polars, frame))
+        table = assembled(frame.columns, raws, Origin(source), options)
     else:
+        marked = data.startswith(_MARKS)
         data, notices = delimited.as_utf8(data, encoding, source)
         if is_json(data):
             table = _from_json(data, source, replace(options, true_numbers=True))
         else:
             grid, separator = delimited.read_grid(data, separator, source)
-            table = _from_grid(grid, header, source, replace(options, separator=separator), notices)
+            # Whoever saved another encoding has a program that needs the mark to know UTF-8.
+            bom = marked or bool(notices) or "utf" not in (encoding or "utf").lower()
+            dialect = Dialect("," if separator in " \x1f" else separator, bom=bom)
+            origin = Origin(source, notices=tuple(notices), dialect=dialect)
+            table = _from_grid(grid, names, origin, replace(options, separator=separator))
     return table.with_rules(rules)
 
 
@@ -103,13 +124,27 @@ def as_table(data: Any, *, rules: Mapping[str, Rule] | None = None) -> Table:
         return data.with_rules(rules)
     if isinstance(data, str | os.PathLike):
         return read_table(data, rules=rules)
+    return _from_container(data, Options()).with_rules(rules)
+
+
+def _from_container(data: Any, options: Options) -> Table:
     container, names, raws = containers.opened(data)
     # pandas numbers the columns of a frame that was given no names.
-    named = names is not None and not all(
-        isinstance(n, int) for n in getattr(container, "columns", ())
+    numbered = all(
+        isinstance(name, int) and name == j
+        for j, name in enumerate(getattr(container, "columns", ()))
     )
-    origin = Origin(named=named, container=container)
-    return assembled(names or _made_up_names(len(raws)), raws, origin, Options()).with_rules(rules)
+    origin = Origin(named=names is not None and not numbered, container=container)
+    return assembled(names or _made_up_names(len(raws)), raws, origin, options)
+
+
+def _header(header: bool | None, row: int | None) -> Header:
+    if row is None:
+        return Header(header, None)
+    if isinstance(row, bool) or not isinstance(row, Integral) or row < 1 or header is False:
+        text = " takes a line's number, from 1, in a table that has a header."
+        raise InputError(Option("header_row"), text, kind="option")
+    return Header(True, int(row))
 
 
 def _made_up_names(count: int) -> list[str]:
@@ -172,28 +207,35 @@ def _gunzipped(data: bytes, source: str) -> bytes:
         ) from None
 
 
-def _from_grid(
-    grid: Grid, header: bool | None, source: str, options: Options, notices: list[Finding]
-) -> Table:
-    layout = find_table(grid, header, source)
-    named = layout.names is not None
-    origin = Origin(source, named, layout.numbers, grid.unit, (*notices, *layout.notices))
+def _from_grid(grid: Grid, header: Header, origin: Origin, options: Options) -> Table:
+    layout = find_table(grid, header, origin.source)
+    origin = replace(
+        origin,
+        named=layout.names is not None,
+        numbers=layout.numbers,
+        unit=grid.unit,
+        notices=(*origin.notices, *layout.notices),
+        empty=layout.empty if layout.empty.any() else None,
+    )
     names = layout.names or _made_up_names(len(layout.columns))
-    return assembled(names, layout.columns, origin, options)
+    return assembled(names, layout.columns, origin, replace(options, n_empty=layout.empty.sum()))
 
 
 def _from_parquet(data: bytes, source: str, options: Options) -> Table:
+    import pyarrow as pa
+    from pyarrow import parquet
+
     try:
-        limits.COLUMNS.check(len(pl.read_parquet_schema(data)), source)
-        frame = pl.read_parquet(data)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        limits.COLUMNS.check(len(file.schema_arrow), source)
+        frame = file.read()
+    except (pa.ArrowException, OSError):
         raise InputError(
             f"{source} is a damaged Parquet file. Copy or save it again.", kind="unreadable"
         ) from None
     containers.check_shape(frame.shape, source)
-    return assembled(
-        frame.columns, list(map(containers.from_polars, frame)), Origin(source), options
-    )
+    raws = containers.from_arrow(frame)
+    return assembled(frame.column_names, raws, Origin(source), options)
 
 
 def is_json(data: bytes) -> bool:

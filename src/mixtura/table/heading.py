@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,11 @@ Row = Sequence[str]
 
 _STARTS_AS_VALUE = re.compile(r"[-+−<>≤≥=\[({?$€£¥., ]*(?:\d|inf\b)")
 _UNIT = re.compile(rf"[(\[]\D.*[)\]]|{UNITS}")
-_TOTAL = re.compile(
-    r"(?:(?:grand |sub)?totals?|totale|totaal|total général|sum|summe|gesamt|合计|合計|итого"
-    r"|mean|average|median)(?: ?\(.*\))?:?"
-)
+#: Words that label a row of sums.
+SUMS = "(?:grand |sub-? ?)?totals?|totale|totaal|total général|sum|summe|gesamt|合计|合計|итого"
+_SUMMARY = re.compile(rf"(?:(?P<sum>{SUMS})|mean|average|median)(?: ?\(.*\))?:?")
+#: Rows between the names and the data: units, a question's text, an export's own keys.
+_MOST_SUBHEADINGS = 3
 _DASHES = re.compile("[-–—]*")
 
 
@@ -41,11 +43,11 @@ def _size(row: Row) -> int:
 
 
 class Heading(NamedTuple):
-    """Rows, as indices: the header if any, the first data row, and a row of units between."""
+    """Rows, as indices: the header if any, and the first data row. Those between say more of the
+    columns."""
 
     header: int | None
     start: int
-    units: int | None = None
 
 
 class Outline:
@@ -128,12 +130,13 @@ class Outline:
             names = {row[j] for j, fits in self.measured.items() if row[j] and not fits(row[j])}
             return _size(row) + (not row[0]), sum(self._words(row)), blocks[i], len(names) > 1, -i
 
-        header = max(candidates, key=merit)
-        if header + 1 < len(self.rows) and self._is_units(self.rows[header + 1]):
-            return Heading(header, header + 2, header + 1)
-        return Heading(header, header + 1)
+        return self.under(max(candidates, key=merit))
 
-    def _is_units(self, row: Row) -> bool:
+    def under(self, header: int) -> Heading:
+        below = self.rows[header + 1 : -1][:_MOST_SUBHEADINGS] or self.rows[header + 1 :][:1]
+        return Heading(header, header + 1 + len(list(takewhile(self._is_subheading, below))))
+
+    def _is_subheading(self, row: Row) -> bool:
         cells = [row[j] for j in self.measured if _is_filled(row[j])]
         if any(
             row[j] == other[j]
@@ -149,9 +152,9 @@ class Outline:
                 other for other in self.rows if any(c and _DASHES.fullmatch(c) for c in other)
             )
             return all(map(_DASHES.fullmatch, row)) and len(list(dashed)) == 1
-        return not any(map(_is_value, cells)) and (
-            len(cells) > 1 or bool(_UNIT.fullmatch(cells[0]))
-        )
+        # A question may begin with its number, as a value does.
+        values = [cell for cell in cells if _is_value(cell) and cell.count(" ") < 2]
+        return not values and (len(cells) > 1 or bool(_UNIT.fullmatch(cells[0])))
 
     def _may_be_header(self, first: int) -> bool:
         """Whether a row with no word above a column of numbers is a header all the same."""
@@ -182,14 +185,15 @@ class Outline:
         far = (names < 2 * low - high) | (names > 2 * high - low)
         return len(below) >= 5 and 2 * far.sum() > len(far)
 
-    def is_total(self, row: Row) -> bool:
-        """Whether a row at the end sums up the others."""
-        words = [cell.lower() for cell in row if _is_filled(cell) and not _is_value(cell)]
-        return (
-            len(words) == 1
-            and _size(row) > 1
-            and bool(self.measured and _TOTAL.fullmatch(words[0]))
-        )
+    def summary(self, row: Row) -> str | None:
+        """For a row at the end: "sum" if its label says so and its numbers must show it, "sure" if
+        the label is enough, and None if it has no such label."""
+        words = {j: c.lower() for j, c in enumerate(row) if _is_filled(c) and not _is_value(c)}
+        if len(words) != 1 or _size(row) < 2 or not self.measured:
+            return None
+        ((j, word),) = words.items()
+        label = _SUMMARY.fullmatch(word)
+        return label and ("sum" if label["sum"] and j not in self.measured else "sure")
 
     def is_note(self, row: Row, set_apart: bool) -> bool:
         """Whether a row at the end is a remark. `set_apart`: it is short, or follows a gap."""

@@ -1,6 +1,7 @@
 """Finding the table in a grid: below titles, above totals and notes, around empty rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,24 @@ from mixtura.findings import Finding, Option
 from mixtura.table import markers
 from mixtura.table.grid import Grid
 from mixtura.table.heading import Outline, Row
+from mixtura.table.numerals import NumberNotation, Survey
+from mixtura.table.parsing import parse
 from mixtura.table.spelling import counted
 
 _OUTLINED_ROWS = 100
 _OUTLINED_CELLS = 100_000
 _FOOTER_ROWS = 20
+#: A longer run of bare separators at an end of the table is a spreadsheet's unused range.
+_MOST_EMPTY_AT_AN_END = 2
+#: How far a total may be from the sum of cells that were rounded, as a share of it.
+SUM_TOLERANCE = 0.002
+
+
+class Header(NamedTuple):
+    """What the user said: whether there is one, and on which line."""
+
+    present: bool | None
+    line: int | None
 
 
 @dataclass(frozen=True)
@@ -25,10 +39,11 @@ class Layout:
     names: list[str] | None
     columns: list[pl.Series]
     numbers: Ints
+    empty: Bools
     notices: tuple[Finding, ...]
 
 
-def find_table(grid: Grid, header: bool | None, source: str) -> Layout:
+def find_table(grid: Grid, header: Header, source: str) -> Layout:
     return _Search(grid, source).layout(header)
 
 
@@ -41,18 +56,21 @@ class _Search:
         self.filled = grid.cells.select(filled)
         self.sizes = self.filled.sum_horizontal().to_numpy()
 
-    def layout(self, header: bool | None) -> Layout:
+    def layout(self, header: Header) -> Layout:
         rows: Ints = np.flatnonzero(self.sizes)
-        rows = rows[~self._comments(rows)]
+        rows = self._from_line(rows, header.line) if header.line else rows
+        rows = rows[~self._comments(rows) | (self.grid.numbers[rows] == header.line)]
         if not len(rows):
             raise InputError(f"{self.source} is empty.", kind="empty_table")
         first = rows[: np.clip(_OUTLINED_CELLS // self.grid.cells.width, 30, _OUTLINED_ROWS)]
         outline = Outline(self._texts(first))
-        heading = outline.heading([self._follows_gap(row) for row in first], header)
+        gaps = [self._follows_gap(row) for row in first]
+        heading = outline.under(0) if header.line else outline.heading(gaps, header.present)
         top = heading.start if heading.header is None else heading.header
         self._note("skipped_title", "Skipped {} above the table.", rows[:top])
-        if heading.units is not None:
-            self._note("skipped_units", "Skipped the units on {}.", rows[[heading.units]])
+        subheadings = rows[top + 1 : heading.start]
+        self._note("skipped_units", "Skipped the units or further headings on {}.", subheadings)
+        before, last = rows[heading.start - 1] if heading.start else -1, rows[-1]
         rows = self._without_footer(rows[heading.start :], outline)
         if not len(rows):
             raise InputError(f"{self.source} has a header but no rows of data.", kind="empty_table")
@@ -61,7 +79,11 @@ class _Search:
         if heading.header is not None:
             rows = self._without_repeats(rows, first[heading.header])
             names = self._names(first[heading.header], rows)
-        elif header is None:
+            for below in self._texts(subheadings[:1]):
+                names = [name or other for name, other in zip(names, below, strict=False)] + names[
+                    len(below) :
+                ]
+        elif header.present is None:
             self.notices.append(
                 Finding.of(
                     "no_header",
@@ -73,15 +95,23 @@ class _Search:
         self._check_widths(rows, names)
         used = self.filled[rows].select(pl.all().any()).row(0)
         kept = [j for j, any_cell in enumerate(used) if any_cell or self._is_named(j, names, used)]
-        rows = self._with_empty_rows(rows, [j for j in kept if used[j]], len(kept))
+        rows = self._with_empty_rows(rows, len(kept), before, rows[-1] == last)
         unbroken = rows[-1] - rows[0] + 1 == len(rows)
         cells = self.grid.cells[slice(rows[0], rows[-1] + 1) if unbroken else rows]
         return Layout(
             None if names is None else [names[j] for j in kept],
             [cells.to_series(j) for j in kept],
             self.grid.numbers[rows],
+            self.sizes[rows] == 0,
             tuple(self.notices),
         )
+
+    def _from_line(self, rows: Ints, line: int) -> Ints:
+        numbers = self.grid.numbers[rows]
+        if line not in numbers:
+            text = f"{self.source} has no names on {self.grid.unit} {line}. Correct "
+            raise InputError(text, Option("header_row"), ".", kind="option")
+        return rows[numbers >= line]
 
     @staticmethod
     def _is_named(j: int, names: list[str] | None, used: tuple[bool, ...]) -> bool:
@@ -118,9 +148,12 @@ class _Search:
         apart = gaps[0] if 0 < len(gaps) <= 3 else np.inf
         usual = np.median(self.grid.widths[rows]) if len(rows) else 0
         end = len(rows)
+        data = np.setdiff1d(rows, last[[bool(outline.summary(each)) for each in texts]], True)
         for row, cells in zip(last[::-1], texts[::-1], strict=True):
             set_apart = row >= apart or self.grid.widths[row] < usual
-            if not (outline.is_total(cells) or outline.is_note(cells, set_apart)):
+            label = outline.summary(cells)
+            total = label == "sure" or (label and self._adds_up(data, cells, outline))
+            if not (total or outline.is_note(cells, set_apart)):
                 break
             j = next(j for j, cell in enumerate(cells) if cell)
             if (
@@ -131,6 +164,17 @@ class _Search:
             end -= 1
         self._note("skipped_footer", "Skipped the totals or notes on {}.", rows[end:])
         return rows[:end]
+
+    def _adds_up(self, rows: Ints, total: Row, outline: Outline) -> bool:
+        """Whether any of its numbers is the sum of these rows'. The others may be rates."""
+        for j, mark in ((j, mark) for j in outline.measured if total[j] for mark in ".,"):
+            notation = NumberNotation(mark, *Survey([total[j]]).affixes())
+            if (span := notation.read(total[j])) and span[0]:
+                cells = markers.trimmed(self.grid.cells.to_series(j)[rows])
+                whole = np.nansum(parse(cells, notation).numbers.values)
+                if abs(whole - span[0]) <= SUM_TOLERANCE * abs(span[0]):
+                    return True
+        return False
 
     def _without_repeats(self, rows: Ints, header: int) -> Ints:
         """Files joined end to end repeat their header."""
@@ -185,22 +229,22 @@ class _Search:
                 line=int(self.grid.numbers[row]),
             )
 
-    def _with_empty_rows(self, rows: Ints, used: list[int], width: int) -> Ints:
-        """Add the empty rows between data rows that are rows with every cell missing.
+    def _with_empty_rows(self, rows: Ints, width: int, before: int, open_ended: bool) -> Ints:
+        """Add the rows of bare separators, after row `before`, that are rows with no cell filled.
 
-        They are such where blanks mark missing cells in other rows too; in a table with no other
-        blank they only space it out. A line without separators is never a row, unless the table
-        has one column, where there is no other way to write a blank.
+        A line without separators is never a row, unless the table has one column, where there is
+        no other way to write a blank.
         """
-        between = np.arange(rows[0], rows[-1])
-        empty = between[(self.sizes[between] == 0) & (self.grid.widths[between] >= width)]
-        if width == 1:
-            double_spaced = len(rows) > 2 and (np.diff(rows) > 1).all()
-            real = not double_spaced
-        else:
-            real = bool((self.sizes[rows] < len(used)).any())
-        if not real:
+        bare = np.flatnonzero((self.sizes == 0) & (self.grid.widths >= width))
+        empty = bare[(bare > rows[0]) & (bare < rows[-1])]
+        if len(rows) > 2 and (np.diff(rows) > 1).all():
             self._note("skipped_empty", "Skipped the empty {}.", empty)
             return rows
-        self._note("kept_empty", "Kept the empty {} as data with every cell missing.", empty)
+        ends = [bare[(bare > before) & (bare < rows[0])]] if before >= 0 else []
+        ends += [bare[bare > rows[-1]]] if open_ended else []
+        most = (
+            max(_MOST_EMPTY_AT_AN_END, len(empty)) if width > 1 and self.grid.unit == "line" else 0
+        )
+        empty = np.sort(np.concatenate([empty, *(run for run in ends if len(run) <= most)]))
+        self._note("kept_empty", "Kept the empty {}, which the fit does not count.", empty)
         return np.union1d(rows, empty) if len(empty) else rows

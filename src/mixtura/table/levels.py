@@ -38,8 +38,8 @@ def verbatim(codes: Ints, texts: Sequence[str]) -> Categories:
     return Categories(recoded(codes, np.argsort(order)), tuple(texts[i] for i in order.tolist()))
 
 
-def folded(codes: Ints, texts: Sequence[str]) -> Categories:
-    """Levels with their spellings merged, and sets of levels."""
+def folded(codes: Ints, texts: Sequence[str], exact: bool = False) -> Categories:
+    """Levels, with their spellings merged unless they are `exact`, and sets of levels."""
     counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
     is_set = pl.Series(texts, dtype=pl.String).str.contains(SET).to_numpy()
     plain = [texts[i] for i in np.flatnonzero(~is_set).tolist()]
@@ -47,7 +47,7 @@ def folded(codes: Ints, texts: Sequence[str]) -> Categories:
     members = {i: _members(texts[i], known) for i in np.flatnonzero(is_set).tolist()}
     in_sets = [member for cell in members.values() for member in cell]
     weights = np.append(counts[~is_set], np.zeros(len(in_sets), dtype=counts.dtype))
-    level_of, levels = _merge_spellings(plain + in_sets, weights)
+    level_of, levels = _merge_spellings(plain + in_sets, weights, exact)
 
     new_codes = np.full(len(texts), MISSING)
     new_codes[~is_set] = level_of[: len(plain)]
@@ -71,10 +71,12 @@ def _members(cell: str, known: Collection[str]) -> list[str]:
     return [member for part in parts if (member := part.strip().strip("\"'"))]
 
 
-def _merge_spellings(spellings: list[str], counts: Ints) -> tuple[Ints, tuple[str, ...]]:
+def _merge_spellings(
+    spellings: list[str], counts: Ints, exact: bool
+) -> tuple[Ints, tuple[str, ...]]:
     """Each spelling's level, and the levels under their commonest spellings."""
     texts = pl.Series("text", spellings, dtype=pl.String)
-    keys = pl.Series("key", _keys(spellings), dtype=pl.String)
+    keys = pl.Series("key", spellings if exact else _keys(spellings), dtype=pl.String)
     # A number is spelled as its key, so that 1.0 and 1 are "1" whichever is commoner.
     texts = keys.zip_with(texts.str.contains(r"^[+-]?\d+\.\d*$"), texts)
     order = _natural_order(keys, pl.Series(-counts), texts)

@@ -1,8 +1,12 @@
-"""The words that may mark a missing cell, in lower case."""
+"""The words, in lower case, and the numbers that may mark a missing or censored cell."""
 
+import re
 from collections.abc import Collection
 
+import numpy as np
 import polars as pl
+
+from mixtura.table.cells import Numbers
 
 ALWAYS = frozenset(
     {"", "?", "nan", "null", "<na>", "\\n"}
@@ -14,6 +18,26 @@ LIKELY = frozenset({"na", "n/a", "n.a.", "n.a", "#na", "."})
 POSSIBLE = frozenset({"none", "nil", "nat", "missing", "unknown", "n.d.", "-", "--", "–", "—"})
 DOUBTFUL = LIKELY | POSSIBLE
 ALL = ALWAYS | DOUBTFUL
+
+_LIMITS = ("lod", "loq", "lloq", "uloq", "dl", "mdl", "rl", "lor", "ld", "lq")
+# "Not detected", or "no data".
+UNDETECTED = frozenset({"nd", "n.d.", "n.d", "n/d"})
+BELOW = frozenset(
+    {"bdl", "bld", "blq", "bloq", "bql", "not detected", "undetected", "non-detect", "nondetect"}
+    | {f"{sign}{limit}" for sign in ("<", "< ", "below ") for limit in _LIMITS}
+)
+ABOVE = frozenset({"alq", *(f"{sign}{limit}" for sign in (">", "> ") for limit in _LIMITS)})
+CENSORING = UNDETECTED | BELOW | ABOVE
+
+# 99, 998, 999.9, 8888, −9 and the like.
+_NINES = [10**digits - 1 for digits in range(1, 9)]
+_CODES = frozenset(
+    sign * code
+    for nines in _NINES
+    for code in (nines, nines - 1, nines - 2, nines // 9 * 8, nines // 9 * 7)
+    + ((nines + 0.9,) if 9 < nines < 10**4 else ())
+    for sign in ((1, -1) if nines > 9 else (-1,))
+)
 
 # Unicode white space, with the padding and zero-width marks that exports leave.
 _PADDING = " \t\r\n\x00\x0b\x0c\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
@@ -36,6 +60,8 @@ class Words:
         # The markers that occur, each with one of its spellings.
         spellings = sorted(words.filter(self._keys.is_in(list(ALL))), reverse=True)
         self.markers = {spelling.lower(): spelling for spelling in spellings}
+        spellings = sorted(words.filter(self._keys.is_in(list(CENSORING))), reverse=True)
+        self.censoring = {spelling.lower(): spelling for spelling in spellings}
 
     def without(self, markers: Collection[str]) -> pl.Series:
         """The cells trimmed, and null where they are one of the markers."""
@@ -48,3 +74,27 @@ def sample(cells: pl.Series, size: int = 100) -> list[str]:
     """Up to `size` cells that are not null, from all along the column."""
     cells = cells.drop_nulls()
     return cells.gather_every(len(cells) // size + 1).to_list()
+
+
+def missing_codes(numbers: Numbers) -> list[float]:
+    """Repeated values such as 999 and −99 that cannot be measurements like the others.
+
+    They lie beyond the others by twice their range, or are the only negative ones.
+    """
+    if _CODES.isdisjoint(numbers.extent.tolist()):
+        return []
+    distinct, counts = np.unique(numbers.values[~numbers.incomplete], return_counts=True)
+    plain = np.flatnonzero(~np.isin(distinct, list(_CODES)))
+    if len(plain) < 2:
+        return []
+    low, high = distinct[plain[[0, -1]]]
+    # Among 199 and 299, 999 is a price.
+    priced = 2 * (np.abs(distinct[plain]) % 10 >= 9).sum() > len(plain)
+    far = (distinct < low - 2 * (high - low)) | ((distinct > high + 2 * (high - low)) & ~priced)
+    coded = far | ((distinct < 0) & (low >= 0))
+    return distinct[coded].tolist() if 1 < counts[coded].sum() < counts.sum() / 2 else []
+
+
+def listed_markers(text: str) -> list[str]:
+    """From "NA,-999". A number may end in ",0"; semicolons part any that have other decimals."""
+    return text.split(";") if ";" in text else re.split(r"(?<!\d),|,(?!0+(?:,|$))", text)

@@ -30,6 +30,8 @@ _NUMERAL = re.compile(
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]{0,400}[0-9])?\.?(?:[eE][+-]?[0-9]+)?)"
     rf"(?P<suffix> ?(?:{_CURRENCY}|{UNITS})| [^\W\d][\w/°]{{0,11}})?(?P<last_sign>-?)"
 )
+_DASH = re.compile(rf"(?P<before>{_CURRENCY}) *-|- *(?P<after> (?:{_CURRENCY}))")
+_BRACKETED = re.compile(rf"({_CURRENCY})? *\((.*)\)( ?(?:{_CURRENCY}|%))?")
 _GROUPED = {
     ".": r"(?:[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?",
     ",": r"[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+(?:,[0-9]*)?",
@@ -55,13 +57,16 @@ class Numeral(NamedTuple):
 
 
 def split(text: str) -> Numeral | None:
-    """The parts of one written number. Accountants write −5 as (5) or 5-."""
+    """The parts of one written number. Accountants write −5 as (5) or 5-, and $0 as $-."""
     text = text.translate(_PLAIN_CHARACTERS).strip()
-    bracketed = text.startswith("(") and text.endswith(")")
-    match = _NUMERAL.fullmatch(text[1:-1] if bracketed else text)
+    if dash := _DASH.fullmatch(text):
+        text = f"{dash['before'] or ''}0{dash['after'] or ''}"
+    if bracketed := _BRACKETED.fullmatch(text):
+        text = "".join(filter(None, bracketed.groups()))
+    match = _NUMERAL.fullmatch(re.sub("  +", " ", text))
     if match is None:
         return None
-    signs = "-" * bracketed + match["sign"] + match["late_sign"] + match["last_sign"]
+    signs = "-" * bool(bracketed) + match["sign"] + match["late_sign"] + match["last_sign"]
     if len(signs) > 1:
         return None
     return Numeral(signs == "-", match["digits"], match["prefix"] or "", match["suffix"] or "")

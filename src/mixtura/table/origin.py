@@ -1,13 +1,22 @@
 """Where a table came from."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Ints, Rows
+from mixtura.arrays import Bools, Ints, Rows
 from mixtura.findings import Finding
 from mixtura.table.spelling import printable, quoted
+
+
+class Dialect(NamedTuple):
+    """How a table is written, so that whatever opened its source opens it too."""
+
+    separator: str = ","
+    decimal: str = "."
+    bom: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +31,12 @@ class Origin:
         What those numbers count: "line" or "row".
     container : frame, array or None
         The caller's own object; None for a file.
-    changed : frozenset of int
-        The positions of the columns that no longer equal those of the container.
+    changed : {position: (n,) bool}
+        The cells that no longer equal those of the container.
+    empty : (n,) bool, or None
+        The rows of a file that have nothing in them.
+    lines : (n,) int, or None
+        For rows gathered from several files, the line of each in its own.
     """
 
     source: str = "the table"
@@ -32,7 +45,10 @@ class Origin:
     unit: str = "row"
     notices: tuple[Finding, ...] = ()
     container: Any = None
-    changed: frozenset[int] = frozenset()
+    changed: Mapping[int, Bools] = field(default_factory=dict)
+    empty: Bools | None = None
+    dialect: Dialect = field(default_factory=Dialect)
+    lines: Ints | None = None
 
     def where(self, row: int, name: str | None = None) -> str:
         parts = [printable(self.source)] if self.container is None else []
@@ -50,4 +66,10 @@ class Origin:
 
     def take(self, rows: Rows, n_rows: int) -> Self:
         numbers = np.arange(1, n_rows + 1) if self.numbers is None else self.numbers
-        return replace(self, numbers=numbers[rows])
+        return replace(
+            self,
+            numbers=numbers[rows],
+            changed={position: cells[rows] for position, cells in self.changed.items()},
+            empty=None if self.empty is None else self.empty[rows],
+            lines=None if self.lines is None else self.lines[rows],
+        )

@@ -98,6 +98,8 @@ def is_measured(cells: pl.Series, parsed: Parsed) -> bool:
     whole = bool((exact == np.round(exact)).all())
     if whole and _zero_padded(cells):
         return False
+    if whole and len(exact) and np.abs(exact).max() >= 2**53 and _merges_codes(cells, exact):
+        return False
     if not len(exact) and not cells.str.starts_with("[").any():
         return False  # classes such as <30 and >=30
     if not parsed.unread.any():
@@ -120,6 +122,11 @@ def _are_typos(others: pl.Series, n_cells: int, exact: Floats, whole: bool) -> b
         # Ticket and invoice numbers are digits in some rows and have letters in others.
         return n_texts <= _FEW_TYPOS and len(others) <= _TYPO_SHARE * n_cells
     return n_texts <= 3 or 2 * len(others) < n_cells
+
+
+def _merges_codes(cells: pl.Series, exact: Floats) -> bool:
+    codes = cells.filter(cells.str.contains(r"^[0-9]+$"))
+    return codes.n_unique() > len(np.unique(exact))
 
 
 def _zero_padded(cells: pl.Series) -> bool:

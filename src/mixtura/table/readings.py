@@ -9,7 +9,7 @@ from mixtura.findings import Finding, Option
 from mixtura.table import markers
 from mixtura.table.assumption import Assumption
 from mixtura.table.conventions import Conventions
-from mixtura.table.dates import ORDERS, DateNotation, DateSurvey
+from mixtura.table.dates import LAST_YEAR, ORDERS, DateNotation, DateSurvey, last_year
 from mixtura.table.numerals import OTHER_MARK, NumberNotation, Survey
 from mixtura.table.parsing import Fault, Parsed, first_fault, is_measured, parse
 from mixtura.table.spelling import quoted
@@ -34,6 +34,15 @@ _AMBIGUOUS_PERCENT = Finding.of(
     "ambiguous_percentage",
     "is ambiguous: among percentages it could be one too, or a fraction. Write it with a % sign.",
 )
+_AMBIGUOUS_LIST = Finding.of(
+    "ambiguous_list",
+    "is ambiguous: it could be a number or a list of codes. Pass ",
+    Option("decimal", ","),
+    " or ",
+    Option("families", "choices"),
+    ".",
+)
+_MINUTES = Assumption("minutes", "Read times such as 47:10 as minutes and seconds in")
 _DECIMAL_COMMA = Assumption("decimal_comma", "Read numbers as in 1.234,5 (a decimal comma) in")
 _THOUSANDS = Assumption("thousands", "Read commas as separating thousands in")
 # A cell such as 1,234 or $1.234.
@@ -41,6 +50,8 @@ _LONE_GROUP = r"^[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*$"
 _DAY_AND_MONTH = r"^[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{2,4}"
 # Below this share of numbers in a sample, a column is not worth parsing.
 _PROMISING = 0.2
+#: Of distinct numbers with a decimal comma, so many rise like lists in under 2% of columns.
+_RISING_PAIRS = 6
 
 
 @dataclass(frozen=True)
@@ -75,12 +86,40 @@ class Reader:
     def best(self) -> Parse | None:
         """The column as what it holds; None if that is neither numbers nor dates."""
         if len(self.survey.numerals) > _PROMISING * len(self.sample):
+            if (doubt := self._lists()) is True:
+                return None
             reading = self.numbers()
+            if doubt:
+                reading = replace(reading, parsed=replace(reading.parsed, fault=doubt))
         elif len(DateSurvey(self.sample).matches) > _PROMISING * len(self.sample):
             reading = self.dates()
         else:
             return None
         return reading if is_measured(self.cells, reading.parsed) else None
+
+    def _lists(self) -> bool | Fault:
+        """Whether cells such as 1,3 are lists of codes; a fault if they could as well be numbers."""
+        if self.survey.decimal != "," or self.options.decimal == ",":
+            return False
+        distinct = self.cells.drop_nulls().unique(maintain_order=True)
+        if not distinct.str.contains(r"^[1-9][0-9]?(?:,[1-9][0-9]?)*$").all():
+            return False
+        cells = [list(map(int, cell.split(","))) for cell in distinct]
+        lists = [cell for cell in cells if len(cell) > 1]
+        highest = max(cell[0] for cell in cells) + 1
+        if any(len(set(cell)) < len(cell) or max(cell) > highest for cell in lists):
+            return False
+        if len({cell[-1] for cell in lists}) < 2 or len(lists) == len(cells) < _RISING_PAIRS:
+            return False
+        told = self.options.decimal
+        marks = {told} if told else self.conventions.marks_beside(self.position)
+        rising = all(cell == sorted(cell) for cell in lists)
+        if marks == {"."} or (rising and len(lists) >= _RISING_PAIRS):
+            return True
+        # Lists recur. A few cells of a measurement fit their pattern by chance.
+        recurring = rising and self.cells.count() >= 5 * len(cells)
+        commas = self.cells.str.contains(",").fill_null(False).to_numpy()
+        return (recurring and first_fault(commas, _AMBIGUOUS_LIST)) or False
 
     def numbers(self) -> Parse:
         decimal, doubt = self._decimal_mark()
@@ -136,13 +175,31 @@ class Reader:
         survey = DateSurvey(self.sample)
         form = self.stored.get("form") or survey.form()
         notation = DateNotation(form, order or "dmy", survey.pattern(order or "dmy"))
+        assumptions, end = [], self.stored.get("last_year", LAST_YEAR)
+        if order is not None and not self.options.dates:
+            assumptions.append(Assumption("date_order", f"Read dates {ORDERS[order]} in"))
+        if "%y" in notation.pattern and not self.stored:
+            found = last_year(self.cells.drop_nulls().unique(), notation.order)
+            end, years = found or (end, range(0))
+            span = " to ".join(map(str, sorted({*years[:1], *years[-1:]})))
+            assumptions.append(Assumption("century", f"Read two-digit years as {span} in"))
+        notation = replace(notation, last_year=int(end))
+        if form in ("time", "duration") and self._in_minutes():
+            notation = replace(notation, form="duration", minutes=True)
+            assumptions.append(_MINUTES)
         parsed = parse(self.cells, notation)
-        assumed = order is not None and not self.options.dates
-        opening = f"Read dates {ORDERS[notation.order]} in"
-        assumptions = (Assumption("date_order", opening),) if assumed else ()
-        return Parse(
-            "date", notation, replace(parsed, fault=doubt or parsed.fault), order, assumptions
+        parsed = replace(parsed, fault=doubt or parsed.fault)
+        return Parse("date", notation, parsed, order, tuple(assumptions))
+
+    def _in_minutes(self) -> bool:
+        """Whether the column has 47:10 beside 1:02:33, which is then the longer."""
+        if self.stored:
+            return bool(self.stored.get("minutes"))
+        short, long = (
+            self.cells.str.extract(rf"^([0-9]+){rest}$").drop_nulls().cast(pl.Float64).to_numpy()
+            for rest in (":[0-9]{2}", ":[0-9]{2}:[0-9.,]+")
         )
+        return bool(len(short) and len(long) and np.median(short) > 2 * np.median(long) + 1)
 
     def _date_order(self) -> tuple[str | None, Fault | None]:
         days = self.cells.str.extract(_DAY_AND_MONTH, 0)

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mixtura.arrays import Ints, Rows
+from mixtura.arrays import Bools, Ints, Rows
 from mixtura.errors import InputError
 from mixtura.findings import Finding
-from mixtura.table import containers, limits
+from mixtura.table import amendments, containers, limits
 from mixtura.table.cells import Categories, Numbers
 from mixtura.table.column import Fills, NumberColumn, TableColumn, TemporalColumn
 from mixtura.table.conventions import Conventions, Options, Raw, Rule, checked_rule
-from mixtura.table.origin import Origin
+from mixtura.table.indicator_column import IndicatorColumn
+from mixtura.table.origin import Dialect, Origin
 from mixtura.table.spelling import listed, name_key, printable, quoted, unique_names
 from mixtura.table.text_column import TextColumn
 
@@ -30,6 +31,8 @@ class Table:
     Attributes
     ----------
     names : tuple of str
+    given : tuple of str
+        The names without those of columns that stand for others.
     n_rows : int
     source : str
         The file's name, or "the table".
@@ -61,6 +64,7 @@ class Table:
         self._rows = range(len(conventions.columns[0])) if rows is None else rows
         self._taken: dict[tuple[str, str], Any] = {}
         self.names = tuple(columns)
+        self.given = tuple(n for n, c in columns.items() if not isinstance(c, IndicatorColumn))
         self.n_rows = len(self._rows)
         self.source = origin.source
         self.named = origin.named
@@ -121,7 +125,7 @@ class Table:
         """What was assumed about the file and the given columns (all, by default)."""
         subjects = defaultdict(list)
         for name in self.names if names is None else names:
-            for assumption in self._column(name).assumptions():
+            for assumption in self._column(name).assumed:
                 subjects[assumption].append(name)
         merged = (assumption.about(alike) for assumption, alike in subjects.items())
         return [*self._origin.notices, *merged]
@@ -141,6 +145,44 @@ class Table:
     def place(self, row: int, name: str | None = None) -> dict[str, Any]:
         """The same as a finding's `column` and `line`. Only a text file has lines."""
         return self._origin.place(int(self._rows[row]), name)
+
+    @property
+    def lines(self) -> Ints:
+        """Each row's line in its file or row in its sheet; otherwise its number, from 1."""
+        origin = self._origin.take(self._index, len(self._conventions.columns[0]))
+        return np.asarray(origin.numbers if origin.lines is None else origin.lines)
+
+    @property
+    def empty_rows(self) -> Bools | None:
+        """Those that had nothing but separators in the file, if any did."""
+        return None if self._origin.empty is None else self._origin.empty[self._index]
+
+    @property
+    def dialect(self) -> Dialect:
+        dialect, conventions = self._origin.dialect, self._conventions
+        if dialect.separator == ",":
+            return dialect
+        decimal = conventions.options.decimal or conventions.choice(None, "decimal")
+        return dialect._replace(decimal=decimal or ".")
+
+    def amendments(self, name: str) -> dict[str, Any]:
+        return amendments.among(self._column(name).stored)
+
+    def amended(self, changes: Mapping[str, Rule]) -> "Table":
+        """With entries added to some columns' rules, which may be new columns of indicators."""
+        own = self.rules(name for name in changes if name in self._columns)
+        table = self.with_rules({name: own.get(name, {}) | dict(changes[name]) for name in changes})
+        for name in own:
+            table._columns[name].assumed = self._columns[name].assumed
+        return table
+
+    def as_written(self) -> "Table":
+        """With blanks as missing cells, and nothing else."""
+        amended = [n for n in self.given if self.amendments(n)]
+        rules = self.rules(amended).items()
+        return self.with_rules(
+            {n: {k: v for k, v in own.items() if k not in self.amendments(n)} for n, own in rules}
+        )
 
     def text(self, row: int, name: str) -> str:
         """One cell as it was written."""
@@ -181,42 +223,63 @@ class Table:
         if not rules:
             return self
         by_key = {name_key(name): name for name in rules if name not in self._columns}
-        stored = dict(self._conventions.rules)
-        for name, column in self._columns.items():
+        raws, stored = list(self._conventions.columns), dict(self._conventions.rules)
+        positions = {name: column.position for name, column in self._columns.items()}
+        places: dict[str, int] = {}
+        for name, position in positions.items():
             if (known := name if name in rules else by_key.get(name_key(name))) is not None:
-                rule = checked_rule(known, rules[known])
-                stored[column.position] = {} if rule.get("kind") == "empty" else rule
-        return self._reread(replace(self._conventions, rules=stored), self._origin, self._rows)
+                rule, places[known] = checked_rule(known, rules[known]), position
+                stored[position] = {} if rule.get("kind") == "empty" else rule
+        for name, rule in rules.items():
+            if isinstance(rule, Mapping) and "indicators" in rule:
+                indicators = checked_rule(name, rule)["indicators"]
+                members = [places.get(each, positions.get(each)) for each in indicators]
+                if None not in members:
+                    if name not in places:
+                        places[name] = positions[name] = len(raws)
+                        raws.append(pl.repeat(None, len(raws[0]), dtype=pl.String, eager=True))
+                    stored[places[name]] = {**rule, "members": members}
+        conventions = replace(self._conventions, columns=raws, rules=stored)
+        # A column whose rule stays as it was keeps all that has been read of it.
+        columns = {
+            name: old
+            if (old := self._columns.get(name)) and old.stored == stored.get(position, {})
+            else _column(conventions, position)
+            for name, position in positions.items()
+        }
+        return Table(conventions, columns, self._origin, self._rows)
 
     def original(self, names: Iterable[str] | None = None) -> pl.DataFrame:
         """The cells as they were given: text, if the file was text."""
-        chosen = self.names if names is None else names
+        chosen = self.given if names is None else names
         return pl.DataFrame({name: self._column(name).series[self._index] for name in chosen})
 
     def filled(self, fills: Mapping[str, tuple[Ints, Fills]]) -> "Table":
         """A copy with `{column: (rows, values)}` written in, in each column's own notation."""
         raws: list[Raw] = [raw[self._index] for raw in self._conventions.columns]
         rules = {column.position: column.rule_once_filled() for column in self._columns.values()}
-        changed = set(self._origin.changed)
+        origin = self._origin.take(self._index, len(self._conventions.columns[0]))
+        changed = dict(origin.changed)
         for name, (rows, values) in fills.items():
             column = self._column(name)
             if len(values):
                 cells = column.series[self._index]
                 raws[column.position] = column.filled(cells, np.asarray(rows), values)
-                changed.add(column.position)
-        origin = self._origin.take(self._index, len(self._conventions.columns[0]))
+                written = np.isin(np.arange(self.n_rows), rows)
+                changed[column.position] = written | changed.get(column.position, False)
         conventions = replace(self._conventions, columns=raws, rules=rules)
-        return self._reread(conventions, replace(origin, changed=frozenset(changed)), None)
+        columns = {name: _column(conventions, c.position) for name, c in self._columns.items()}
+        return Table(conventions, columns, replace(origin, changed=changed))
 
     def native(self) -> Any:
         """The table as the caller's kind of frame or array; a typed polars frame for a file."""
-        origin = self._origin
+        origin, columns = self._origin, {name: self._columns[name] for name in self.given}
         if origin.container is None:
-            return pl.DataFrame({n: c.as_typed()[self._index] for n, c in self._columns.items()})
-        positions = [column.position for column in self._columns.values()]
+            return pl.DataFrame({n: c.as_typed()[self._index] for n, c in columns.items()})
+        positions = [column.position for column in columns.values()]
         changes = {
-            place: column.series[self._index]
-            for place, column in enumerate(self._columns.values())
+            place: (column.series[self._index], origin.changed[column.position][self._index])
+            for place, column in enumerate(columns.values())
             if column.position in origin.changed
         }
         rows = self._index if origin.numbers is None else origin.numbers[self._index] - 1
@@ -234,14 +297,8 @@ class Table:
 
     def _reading(self, name: str, form: str) -> Any:
         if (name, form) not in self._taken:
-            self._taken[name, form] = getattr(self._column(name), form).take(self._index)
+            self._taken[name, form] = self._column(name).cells(form).take(self._index)
         return self._taken[name, form]
-
-    def _reread(
-        self, conventions: Conventions, origin: Origin, rows: Ints | range | None
-    ) -> "Table":
-        columns = {name: _column(conventions, c.position) for name, c in self._columns.items()}
-        return Table(conventions, columns, origin, rows)
 
 
 def assembled(names: Sequence[str], raws: Sequence[Raw], origin: Origin, options: Options) -> Table:
@@ -267,6 +324,8 @@ def assembled(names: Sequence[str], raws: Sequence[Raw], origin: Origin, options
 
 def _column(conventions: Conventions, position: int) -> TableColumn:
     raw = conventions.columns[position]
+    if members := conventions.rules.get(position, {}).get("members"):
+        return IndicatorColumn(conventions, position, [_column(conventions, m) for m in members])
     if isinstance(raw, np.ndarray) or raw.dtype.is_numeric():
         return NumberColumn(conventions, position)
     if raw.dtype.is_temporal():

@@ -12,18 +12,15 @@ from mixtura.findings import Option
 from mixtura.table import levels, markers
 from mixtura.table.assumption import Assumption
 from mixtura.table.cells import Categories, Numbers
-from mixtura.table.column import Fills, TableColumn
+from mixtura.table.column import INEXACT, Fills, TableColumn
 from mixtura.table.conventions import Rule
 from mixtura.table.dates import DateNotation
 from mixtura.table.numerals import NumberNotation
 from mixtura.table.parsing import Fault, Parsed, parse
 from mixtura.table.readings import Parse, Reader
 from mixtura.table.scales import in_order
-from mixtura.table.spelling import listed, number_text, quoted
+from mixtura.table.spelling import level_key, listed, number_text, quoted
 from mixtura.table.writing import typed
-
-# From here on float64 cannot tell neighbouring integers apart.
-_INEXACT = 2.0**53
 
 
 class TextColumn(TableColumn):
@@ -37,7 +34,9 @@ class TextColumn(TableColumn):
         return self._words.without(words | self.named_markers)
 
     def _reader(self) -> Reader:
-        return Reader(self._without(markers.ALL), self.conventions, self.position)
+        return Reader(
+            self._without(markers.ALL | markers.CENSORING), self.conventions, self.position
+        )
 
     def _own_kind(self) -> str:
         if self._reading:
@@ -66,9 +65,37 @@ class TextColumn(TableColumn):
         return (self._reading or self._reader().numbers()).parsed
 
     @cached_property
-    def numbers(self) -> Numbers:
+    def _written(self) -> Numbers:
         numbers = self._parsed.numbers
-        return replace(numbers, values=self._without_named_numbers(numbers.values))
+        if not self._limits:
+            return numbers
+        bounds = np.full((len(numbers), 2), np.nan) if numbers.bounds is None else numbers.bounds
+        bounds, keys = bounds.copy(), self._without(markers.ALWAYS).str.to_lowercase()
+        for side, (words, limit) in self._limits.items():
+            far = np.inf if side == "above" else -np.inf
+            rows = keys.is_in(words).fill_null(False).to_numpy()
+            bounds[rows] = sorted((far, np.nextafter(limit, far)))
+        return Numbers(numbers.values, bounds)
+
+    @cached_property
+    def _limits(self) -> dict[str, tuple[list[str], float]]:
+        """For "below" and "above", the words that say so here, and the last value measured."""
+        found = self._words.censoring.keys() - self.named_markers
+        if not found or self.kind != "number":
+            return {}
+        values, (least, most) = self._parsed.numbers.values, self._parsed.numbers.extent
+        # Beside years or changes, ND is more likely to mean "no data".
+        amounts = least > 0 and (self.conventions.has_limits or np.nanmax(values % 1) > 0)
+        undetected = "below" in self.stored or (amounts and not self.stored.get("whole"))
+        sides = {
+            "below": (markers.BELOW | markers.UNDETECTED if undetected else markers.BELOW, least),
+            "above": (markers.ABOVE, most),
+        }
+        return {
+            side: (sorted(found & words), limit)
+            for side, (words, end) in sides.items()
+            if found & words and np.isfinite(limit := self.stored.get(side, float(end)))
+        }
 
     @property
     def fault(self) -> Fault | None:
@@ -83,13 +110,16 @@ class TextColumn(TableColumn):
     def _level_markers(self) -> frozenset[str]:
         """The markers that mean missing when the column is read as levels."""
         if self._reading:
-            return markers.ALL
+            censoring = {word for words, _ in self._limits.values() for word in words}
+            return (markers.ALL | markers.CENSORING) - censoring
         if self._markers_are_settled:
             return markers.ALWAYS
         found = self._words.markers.keys()
-        blanks = self.raw.has_nulls() or bool(found & markers.ALWAYS)
+        blanks = self.raw.null_count() > self.conventions.options.n_empty
+        blanks |= bool(found & markers.ALWAYS)
         doubtful = found & markers.DOUBTFUL
-        return markers.ALWAYS | {m for m in doubtful if self.conventions.means_missing(m, blanks)}
+        means_missing = self.conventions.means_missing
+        return markers.ALWAYS | {m for m in doubtful if means_missing(m, self.position, blanks)}
 
     @cached_property
     def texts(self) -> Categories:
@@ -100,9 +130,9 @@ class TextColumn(TableColumn):
         declared = (
             self.raw.dtype.categories.to_list() if isinstance(self.raw.dtype, pl.Enum) else ()
         )
-        return in_order(
-            levels.folded(*levels.distinct(self._without(self._level_markers))), declared
-        )
+        cells = levels.distinct(self._without(self._level_markers))
+        exact = self.raw.dtype in (pl.Enum, pl.Categorical) or bool(self.stored.get("exact"))
+        return in_order(levels.folded(*cells, exact=exact), declared)
 
     @property
     def ordered(self) -> bool:
@@ -119,7 +149,7 @@ class TextColumn(TableColumn):
         values = np.empty(len(texts) + 1)
         values[codes] = self.numbers.values
         spellings = [
-            number_text(value) if abs(value) < _INEXACT else text
+            number_text(value) if abs(value) < INEXACT else text
             for text, value in zip(texts, values[:-1].tolist(), strict=True)
         ]
         return levels.folded(codes, spellings)
@@ -153,24 +183,26 @@ class TextColumn(TableColumn):
 
     def _written_level(self, level: str) -> str:
         span = NumberNotation().read(level) if self.kind == "number" else None
-        exact = span is not None and span[0] == span[1] and abs(span[0]) < _INEXACT
+        exact = span is not None and span[0] == span[1] and abs(span[0]) < INEXACT
         return self._notation.write(np.array(span[:1]))[0] if span and exact else level
 
     def as_typed(self) -> pl.Series:
         if self.raw.dtype != pl.String:
             return self.raw
         if self._reading and not self.fault and self.numbers.bounds is None:
-            large = np.abs(self.numbers.values) >= _INEXACT
+            large = np.abs(self.numbers.values) >= INEXACT
             # Long identifiers stay text, or they would lose their last digits.
             if not large.any() or self._reading.settled:
                 return typed("", self.numbers, {"": self.rule()})
         return self._without(self._level_markers)
 
-    def assumptions(self) -> list[Assumption]:
-        assumptions = []
-        found = {
-            m: quoted(s) for m, s in sorted(self._words.markers.items()) if m in markers.DOUBTFUL
-        }
+    def _assumptions(self) -> list[Assumption]:
+        assumptions, remedy = super()._assumptions(), ("; ", Option("missing"), " changes that.")
+        words = self._words.markers | (self._words.censoring if self._reading else {})
+        found = {m: quoted(s) for m, s in sorted(words.items()) if m not in markers.ALWAYS}
+        for side, (keys, limit) in self._limits.items():
+            opening = f"Read {listed(map(found.pop, keys))} as {side} {self.show(limit)} in"
+            assumptions.append(Assumption("beyond_limit", opening, remedy))
         missing = [spelling for m, spelling in found.items() if m in self._level_markers]
         if missing and self.kind != "empty":
             assumptions.append(
@@ -178,7 +210,6 @@ class TextColumn(TableColumn):
             )
         kept = [spelling for m, spelling in found.items() if m not in self._level_markers]
         if kept and not self._markers_are_settled:
-            remedy = ("; ", Option("missing"), " changes that.")
             assumptions.append(
                 Assumption("word_as_level", f"Read {listed(kept)} as a level in", remedy)
             )
@@ -192,8 +223,13 @@ class TextColumn(TableColumn):
         if self._reading is None:
             missing = (self._level_markers - markers.ALWAYS) | self.named_markers
             learnt = {"missing": sorted(missing), "boolean": self.raw.dtype == pl.Boolean}
+            if self.raw.dtype != pl.String or self.stored.get("exact"):
+                names = self.categories.levels
+                learnt["exact"] = len(set(map(level_key, names))) < len(names)
         elif isinstance(notation, DateNotation):
             learnt = {"form": notation.form, "dates": self._reading.settled}
+            learnt["minutes"] = notation.minutes
+            learnt["last_year"] = "%y" in notation.pattern and notation.last_year
         elif notation.scale == 1:
             learnt = {
                 "decimal": self._decimal,
@@ -202,7 +238,8 @@ class TextColumn(TableColumn):
             }
         else:
             learnt = {"decimal": self._decimal, "fraction": True}
-        return super().rule() | {key: value for key, value in learnt.items() if value}
+        limits = {side: limit for side, (_, limit) in self._limits.items()}
+        return super().rule() | limits | {key: value for key, value in learnt.items() if value}
 
     def rule_once_filled(self) -> Rule:
         if self.kind == "empty" or (self._reading and self.fault):

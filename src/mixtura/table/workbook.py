@@ -1,53 +1,64 @@
 """From a spreadsheet workbook to the cells of one sheet."""
 
+import datetime
 import io
 import re
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import fastexcel
 import numpy as np
 import polars as pl
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from mixtura.errors import InputError
 from mixtura.findings import Finding, Option
 from mixtura.table import limits
 from mixtura.table.grid import Grid
-from mixtura.table.spelling import level_key, listed, quoted
+from mixtura.table.spelling import level_key, listed, number_text, quoted
 
+#: How xlsx and ods files begin, and xls files.
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CELL_REFERENCE = rb'r="([A-Z]{1,3})([0-9]+)"'
 
 
-def read_sheet(data: bytes, sheet: str | int | None, source: str) -> tuple[Grid, list[Finding]]:
-    """The sheet asked for, or else the fullest one, and a notice if there was a choice."""
+@contextmanager
+def _opened(data: bytes, source: str) -> Iterator[CalamineWorkbook]:
     try:
         if zipfile.is_zipfile(io.BytesIO(data)):
             _check_size(zipfile.ZipFile(io.BytesIO(data)), source)
-        book = fastexcel.read_excel(data)
-        names = (
-            book.sheet_names if sheet is None else [_sheet_name(book.sheet_names, sheet, source)]
-        )
-        name = (
-            max(names, key=lambda name: _fullness(_load(book, name, "string")))
-            if len(names) > 1
-            else names[0]
-        )
-        cells = _cells(book, name, source)
-    except (
-        fastexcel.FastExcelError,
-        zipfile.BadZipFile,
-        NotImplementedError,
-        RuntimeError,
-        EOFError,
-    ):
+        yield CalamineWorkbook.from_filelike(io.BytesIO(data))
+    except (CalamineError, zipfile.BadZipFile, OSError, RuntimeError, EOFError):
         raise InputError(
             f"{source} is not a workbook that can be read: it may be damaged, protected by a "
             "password, or another kind of archive. Save it again as xlsx or CSV.",
             kind="unreadable",
         ) from None
+
+
+def sheet_names(data: bytes, source: str) -> list[str]:
+    """Empty for a file of another kind."""
+    if not data.startswith(SIGNATURES):
+        return []
+    with _opened(data, source) as book:
+        return book.sheet_names
+
+
+def read_sheet(data: bytes, sheet: str | int | None, source: str) -> tuple[Grid, list[Finding]]:
+    """The sheet asked for, or else the fullest one, and a notice if there was a choice."""
+    with _opened(data, source) as book:
+        names = book.sheet_names
+        names = names if sheet is None else [_sheet_name(names, sheet, source)]
+        visible = {e.name: e.visible == SheetVisibleEnum.Visible for e in book.sheets_metadata}
+        chosen = max(
+            map(book.get_sheet_by_name, names),
+            key=lambda each: (visible[each.name], each.height * each.width),
+        )
+        cells = _cells(chosen, source)
     grid = Grid(cells, np.arange(1, len(cells) + 1), np.full(len(cells), cells.width), "row")
     notice = Finding.of(
         "sheet",
-        f"Read the sheet {quoted(name)}, the fullest of {len(names)}; ",
+        f"Read the sheet {quoted(chosen.name)}, the fullest of {len(names)}; ",
         Option("sheet"),
         " picks another.",
     )
@@ -88,26 +99,30 @@ def _sheet_name(names: list[str], sheet: str | int, source: str) -> str:
     )
 
 
-def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
-
-
-def _fullness(sheet: fastexcel.ExcelSheet) -> tuple[bool, int]:
-    return sheet.visible == "visible", sheet.height * sheet.width
-
-
-def _cells(book: fastexcel.ExcelReader, name: str, source: str) -> pl.DataFrame:
-    sheet = _load(book, name, "string")
+def _cells(sheet: CalamineSheet, source: str) -> pl.DataFrame:
+    """A cell that is merged over several rows holds for each of them."""
     limits.COLUMNS.check(sheet.width, source)
     if not sheet.width:
-        raise InputError(f"{source}: the sheet {quoted(name)} is empty.", kind="empty_table")
-    numbers = _load(book, name, "float").to_polars()
-    return pl.DataFrame(list(map(_exact, sheet.to_polars(), numbers)))
+        raise InputError(f"{source}: the sheet {quoted(sheet.name)} is empty.", kind="empty_table")
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
+            row[left] = rows[top][left]
+    columns = list(zip(*rows, strict=True))[(sheet.start or (0, 0))[1] :]
+    return pl.DataFrame(
+        pl.Series(str(j), list(map(_text, cells)), pl.String) for j, cells in enumerate(columns)
+    )
 
 
-def _exact(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Restore the digits that fastexcel's text drops, and remove those it adds to dates."""
-    cut = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    texts = numbers.cast(pl.String).zip_with(cut, texts)
-    texts = texts.str.replace(r"^1899-12-3[01] (\d\d:)", "${1}")
-    return texts.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
+def _text(cell: object) -> str | None:
+    match cell:
+        case str():
+            return cell or None
+        case bool():
+            return str(cell).lower()
+        case int() | float():
+            return number_text(cell)
+        case datetime.timedelta():
+            hours, rest = divmod(abs(cell), datetime.timedelta(hours=1))
+            return f"{'-' * (cell.days < 0)}{hours:02}{str(rest)[1:]}"
+    return None if cell is None else str(cell).removesuffix(" 00:00:00")

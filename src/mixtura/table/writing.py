@@ -9,15 +9,17 @@ import polars as pl
 from mixtura.table import dates
 from mixtura.table.cells import MISSING, Cells, Numbers
 from mixtura.table.conventions import Rule
+from mixtura.table.origin import Dialect
 
 # A leading apostrophe makes a spreadsheet take a cell as text. A cell that already looks guarded
 # gets one more, so that removing exactly one always gives the cell back.
 _FORMULA = r"'*(?:[\t\r]|\s*[=+\-@＝＋－＠])"
 _NUMBER = r"^\s*[+-]\p{Sc}?[.,]?[0-9][0-9.,\s]*(?:[eE][+-]?[0-9]+)?\s?[%\p{Sc}]?$"
+_SIGNS = r"^ *[+-]+ *$"
 
 
 def guarded(cells: pl.Series) -> pl.Series:
-    runs = cells.str.contains(f"^{_FORMULA}") & ~cells.str.contains(_NUMBER)
+    runs = cells.str.contains(f"^{_FORMULA}") & ~cells.str.contains(f"{_NUMBER}|{_SIGNS}")
     return ("'" + cells).zip_with(runs.fill_null(False), cells) if runs.any() else cells
 
 
@@ -27,13 +29,20 @@ def unguarded(cells: pl.Series) -> pl.Series:
 
 
 def write_csv(
-    frame: pl.DataFrame, file: str | os.PathLike[str] | IO[str] | IO[bytes], header: bool = True
+    frame: pl.DataFrame,
+    file: str | os.PathLike[str] | IO[str] | IO[bytes],
+    header: bool = True,
+    dialect: Dialect = Dialect(),
 ) -> None:
     """Write UTF-8 CSV in which no name or text cell is a formula; `read_table` undoes the guard."""
     names = guarded(pl.Series(frame.columns, dtype=pl.String))
     columns = {name: _writable(column) for name, column in zip(names, frame, strict=True)}
     pl.DataFrame(columns).write_csv(
-        os.fspath(file) if isinstance(file, os.PathLike) else file, include_header=header
+        os.fspath(file) if isinstance(file, os.PathLike) else file,
+        include_header=header,
+        include_bom=dialect.bom and header,
+        separator=dialect.separator,
+        decimal_comma=dialect.decimal == ",",
     )
 
 

@@ -13,7 +13,10 @@ from mixtura.table.delimited import as_utf8
 from mixtura.table.spelling import listed, quoted
 from mixtura.web.config import MB
 
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".json")
+_TABLES = (
+    *(".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".json"),
+    *(".sav", ".zsav", ".dta", ".sas7bdat", ".xpt"),
+)
 # Workbooks are zips too.
 _WORKBOOK_MARKS = {"[Content_Types].xml", "mimetype"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)

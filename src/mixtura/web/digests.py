@@ -25,17 +25,17 @@ def write_understanding(bundle: Bundle, descriptor: Path | None, reading: dict[s
     table = read_table(bundle.data, **reading)
     roles = Roles.of(table, ColumnSpec(descriptor=descriptor))
     try:
-        views, complaints = inspect_columns(table, roles), []
+        views, notices = inspect_columns(table, roles)
     except InputError as error:
         # The remedy is to choose for some column, so the columns must be shown all the same.
         unusable = Roles(
             {}, dict.fromkeys(table.names, Finding.of("unusable", "see the note above"))
         )
-        views, complaints = inspect_columns(table, unusable), [error.finding]
+        views, notices = inspect_columns(table, unusable)[0], [error.finding, *table.findings()]
     document = {
         "n_rows": table.n_rows,
-        "columns": [_column(view, roles) for view in views],
-        "notices": [sentence(notice) for notice in (*complaints, *table.findings())],
+        "columns": [_column(view, roles) for view in views if view.name in table.names],
+        "notices": [sentence(notice) for notice in notices],
         "described": descriptor is not None,
         "clusters": bundle.clusters,
     }

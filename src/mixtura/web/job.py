@@ -55,11 +55,15 @@ class Job:
 
     def format(self) -> dict[str, Any]:
         """The reading options, as `read_table` takes them."""
+        from mixtura.table.markers import listed_markers  # Only the child loads polars.
+
         given: dict[str, Any] = {k: v for k, v in self.reading.items() if k != "descriptor"}
         if "header" in given:
             given["header"] = given["header"] == "yes"
+        if "header_row" in given:
+            given["header_row"] = int(given["header_row"])
         if "missing" in given:
-            given["missing"] = given["missing"].split(",")
+            given["missing"] = listed_markers(given["missing"])
         return given
 
     def arguments(self, data: Path, descriptor: Path | None) -> list[str]:
@@ -69,7 +73,7 @@ class Job:
             if name == "header":
                 flags.append("--header" if value == "yes" else "--no-header")
             elif name != "descriptor":
-                flags.append(f"--{name}={value}")
+                flags.append(f"--{name.replace('_', '-')}={value}")
         if self.command == "predict":
             return ["predict", MODEL, str(data), *flags]
         flags += [f"--descriptor={descriptor}"] if descriptor else []

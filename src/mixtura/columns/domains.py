@@ -1,0 +1,69 @@
+"""The values that a column of numbers allows, as far as its cells show."""
+
+import re
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mixtura.arrays import Floats
+from mixtura.table import Table
+
+_PERCENT = re.compile(r"(?i)%|percent|(^|[\W_])(pct|perc)($|[\W_])")
+_MOST_DECIMALS, _GLANCE = 8, 2000
+
+
+class Domain(NamedTuple):
+    least: float | None = None
+    most: float | None = None
+    #: None for full precision.
+    decimals: int | None = None
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> Self:
+        cells = table.numbers(name)
+        low, high = cells.extent.tolist()
+        if table.kind(name) == "date":
+            form = table.rules([name])[name].get("form")
+            return cls(
+                0 if form == "duration" and low >= 0 else None, None, 0 if form == "date" else None
+            )
+        values = cells.values[:: -(-len(cells) // _GLANCE)]
+        decimals = _decimals(values[~np.isnan(values)])
+        if not low >= 0 or (cells.bounds is not None and (cells.bounds[:, 1] < -1e-300).any()):
+            return cls(None, None, decimals)
+        suffix = table.show(name, 1).endswith("%")
+        percent = high == 100 or (high < 100 and (suffix or _PERCENT.search(name)))
+        # Values all far below 1 say nothing of a limit there, and are not troubled by one.
+        most = 1 if high <= 1 and not suffix else 100 if percent else None
+        return cls(
+            0 if low == 0 else low / 2 if decimals is None else 10.0**-decimals, most, decimals
+        )
+
+    def kept(self, values: Floats, lower: Floats, upper: Floats) -> Floats:
+        """The nearest allowed values between the cells' own limits, which prevail over all else."""
+        least, most = (-np.inf if self.least is None else self.least), self.most or np.inf
+        least = np.where(upper >= least, least, np.where(upper > 0, 0, -np.inf))
+        lower = np.maximum(lower, least)
+        upper = np.where(lower <= most, np.minimum(upper, most), upper)
+        values = values.clip(lower, upper)
+        if self.decimals is None:
+            return values
+        done = np.isnan(values)
+        # An interval may be too narrow to hold a value with the column's own decimals.
+        for decimals in range(self.decimals, self.decimals + 3):
+            near, step = values.round(decimals), 10.0**-decimals
+            near = (near + step * (near < lower) - step * (near > upper)).round(decimals)
+            fits = ~done & (lower <= near) & (near <= upper)
+            # Adding zero turns −0 into 0.
+            values, done = np.where(fits, near + 0.0, values), done | fits
+        return values
+
+
+def _decimals(values: Floats) -> int | None:
+    """Values that came as float32 are compared as such."""
+    with np.errstate(all="ignore"):
+        kind = np.float32 if (values.astype(np.float32) == values).all() else np.float64
+        for decimals in range(_MOST_DECIMALS + 1 if len(values) else 0):
+            if all((own.round(decimals).astype(kind) == own).all() for own in (values[:8], values)):
+                return decimals
+    return None

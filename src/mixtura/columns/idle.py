@@ -1,0 +1,59 @@
+"""Rows that are no observations: empty ones, and totals of others. They are labelled all the same."""
+
+import numpy as np
+import polars as pl
+
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.columns.ties import own_cells
+from mixtura.findings import Finding
+from mixtura.table import Numbers, Table
+from mixtura.table.heading import SUMS
+from mixtura.table.layout import SUM_TOLERANCE
+from mixtura.table.spelling import listed
+
+#: A total is of the rows between it and another at most so many totals away, or an end.
+_REACH = 50
+
+
+def idle_rows(table: Table) -> tuple[Bools, list[Finding]]:
+    idle = np.zeros(table.n_rows, bool) if table.empty_rows is None else table.empty_rows.copy()
+    if not len(totals := _totals(table)):
+        return idle, []
+    idle[totals] = True
+    places = listed(map(table.row_name, totals.tolist()))
+    text = f"Kept the totals of other rows out of the fit: {places}."
+    return idle, [Finding.of("totals", text, line=table.place(int(totals[0]))["line"])]
+
+
+def _totals(table: Table) -> Ints:
+    """Rows that are called so, and of whose numbers most are the sums of the rows beside them."""
+    texts = table.original(n for n in table.given if table.kind(n) in ("text", "category"))
+    called = pl.all().cast(pl.String).str.contains(rf"(?i)\b(?:{SUMS})\b")
+    rows = (
+        texts.select(pl.any_horizontal(called)).to_series().arg_true().to_numpy()
+        if texts.width
+        else []
+    )
+    if not 0 < len(rows) <= table.n_rows / 2:
+        return np.empty(0, dtype=np.intp)
+    columns = (own_cells(table, name) for name in table.given if table.kind(name) == "number")
+    values = np.array([each.values for each in columns if isinstance(each, Numbers)]).T
+    rows = np.asarray(rows, dtype=np.intp)
+    return rows[_are_sums(values, rows)] if values.size else rows[:0]
+
+
+def _are_sums(values: Floats, rows: Ints) -> Bools:
+    parts = np.nan_to_num(values)
+    parts[rows] = 0
+    ends = np.r_[0, rows, len(values) - 1]
+    sums, counts = parts.cumsum(axis=0)[ends], ends - np.arange(len(ends))
+    sums[0] = 0
+    own, found = values[rows], np.zeros(len(rows), dtype=bool)
+    filled, places = np.abs(own) > 0, np.arange(1, len(rows) + 1)
+    for shift in (*range(-_REACH, _REACH + 1), -len(ends), len(ends)):
+        others = (places + shift).clip(0, len(ends) - 1)
+        between = (sums[others] - sums[places]) * np.sign(shift)
+        agree = np.abs(between - own) <= SUM_TOLERANCE * np.abs(own)
+        several = np.abs(counts[others] - counts[places]) > (others > 0)
+        found |= several & (2 * (agree & filled).sum(axis=1) > filled.sum(axis=1))
+    return found

@@ -1,0 +1,301 @@
+"""Ways in which some columns determine another. Screening looks for them, and imputation keeps to
+them. Each is learnt from rows, so a model need store only which columns are tied."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.errors import InputError
+from mixtura.findings import Finding
+from mixtura.table import Cells, Numbers, Table
+
+_ROWS = 4000
+#: An exact relation leaves no more of a column's spread than this to rounding.
+ROUNDING = 0.03
+#: The share of rows that may break a relation, as slips of the hand do.
+SLIPS = 0.01
+#: Looking for those costs the square of the columns.
+_MOST_TRIMMED = 100
+
+
+def sample_of(table: Table) -> Table:
+    return (
+        table.take(slice(None, None, -(-table.n_rows // _ROWS))) if table.n_rows > _ROWS else table
+    )
+
+
+def own_cells(table: Table, name: str) -> Cells:
+    """A column that no family reads, as whatever it holds."""
+    with suppress(InputError):
+        if table.kind(name) in ("number", "date"):
+            return table.numbers(name)
+    return table.categories(name)
+
+
+def is_measured(table: Table, name: str) -> bool:
+    """Whether it holds numbers that mostly differ, by its first rows."""
+    cells = own_cells(table, name)
+    return isinstance(cells, Numbers) and len(set(cells.values[:60].tolist())) > 30
+
+
+def values_at(cells: Cells, rows: Ints) -> NDArray[Any]:
+    """Complete cells as numbers or as text."""
+    if isinstance(cells, Numbers):
+        return cells.values[rows]
+    return np.array(cells.levels, dtype=object)[cells.codes[rows]]
+
+
+def as_values(value: Any) -> NDArray[Any]:
+    """One number or text, (1,), in the type that `values_at` gives."""
+    return np.array([value], dtype=object if isinstance(value, str) else float)
+
+
+class Deduction(NamedTuple):
+    name: str
+    rows: Ints
+    values: NDArray[Any]
+
+
+class Hint(NamedTuple):
+    """What is known of some missing cells: they hold one of some levels, or lie in a span."""
+
+    name: str
+    rows: Ints
+    levels: Sequence[str] = ()
+    span: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Tie(ABC):
+    #: The column that follows from the others comes first.
+    names: Sequence[str]
+    #: The kinds of reason for leaving out that it stands for.
+    kinds: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
+        """None if it does not hold in these rows."""
+
+    @abstractmethod
+    def deduce(self, table: Table) -> Iterator[Deduction]:
+        """The missing cells that the rest of their rows settle."""
+
+    def hints(self, table: Table) -> Iterator[Hint]:
+        return iter(())
+
+    def record(self) -> dict[str, Any]:
+        return {"kind": self.kinds[0]} | asdict(self)
+
+
+@dataclass(frozen=True)
+class Constant(Tie):
+    value: Any
+    kinds = ("constant",)
+
+    @classmethod
+    def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
+        """Where most cells are blank, a blank means something else."""
+        cells = own_cells(table, names[0])
+        values = values_at(cells, np.flatnonzero(~cells.incomplete))
+        sound = len(values) > table.n_rows / 2 and (values == values[0]).all()
+        return cls(names, values[:1].tolist()[0]) if sound else None
+
+    def deduce(self, table: Table) -> Iterator[Deduction]:
+        rows = np.flatnonzero(own_cells(table, self.names[0]).missing)
+        yield Deduction(self.names[0], rows, as_values(self.value).repeat(len(rows)))
+
+
+def without_slips(values: Floats) -> Bools:
+    """The rows of (n, d) values but the few of greatest leverage, where slips in a sum would be."""
+    kept, count = np.ones(len(values), dtype=bool), int(SLIPS * len(values))
+    if count and values.shape[1] <= _MOST_TRIMMED:
+        centred = values - np.median(values, axis=0)
+        centred /= np.abs(centred).max(axis=0).clip(1e-300)
+        axes, lengths, _ = np.linalg.svd(centred - centred.mean(axis=0), full_matrices=False)
+        kept[np.argsort(-(axes[:, lengths > 1e-9 * lengths[0]] ** 2).sum(axis=1))[:count]] = False
+    return kept
+
+
+@dataclass(frozen=True)
+class Linear(Tie):
+    """coefficients · (x − centre) = 0, which gives any one member from the others."""
+
+    centre: Sequence[float]
+    coefficients: Sequence[float]
+    kinds = ("combination",)
+
+    @staticmethod
+    def forward(values: Floats) -> Floats:
+        return values
+
+    @staticmethod
+    def backward(values: Floats) -> Floats:
+        return values
+
+    @classmethod
+    def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
+        values = cls.forward(np.column_stack([table.numbers(name).values for name in names]))
+        values = values[np.isfinite(values).all(axis=1)]
+        if len(values) < len(names) + 3:
+            return None
+        values = values[without_slips(values)]
+        centred = values - values.mean(axis=0)
+        coefficients = np.append(-1, np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0])
+        exact = (centred @ coefficients).std() < ROUNDING * centred[:, 0].std()
+        tie = cls(names, values.mean(axis=0).tolist(), coefficients.tolist())
+        return tie if exact and coefficients.all() else None
+
+    def deduce(self, table: Table) -> Iterator[Deduction]:
+        members = [table.numbers(name) for name in self.names]
+        offsets = self.forward(np.column_stack([each.values for each in members])) - self.centre
+        alone = (~np.isfinite(offsets)).sum(axis=1) == 1
+        for j, name in enumerate(self.names):
+            rows = np.flatnonzero(alone & members[j].missing)
+            rest = np.nan_to_num(offsets[rows]) @ self.coefficients
+            yield Deduction(name, rows, self.backward(self.centre[j] - rest / self.coefficients[j]))
+
+
+@dataclass(frozen=True)
+class Product(Linear):
+    """The same on logarithms: a product, a ratio or a power."""
+
+    kinds = ("product",)
+
+    @staticmethod
+    def forward(values: Floats) -> Floats:
+        return np.log(np.where(values > 0, values, np.nan))
+
+    @staticmethod
+    def backward(values: Floats) -> Floats:
+        return np.exp(values)
+
+
+def _crossed(table: Table, names: Sequence[str]) -> tuple[NDArray[Any], NDArray[Any], Ints]:
+    """The pairs of levels that two columns hold, and how often, the rarest first."""
+    target, source = (table.categories(name) for name in names)
+    rows = np.flatnonzero(~target.incomplete & ~source.incomplete)
+    keys = source.codes[rows].astype(np.int64) * len(target.levels) + target.codes[rows]
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    order = np.argsort(counts, kind="stable")
+    return *(values_at(each, rows[firsts[order]]) for each in (target, source)), counts[order]  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class Lookup(Tie):
+    """Each level of the second column goes with one of the first: a code, or a coarser form."""
+
+    pairs: Mapping[str, str]
+    #: The rows that break it, and those whose level occurs once and so proves nothing.
+    misses: int
+    kinds = ("recoding", "coarser", "indicator")
+
+    @classmethod
+    def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
+        targets, sources, counts = _crossed(table, names)
+        commonest = dict(zip(sources, counts.tolist(), strict=True))
+        slips = int(counts.sum()) - sum(commonest.values())
+        misses = slips + list(commonest.values()).count(1)
+        tie = cls(names, dict(zip(sources, targets, strict=True)), misses)
+        return tie if slips <= 5 * SLIPS * counts.sum() else None
+
+    @property
+    def one_to_one(self) -> bool:
+        return len(self.pairs) == len(set(self.pairs.values()))
+
+    def _sources(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for source, target in self.pairs.items():
+            found.setdefault(target, []).append(source)
+        return found
+
+    def deduce(self, table: Table) -> Iterator[Deduction]:
+        backwards = {target: own[0] for target, own in self._sources().items() if len(own) == 1}
+        for (name, other), lookup in ((self.names, self.pairs), (self.names[::-1], backwards)):
+            given = table.categories(other)
+            rows = np.flatnonzero(table.categories(name).missing & ~given.incomplete)
+            found = np.array([lookup.get(level) for level in values_at(given, rows)], dtype=object)
+            yield Deduction(name, rows[found.astype(bool)], found[found.astype(bool)])
+
+    def hints(self, table: Table) -> Iterator[Hint]:
+        sources = self._sources()
+        for level, rows in _holes_by_level(table, self.names):
+            yield Hint(self.names[1], rows, sources.get(level, ()))
+
+
+def _holes_by_level(table: Table, names: Sequence[str]) -> Iterator[tuple[str, Ints]]:
+    """The rows that lack the second column, by their level of the first."""
+    target = table.categories(names[0])
+    holes = np.flatnonzero(own_cells(table, names[1]).missing & ~target.incomplete)
+    for code in np.unique(target.codes[holes]).tolist():
+        yield target.levels[code], holes[target.codes[holes] == code]
+
+
+@dataclass(frozen=True)
+class Band(Tie):
+    """The first column names the span that the second lies in."""
+
+    levels: Sequence[str]
+    #: For each cut, the last value below it and the first above.
+    cuts: Sequence[Sequence[float]]
+    misses: int
+    kinds = ("band",)
+
+    @classmethod
+    def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
+        target, values = table.categories(names[0]), table.numbers(names[1]).values
+        rows = np.flatnonzero(~target.incomplete & ~np.isnan(values))
+        rows = rows[np.argsort(values[rows], kind="stable")]
+        present, codes = np.unique(target.codes[rows], return_inverse=True)
+        if len(present) < 2:
+            return None
+        order = np.argsort(np.bincount(codes, np.arange(len(rows))) / np.bincount(codes))
+        ranks, values = np.argsort(order)[codes], values[rows]
+        steps = np.flatnonzero(np.diff(values))
+        if len(steps) < len(order) - 1:
+            return None
+        places = [
+            steps[np.where(ranks <= rank, 1, -1).cumsum()[steps].argmax()]
+            for rank in range(len(order) - 1)
+        ]
+        misses = int((np.searchsorted(places, np.arange(len(rows))) != ranks).sum())
+        cuts = [values[place : place + 2].tolist() for place in places]
+        tie = cls(names, [target.levels[code] for code in present[order]], cuts, misses)
+        return tie if misses <= 5 * SLIPS * len(rows) else None
+
+    def deduce(self, table: Table) -> Iterator[Deduction]:
+        values = table.numbers(self.names[1]).values
+        rows = np.flatnonzero(table.categories(self.names[0]).missing & ~np.isnan(values))
+        bands = np.searchsorted(np.mean(self.cuts, axis=1), values[rows])
+        yield Deduction(self.names[0], rows, np.array(self.levels, dtype=object)[bands])
+
+    def hints(self, table: Table) -> Iterator[Hint]:
+        ends = np.r_[-np.inf, np.ravel(self.cuts), np.inf].reshape(-1, 2).tolist()
+        spans = dict(zip(self.levels, map(tuple, ends), strict=True))
+        for level, rows in _holes_by_level(table, self.names):
+            yield Hint(self.names[1], rows, span=spans.get(level))  # type: ignore[arg-type]
+
+
+_BY_KIND = {kind: tie for tie in (Constant, Linear, Product, Lookup, Band) for kind in tie.kinds}
+
+
+def find_ties(table: Table, left_out: Mapping[str, Finding]) -> list[Tie]:
+    """The ties that hold in these rows, among those for which columns were left out."""
+    table, ties = table.take(slice(None, None, -(-table.n_rows // (5 * _ROWS)))), []
+    for name, reason in left_out.items():
+        finer = reason.kind == "finer"
+        names = [*reason.others, name] if finer else [name, *reason.others]
+        kind = Lookup if finer else _BY_KIND.get(reason.kind)
+        if kind and set(names) <= set(table.names) and (tie := kind.learn(table, names)):
+            ties.append(tie)
+    return ties
+
+
+def tie_from_record(record: Mapping[str, Any]) -> Tie:
+    return _BY_KIND[record["kind"]](**{k: v for k, v in record.items() if k != "kind"})
