@@ -14,30 +14,34 @@ import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 import numpy as np
 from scipy.special import entr
 
-from mixtura.analysis.profiles import Profiles, profile
+from mixtura.analysis.profiles import LEADING_TRAITS, Profiles, profile
 from mixtura.analysis.rows import Sample, fitted_weights, ordered
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import share
 from mixtura.result.fitted import Result
+from mixtura.table import printable
 
 #: Similarities are kept for this many of the most powerful columns; a record has fewer.
 _LEADING, _RECORDED = 50, 20
+#: Clusters in the printed summary.
+_SHOWN = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Explanation:
     """Powers run from 0 to 1; with a single cluster they are 0.
 
     Attributes
     ----------
     columns : (d,) the model's columns, in the table's order
-    cluster_names : (K,)
+    cluster_names, proportions : (K,)
     column_power : (d,)
     baseline_power : what a column that says nothing scores, above 0 if proportions are unequal
     column_power_by_cluster : (K, d)
@@ -53,6 +57,7 @@ class Explanation:
 
     columns: list[str]
     cluster_names: list[Any]
+    proportions: Floats
     column_power: Floats
     baseline_power: float
     column_power_by_cluster: Floats
@@ -64,6 +69,31 @@ class Explanation:
     uncertainty: float
     cluster_uncertainty: Floats
     n_rows: int
+
+    def _lines(self) -> list[tuple[str, str, str]]:
+        texts = ("; ".join(t.text for t in own[:LEADING_TRAITS]) for own in self.profiles.traits)
+        lines = zip(self.cluster_names[:_SHOWN], self.proportions, texts, strict=False)
+        return [
+            (printable(str(name)), f"{size:.0%}", printable(text) or "much like the whole table")
+            for name, size, text in lines
+        ]
+
+    def _leaders(self) -> str:
+        powers = (f"{self.columns[j]} ({self.column_power[j]:.2f})" for j in self.ranking[:5])
+        return printable(f"Columns that matter most: {', '.join(powers)}")
+
+    def __repr__(self) -> str:
+        lines = [f"Cluster {name} ({size}): {text}" for name, size, text in self._lines()]
+        return "\n".join([*lines, self._leaders()])
+
+    def _repr_html_(self) -> str:
+        def line(cells: Sequence[str], tag: str = "td") -> str:
+            marked = (f'<{tag} style="text-align: left">{escape(each)}</{tag}>' for each in cells)
+            return f"<tr>{''.join(marked)}</tr>"
+
+        lines = line(("Cluster", "Share", "What sets it apart"), "th"), *map(line, self._lines())
+        content = f"<table>{''.join(lines)}</table><p>{escape(self._leaders())}</p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
     @property
     def ranking(self) -> Ints:
@@ -90,8 +120,12 @@ class Explanation:
             },
             "cluster_similarity": _plain(self.cluster_similarity) if few else None,
             "profiles": [
-                {"cluster": name, "traits": [trait._asdict() for trait in traits]}
-                for name, traits in zip(self.cluster_names, self.profiles.traits, strict=True)
+                {
+                    "cluster": name,
+                    "traits": [trait._asdict() for trait in self.profiles.traits[k]],
+                    "typical_rows": [row + 1 for row in self.profiles.typical_rows[k]],
+                }
+                for k, name in enumerate(self.cluster_names)
             ],
             "uncertainty": _plain(self.uncertainty),
             "cluster_uncertainty": _plain(self.cluster_uncertainty),
@@ -112,6 +146,7 @@ def explain(
     return Explanation(
         columns=list(fitted.schema.used),
         cluster_names=fitted.cluster_names,
+        proportions=sample.memberships.sum(axis=0),
         column_power=powers,
         baseline_power=_power(entr(fitted.model.proportions).sum(), count),
         column_power_by_cluster=by_cluster * (count > 1),

@@ -50,7 +50,8 @@ class Outcome:
     test: tuple[float, int, float] | None
 
     def frame(self, names: list[Any]) -> pl.DataFrame:
-        count, levels = len(names), list[str | None](self.levels or [None])
+        count = len(names)
+        levels: Sequence[str | None] = self.levels or (None,)
         arrays = {"estimate": self.estimates, "lower": self.lower, "upper": self.upper}
         return pl.DataFrame(
             {

@@ -2,17 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from mixtura.analysis.filling import completed_numbers
 from mixtura.analysis.rows import Sample, ordered
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, Ints
 from mixtura.families.base import share
 from mixtura.table import Categories, Numbers, Table
 
-_MOST_TRAITS = 5
+_MOST_TRAITS, _TYPICAL_ROWS = 5, 3
+#: So many traits stand for a cluster wherever it is described, and must tell it from the others.
+LEADING_TRAITS = 3
+#: Two traits say the same if they are this correlated within the clusters, or, being levels, nearly
+#: always go together.
+_ECHO, _TWIN = 0.7, 0.95
+#: A cluster with more than this share is most of the table, so it is set against the other rows.
+_DOMINANT = 0.7
 #: A trait lies this many standard deviations from the other rows, and this many standard errors.
 _NOTABLE, _SIGNIFICANT = 0.3, 2.5
 #: A cluster's spread is notable outside these multiples of the whole table's.
@@ -25,6 +34,11 @@ class Trait(NamedTuple):
     #: In the whole table's standard deviations; nominal if it is the spread that differs.
     difference: float
 
+    @property
+    def gist(self) -> str:
+        """The words without their figures."""
+        return self.text.rpartition(" (")[0] or self.text
+
 
 class Contrast(NamedTuple):
     """One column's part in the profiles."""
@@ -34,6 +48,12 @@ class Contrast(NamedTuple):
     #: (K,), of whatever best sets each cluster apart, which `phrase` puts in words.
     strengths: Floats
     phrase: Callable[[int], str]
+    #: For a cluster, the quantity that the phrase is of in each row, (n,), with NaN in holes.
+    values: Callable[[int], Floats]
+    #: (n,) how unlike its own cluster each row is; about 1 on average.
+    oddness: Floats
+    #: How far one cluster is from another, on the scale of `differences`, and that in words.
+    against: Callable[[int, int], tuple[float, str]]
     #: The level that the differences are of.
     level: int | None = None
 
@@ -49,16 +69,20 @@ class Profiles:
         Cohen's h of the level whose share varies most.
     headings : (d,) each column's name, with that level
     levels : for each categorical column, that level's place
+    typical_rows : for each cluster, the few rows nearest to its middle, from 0
     """
 
     traits: list[list[Trait]]
     differences: Floats
     headings: list[str]
     levels: dict[str, int]
+    typical_rows: list[list[int]]
 
 
 def profile(sample: Sample, names: Sequence[str]) -> Profiles:
-    rows = _Rows(sample.reading.table, sample.memberships, sample.bulk)
+    rows = _Rows(
+        sample.reading.table, sample.memberships, sample.bulk, sample.posterior.argmax(axis=1)
+    )
     numbers, contrasts = completed_numbers(sample.reading), []
     for variable in ordered(sample.reading, names):
         name, cells = variable.column.name, variable.cells
@@ -73,17 +97,53 @@ def profile(sample: Sample, names: Sequence[str]) -> Profiles:
     rest = (1 - rows.memberships.sum(axis=0)).clip(min=0)
     errors = np.sqrt(rest / sample.posterior.sum(axis=0).clip(min=1))
     bars = np.where(rest > 1e-9, (_SIGNIFICANT * errors).clip(_NOTABLE * rest, 1), np.inf)
+    chosen = [_telling(rows, contrasts, k, own, bars[k]) for k, own in enumerate(strengths)]
     traits = [
-        [
-            Trait(names[j], contrasts[j].phrase(k), float(own[j]))
-            for j in np.argsort(-np.abs(own), kind="stable")[:_MOST_TRAITS]
-            if abs(own[j]) >= bar
-        ]
-        for k, (own, bar) in enumerate(zip(strengths, bars, strict=True))
+        [Trait(names[j], contrasts[j].phrase(k), float(strengths[k, j])) for j in own]
+        for k, own in enumerate(chosen)
     ]
+    _tell_apart(traits, contrasts, names)
     differences = np.column_stack([each.differences for each in contrasts])
     levels = {n: c.level for n, c in zip(names, contrasts, strict=True) if c.level is not None}
-    return Profiles(traits, differences, [each.heading for each in contrasts], levels)
+    oddness = np.abs(strengths).max(axis=0) @ np.array([each.oddness for each in contrasts])
+    order = np.lexsort((oddness, sample.posterior.max(axis=1) < 0.9))
+    typical = [
+        sample.rows[order[rows.labels[order] == k][:_TYPICAL_ROWS]].tolist()
+        for k in range(len(traits))
+    ]
+    return Profiles(traits, differences, [each.heading for each in contrasts], levels, typical)
+
+
+def _telling(
+    rows: "_Rows", contrasts: Sequence[Contrast], k: int, strengths: Floats, bar: float
+) -> list[int]:
+    """The strongest columns, without those that repeat a stronger one."""
+    chosen: list[int] = []
+    for j in np.argsort(-np.abs(strengths), kind="stable")[: 4 * _MOST_TRAITS].tolist():
+        if abs(strengths[j]) < bar or len(chosen) == _MOST_TRAITS:
+            break
+        if not any(rows.echoes(contrasts[j], contrasts[m], k) for m in chosen):
+            chosen.append(j)
+    return chosen
+
+
+def _tell_apart(
+    traits: list[list[Trait]], contrasts: Sequence[Contrast], names: Sequence[str]
+) -> None:
+    """Two clusters that would read alike each get the column in which they differ most."""
+
+    def gist(k: int) -> set[str]:
+        return {trait.gist for trait in traits[k][:LEADING_TRAITS]}
+
+    for k, m in combinations(range(min(len(traits), 50)), 2):
+        if gist(k) == gist(m):
+            j = max(range(len(names)), key=lambda j: abs(contrasts[j].against(k, m)[0]))
+            for one, other in ((k, m), (m, k)):
+                difference, text = contrasts[j].against(one, other)
+                rest = [trait for trait in traits[one] if trait.column != names[j]]
+                traits[one] = [*rest[:1], Trait(names[j], text, difference), *rest[1:]][
+                    :_MOST_TRAITS
+                ]
 
 
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -98,35 +158,88 @@ def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return origin + first, np.sqrt(np.maximum(second - first**2, 0))
 
 
+def _apart(show: Callable[[float], str], one: float, other: float) -> str:
+    """Two values, with enough digits to differ."""
+    forms = (show, *(f"{{:,.{digits}g}}".format for digits in range(5, 18)))
+    form = next((each for each in forms if each(one) != each(other)), show)
+    return f"{form(one)} vs {form(other)}"
+
+
+def _percents(one: float, other: float) -> str:
+    digits = 0 if f"{one:.0%}" != f"{other:.0%}" else 1
+    return f"{one:.{digits}%} vs {other:.{digits}%}"
+
+
 @dataclass(frozen=True)
 class _Rows:
     table: Table
     memberships: Floats
     bulk: Floats
+    labels: Ints
 
     def _compared(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Means and spreads, the whole table's last, and the clusters' standardised differences."""
         means, spreads = moments(values, np.column_stack([self.memberships, self.bulk]))
         return means, spreads, np.nan_to_num(share(means[:-1] - means[-1], spreads[-1], 0))
 
+    def _baseline(self, k: int, values: Floats) -> tuple[float, str]:
+        """What cluster k is set against, and its name."""
+        others = np.delete(self.memberships, k, axis=1).sum(axis=1)
+        seen = ~np.isnan(values)
+        dominant = self.memberships[:, k].sum() > _DOMINANT and others[seen].sum() > 0
+        mean = moments(values[:, None], (others if dominant else self.bulk)[:, None])[0].item()
+        return mean, "elsewhere" if dominant else "overall"
+
+    def echoes(self, one: Contrast, other: Contrast, k: int) -> bool:
+        pair = np.column_stack([one.values(k), other.values(k)])
+        means = np.nan_to_num(moments(pair, np.column_stack([self.memberships, self.bulk]))[0])
+
+        def correlation(centres: Floats) -> float:
+            x, y = np.nan_to_num(pair - centres).T
+            return abs(
+                float(
+                    share(self.bulk @ (x * y), np.sqrt((self.bulk @ x**2) * (self.bulk @ y**2)), 0)
+                )
+            )
+
+        if one.level is not None and other.level is not None:
+            return correlation(means[-1]) > _TWIN
+        return min(correlation(means[self.labels]), correlation(means[-1])) > _ECHO
+
     def numeric(self, name: str, values: Floats) -> Contrast:
         means, spreads, differences = (each[:, 0] for each in self._compared(values[:, None]))
         ratios = np.nan_to_num(share(spreads[:-1], spreads[-1], 1), nan=1)
         # A cluster in the middle of a column may still be much tighter or looser than the rest.
-        central = (np.abs(differences) < _NOTABLE) & ((ratios < _TIGHT) | (ratios > _LOOSE))
-        words = ("early", "late") if self.table.kind(name) == "date" else ("low", "high")
+        rest = (1 - self.memberships.sum(axis=0)).clip(min=0)
+        central = (np.abs(differences) < _NOTABLE * rest) & ((ratios < _TIGHT) | (ratios > _LOOSE))
+        dated, show = self.table.kind(name) == "date", partial(self.table.show, name)
+        words = ("early", "late") if dated else ("low", "high")
+        relative = ("earlier", "later") if dated else ("lower", "higher")
 
         def phrase(k: int) -> str:
             if central[k]:
                 seen = ~np.isnan(values)
                 weights = self.memberships[seen, k]
                 ends = np.quantile(values[seen], [0.1, 0.9], weights=weights, method="inverted_cdf")
-                span = " to ".join(self.table.show(name, end) for end in ends)
-                return f"{'widely spread' if ratios[k] > 1 else 'middling'} {name} (mostly {span})"
-            own, overall = (self.table.show(name, means[g]) for g in (k, -1))
-            return f"{words[int(differences[k] > 0)]} {name} ({own} vs {overall} overall)"
+                inner = np.nanmin(means[:-1]) < means[k] < np.nanmax(means[:-1])
+                word = (
+                    "widely spread" if ratios[k] > 1 else "middling" if inner else "narrowly spread"
+                )
+                return f"{word} {name} (mostly {' to '.join(map(show, ends))})"
+            other, where = self._baseline(k, values)
+            return (
+                f"{words[int(means[k] > other)]} {name} ({_apart(show, means[k], other)} {where})"
+            )
 
-        return Contrast(name, differences, np.where(central, 1.5 * _NOTABLE, differences), phrase)
+        def against(k: int, m: int) -> tuple[float, str]:
+            gap = float(differences[k] - differences[m])
+            figures = _apart(show, means[k], means[m])
+            return gap, f"{relative[gap > 0]} {name} than a cluster much like it ({figures})"
+
+        scores = share(values - means[self.labels], np.nan_to_num(spreads[self.labels]), 0) ** 2
+        oddness = np.where(np.isnan(values), 2, scores)
+        strengths = np.where(central, 1.5 * _NOTABLE, differences)
+        return Contrast(name, differences, strengths, phrase, lambda k: values, oddness, against)
 
     def categorical(self, name: str, cells: Categories) -> Contrast:
         seen = ~cells.incomplete
@@ -134,29 +247,55 @@ class _Rows:
         codes, n_levels = cells.codes[seen], len(cells.levels)
         counts = np.array([np.bincount(codes, own, n_levels) for own in groups], dtype=float)
         overall = share(counts[-1], counts[-1].sum(), 0)
-        shares = share(counts[:-1], counts[:-1].sum(axis=1, keepdims=True), overall)
+        # A cluster that was not asked this question has nothing to show in it.
+        answered = counts[:-1].sum(axis=1) * (
+            counts[:-1].sum(axis=1) > 0.05 * self.memberships.sum(axis=0)
+        )
+        shares = share(counts[:-1], answered[:, None], overall)
         effects = 2 * (np.arcsin(np.sqrt(shares.clip(0, 1))) - np.arcsin(np.sqrt(overall)))
         typical = (shares - overall).argmax(axis=1)
         # Of two levels, which vary alike, show the later: "yes", "true" or "1".
         spread = (counts[:-1].sum(axis=1) @ (shares - overall) ** 2).round(12)
         varied = len(spread) - 1 - spread[::-1].argmax()
 
-        def phrase(k: int) -> str:
-            code = typical[k]
-            return (
-                f"{name} = {cells.levels[code]} "
-                f"({shares[k, code]:.0%} vs {overall[code]:.0%} overall)"
-            )
+        def values(k: int) -> Floats:
+            return np.where(seen, cells.codes == typical[k], np.nan)
 
-        strengths = effects[np.arange(len(typical)), typical]
+        def phrase(k: int) -> str:
+            code, (other, where) = typical[k], self._baseline(k, values(k))
+            return f"{name} = {cells.levels[code]} ({_percents(shares[k, code], other)} {where})"
+
+        def against(k: int, m: int) -> tuple[float, str]:
+            code = (shares[k] - shares[m]).argmax()
+            figures = _percents(shares[k, code], shares[m, code])
+            text = f"{name} = {cells.levels[code]} more than in a cluster much like it ({figures})"
+            return float(effects[k, code] - effects[m, code]), text
+
+        oddness = np.full(len(seen), 2.0)
+        oddness[seen] = 2 * (
+            shares.max(axis=1)[self.labels[seen]] - shares[self.labels[seen], codes]
+        )
+        strengths, heading = (
+            effects[np.arange(len(typical)), typical],
+            f"{name} = {cells.levels[varied]}",
+        )
         return Contrast(
-            f"{name} = {cells.levels[varied]}", effects[:, varied], strengths, phrase, int(varied)
+            heading, effects[:, varied], strengths, phrase, values, oddness, against, int(varied)
         )
 
     def sketched(self, name: str, features: Floats, sketch: Sequence[str]) -> Contrast:
         """The size of the difference over all features, signed along the clusters' main axis."""
-        differences = self._compared(features)[2]
+        means, spreads, differences = self._compared(features)
         axis = np.linalg.svd(differences, full_matrices=False)[2][0]
         signs = np.where(differences @ axis * (axis.sum() or 1) < 0, -1, 1)
         sizes = signs * np.sqrt((differences**2).mean(axis=1))
-        return Contrast(name, sizes, sizes, lambda k: f"{name} {sketch[k]}")
+        scores = share(features - means[self.labels], np.nan_to_num(spreads[-1]), 0) ** 2
+
+        def phrase(k: int) -> str:
+            return f"{name} {sketch[k]}"
+
+        def against(k: int, m: int) -> tuple[float, str]:
+            return float(np.sqrt(((differences[k] - differences[m]) ** 2).mean())), phrase(k)
+
+        oddness = np.nan_to_num(scores.mean(axis=1), nan=2)
+        return Contrast(name, sizes, sizes, phrase, lambda k: features @ axis, oddness, against)

@@ -9,7 +9,7 @@ import numpy as np
 from mixtura.analysis.filling import completed_numbers
 from mixtura.analysis.profiles import moments
 from mixtura.analysis.rows import Sample, subset, variables
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import share
 from mixtura.result.fitted import Result
@@ -137,7 +137,9 @@ class Plane:
         # With few rows for its features, a plane can be found that parts any clusters.
         ridge = min(1, len(owners) / len(features)) ** 2 + 1e-9
         ridges = [ridge + _INDICATOR_RIDGE * (name in scaling.levels) for name in owners]
-        directions, count = _directions(total, means.T * sizes @ means, np.array(ridges))
+        smooth = np.array([name not in scaling.levels for name in owners])
+        between = means.T * sizes @ means
+        directions, count = _directions(total, between, np.array(ridges), smooth | ~smooth.any())
         loadings = total @ directions
         directions *= np.where(loadings[np.abs(loadings).argmax(axis=0), [0, 1]] < 0, -1, 1)
         first, second = (_drivers(own, owners) for own in loadings.T)
@@ -161,8 +163,13 @@ _AXES = (
 )
 
 
-def _directions(total: Floats, between: Floats, ridges: Floats) -> tuple[Floats, int]:
-    """Two directions, (p, 2), with variance about 1 within a cluster; and how many discriminate."""
+def _directions(
+    total: Floats, between: Floats, ridges: Floats, smooth: Bools
+) -> tuple[Floats, int]:
+    """Two directions, (p, 2), with variance about 1 within a cluster; and how many discriminate.
+
+    The others use only the `smooth` features: levels would show as blobs that are no clusters.
+    """
     heights, vectors = np.linalg.eigh(total - between + np.diag(ridges))
     whitener = vectors / np.sqrt(np.maximum(heights, ridges.min()))
     ratios, vectors = np.linalg.eigh(whitener.T @ between @ whitener)
@@ -172,7 +179,7 @@ def _directions(total: Floats, between: Floats, ridges: Floats) -> tuple[Floats,
     for direction in found:
         explained = total @ direction
         rest = rest - np.outer(explained, explained) / (direction @ explained)
-    heights, vectors = np.linalg.eigh(rest)
+    heights, vectors = np.linalg.eigh(rest * np.outer(smooth, smooth))
     for height, vector in zip(heights[::-1][: 2 - count], vectors.T[::-1], strict=False):
         # Take out what the discriminant axis already shows.
         shown = sum(d * (d @ total @ vector) / (d @ total @ d) for d in found[:count])

@@ -11,6 +11,8 @@ from mixtura.cli.fit import fit
 from mixtura.cli.impute import impute
 from mixtura.cli.inspect import inspect
 from mixtura.cli.predict import predict
+from mixtura.cli.rename import rename
+from mixtura.cli.report import report
 from mixtura.cli.serve import serve, users
 from mixtura.cli.tree import tree
 
@@ -22,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (fit, predict, impute, inspect, tree, compare, serve):
+for command in (fit, predict, rename, report, impute, inspect, tree, compare, serve):
     app.command(cls=Command)(command)
 app.add_typer(users, name="users")
 
@@ -44,4 +46,5 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="mixtura")
+    # Windows would otherwise have a pattern of parts, or a marker such as ?, expanded as files.
+    app(prog_name="mixtura", windows_expand_args=False)

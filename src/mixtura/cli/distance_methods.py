@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mixtura.arrays import Floats
 from mixtura.cli.console import say, show_notes, show_table
-from mixtura.cli.outputs import Destination
-from mixtura.cli.summary import show_columns, show_comparison, show_sizes, show_written
+from mixtura.cli.outputs import Destination, command_line
+from mixtura.cli.summary import show_columns, show_comparison, show_sizes
+from mixtura.columns.screening import with_new_identifiers
 from mixtura.compute import progress
-from mixtura.distance.quality import mean_silhouette
 from mixtura.findings import Finding, reasons, sentences
 from mixtura.flags import flag
 from mixtura.methods.medoids import fit_medoids
-from mixtura.report.results import comparable, comparison, with_identifiers
+from mixtura.methods.portrait import portrait
+from mixtura.report.results import clustered_file, clusters_frame, comparable, comparison
 from mixtura.result import storage
 from mixtura.result.medoids import MedoidModel
 from mixtura.result.partition import Partition
@@ -32,12 +34,15 @@ class Outcome:
     """A partition, and what its method adds to the results."""
 
     partition: Partition
+    #: As a report names it.
+    method: str
     #: For summary.json. The numbers and words among them are printed too.
     figures: dict[str, Any]
     #: For clusters.csv, after `cluster`.
     columns: dict[str, Any] = field(default_factory=dict)
     #: Further files, each with what writes it.
     files: Mapping[str, Callable[[Path], object]] = field(default_factory=dict)
+    linkage: Floats | None = None
 
 
 def kmedoids(table: Table, spec: Spec) -> Outcome:
@@ -52,7 +57,8 @@ def kmedoids(table: Table, spec: Spec) -> Outcome:
     if model := MedoidModel.of(partition.measured, medoids.rows):
         text = storage.dumps(model.to_document())
         files["model.json"] = lambda path: path.write_text(text, encoding="utf-8")
-    return Outcome(partition, figures, {"distance": medoids.distances, "medoid": is_medoid}, files)
+    columns = {"distance": medoids.distances, "medoid": is_medoid}
+    return Outcome(partition, "k-medoids", figures, columns, files)
 
 
 def dbscan(table: Table, spec: Spec) -> Outcome:
@@ -66,11 +72,11 @@ def dbscan(table: Table, spec: Spec) -> Outcome:
         "min_samples": found.min_samples,
         "n_noise": int(noise.sum()),
     }
-    return Outcome(partition, figures, {"core": found.core, "outlier": noise})
+    return Outcome(partition, "DBSCAN", figures, {"core": found.core, "outlier": noise})
 
 
 def write_outcome(
-    outcome: Outcome, table: Table, destination: Destination, compare: list[str]
+    outcome: Outcome, table: Table, destination: Destination, compare: list[str], report: bool
 ) -> Callable[[], None]:
     """Write the result files, and return what prints the summary."""
     progress.report("Writing the results")
@@ -96,7 +102,21 @@ def write_outcome(
     if measured.metric is None and measured.given_names:
         results = {"name": pl.Series(measured.given_names), **results}
     with destination.staged() as stage:
-        write_csv(with_identifiers(table, measured.identifiers, results), stage / "clusters.csv")
+        _write_rows(stage, table, measured.identifiers, results)
+        if report:
+            from mixtura.report.partition_page import render
+
+            progress.report("Drawing the report")
+            page = render(
+                partition,
+                portrait(partition, 1),
+                outcome.method,
+                linkage=outcome.linkage,
+                comparisons=crossed,
+                command=command_line(destination),
+                voice=flag,
+            )
+            (stage / "report.html").write_text(page, encoding="utf-8")
         (stage / "summary.json").write_text(storage.dumps(document), encoding="utf-8")
         for name, write in outcome.files.items():
             write(stage / name)
@@ -106,33 +126,37 @@ def write_outcome(
         for each in crossed:
             show_comparison(each)
         show_notes(partition.notices + skipped)
-        written = ["clusters.csv", "summary.json", *outcome.files]
-        show_written(destination.folder, written, destination.stale(written))
+        destination.conclude()
 
     return show
+
+
+def _write_rows(stage: Path, table: Table, identifiers: list[str], results: dict[str, Any]) -> None:
+    write_csv(clusters_frame(table, identifiers, results), stage / "clusters.csv")
+    frame, dialect = clustered_file(table, {"cluster": results["cluster"]})
+    write_csv(frame, stage / "clustered.csv", dialect=dialect)
 
 
 def predict(model: MedoidModel, table: Table, destination: Destination, threads: int) -> None:
     table = model.align(table)
     labels, distances = model.nearest(table, threads)
-    results = {"cluster": labels, "distance": distances}
+    results = {"cluster": model.named(labels).tolist(), "distance": distances}
+    naming = with_new_identifiers(table, model.identifiers, model.schema.names)
     with destination.staged() as stage:
-        write_csv(with_identifiers(table, model.identifiers, results), stage / "clusters.csv")
+        _write_rows(stage, table, naming, results)
     count = model.medoids.shape[1]
     assigned = f"{plural(table.n_rows, 'row')} assigned to {plural(count, 'cluster')}"
     say(f"{table.source}: {assigned}", "bold")
-    show_sizes(range(count), np.bincount(labels, minlength=count).tolist())
+    show_sizes(
+        model.named(np.arange(count)).tolist(), np.bincount(labels, minlength=count).tolist()
+    )
     show_notes(table.findings(model.schema.used) + model.metric.unseen_levels(table))
-    show_written(destination.folder, ["clusters.csv"])
+    destination.conclude()
 
 
 def _summary(partition: Partition, figures: Mapping[str, Any]) -> dict[str, Any]:
     measured, labels, count = partition.measured, partition.labels, partition.n_clusters
-    clustered = np.flatnonzero(labels >= 0)
-    sizes = np.bincount(labels[clustered])
-    silhouette = partition.silhouettes.get(count)
-    if silhouette is None and count > 1:
-        silhouette = mean_silhouette(measured.space.take(clustered), labels[clustered])
+    sizes = np.bincount(labels[labels >= 0])
     metric, kinds = measured.metric, {}
     if metric:
         kinds = {
@@ -143,7 +167,7 @@ def _summary(partition: Partition, figures: Mapping[str, Any]) -> dict[str, Any]
         "n_clusters": count,
         **figures,
         "metric": measured.metric_name,
-        "silhouette": silhouette,
+        "silhouette": partition.silhouette,
         "sizes": sizes.tolist(),
         "proportions": (sizes / len(labels)).tolist(),
         "columns": kinds,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mixtura.result.fitted import Result
 
 INTERVALS_FILE = "parameter_intervals.csv"
-_MOST_COLUMNS, _MOST_CLUSTERS, _MOST_TRAITS, _BAR = 8, 20, 3, 20
+_MOST_COLUMNS, _MOST_CLUSTERS, _BAR = 8, 20, 20
 
 Intervals = Annotated[
     int | None,
@@ -38,13 +38,15 @@ TestK = Annotated[
 
 def show_explanation(explanation: "Explanation", cluster_names: Sequence[Any]) -> None:
     """The profiles and the columns that matter most. A single cluster has neither."""
+    from mixtura.analysis.profiles import LEADING_TRAITS
+
     if len(cluster_names) == 1:
         return
     rows = []
     for name, traits in zip(
         cluster_names[:_MOST_CLUSTERS], explanation.profiles.traits, strict=False
     ):
-        texts = [trait.text for trait in traits[:_MOST_TRAITS]] or ["much like the whole table"]
+        texts = [trait.text for trait in traits[:LEADING_TRAITS]] or ["much like the whole table"]
         rows += [(name, texts[0]), *(("", text) for text in texts[1:])]
     cut = f" of the first {_MOST_CLUSTERS} clusters" * (len(cluster_names) > _MOST_CLUSTERS)
     show_table(f"Profiles{cut}", ("", ""), rows, left=(0, 1))

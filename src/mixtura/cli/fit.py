@@ -14,7 +14,6 @@ from mixtura.findings import Option
 from mixtura.spec import defaults
 
 if TYPE_CHECKING:
-    from mixtura.arrays import Floats
     from mixtura.table import Table
 
 _MODELS = ("mixture", "kmeans")
@@ -82,8 +81,9 @@ def fit(
 ) -> None:
     """Cluster a table and choose the number of clusters.
 
-    Writes clusters.csv, alternatives.csv, summary.json, model.json and report.html, and if cells
-    are incomplete, imputed.csv and imputations.csv.
+    Writes report.html; clustered.csv, which is your table with each row's cluster; clusters.csv,
+    alternatives.csv, fit_table.csv, summary.json and model.json; and if cells are incomplete,
+    imputed.csv and imputations.csv.
 
     \b
     mixtura fit patients.csv
@@ -124,7 +124,7 @@ def fit(
                 tails=tails,
                 weight_kind=weight_kind,
                 covariates=o.column_list(table, covariates) or None,
-                standardize=standardize,
+                standardize="auto" if method == "kmeans" and standardize is None else standardize,
                 equal_proportions=equal_proportions or None,
                 algorithm=_one_or_several(algorithm),
                 criterion=criterion,
@@ -146,11 +146,11 @@ def fit(
             if method not in _MODELS:
                 find = distance_methods.dbscan if method == "dbscan" else distance_methods.kmedoids
                 show = distance_methods.write_outcome(
-                    find(table, spec), table, destination, compare
+                    find(table, spec), table, destination, compare, report
                 )
             else:
                 inputs = Inputs(
-                    rows, _weights(table, weights), None, _neighbours(edges, grid, table)
+                    rows, o.weights(table, weights), None, _neighbours(edges, grid, table)
                 )
                 fitted = completed(
                     (fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec)
@@ -168,21 +168,6 @@ def _one_or_several(text: str | None) -> str | list[str] | None:
 def _refuse(other: Option, options: list[str]) -> None:
     for name in options:
         raise InputError(Option(name), " does not apply to ", other, ". Leave one of them out.")
-
-
-def _weights(table: "Table", name: str | None) -> "Floats | None":
-    from mixtura.spec.checks import row_weights
-
-    if not name:
-        return None
-    values = table.numbers(name).values
-    if not (values >= 0).all():
-        row = int((~(values >= 0)).argmax())
-        raise InputError(
-            f'{table.where(row, name)}: "{table.text(row, name)}" is not a weight (a number, 0 or '
-            "more). Correct it."
-        )
-    return row_weights(values, table.n_rows)
 
 
 def _neighbours(edges: Path | None, grid: str | None, table: "Table") -> Any:

@@ -36,7 +36,8 @@ Tails = Annotated[
 Standardize = Annotated[
     bool | None,
     Option(
-        help="Apply the structure or distance to scaled columns.  [default: only where it is auto]"
+        help="Apply the structure or distance to scaled columns.  "
+        "[default: where it is auto; for k-means, if their spreads differ widely]"
     ),
 ]
 EqualProportions = Annotated[

@@ -8,7 +8,6 @@ from typer import Option
 from mixtura.cli import options as o
 from mixtura.cli.console import command, say, show_notes, show_table, working
 from mixtura.errors import InputError
-from mixtura.findings import Finding
 from mixtura.spec import defaults
 
 if TYPE_CHECKING:
@@ -56,15 +55,11 @@ def impute(
     with command():
         from mixtura.analysis import imputation
         from mixtura.analysis.multiple import impute_many
-        from mixtura.cli.outputs import Destination
-        from mixtura.cli.summary import show_written
+        from mixtura.cli.outputs import OF_IMPUTATION, Destination
         from mixtura.columns.preparation import Inputs
         from mixtura.compute.threads import thread_count
         from mixtura.methods.mixture import fit_mixture
-        from mixtura.report.row_files import IMPUTATION_FILES, imputation_frames
-        from mixtura.result import storage
-        from mixtura.result.fitted import Result
-        from mixtura.result.medoids import open_any
+        from mixtura.report.row_files import IMPUTATION_FILES, imputation_files
         from mixtura.spec import checks
         from mixtura.table import write_csv
 
@@ -74,15 +69,14 @@ def impute(
             )
         level, seed = imputation.checked_level(level), checks.seed(seed)
         drawn = [f"imputed_{number}.csv" for number in range(1, draws + 1)]
-        counts, destination = o.cluster_counts(clusters), Destination(output, [data, model])
+        counts, destination = (
+            o.cluster_counts(clusters),
+            Destination(output, [data, model], OF_IMPUTATION),
+        )
         destination.check([*IMPUTATION_FILES, *drawn])
         with working():
             if model:
-                fitted = storage.read(model, open_any)
-                if not isinstance(fitted, Result):
-                    raise InputError(
-                        f"{model} holds medoids, which cannot fill cells. Use a mixture."
-                    )
+                fitted = o.saved_mixture(model, "cannot fill cells")
                 reading = fitted.read(form.read(data, fitted.schema.rules), thread_count(jobs))
                 notes = reading.table.findings(fitted.schema.used)
             else:
@@ -99,21 +93,15 @@ def impute(
                 reading, notes = fitted.read(None, thread_count(jobs)), fitted.summary.notices
             result = imputation.impute(fitted, reading, level)
             with destination.staged() as stage:
-                for name, frame in imputation_frames(result).items():
-                    write_csv(frame, stage / name)
+                for name, (frame, dialect) in imputation_files(result).items():
+                    write_csv(frame, stage / name, dialect=dialect)
                 for name, each in zip(
                     drawn, impute_many(fitted, reading, draws, seed), strict=False
                 ):
-                    write_csv(each.table.original(), stage / name)
+                    write_csv(each.table.original(), stage / name, dialect=reading.table.dialect)
         _show(fitted, result)
-        if draws and (older := output / f"imputed_{draws + 1}.csv").exists():
-            notes = [
-                *notes,
-                Finding.of("stale", f"{older} and any later tables are from another run."),
-            ]
         show_notes([*notes, *reading.findings(), *result.findings()])
-        series = drawn if draws < 3 else [f"{drawn[0]} to {drawn[-1]}"]
-        show_written(output, [*IMPUTATION_FILES, *series])
+        destination.conclude()
 
 
 def _show(fitted: "Result", imputation: "Imputation") -> None:

@@ -15,6 +15,8 @@ from mixtura.compute import progress
 from mixtura.errors import InputError
 
 if TYPE_CHECKING:
+    from mixtura.arrays import Floats
+    from mixtura.result.fitted import Result
     from mixtura.spec.spec import Spec
     from mixtura.table import Table
     from mixtura.table.partitions import Partitions
@@ -29,6 +31,7 @@ Data = Annotated[
         "SAS; - for standard input.",
     ),
 ]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model.json from mixtura fit.")]
 Output = Annotated[
     Path, Option("--output", "-o", metavar="DIR", help="Folder for the result files.")
 ]
@@ -240,3 +243,28 @@ def families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | st
     if not named:
         return everywhere
     return named if everywhere is None else dict.fromkeys(table.names, everywhere) | named
+
+
+def weights(table: "Table", name: str | None) -> "Floats | None":
+    from mixtura.spec.checks import row_weights
+
+    if not name:
+        return None
+    values = table.numbers(name).values
+    if not (values >= 0).all():
+        row = int((~(values >= 0)).argmax())
+        raise InputError(
+            f'{table.where(row, name)}: "{table.text(row, name)}" is not a weight (a number, 0 or '
+            "more). Correct it."
+        )
+    return row_weights(values, table.n_rows)
+
+
+def saved_mixture(path: Path, medoids_cannot: str) -> "Result":
+    from mixtura.result import storage
+    from mixtura.result.fitted import Result
+    from mixtura.result.medoids import open_any
+
+    if not isinstance(fitted := storage.read(path, open_any), Result):
+        raise InputError(f"{path} holds medoids, which {medoids_cannot}. Use a mixture.")
+    return fitted

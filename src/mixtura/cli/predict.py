@@ -1,9 +1,6 @@
 """`mixtura predict`."""
 
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
+from dataclasses import replace
 
 from mixtura.cli import options as o
 from mixtura.cli.cluster import connected
@@ -14,7 +11,7 @@ from mixtura.findings import Finding
 
 @o.reading
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model.json from mixtura fit.")],
+    model: o.Model,
     data: o.Data,
     output: o.Output = o.DEFAULT_OUTPUT,
     jobs: o.Jobs = None,
@@ -26,21 +23,24 @@ def predict(
     """Assign new rows to the clusters of a saved model.
 
     Columns are matched by name and read as they were at the fit. A level that the model has not
-    seen counts as missing. Writes clusters.csv, and if cells are incomplete, imputed.csv and
+    seen counts as missing. Says whether the rows still resemble those of the fit. Writes
+    clustered.csv, clusters.csv and summary.json, and if cells are incomplete, imputed.csv and
     imputations.csv.
     """
     with command():
+        from mixtura.analysis.drift import drift
         from mixtura.cli import distance_methods
-        from mixtura.cli.outputs import Destination
-        from mixtura.cli.summary import show_sizes, show_written
+        from mixtura.cli.outputs import OF_ROWS, Destination
+        from mixtura.cli.summary import show_sizes
+        from mixtura.columns.screening import with_new_identifiers
         from mixtura.compute.threads import thread_count
         from mixtura.report.row_files import write_rows
         from mixtura.result import storage
         from mixtura.result.medoids import MedoidModel, open_any
         from mixtura.table.spelling import plural
 
-        destination = Destination(output, [model, data])
-        destination.check(["clusters.csv"])
+        destination = Destination(output, [model, data], OF_ROWS)
+        destination.check(["clusters.csv", "clustered.csv", "summary.json"])
         fitted, threads = storage.read(model, open_any), thread_count(jobs)
         if isinstance(fitted, MedoidModel):
             if scheduler:
@@ -54,9 +54,22 @@ def predict(
             reading = fitted.read(
                 parts.preview if parts else form.read(data, fitted.schema.rules), threads
             )
+            naming = with_new_identifiers(
+                reading.table, fitted.summary.identifiers, fitted.schema.names
+            )
+            fitted = replace(fitted, summary=replace(fitted.summary, identifiers=naming))
+            moved = drift(fitted, reading) if fitted.reference else None
             with destination.staged() as stage:
-                sizes, n_outliers = write_rows(stage, fitted, reading, parts).tally
-                written = sorted(file.name for file in stage.iterdir())
+                rows = write_rows(stage, fitted, reading, parts)
+                sizes, n_outliers = rows.tally
+                document = {
+                    "n_rows": sum(sizes),
+                    "n_clusters": len(sizes),
+                    "cluster_names": fitted.cluster_names,
+                    **rows.tally._asdict(),
+                    "drift": None if moved is None else moved.record(),
+                }
+                (stage / "summary.json").write_text(storage.dumps(document), encoding="utf-8")
         assigned = f"{plural(sum(sizes), 'row')} assigned to {plural(len(sizes), 'cluster')}"
         say(f"{reading.table.source}: {assigned}", "bold")
         show_sizes(fitted.cluster_names, sizes)
@@ -64,5 +77,10 @@ def predict(
         if n_outliers:
             text = f"{plural(n_outliers, 'row')} flagged as far from every cluster."
             notes.append(Finding.of("outliers", text))
+        notes += rows.imputation.findings() if rows.imputation else []
+        if moved is not None:
+            say()
+            say("The rows differ from those of the fit." if moved else repr(moved), "bold")
+            notes += [Finding.of("drift", text) for text in moved.sentences]
         show_notes(notes)
-        show_written(output, written)
+        destination.conclude()

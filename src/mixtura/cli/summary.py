@@ -1,7 +1,6 @@
 """What `fit` and `predict` print."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mixtura.analysis.explanation import Explanation
@@ -38,10 +37,7 @@ def show_fit(
         plural(summary.n_parameters, "parameter"),
     ]
     say(", ".join([*figures, f"BIC {summary.bic:.2f}", f"ICL {summary.icl:.2f}"]))
-    (chosen,) = (each for each in summary.candidates if each["chosen"])
-    if not summary.choice:
-        say(f"{chosen['n_best']} of {plural(chosen['n_starts'], 'start')} reached this fit.")
-    elif searched:
+    if summary.choice and (searched or count > 1):
         say(on_the_count(fitted))
     show_sizes(fitted.cluster_names, document["sizes"])
     show_explanation(explanation, fitted.cluster_names)
@@ -65,7 +61,8 @@ def show_study(study: Study, table: Table) -> None:
         levels, texts = zip(*cells(outcome, table, _MOST_LEVELS), strict=True)
         title = f"{outcome.column} by cluster (95% intervals, corrected for uncertain membership)"
         show_table(title, ("cluster", *levels), zip(study.names, *texts, strict=True))
-        say(f"  {in_words(outcome, table, study.names)}")
+        words = in_words(outcome, table)
+        say("  " + "".join(w if isinstance(w, str) else str(study.names[w]) for w in words))
 
 
 def show_sizes(names: Sequence[Any], sizes: Sequence[int]) -> None:
@@ -133,7 +130,6 @@ def _show_candidates(candidates: Sequence[Mapping[str, Any]], criterion: str) ->
         "log-likelihood",
         "parameters",
         *map(str.upper, criteria),
-        "starts at best",
         "",
     )
     rows = (
@@ -143,7 +139,6 @@ def _show_candidates(candidates: Sequence[Mapping[str, Any]], criterion: str) ->
             _number(each["log_likelihood"]),
             each["n_parameters"],
             *(_number(each[name]) for name in criteria),
-            f"{each['n_best']} of {each['n_starts']}",
             "<- chosen"
             if each["chosen"]
             else ""
@@ -198,10 +193,3 @@ def show_comparison(comparison: Mapping[str, Any]) -> None:
         for name, counts in zip(comparison["clusters"], comparison["counts"], strict=True)
     )
     show_table(title, ("cluster", *comparison["levels"]), rows)
-
-
-def show_written(folder: Path, names: Iterable[str], stale: Sequence[str] = ()) -> None:
-    say()
-    say(f"Wrote {', '.join(names)} in {folder}")
-    if stale:
-        say(f"Also there, but not from this run: {', '.join(stale)}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from mixtura.cli import fit_options as f
 from mixtura.cli import options as o
 from mixtura.cli.console import command, working
 from mixtura.spec import defaults
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from mixtura.cli.distance_methods import Outcome
     from mixtura.result.partition import Tree
 
-_FILES = ("clusters.csv", "summary.json", "tree.nwk", "dendrogram.png")
+_FILES = ("clusters.csv", "clustered.csv", "summary.json", "tree.nwk", "dendrogram.png")
 
 
 @o.reading
@@ -56,13 +57,14 @@ def tree(
         Option(metavar="COL=categorical", help="Take a column's numbers as codes. Repeatable."),
     ] = None,
     descriptor: o.Descriptor = None,
+    report: f.Report = True,
     jobs: o.Jobs = None,
     *,
     form: o.Format,
 ) -> None:
     """Build a tree of nested clusters from a table or a matrix of distances.
 
-    Writes clusters.csv, summary.json, tree.nwk and dendrogram.png.
+    Writes report.html, clustered.csv, clusters.csv, summary.json, tree.nwk and dendrogram.png.
 
     \b
     mixtura tree patients.csv
@@ -95,7 +97,9 @@ def tree(
                 n_jobs=jobs,
             )
             fitted = fit_tree(table, spec)
-            show = write_outcome(_outcome(fitted, table.source), table, destination, compare)
+            show = write_outcome(
+                _outcome(fitted, table.source), table, destination, compare, report
+            )
         show()
 
 
@@ -106,6 +110,7 @@ def _outcome(fitted: "Tree", source: str) -> "Outcome":
     from mixtura.distance.trees import newick
     from mixtura.report.dendrogram import draw_dendrogram, figure_size
     from mixtura.report.drawing import labels
+    from mixtura.result.partition import tree_name
 
     partition, correlation = fitted.partition, fitted.cophenetic_correlation
     names = partition.measured.row_names
@@ -126,4 +131,6 @@ def _outcome(fitted: "Tree", source: str) -> "Outcome":
         "cophenetic_correlation": None if math.isnan(correlation) else correlation,
     }
     files = {"tree.nwk": write_newick, "dendrogram.png": write_dendrogram}
-    return Outcome(partition, figures, files=files)
+    return Outcome(
+        partition, tree_name(fitted.method), figures, files=files, linkage=fitted.linkage
+    )

@@ -42,8 +42,7 @@ class Domain(NamedTuple):
     def kept(self, values: Floats, lower: Floats, upper: Floats) -> Floats:
         """The nearest allowed values between the cells' own limits, which prevail over all else."""
         least, most = (-np.inf if self.least is None else self.least), self.most or np.inf
-        least = np.where(upper >= least, least, np.where(upper > 0, 0, -np.inf))
-        lower = np.maximum(lower, least)
+        lower = np.maximum(lower, np.where(upper >= least, least, np.where(upper > 0, 0, -np.inf)))
         upper = np.where(lower <= most, np.minimum(upper, most), upper)
         values = values.clip(lower, upper)
         if self.decimals is None:

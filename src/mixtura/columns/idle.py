@@ -29,16 +29,12 @@ def _totals(table: Table) -> Ints:
     """Rows that are called so, and of whose numbers most are the sums of the rows beside them."""
     texts = table.original(n for n in table.given if table.kind(n) in ("text", "category"))
     called = pl.all().cast(pl.String).str.contains(rf"(?i)\b(?:{SUMS})\b")
-    rows = (
-        texts.select(pl.any_horizontal(called)).to_series().arg_true().to_numpy()
-        if texts.width
-        else []
-    )
+    found = texts.select(pl.any_horizontal(called, False)).to_series()
+    rows = found.arg_true().to_numpy().astype(np.intp)
     if not 0 < len(rows) <= table.n_rows / 2:
         return np.empty(0, dtype=np.intp)
     columns = (own_cells(table, name) for name in table.given if table.kind(name) == "number")
     values = np.array([each.values for each in columns if isinstance(each, Numbers)]).T
-    rows = np.asarray(rows, dtype=np.intp)
     return rows[_are_sums(values, rows)] if values.size else rows[:0]
 
 

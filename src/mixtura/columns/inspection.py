@@ -8,11 +8,16 @@ from mixtura.columns.forms import suitable_families
 from mixtura.columns.idle import idle_rows
 from mixtura.columns.roles import Roles
 from mixtura.columns.screening import screen
+from mixtura.columns.ties import own_cells
 from mixtura.engine.observations import Observations
 from mixtura.errors import InputError
-from mixtura.families.numeric import representative
+from mixtura.families import FAMILIES
+from mixtura.families.base import Column
+from mixtura.families.categorical import Categorical
+from mixtura.families.choices import Choices
+from mixtura.families.numeric import NumericColumn, representative
 from mixtura.findings import Finding
-from mixtura.table import Table
+from mixtura.table import Numbers, Table
 from mixtura.table.spelling import listed, plural
 
 _LONGEST_LEVEL = 24
@@ -75,6 +80,26 @@ def inspect_columns(table: Table, roles: Roles) -> tuple[list[ColumnView], list[
         for name in table.names
     ]
     return views, [*table.findings(), *notices, *totals]
+
+
+def possible_families(table: Table, name: str) -> list[str]:
+    """Those that can take every cell of the column."""
+    numbers = isinstance(own_cells(table, name), Numbers)
+
+    def takes(family: type[Column]) -> bool:
+        if issubclass(family, NumericColumn):
+            return numbers and not len(family.supported(table.numbers(name))[1])
+        if not issubclass(family, Categorical):
+            return not numbers and (family is Choices or family.suits(table, name))
+        try:
+            family.learn(table, name, None, "")
+        except InputError:
+            return False
+        return True
+
+    return [
+        own for own, family in FAMILIES.items() if table.kind(name) != "empty" and takes(family)
+    ]
 
 
 def _contents(table: Table, name: str, as_levels: bool) -> tuple[int, int, str]:

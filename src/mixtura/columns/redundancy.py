@@ -70,7 +70,7 @@ def _sums(table: Table, names: list[str], tie: type[Linear]) -> dict[str, Findin
     names, kept = [names[usable[j]] for j in varies], kept[:, varies]
     halves = [recording_step(each) / 2 + 1e-14 * np.abs(each).max() for each in kept.T]
     values, found = tie.forward(kept), {}
-    errors = np.abs(tie.forward(kept + halves) - values) + 1e-14 * np.abs(values)
+    errors: Floats = np.abs(tie.forward(kept + halves) - values) + 1e-14 * np.abs(values)
     while len(names) > 1 and (relation := _first_relation(values, errors)) is not None:
         members = np.flatnonzero(relation)
         # Nothing tells a ratio from a product but that it was added to the table last.
@@ -79,7 +79,7 @@ def _sums(table: Table, names: list[str], tie: type[Linear]) -> dict[str, Findin
         texts = "a copy of {}, up to scale", "an exact linear combination of {}"
         texts = texts if tie is Linear else ("a power of {}", "a product or ratio of {}")
         found[name] = _finding(tie.kinds[0], texts[len(others) > 1], name, *others)
-        values, errors = (np.delete(each, victim, axis=1) for each in (values, errors))
+        values, errors = np.delete(values, victim, axis=1), np.delete(errors, victim, axis=1)
     return found
 
 
@@ -141,7 +141,7 @@ def _mappings(table: Table, names: list[str]) -> dict[str, Finding]:
         return {}
     numeric = [table.kind(name) in ("number", "date") for name in names]
     # Rows that are sorted by group would be alike in every column.
-    keys, found = keys[:, np.random.default_rng(0).permutation(table.n_rows)], {}
+    keys, found = keys[:, np.random.default_rng(0).permutation(table.n_rows)], dict[str, Finding]()
     rows = np.ascontiguousarray(np.where(levelled, keys.T, np.nan), dtype=np.float32)
     for s in np.lexsort((numeric, holes, -distinct)).tolist():
         for t in _suspects(keys[s], rows, s):

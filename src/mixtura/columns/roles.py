@@ -41,6 +41,8 @@ class Roles:
     def of(cls, table: Table, spec: ColumnSpec) -> Self:
         roles = Roles({}, {}) if spec.descriptor is None else _described(table, spec.descriptor)
         labels = table.require(spec.labels) if spec.labels else roles.labels
+        if not spec.labels and labels in column_names(table, spec.ignore):
+            labels = None
         withheld = dict(roles.withheld)
         for given, kind, text in (
             (spec.ignore, "ignored", "ignored"),

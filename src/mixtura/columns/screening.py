@@ -1,7 +1,7 @@
 """Columns that would mislead a clustering, each with its reason."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.columns.redundancy import redundant_columns
 from mixtura.columns.survey import bookkeeping
+from mixtura.columns.ties import sample_of
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES
 from mixtura.families.categorical import Categorical
@@ -71,6 +72,14 @@ def identifiers_among(table: Table, names: Collection[str]) -> list[str]:
         with suppress(InputError):
             found += [name] if (why := _reason(table, name)) and why[0] in _NAMING else []
     return found
+
+
+def with_new_identifiers(table: Table, known: Sequence[str], fitted: Collection[str]) -> list[str]:
+    """Those of a fit, and any among the columns of new rows that the fit did not have."""
+    others = set(table.given) - set(fitted)
+    found = {*known, *identifiers_among(sample_of(table), others)}
+    found |= {name for name in others if _NAMES_A_KEY.search(name)}
+    return [name for name in table.given if name in found]
 
 
 def _identifier(evidence: str) -> Reason:

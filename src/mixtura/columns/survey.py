@@ -6,7 +6,7 @@ What is found here becomes part of the columns' rules, so that new rows are read
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -71,8 +71,8 @@ def _notice(kind: str, opening: str, names: Collection[str], ending: str = "") -
     if not names:
         return []
     first, *others = names
-    text = f"{opening} {counted('column', list(map(quoted, names)))}{ending}; "
-    remedy = Option("families"), " changes that."
+    text = f"{opening} {counted('column', list(map(quoted, names)))}{ending}. "
+    remedy = "A column whose family you name with ", Option("families"), " is taken as it is."
     return [Finding.of(kind, text, *remedy, column=first, others=tuple(others))]
 
 
@@ -127,7 +127,8 @@ def _flags(table: Table, name: str) -> Floats | None:
 
 
 def _stem(names: Sequence[str]) -> str | None:
-    match = _STEM.match(commonprefix(names))
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    match = _STEM.match("".join(letters[0] for letters in shared))
     return match and match[1]
 
 

@@ -184,7 +184,8 @@ def _crossed(table: Table, names: Sequence[str]) -> tuple[NDArray[Any], NDArray[
     keys = source.codes[rows].astype(np.int64) * len(target.levels) + target.codes[rows]
     _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
     order = np.argsort(counts, kind="stable")
-    return *(values_at(each, rows[firsts[order]]) for each in (target, source)), counts[order]  # type: ignore[return-value]
+    rows = rows[firsts[order]]
+    return values_at(target, rows), values_at(source, rows), counts[order]
 
 
 @dataclass(frozen=True)
@@ -279,7 +280,7 @@ class Band(Tie):
         ends = np.r_[-np.inf, np.ravel(self.cuts), np.inf].reshape(-1, 2).tolist()
         spans = dict(zip(self.levels, map(tuple, ends), strict=True))
         for level, rows in _holes_by_level(table, self.names):
-            yield Hint(self.names[1], rows, span=spans.get(level))  # type: ignore[arg-type]
+            yield Hint(self.names[1], rows, span=spans.get(level))
 
 
 _BY_KIND = {kind: tie for tie in (Constant, Linear, Product, Lookup, Band) for kind in tie.kinds}
@@ -287,7 +288,7 @@ _BY_KIND = {kind: tie for tie in (Constant, Linear, Product, Lookup, Band) for k
 
 def find_ties(table: Table, left_out: Mapping[str, Finding]) -> list[Tie]:
     """The ties that hold in these rows, among those for which columns were left out."""
-    table, ties = table.take(slice(None, None, -(-table.n_rows // (5 * _ROWS)))), []
+    table, ties = table.take(slice(None, None, -(-table.n_rows // (5 * _ROWS)))), list[Tie]()
     for name, reason in left_out.items():
         finer = reason.kind == "finer"
         names = [*reason.others, name] if finer else [name, *reason.others]

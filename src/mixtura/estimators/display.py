@@ -1,5 +1,6 @@
 """Figures, the report and the notebook view of a fitted estimator."""
 
+from collections.abc import Callable
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -8,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 from mixtura.errors import InputError, require_choice
 from mixtura.estimators.base import ModelEstimator
 from mixtura.report.files import FilePath, write_text
+from mixtura.report.finding import headline
 from mixtura.spec.checks import seed
+from mixtura.table import printable
 
 # Matplotlib and Jinja load on first use: most fits draw nothing.
 if TYPE_CHECKING:
+    from mixtura.analysis.explanation import Explanation
     from mixtura.analysis.synthetic import Truth
     from mixtura.report.scene import Scene
     from mixtura.report.stages import Stages
@@ -93,17 +97,13 @@ class Display(ModelEstimator):
         """The report as one self-contained HTML page, which is also written to `path` if given."""
         from mixtura.report.page import render
 
-        # A table given in place of the path must not be overwritten.
-        named = isinstance(path, str | PathLike) and Path(path).suffix.lower() in (".html", ".htm")
-        if path is not None and not named:
-            raise InputError("The report's path must end in .html. To describe a table, pass X=.")
-        scene = self._scene(X)
-        page = render(
-            scene.fitted, scene.assignment, scene.explanation, imputation=scene.imputation
-        )
-        if path is not None:
-            write_text(path, page)
-        return Page(page)
+        def page() -> str:
+            scene = self._scene(X)
+            return render(
+                scene.fitted, scene.assignment, scene.explanation, imputation=scene.imputation
+            )
+
+        return Page.made(page, path)
 
     def _scene(self, X: Any) -> "Scene":
         from mixtura.report.results import Assignment
@@ -115,13 +115,46 @@ class Display(ModelEstimator):
         """scikit-learn asks this for its notebook view."""
         from mixtura.report.markup import notebook_view
 
-        return notebook_view(self._fitted) if hasattr(self, "fitted_") else super()._html_repr()
+        if not hasattr(self, "fitted_"):
+            return super()._html_repr()
+        return notebook_view(self._fitted, self._explanation())
+
+    def _explanation(self) -> "Explanation | None":
+        fitted = self._fitted
+        return (
+            self._scene(None).explanation
+            if fitted.training and fitted.model.n_clusters > 1
+            else None
+        )
+
+    def __str__(self) -> str:
+        if not hasattr(self, "fitted_"):
+            return repr(self)
+        fitted = self._fitted
+        shares = zip(fitted.cluster_names[:12], fitted.model.proportions, strict=False)
+        sizes = ", ".join(f"{printable(str(name))} ({share:.0%})" for name, share in shares)
+        opening = f"{type(self).__name__}: {headline(fitted, fitted.summary.n_rows)}"
+        return f"{opening}\n{self._explanation() or f'Clusters: {sizes}'}"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
 
 class Page(str):
     """HTML text that a notebook shows as a page, and a prompt does not print in full."""
 
     __slots__ = ()
+
+    @classmethod
+    def made(cls, render: Callable[[], str], path: FilePath | None) -> "Page":
+        # A table given in place of the path must not be overwritten.
+        named = isinstance(path, str | PathLike) and Path(path).suffix.lower() in (".html", ".htm")
+        if path is not None and not named:
+            raise InputError("The report's path must end in .html. To describe a table, pass X=.")
+        page = cls(render())
+        if path is not None:
+            write_text(path, page)
+        return page
 
     def __repr__(self) -> str:
         return f"<HTML report of {len(self):,} characters>"

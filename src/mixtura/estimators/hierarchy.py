@@ -7,12 +7,15 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from mixtura.arrays import Ints
+from mixtura.arrays import Floats, Ints
 from mixtura.distance import trees
+from mixtura.errors import InputError
 from mixtura.estimators.base import TableEstimator
+from mixtura.estimators.display import Page
 from mixtura.findings import reasons, sentences
 from mixtura.methods.trees import fit_tree
-from mixtura.result.partition import Partition
+from mixtura.report.files import FilePath
+from mixtura.result.partition import Partition, tree_name
 from mixtura.spec import checks
 from mixtura.spec.defaults import Tree as default
 
@@ -29,12 +32,27 @@ class DistanceEstimator(ClusterMixin, TableEstimator):
         return tags
 
     def _adopt(self, partition: Partition) -> None:
-        measured = partition.measured
+        self._partition, measured = partition, partition.measured
         self._note_columns(measured.schema)
         self.labels_, self.n_clusters_ = partition.labels, partition.n_clusters
         self.silhouettes_ = partition.silhouettes
         self.metric_ = measured.metric_name
         self.left_out_, self.notices_ = reasons(measured.left_out), sentences(partition.notices)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The rows are not stored."""
+        return {name: own for name, own in super().__getstate__().items() if name != "_partition"}
+
+    def _report(self, path: FilePath | None, method: str, linkage: Floats | None = None) -> str:
+        from mixtura.methods.portrait import portrait
+        from mixtura.report.partition_page import render
+
+        check_is_fitted(self)
+        if (partition := getattr(self, "_partition", None)) is None:
+            raise InputError("A saved model does not hold the rows of its fit. Fit it again.")
+        return Page.made(
+            lambda: render(partition, portrait(partition, 1), method, linkage=linkage), path
+        )
 
 
 class Hierarchy(DistanceEstimator):
@@ -134,6 +152,11 @@ class Hierarchy(DistanceEstimator):
         """The tree in Newick format, with branch lengths. `names` default to `row_names_`."""
         check_is_fitted(self)
         return trees.newick(self.linkage_, self.row_names_ if names is None else list(names))
+
+    def report(self, path: FilePath | None = None) -> str:
+        """The report as one HTML page, which is also written to `path` if given."""
+        check_is_fitted(self)
+        return self._report(path, tree_name(self.method_), self.linkage_)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the dendrogram on Matplotlib axes, or on those of a new figure, and return them."""

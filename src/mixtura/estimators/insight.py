@@ -3,10 +3,12 @@
 import warnings
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from mixtura.analysis import intervals, outcomes
 from mixtura.analysis.coefficients import coefficients
+from mixtura.analysis.drift import Drift, drift
 from mixtura.analysis.explanation import Explanation, explain, uncertainty
 from mixtura.analysis.fit_table import fit_table, local_dependence
 from mixtura.analysis.imputation import Imputation, impute
@@ -24,7 +26,7 @@ from mixtura.estimators.base import ModelEstimator
 from mixtura.result.fitted import Result
 from mixtura.spec.checks import row_weights, seed
 from mixtura.table import as_table
-from mixtura.table.partitions import is_partitioned
+from mixtura.table.partitions import Partitions, is_partitioned
 
 
 class Insight(ModelEstimator):
@@ -91,6 +93,25 @@ class Insight(ModelEstimator):
         reading = self._read_and_warn(X)
         weights = row_weights(sample_weight, reading.table.n_rows)
         return explain(self._fitted, reading, reading.posterior(), weights)
+
+    def typical_rows(self, X: Any = None) -> Any:
+        """A few rows from the middle of each cluster, with their `cluster`.
+
+        It is a polars frame, or pandas with the rows' index if they came so.
+        """
+        reading = self._read_and_warn(X)
+        found = explain(self._fitted, reading, reading.posterior()).profiles.typical_rows
+        table = reading.table.take(np.array([row for own in found for row in own], dtype=int))
+        clusters = self._fitted.named(np.arange(len(found)).repeat(list(map(len, found))))
+        rows = table.native()
+        if hasattr(rows, "assign"):
+            return rows.assign(cluster=clusters)
+        rows = rows if isinstance(rows, pl.DataFrame) else table.original()
+        return rows.with_columns(cluster=pl.Series(clusters.tolist(), strict=False))
+
+    def drift(self, X: Any) -> Drift:
+        """Whether new rows still resemble those of the fit. The result is true if they do not."""
+        return drift(self._fitted, self._read(Partitions.of(X).preview if is_partitioned(X) else X))
 
     @property
     def coefficients_(self) -> pl.DataFrame:

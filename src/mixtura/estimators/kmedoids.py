@@ -11,7 +11,7 @@ from mixtura.compute.threads import thread_count
 from mixtura.errors import InputError
 from mixtura.estimators.hierarchy import DistanceEstimator
 from mixtura.methods.medoids import fit_medoids
-from mixtura.report.files import write_text
+from mixtura.report.files import FilePath, write_text
 from mixtura.result import storage
 from mixtura.result.medoids import MedoidModel
 from mixtura.spec.defaults import KMedoids as default
@@ -101,7 +101,12 @@ class KMedoids(DistanceEstimator):
 
         After a fit to supplied distances, X is (m, n): from the new rows to those of the fit.
         """
-        return self._nearest(X)[0]
+        labels = self._nearest(X)[0]
+        return self.model_.named(labels) if self.model_ else labels
+
+    def report(self, path: FilePath | None = None) -> str:
+        """The report as one HTML page, which is also written to `path` if given."""
+        return self._report(path, "k-medoids")
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the total distance of the rows of X to their nearest medoids."""

@@ -1,12 +1,15 @@
 """The `Mixture` estimator."""
 
+from collections.abc import Mapping
 from copy import copy
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import ClusterMixin
+from numpy.typing import NDArray
+from sklearn.base import ClusterMixin, TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in
 
 from mixtura.analysis.completion import completed
 from mixtura.arrays import Bools, Floats
@@ -22,7 +25,7 @@ from mixtura.spec.defaults import Mixture as default
 from mixtura.table import Table, typed
 
 
-class Mixture(ClusterMixin, Insight, Display):
+class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     """Find the groups in a table of numbers, categories and counts, with incomplete cells.
 
     Parameters
@@ -30,8 +33,8 @@ class Mixture(ClusterMixin, Insight, Display):
     n_clusters : int or several, default: as many as the table has
     families : "auto", a name, or {column: name}
         "gaussian", "lognormal", "categorical", "poisson", "negative_binomial", "zero_inflated",
-        "spiked", "weibull", "ranking", "curve", "ordinal" or "ordinal:low,medium,high". A column
-        with a named family is never left out.
+        "spiked", "weibull", "ranking", "curve", "choices", "ordinal" or "ordinal:low,medium,high".
+        A column with a named family is never left out.
     descriptor : path
         MixtComp's descriptor: only its columns are used, independent within a cluster.
     ignore : column or several
@@ -80,7 +83,7 @@ class Mixture(ClusterMixin, Insight, Display):
         More than `n_clusters_` where a skewed or bent group takes several.
     shared_columns_ : list of str
         The columns that do not differ between clusters.
-    alternatives_ : polars frame
+    alternatives_ : polars frame, or pandas after a fit to pandas
         Each row's cluster at every count that was kept: columns k2, k3, ... See `with_clusters`.
     families_, left_out_ : {column: family}, {column: reason}
     notices_ : list of str
@@ -196,13 +199,21 @@ class Mixture(ClusterMixin, Insight, Display):
             other.labels_ = other.predict(None)
         return other
 
+    def rename(self, names: Mapping[Any, Any]) -> Self:
+        """Name clusters, as in `{0: "Loyal"}`. Labels, tables, the report and saved models follow."""
+        self._adopt(self._fitted.renamed(names))
+        if self._fitted.training:
+            self.labels_ = self.predict(None)
+        return self
+
     @property
-    def alternatives_(self) -> pl.DataFrame:
+    def alternatives_(self) -> Any:
         if self._fitted.training is None:
             raise AttributeError("A saved model does not hold the rows of its fit.")
         if parts := self._fitted.training.partitions:
             return pl.concat(parts.stream(partial(_other_labels, self._fitted)))
-        return self._fitted.other_labels(self._read(None))
+        reading = self._read(None)
+        return reading.table.beside(self._fitted.other_labels(reading))
 
     @property
     def strength_(self) -> float | None:
@@ -227,6 +238,21 @@ class Mixture(ClusterMixin, Insight, Display):
     def predict_proba(self, X: Any) -> Floats:
         """Each cluster's probability given the row's observed cells, (n, K)."""
         return self._per_row(X, Reading.posterior)
+
+    def transform(self, X: Any) -> Any:
+        """`predict_proba` as features. A pandas frame gives one, with its index, unless
+        `set_output` says otherwise."""
+        chances = self.predict_proba(X)
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if chosen or not isinstance(chances, np.ndarray) or not hasattr(X, "iloc"):
+            return chances
+        return type(X)(chances, X.index, self.get_feature_names_out())
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """The columns of `transform`: p_0, p_1, ..., or after the clusters' names."""
+        names = self.cluster_names_
+        _check_feature_names_in(self, input_features)
+        return np.array([f"p_{name}" for name in names], dtype=object)
 
     def score_samples(self, X: Any) -> Floats:
         """The log-density of each row's observed cells, (n,)."""

@@ -1,6 +1,6 @@
 """Fit k-means. The result is a mixture with equal proportions and one variance."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +30,12 @@ def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
         table, weights = prepared.digest.table, prepared.digest.weights
         learned = (Gaussian.learn(table, name, weights, "") for name in prepared.screening.used)
         columns = tuple(replace(each, censored=False) for each in learned)
-        block = DiagonalBlock(columns, Constraints(EII, spec.model.standardize))
+        standardize = spec.model.standardize
+        if standardize is None and (standardize := _in_unlike_units(columns)):
+            text = "The columns' spreads differ widely, so each was scaled to 1; "
+            remedy = Option("standardize", False), " keeps their units."
+            prepared.notices.append(Finding.of("standardized", text, *remedy))
+        block = DiagonalBlock(columns, Constraints(EII, bool(standardize)))
         counts, search, found = prepared.possible_counts(columns), CentreSearch(prepared, block), {}
         for done, count in enumerate(counts):
             progress.report(f"Trying {plural(count, 'cluster')}", done / len(counts))
@@ -61,6 +66,12 @@ def _numeric_columns(table: Table, keep: Collection[str]) -> Screening:
             "categories too."
         )
     return Screening([name for name in table.names if name not in left_out], left_out)
+
+
+def _in_unlike_units(columns: Sequence[Gaussian]) -> bool:
+    """Whether one column would count ten times as much as the typical one."""
+    scales = sorted(column.scale for column in columns)
+    return scales[-1] ** 2 > 10 * scales[(len(scales) - 1) // 2] ** 2
 
 
 def _on_the_scales(block: DiagonalBlock) -> list[Finding]:

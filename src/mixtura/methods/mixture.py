@@ -31,14 +31,15 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
                 race = (exploration := trial.explore()).race
             if not (rounds_left and prepared.heed_strays(race.leader().fit, trial.sample)):
                 break
-        verdict = None
+        verdict, agreement = None, 1.0
         if exploration:
             if not prepared.forgiving:
                 exploration.settle_starts(race.winner())
             verdict = Poll(exploration).run() if prepared.votes else None
+            agreement = race.agreement(race.winner())
             race.move_to_all_rows()
             race.finish(spec.search.budget)
         if prepared.design:
             race.add_covariates(prepared.design, spec.search.budget)
-        outcome = Outcome(race.winner(), race.finalists(), race.entrants(), verdict)
+        outcome = Outcome(race.winner(), race.finalists(), race.entrants(), verdict, agreement)
     return conclude(prepared, outcome, mixture_notices(prepared, outcome))

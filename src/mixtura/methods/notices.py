@@ -8,10 +8,12 @@ from mixtura.search.race import Outcome
 from mixtura.table.spelling import counted, quoted
 
 _MOST_LISTED = 1000
+#: Below this adjusted Rand index, about a tenth of the rows or more change cluster.
+_UNSTABLE = 0.7
 
 
 def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
-    winner, _, entrants, verdict = outcome
+    winner, _, entrants, verdict, _ = outcome
     tried, texts = {each.count for each in entrants}, {}
     # A spatial search ends once more clusters stop helping, and its BIC is too rough to quote.
     spatial = isinstance(winner.fit.model.prior, Field)
@@ -61,6 +63,11 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
     if not fit.converged and prepared.spec.search.budget.tol:
         texts["unconverged"] = (
             f"The fit had not converged after {fit.n_iter} iterations. Allow more."
+        )
+    if outcome.agreement < _UNSTABLE:
+        texts["unstable"] = (
+            "The partition is not stable: another start fits about as well and groups the rows "
+            f"differently (adjusted Rand index {outcome.agreement:.2f})."
         )
     if items := fit.model.trait:
         texts["trait"] = (

@@ -1,5 +1,7 @@
 """Partitions of measured rows, with the number of clusters chosen by silhouette."""
 
+from itertools import pairwise
+
 from mixtura.arrays import Ints
 from mixtura.columns.distances import Measured
 from mixtura.compute import progress
@@ -11,6 +13,9 @@ from mixtura.result.partition import Partition
 _USUAL_COUNTS = range(2, 11)
 # Below this, Kaufman and Rousseeuw read a silhouette as no substantial structure.
 _WEAK = 0.25
+# With categories, the silhouette creeps up until each combination of levels is a cluster. The count
+# is then the first that has this share of the best score, and to which the next adds less than that.
+_NEARLY, _STEP = 0.8, 0.02
 
 
 def possible_counts(asked: tuple[int, ...] | None, n_rows: int) -> list[int]:
@@ -28,6 +33,9 @@ def choose(measured: Measured, candidates: dict[int, Ints], notices: list[Findin
     progress.report("Choosing the number of clusters")
     scores = silhouettes(measured.space, candidates)
     best = max(scores, key=scores.__getitem__)
+    if measured.metric and measured.metric.levels:
+        level = (k for k, after in pairwise(scores) if scores[after] - scores[k] < _STEP)
+        best = next((k for k in level if k < best and scores[k] >= _NEARLY * scores[best]), best)
     if scores[best] < _WEAK:
         texts["weak"] = (
             f"The best silhouette is {scores[best]:.2f}: any groups are weak or overlap."

@@ -18,7 +18,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.report.finding import short
+from mixtura.report.finding import first_words, short
 from mixtura.report.palette import INK, MUTED, colour, marker
 from mixtura.table import Table, printable
 
@@ -49,7 +49,7 @@ def labels(texts: Iterable[Any], width: int = 22) -> list[str]:
         start = len(re.sub(r"[^\W_]{1,8}$", "", shared))
         for i in alike:
             rest = "…" * bool(start) + lines[i][start:]
-            cuts[i] = rest if len(rest) <= width else f"{rest[: width - 1]}…"
+            cuts[i] = rest if len(rest) <= width else f"{first_words(rest, width - 1)}…"
     return [_literal(cut + f" ({i + 1})" * (cuts.count(cut) > 1)) for i, cut in enumerate(cuts)]
 
 

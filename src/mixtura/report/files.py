@@ -3,6 +3,8 @@
 import os
 import shutil
 import tempfile
+import time
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +13,9 @@ from mixtura.errors import InputError
 
 FilePath = str | os.PathLike[str]
 
+#: A result's time of change ends in a checksum of its name and size: so many digits, above the
+#: last two of its nanoseconds, which Windows drops.
+_MARKS, _TICK = 10**5, 100
 _staging: set[Path] = set()
 
 
@@ -49,10 +54,22 @@ def staged(folder: FilePath, inputs: Iterable[FilePath | None] = ()) -> Iterator
         files = sorted(stage.iterdir())
         check_destination(folder, (file.name for file in files), inputs)
         for file in files:
+            now = time.time_ns() // (_MARKS * _TICK) - 1
+            os.utime(file, ns=((now * _MARKS + _mark(file)) * _TICK,) * 2)
             file.replace(folder / file.name)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
         _staging.discard(stage)
+
+
+def _mark(file: Path) -> int:
+    return 1 + zlib.crc32(f"{file.name} {file.stat().st_size}".encode()) % (_MARKS - 1)
+
+
+def is_untouched_result(file: Path) -> bool:
+    """Whether mixtura wrote this file, and nobody has saved it since. That takes no list of files
+    in the folder, and where a file system keeps coarser times the answer is no."""
+    return file.is_file() and file.stat().st_mtime_ns // _TICK % _MARKS == _mark(file)
 
 
 def discard_staged() -> None:

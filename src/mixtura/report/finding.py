@@ -1,8 +1,10 @@
 """What a fit found, in plain words. The page and the notebook view both open with it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from mixtura.arrays import Floats
 from mixtura.engine.model import Model
 from mixtura.result.fitted import Result, Summary
 from mixtura.table.spelling import listed, plural
@@ -10,11 +12,20 @@ from mixtura.table.spelling import listed, plural
 #: The steps by which Kass and Raftery (1995) judge twice the log of a Bayes factor.
 _MARGINS = ((10, "a wide margin"), (6, "a clear margin"), (2, "a narrow margin"))
 _LONGEST_TAG = 9
+_NO_GROUPS = ("none", "cloud")
 
 
 def short(name: Any, length: int = 160) -> str:
-    text = str(name)
-    return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
+    """The beginning and the end, cut between words unless that would lose half of either."""
+    if len(text := str(name)) <= length:
+        return text
+    head = first_words(text, (length + 1) // 2)
+    return f"{head}…{first_words(text[::-1], length - 1 - len(head))[::-1]}"
+
+
+def first_words(text: str, length: int) -> str:
+    gaps = re.finditer(r"[\s_/]", text[: length + 1])
+    return text[: max((gap.start() for gap in gaps if gap.start() >= length / 3), default=length)]
 
 
 def tags(names: list[Any]) -> list[Any]:
@@ -59,6 +70,8 @@ def on_the_count(fitted: Result) -> str:
     """How sure the number of clusters is."""
     summary, count = fitted.summary, fitted.model.n_clusters
     if not searched(summary):
+        if count > 1 and summary.choice.get("basis") in _NO_GROUPS:
+            return "This number was asked for. The rows show no groups, so these are mere slices."
         return "The data did not choose this number of clusters: no other was tried."
     if summary.choice:
         return _on_the_vote(summary.choice, count)
@@ -100,7 +113,7 @@ def _on_the_vote(choice: Mapping[str, Any], count: int) -> str:
         "a clear choice"
         if own >= 2 * total / 3
         else "a fair choice"
-        if own > total / 3
+        if own > total / 3 and own >= max(votes.values())
         else "a close call"
     )
     text = f"The rows thin out between these {count} clusters."
@@ -108,17 +121,25 @@ def _on_the_vote(choice: Mapping[str, Any], count: int) -> str:
         text += f" This number has {own} of the {total} votes of models that fit well: {verdict}."
     if votes:
         rival = max(votes, key=votes.__getitem__)
-        text += f" The runner-up is {rival}, with {votes[rival]}."
+        text += (
+            f" The runner-up is {rival}, with {votes[rival]}."
+            if votes[rival] <= own
+            else f" {rival} clusters have {votes[rival]}, but this partition agrees best with all."
+        )
     return text
 
 
-def on_the_rows(sure: float, threshold: float, uncertainty: float) -> str:
-    """How sure the rows' clusters are, given the share whose probability reaches `threshold`."""
+def on_the_rows(fitted: Result, sure: float, threshold: float, doubts: Floats) -> str:
+    """How sure the rows' clusters are, given the share whose probability reaches `threshold` and
+    each cluster's mean doubt. One large cluster makes most rows sure of theirs, whatever the rest."""
+    basis, doubt = fitted.summary.choice.get("basis"), float(doubts.mean())
     verdict = (
-        "The clusters are well separated"
-        if uncertainty < 0.05
+        "No gap parts the clusters"
+        if basis in _NO_GROUPS
+        else "The clusters are well separated"
+        if doubt < 0.05 and basis != "overlap"
         else "The clusters overlap a little"
-        if uncertainty < 0.15
+        if doubt < 0.15
         else "The clusters overlap a good deal"
     )
     return (

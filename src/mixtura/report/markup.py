@@ -1,17 +1,31 @@
 """The HTML templates, in which users' text stays text."""
 
+import re
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from mixtura.analysis.explanation import Explanation
+from mixtura.analysis.profiles import LEADING_TRAITS
 from mixtura.report import finding
 from mixtura.report.palette import colour
 from mixtura.result.fitted import Result
 from mixtura.table import printable
 
 _MOST_NAMES, _NOTEBOOK_LINES = 40, 12
+#: Wherever a page names a cluster, so that the name can be changed without drawing it again.
+MARKED_NAME = re.compile(
+    r'<bdi data-cluster="(?P<place>\d+)" data-tag="(?P<tag>[^"]*)">[^<]*</bdi>'
+)
+
+
+def marked_name(place: int, tag: Any, name: Any) -> Markup:
+    """The `tag` stands for the cluster in figures."""
+    text = str(tag) if str(tag) == str(name) else f"{tag} ({finding.short(name)})"
+    form = Markup('<bdi data-cluster="{}" data-tag="{}">{}</bdi>')
+    return form.format(place, printable(str(tag)), printable(text))
 
 
 def fill(template: str, **content: Any) -> str:
@@ -26,8 +40,8 @@ def grouped(values: dict[str, str]) -> list[tuple[str, list[str]]]:
     return list(groups.items())
 
 
-def notebook_view(fitted: Result) -> str:
-    """A few lines that need no rows and no figure, so that a saved model has them too."""
+def notebook_view(fitted: Result, explanation: Explanation | None) -> str:
+    """A few lines with no figure. A saved model has no rows to explain its clusters by."""
     return fill(
         "notebook.html",
         fitted=fitted,
@@ -35,6 +49,7 @@ def notebook_view(fitted: Result) -> str:
         on_the_count=finding.on_the_count(fitted),
         families=grouped(fitted.families),
         most=_NOTEBOOK_LINES,
+        traits=explanation and [own[:LEADING_TRAITS] for own in explanation.profiles.traits],
     )
 
 

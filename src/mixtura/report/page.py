@@ -15,14 +15,13 @@ from mixtura.report import (
     evidence,
     finding,
     items,
-    measures,
     pictures,
     scatter,
     splits,
     tables,
 )
 from mixtura.report.drawing import MOST_CLUSTERS
-from mixtura.report.markup import fill, grouped
+from mixtura.report.markup import fill, grouped, marked_name
 from mixtura.report.results import Assignment
 from mixtura.report.scene import SURE, Scene
 from mixtura.report.study import Study, cells, in_words
@@ -31,7 +30,7 @@ from mixtura.result.fitted import Result
 # These bound the page, whatever the table's size.
 _TABLE_CLUSTERS, _TABLE_COLUMNS, _COMPARED_COLUMNS = 12, 20, 8
 _DRAWN_COLUMNS, _FURTHER_CURVES, _FILLED_COLUMNS = 12, 3, 3
-_MOST_MARKS, _TELLING = 4, 0.05
+_MOST_MARKS, _TYPICAL_COLUMNS = 4, 6
 
 
 def render(
@@ -58,17 +57,16 @@ def render(
             "report.html",
             fitted=fitted,
             summary=fitted.summary,
-            explanation=explanation,
             study=study,
             outcomes=[(each, cells(each, table, _COMPARED_COLUMNS)) for each in study.outcomes],
-            verdicts=[in_words(each, table, fitted.cluster_names) for each in study.outcomes],
+            verdicts=[in_words(each, table) for each in study.outcomes],
             source=scene.table.source,
             document=document,
             version=__version__,
             command=command,
             call=finding.python_call(fitted),
             **_finding(scene, document),
-            **_tables(scene),
+            **described(scene),
             **_pictures(scene),
             **_assumptions(scene, voice),
         )
@@ -78,17 +76,15 @@ def _finding(scene: Scene, document: Mapping[str, Any]) -> dict[str, Any]:
     fitted, rows = scene.fitted, scene.assignment
     counted = np.bincount(rows.labels, minlength=len(scene.names)).tolist()
     sizes = document.get("sizes", counted)
-    sure = 1 - scene.uncertain().mean()
+    sure, doubts = 1 - scene.uncertain().mean(), scene.explanation.cluster_uncertainty
     return {
         "headline": finding.headline(fitted, sum(sizes)),
         "on_the_count": finding.on_the_count(fitted),
-        "on_the_rows": finding.on_the_rows(sure, SURE, scene.explanation.uncertainty),
+        "on_the_rows": finding.on_the_rows(fitted, sure, SURE, doubts[np.array(counted) > 0]),
+        "structure": finding.in_words(fitted.model),
         "sizes": sizes,
-        "marks": [_marks(scene, k) for k in range(min(len(sizes), MOST_CLUSTERS))],
         "n_assigned": scene.table.n_rows,
         "n_outliers": document.get("n_outliers", int(rows.outliers.sum())),
-        "names": fitted.cluster_names[:MOST_CLUSTERS],
-        "tags": scene.names[:MOST_CLUSTERS],
     }
 
 
@@ -99,19 +95,25 @@ def _marks(scene: Scene, cluster: int) -> list[str]:
     return traits[:_MOST_MARKS] or [f"{name} {own[cluster]}" for name, own in sketches if own]
 
 
-def _tables(scene: Scene) -> dict[str, Any]:
-    explanation = scene.explanation
-    count = min(len(scene.names), _TABLE_CLUSTERS)
-    # Columns that say nothing are all alike.
-    telling = (explanation.column_power > explanation.baseline_power + _TELLING).sum()
-    compared = scene.ranked[: min(telling, _COMPARED_COLUMNS)]
+def described(scene: Scene) -> dict[str, Any]:
+    """What every method's page says of its clusters."""
+    names, count = scene.fitted.cluster_names, min(len(scene.names), _TABLE_CLUSTERS)
+    leading = (own[0].column for own in scene.explanation.profiles.traits[:count] if own)
+    plain = (
+        n for n in (*leading, *scene.ranked[:_TABLE_COLUMNS]) if not scene.variables[n].sketch()
+    )
+    shown = list(dict.fromkeys(plain))[:_TYPICAL_COLUMNS]
     return {
+        "explanation": scene.explanation,
+        "names": names[:MOST_CLUSTERS],
+        "tags": scene.names[:MOST_CLUSTERS],
+        "labels": list(map(marked_name, range(len(names)), scene.names, names)),
+        "marks": [_marks(scene, k) for k in range(min(len(names), MOST_CLUSTERS))],
         "tabled": scene.names[:count],
         "profiles": [tables.profile(scene, name, count) for name in scene.ranked[:_TABLE_COLUMNS]],
-        "cluster_similarity": tables.similarities(explanation.cluster_similarity[:count, :count]),
-        "compared": compared,
-        "column_similarity": tables.similarities(measures.column_similarity(explanation, compared)),
-        "structure": finding.in_words(scene.fitted.model),
+        "typical_columns": shown,
+        "typical": tables.typical_rows(scene, count, shown) if shown else [],
+        "clusters": pictures.clusters(scene),
     }
 
 
@@ -125,7 +127,6 @@ def _pictures(scene: Scene) -> dict[str, Any]:
     return {
         "has_curves": any(curves),
         "has_bars": not all(curves),
-        "clusters": pictures.clusters(scene),
         "item_profile": pictures.item_profile(scene)
         if items.items(scene)[2:] and scene.names[1:]
         else None,

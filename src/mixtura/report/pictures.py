@@ -11,7 +11,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mixtura.arrays import Floats, Ints
 from mixtura.report import distributions, evidence, finding, items, scatter, tables
+from mixtura.report.dendrogram import draw_dendrogram, figure_size
 from mixtura.report.drawing import cover_glyphs
 from mixtura.report.palette import INK
 from mixtura.report.scene import SURE, Scene
@@ -97,6 +99,18 @@ def splits(scene: Scene) -> Picture:
         f"Flow chart of the rows between the partitions into {counts} clusters.",
         "Each bar is a partition, and bands follow the rows from one to the next. The colours are "
         "the chosen clusters. A cluster that passes on whole is one to rely on.",
+    )
+
+
+def dendrogram(linkage: Floats, labels: Ints) -> Picture:
+    """Rows go by their numbers: a page holds no identifier."""
+    names = [f"row {number}" for number in range(1, len(labels) + 1)]
+    draw = partial(draw_dendrogram, linkage=linkage, labels=labels, names=names)
+    return _picture(
+        draw,
+        (_WIDE + 1, figure_size(linkage)[1]),
+        f"Dendrogram of {finding.plural(len(labels), 'row')}, coloured by cluster.",
+        "The further left two branches join, the less alike their rows are.",
     )
 
 

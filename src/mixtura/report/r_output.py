@@ -67,6 +67,8 @@ def _output(fitted: Result, rows: Assignment, imputation: Imputation | None) -> 
             imputation.table if imputation else rows.reading.table, fitted
         ),
         "imputations": imputation.frame() if imputation else None,
+        # Where MixtComp's scripts look for the partition, which they count from 1.
+        "variable": {"data": {"z_class": {"completed": pl.Series(rows.labels + 1)}}},
         "version": __version__,
     }
 

@@ -1,7 +1,7 @@
 """The contents of `clusters.csv` and `summary.json`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from mixtura.arrays import Bools, Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.findings import Voice, reasons, sentences
 from mixtura.result.fitted import Result
-from mixtura.table import Table
+from mixtura.table import Dialect, Table
 
 _MOST_COMPARED_LEVELS, _MOST_CODES = 1000, 100
 
@@ -45,7 +45,18 @@ class Assignment:
         results = {"cluster": pl.Series(names, strict=False)[self.labels]}
         results |= {f"p_{name}": pl.Series(self.posterior[:, k]) for k, name in enumerate(names)}
         results["outlier"] = pl.Series(self.outliers)
-        return with_identifiers(self.reading.table, fitted.summary.identifiers, results)
+        return clusters_frame(self.reading.table, fitted.summary.identifiers, results)
+
+
+def clusters_frame(
+    table: Table, identifiers: Sequence[str], results: Mapping[str, Any]
+) -> pl.DataFrame:
+    return with_identifiers(table, identifiers, {**results, "line": table.lines})
+
+
+def clustered_file(table: Table, results: Mapping[str, Any]) -> tuple[pl.DataFrame, Dialect]:
+    """The user's own table with the results. Excel takes it for UTF-8 only after a mark."""
+    return with_identifiers(table, table.given, results), replace(table.dialect, bom=True)
 
 
 def with_identifiers(
@@ -53,9 +64,10 @@ def with_identifiers(
 ) -> pl.DataFrame:
     """Result columns behind those of the table's identifiers that it has."""
     columns = {}
-    for column in table.original(name for name in identifiers if name in table.names):
+    present = set(table.names)
+    for column in table.original(name for name in identifiers if name in present):
         name = column.name
-        while name in results or name in columns:
+        while name in results or name in columns or (name != column.name and name in present):
             name += "_input"
         columns[name] = column
     return pl.DataFrame({**columns, **results})

@@ -14,12 +14,16 @@ from mixtura.arrays import Ints
 from mixtura.columns.ties import Tie
 from mixtura.compute import progress
 from mixtura.engine.prediction import Reading
-from mixtura.report.results import Assignment, Tally, with_identifiers
+from mixtura.report.results import Assignment, Tally, clustered_file, with_identifiers
 from mixtura.result.fitted import Result
-from mixtura.table import Table, write_csv
+from mixtura.table import Dialect, Table, write_csv
+from mixtura.table.origin import PLAIN
 from mixtura.table.partitions import Partitions
 
 IMPUTATION_FILES = ("imputed.csv", "imputations.csv")
+#: Of a probability in the file that people read.
+_DECIMALS = 4
+Files = dict[str, tuple[pl.DataFrame, Dialect]]
 
 
 @dataclass(frozen=True)
@@ -31,32 +35,41 @@ class RowResults:
     tally: Tally
 
 
-def _frames(
+def _files(
     fitted: Result,
     assignment: Assignment,
     imputation: Imputation | None,
     others: bool,
     start: int = 0,
-) -> dict[str, pl.DataFrame]:
-    frames = {"clusters.csv": assignment.frame(fitted)}
+) -> Files:
+    table, clusters = assignment.reading.table, assignment.frame(fitted)
+    chances = assignment.posterior.max(axis=1).round(_DECIMALS)
+    files = {
+        "clusters.csv": (clusters, PLAIN),
+        "clustered.csv": clustered_file(
+            table, {"cluster": clusters["cluster"], "probability": chances}
+        ),
+    }
     if others and len(fitted.alternatives) > 1:
         labels = fitted.other_labels(assignment.reading).to_dict()
-        frames["alternatives.csv"] = with_identifiers(
-            assignment.reading.table, fitted.summary.identifiers, labels
+        files["alternatives.csv"] = (
+            with_identifiers(table, fitted.summary.identifiers, labels),
+            PLAIN,
         )
-    return frames | imputation_frames(imputation, start) if imputation else frames
+    return files | imputation_files(imputation, start) if imputation else files
 
 
-def imputation_frames(imputation: Imputation, start: int = 0) -> dict[str, pl.DataFrame]:
+def imputation_files(imputation: Imputation, start: int = 0) -> Files:
     """`start` is the number of rows before these."""
-    cells = imputation.frame().with_columns(pl.col("row") + start)
-    return dict(zip(IMPUTATION_FILES, (imputation.table.original(), cells), strict=True))
+    cells = imputation.frame().with_columns(pl.col("row") + start), PLAIN
+    filled = imputation.table.original(), imputation.source.dialect
+    return dict(zip(IMPUTATION_FILES, (filled, cells), strict=True))
 
 
 def write_rows(
     stage: Path, fitted: Result, reading: Reading, partitions: Partitions | None = None
 ) -> RowResults:
-    """Write `clusters.csv`; after a search, `alternatives.csv`; and any imputations.
+    """Write the rows' clusters; after a search, `alternatives.csv`; and any imputations.
 
     With `partitions`, the files are of those, and `reading` is of a sample.
     """
@@ -65,8 +78,9 @@ def write_rows(
     imputation = impute(fitted, reading) if has_incomplete(reading) else None
     if partitions:
         return RowResults(assignment, imputation, _write_parts(stage, fitted, reading, partitions))
-    for name, frame in _frames(fitted, assignment, imputation, bool(fitted.training)).items():
-        write_csv(frame, stage / name)
+    files = _files(fitted, assignment, imputation, bool(fitted.training))
+    for name, (frame, dialect) in files.items():
+        write_csv(frame, stage / name, dialect=dialect)
     return RowResults(assignment, imputation, assignment.tally())
 
 
@@ -92,7 +106,7 @@ def _part(
     assignment = Assignment.of(fitted, reading)
     imputation = None if ties is None else impute(fitted, reading, ties=ties)
     files = {}
-    for name, frame in _frames(fitted, assignment, imputation, others, start).items():
-        write_csv(frame, buffer := io.BytesIO(), header=start == 0)
+    for name, (frame, dialect) in _files(fitted, assignment, imputation, others, start).items():
+        write_csv(frame, buffer := io.BytesIO(), start == 0, dialect)
         files[name] = buffer.getvalue()
     return files, assignment.tally()

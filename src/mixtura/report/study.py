@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -67,36 +68,23 @@ def shown(outcome: Outcome, table: Table, value: float) -> str:
     return f"{value:.0%}" if outcome.levels else table.show(outcome.column, value)
 
 
-def in_words(outcome: Outcome, table: Table, names: Sequence[Any]) -> str:
-    """Which cluster stands out. Of two levels the later is told, which is "yes" or "true"."""
-    if len(names) == 1 or not np.isfinite(outcome.estimates).all():
-        return f"{outcome.column} cannot be compared between the clusters."
+def in_words(outcome: Outcome, table: Table) -> list[str | int]:
+    """Which cluster stands out: words, and the places of clusters. Of two levels the later is told,
+    which is "yes" or "true"."""
+    if len(outcome.estimates) == 1 or not np.isfinite(outcome.estimates).all():
+        return [f"{outcome.column} cannot be compared between the clusters."]
     if outcome.test and outcome.test[2] > 0.05:
         chance = f"p = {outcome.test[2]:.2f}"
-        return f"{outcome.column} does not differ clearly between the clusters ({chance})."
+        return [f"{outcome.column} does not differ clearly between the clusters ({chance})."]
     spread = np.ptp(outcome.estimates, axis=0).round(9)
     j = len(spread) - 1 - int(spread[::-1].argmax())
-    own = outcome.estimates[:, j]
+    own, show = outcome.estimates[:, j], partial(shown, outcome, table)
     most, least = int(own.argmax()), int(own.argmin())
-    high, lower, upper, low, overall = (
-        shown(outcome, table, x)
-        for x in (
-            own[most],
-            outcome.lower[most, j],
-            outcome.upper[most, j],
-            own[least],
-            outcome.overall[j],
-        )
-    )
-    subject = (
-        f"{outcome.column} = {outcome.levels[j]} is commonest"
-        if outcome.levels
-        else f"{outcome.column} is highest"
-    )
-    return (
-        f"{subject} in cluster {names[most]}: {high} (95% interval {lower} to {upper}), against "
-        f"{overall} overall and {low} in cluster {names[least]}."
-    )
+    verb = f"= {outcome.levels[j]} is commonest" if outcome.levels else "is highest"
+    interval = f"95% interval {show(outcome.lower[most, j])} to {show(outcome.upper[most, j])}"
+    others = f"{show(outcome.overall[j])} overall and {show(own[least])}"
+    figures = f": {show(own[most])} ({interval}), against {others} in cluster "
+    return [f"{outcome.column} {verb} in cluster ", most, figures, least, "."]
 
 
 def cells(outcome: Outcome, table: Table, most: int) -> list[tuple[str, list[str]]]:

@@ -67,9 +67,19 @@ def _values(scene: Scene, name: str, cells: Numbers) -> Floats:
     )
 
 
-def similarities(values: Floats) -> list[list[Cell]]:
-    shades = measures.SEQUENTIAL(measures.SHARES(values))
+def typical_rows(scene: Scene, count: int, names: list[str]) -> list[tuple[int, str, list[str]]]:
+    """For the first clusters' typical rows: the cluster, the row's place and its cells."""
+    table = scene.table
+
+    def text(row: int, name: str) -> str:
+        cells = scene.variables[name].cells
+        if isinstance(cells, Numbers):
+            value = cells.values[row]
+            return table.text(row, name) if np.isnan(value) else table.show(name, value)
+        return table.text(row, name) if cells.incomplete[row] else cells.levels[cells.codes[row]]
+
     return [
-        [Cell.shaded(f"{value:z.2f}", shade) for value, shade in zip(*row, strict=True)]
-        for row in zip(values, shades, strict=True)
+        (k, table.row_name(row), [text(row, name) for name in names])
+        for k, rows in enumerate(scene.explanation.profiles.typical_rows[:count])
+        for row in rows
     ]

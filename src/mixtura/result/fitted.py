@@ -1,6 +1,8 @@
 """A fitted model with all that is known of the fit. Every front end works from this."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +17,22 @@ from mixtura.engine.prediction import Reading
 from mixtura.engine.prior import Prior
 from mixtura.errors import InputError
 from mixtura.findings import Finding, Option
+from mixtura.names import checked_names
+from mixtura.result.reference import Reference
 from mixtura.table import Table
-from mixtura.table.partitions import Partitions
+from mixtura.table.partitions import Partitions, sample_positions
 
 #: The kinds of notice that hold only for the count that the search chose.
-_OF_THE_WINNER = ("no_groups", "at_the_edge", "collapsed", "tiny_cluster", "unconverged")
+_OF_THE_WINNER = (
+    "no_groups",
+    "at_the_edge",
+    "collapsed",
+    "tiny_cluster",
+    "unconverged",
+    "unstable",
+)
+#: More rows than this would add little to a comparison with new ones.
+REFERENCE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -102,9 +115,32 @@ class Result:
     alternatives: dict[int, Alternative]
     #: None once the model has been saved and loaded, or pickled.
     training: Training | None = None
+    #: What is then kept of the rows. Release 0.1 kept nothing.
+    stored_reference: Reference | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"training": None}
+        return {"stored_reference": self.reference, "training": None} | {
+            name: getattr(self, name) for name in list(self.__dataclass_fields__)[:-2]
+        }
+
+    @cached_property
+    def reference(self) -> Reference | None:
+        if self.training is None:
+            return self.stored_reference
+        table, source = self.training.table, self.training.source
+        rows = sample_positions(table.n_rows, REFERENCE_ROWS, 0)
+        weights = np.ones(len(rows)) if table.empty_rows is None else ~table.empty_rows[rows] * 1.0
+        if self.summary.weight_kind == "frequency" and isinstance(source, Observations):
+            weights = source.row_weights[rows]
+        reading = Reading.of(self.model, table.take(rows), 1)
+        return Reference.of(reading, self.outliers(reading), weights)
+
+    def renamed(self, names: Mapping[Any, Any]) -> "Result":
+        """With new names for some clusters, which are known by their present ones."""
+        new = checked_names(self.cluster_names, names)
+        count = self.model.n_clusters
+        own = self.alternatives[count]._replace(cluster_names=new)
+        return replace(self, cluster_names=new, alternatives=self.alternatives | {count: own})
 
     @property
     def families(self) -> dict[str, str]:
@@ -151,7 +187,12 @@ class Result:
             **figures,
         )
         training = self.training and replace(self.training, chain=[])
-        return replace(self, model=model, summary=summary, cluster_names=names, training=training)
+        if reference := self.stored_reference:
+            reference = replace(
+                reference, sizes=(model.proportions * sum(reference.sizes)).tolist()
+            )
+        other = replace(self, model=model, summary=summary, cluster_names=names)
+        return replace(other, training=training, stored_reference=reference)
 
     def other_labels(self, reading: Reading) -> pl.DataFrame:
         """Each row's cluster at every count above one, in columns `k2`, `k3` and so on."""

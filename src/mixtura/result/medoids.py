@@ -25,6 +25,8 @@ class MedoidModel:
     #: The medoids as the metric's points, (d, K).
     medoids: Floats
     identifiers: list[str]
+    #: None until the clusters are given names.
+    cluster_names: list[Any] | None = None
 
     @classmethod
     def of(cls, measured: Measured, rows: Ints) -> Self | None:
@@ -42,6 +44,9 @@ class MedoidModel:
         medoids = Points(self.medoids, self.metric.formula)
         return nearest_medoids(self.metric.points(table, threads), medoids)
 
+    def named(self, labels: Ints) -> Any:
+        return np.array(self.cluster_names, dtype=str)[labels] if self.cluster_names else labels
+
     def to_document(self) -> dict[str, Any]:
         medoids = [[None if x != x else x for x in row] for row in self.medoids.T.tolist()]
         return storage.envelope(METHOD, asdict(self) | {"medoids": medoids})
@@ -57,7 +62,9 @@ class MedoidModel:
         holes = np.isnan(medoids) & (metric.name in ("gower", "hamming"))
         storage.require((np.isfinite(medoids) | holes).all(), "a medoid is not finite")
         identifiers = list(map(str, document["identifiers"]))
-        return cls(schema, metric, np.ascontiguousarray(medoids.T), identifiers)
+        names = document.get("cluster_names")
+        storage.require(names is None or len(names) == len(medoids), "the clusters do not add up")
+        return cls(schema, metric, np.ascontiguousarray(medoids.T), identifiers, names)
 
 
 def open_any(document: dict[str, Any]) -> MedoidModel | Result:

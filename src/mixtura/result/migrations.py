@@ -12,7 +12,12 @@ from mixtura.spec.checks import several
 Document = dict[str, Any]
 
 #: Format 1 kept only the sentence for a column that was left out. These tie it to other columns.
-_KINDS = {"constant": "constant", "redundant: the levels": "recoding", "redundant": "combination"}
+_KINDS = {
+    "constant": "constant",
+    "redundant: the levels": "recoding",
+    "redundant": "combination",
+    "the known classes": "classes",
+}
 
 
 def _from_1(document: Document) -> Document:
@@ -47,6 +52,7 @@ def _from_1(document: Document) -> Document:
         "covariates": None,
         "exclusions": [],
         "alternatives": [],
+        "reference": None,
     }
 
 

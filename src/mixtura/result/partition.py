@@ -1,9 +1,13 @@
 """What the methods that work on distances leave."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.columns.distances import Measured
+from mixtura.distance.quality import mean_silhouette
 from mixtura.findings import Finding
 
 
@@ -19,6 +23,14 @@ class Partition:
     def n_clusters(self) -> int:
         return int(self.labels.max()) + 1
 
+    @cached_property
+    def silhouette(self) -> float | None:
+        """Of the rows that are not noise."""
+        if self.n_clusters in self.silhouettes or self.n_clusters < 2:
+            return self.silhouettes.get(self.n_clusters)
+        clustered = np.flatnonzero(self.labels >= 0)
+        return mean_silhouette(self.measured.space.take(clustered), self.labels[clustered])
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -26,3 +38,7 @@ class Tree:
     linkage: Floats
     cophenetic_correlation: float
     partition: Partition
+
+
+def tree_name(linkage: str) -> str:
+    return f"a tree with {linkage} linkage"

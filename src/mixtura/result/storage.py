@@ -22,6 +22,7 @@ from mixtura.families.structure import Structure
 from mixtura.findings import Finding
 from mixtura.result.fitted import Alternative, Result, Summary
 from mixtura.result.migrations import MIGRATIONS
+from mixtura.result.reference import Reference, Spread
 
 FORMAT, FORMAT_VERSION = "mixtura model", len(MIGRATIONS) + 1
 _FIGURES = (
@@ -61,6 +62,7 @@ def to_document(fitted: Result) -> dict[str, Any]:
         if count != fitted.model.n_clusters
     ]
     rest |= {"exclusions": exclusions, "alternatives": alternatives}
+    rest["reference"] = fitted.reference and asdict(fitted.reference)
     return envelope(fitted.summary.method, content | rest)
 
 
@@ -162,7 +164,24 @@ def from_document(document: dict[str, Any]) -> Result:
         checked_record(Summary, document["summary"] | figures)
         require(other.n_clusters == len(stored["cluster_names"]), "the clusters do not add up")
         alternatives[other.n_clusters] = Alternative(other, stored["cluster_names"], figures)
-    return Result(model, schema, summary, names, exclusions, dict(sorted(alternatives.items())))
+    alternatives = dict(sorted(alternatives.items()))
+    reference = document["reference"] and _reference(document["reference"], model)
+    return Result(model, schema, summary, names, exclusions, alternatives, None, reference)
+
+
+def _reference(stored: dict[str, Any], model: Model) -> Reference:
+    def floats(values: list[Any]) -> list[float]:
+        return list(map(float, values))
+
+    columns = {
+        name: Spread(
+            floats(own["edges"]), own["mean"] and float(own["mean"]), floats(own["counts"])
+        )
+        for name, own in ((each.name, stored["columns"][each.name]) for each in model.columns)
+    }
+    sizes, outliers = floats(stored["sizes"]), floats(stored["outliers"])
+    require((len(sizes), len(outliers)) == (model.n_clusters, 2), "the reference is wrong")
+    return Reference(sizes, outliers, columns)
 
 
 def _model(stored: dict[str, Any], schema: Schema) -> Model:

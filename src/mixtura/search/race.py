@@ -12,8 +12,9 @@ from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget, Fit, climber, run
 from mixtura.engine.logit import Design, Logit
 from mixtura.engine.observations import DIGEST_ROWS, Observations
+from mixtura.engine.sweep import posterior
 from mixtura.search.candidates import Candidate
-from mixtura.search.election import Verdict
+from mixtura.search.election import Verdict, rand_indices
 from mixtura.search.shapes import Shape
 from mixtura.search.track import Start, Track
 
@@ -22,6 +23,8 @@ GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
 #: For the other counts, in the table of fits. Gaussians creep on for long and gain little.
 _FULLY, _ROUGHLY = Budget(1000, 1e-8), Budget(30, 1e-5)
 _LEADERS = 3
+#: A log-likelihood that is no more than this behind is no clear loss (Kass and Raftery, 1995).
+_AS_GOOD = 5
 #: A candidate goes on to a sample, or to a large table, if it is among so many best.
 _BROAD, _NARROW = 10, 2
 
@@ -32,6 +35,8 @@ class Outcome(NamedTuple):
     finalists: list[Candidate]
     entrants: list[Candidate]
     verdict: Verdict | None = None
+    #: The least adjusted Rand index between the winner and another start that fits about as well.
+    agreement: float = 1.0
 
 
 class Race:
@@ -110,6 +115,24 @@ class Race:
                 return
             work(waiting[0])
             done.add(waiting[0])
+
+    def agreement(self, winner: Candidate) -> float:
+        """See `Outcome.agreement`. Only on the sample does a candidate keep all its runs."""
+        own = self.candidates.get((winner.count, winner.shape), winner)
+        best, merit = own.fit.model, own.fit.merit[1]
+        rivals = [each for each in own.runs[1:] if each.merit > (True, merit - _AS_GOOD)]
+        if not rivals or own.fit.total_weight != self.sample.total_weight:
+            return 1.0
+        models = (best, *(each.model for each in rivals[-_LEADERS:]))
+        labels = [np.nan_to_num(posterior(each, self.track.data)).argmax(axis=0) for each in models]
+        whole, counts = winner.fit.model.clusters, np.full(len(labels), own.count)
+        # Each rival's component goes to the cluster that holds most of its rows.
+        for each in labels[1:]:
+            crossed = np.zeros((own.count, own.count))
+            np.add.at(crossed, (each, whole[labels[0]]), 1)
+            each[:] = crossed.argmax(axis=1)[each] if whole.max() + 1 < own.count else each
+        labels[0] = whole[labels[0]]
+        return float(rand_indices(labels, counts, self.sample.row_weights)[0].min())
 
     def move_to_all_rows(self) -> None:
         """A large table is reached by way of a larger sample."""

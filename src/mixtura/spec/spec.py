@@ -47,7 +47,8 @@ class ModelSpec:
     tails: str
     #: Whether the structures are the search's own, so that it may pass some over.
     automatic: bool
-    standardize: bool
+    #: None, for k-means, leaves it to the columns' spreads.
+    standardize: bool | None
     equal_proportions: bool
     fixed_means: Any
     #: How strongly neighbours attract; None to estimate it.
@@ -117,12 +118,13 @@ def _model(method: str, o: Mapping[str, Any]) -> ModelSpec:
     elif automatic and o["descriptor"] is not None:
         # To MixtComp, columns are independent within a cluster.
         structures = (VVI,)
+    standardize = automatic if o["standardize"] is None else bool(o["standardize"])
     return ModelSpec(
         structures,
         factors or (automatic and method == "imputer"),
         require_choice("tails", o["tails"], ("auto", "normal", "heavy")),
         automatic,
-        automatic if o["standardize"] is None else bool(o["standardize"]),
+        None if method == "kmeans" and checks.is_auto(o["standardize"]) else standardize,
         bool(o["equal_proportions"]),
         o["fixed_means"],
         None if checks.is_auto(o["strength"]) else checks.amount("strength", o["strength"], 1e6),

@@ -182,11 +182,8 @@ def _from_extension(column: pl.Series) -> pl.Series:
     kind: Any = column.dtype
     cells, about = column.ext.storage(), json.loads(kind.ext_metadata() or "{}")
     if kind.ext_name() == "pandas.period" and (step := _PERIODS.get(about["freq"].split("-")[0])):
-        return pl.select(
-            pl.lit(datetime.datetime(1970, 1, 1)).dt.offset_by(
-                (cells * step[0]).cast(pl.String) + step[1]
-            )
-        ).to_series()
+        spans = pl.lit((cells * step[0]).cast(pl.String) + step[1])
+        return pl.select(pl.datetime(1970, 1, 1).dt.offset_by(spans)).to_series()
     if kind.ext_name() == "pandas.interval":
         return cells.struct.unnest().select(pl.format("{} to {}", "left", "right")).to_series()
     return from_polars(cells)
@@ -220,6 +217,13 @@ def _from_pandas(column: Any) -> Raw:
         cells = column.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _from_vector(np.ma.array(cells, mask=column.isna().to_numpy()))
     return from_objects(column.to_numpy(dtype=object, na_value=None).tolist())
+
+
+def indexed_like(container: Any, rows: Rows, frame: pl.DataFrame) -> Any:
+    if not _is_from("pandas", container, "DataFrame"):
+        return frame
+    cells = {column.name: column.to_numpy() for column in frame}
+    return sys.modules["pandas"].DataFrame(cells, index=container.index[rows])
 
 
 def rebuilt(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,12 +11,16 @@ from mixtura.findings import Finding
 from mixtura.table.spelling import printable, quoted
 
 
-class Dialect(NamedTuple):
+@dataclass(frozen=True)
+class Dialect:
     """How a table is written, so that whatever opened its source opens it too."""
 
     separator: str = ","
     decimal: str = "."
     bom: bool = False
+
+
+PLAIN = Dialect()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ class Origin:
     container: Any = None
     changed: Mapping[int, Bools] = field(default_factory=dict)
     empty: Bools | None = None
-    dialect: Dialect = field(default_factory=Dialect)
+    dialect: Dialect = PLAIN
     lines: Ints | None = None
 
     def where(self, row: int, name: str | None = None) -> str:

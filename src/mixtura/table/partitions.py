@@ -1,12 +1,15 @@
 """A table held in parts by Dask. Parts are read where they are needed, and never gathered."""
 
 import glob
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self, TypeVar
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -25,6 +28,10 @@ _PART_CELLS = 2_000_000
 _PREVIEW_ROWS = 25_000
 #: Parts whose results may wait on the client at once.
 _WINDOW = 16
+#: Beside the cells of a part that is a file: each row's line in it.
+_LINE = "\0line"
+#: The folder in which Hive keeps the rows that lack a value.
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_partitioned(data: object) -> bool:
@@ -52,7 +59,8 @@ class Reader:
         """Messages number the rows through the whole table."""
         absent = pl.Series([None] * len(positions), dtype=pl.Float64)
         columns = [cells.get_column(name, default=absent) for name in self.names]
-        origin = Origin(self.source, numbers=positions + 1)
+        lines = cells[_LINE].to_numpy() if _LINE in cells else None
+        origin = Origin(self.source, numbers=positions + 1, lines=lines)
         return assembled(self.names, columns, origin, Options()).with_rules(self.rules)
 
     def joined(self, pieces: Sequence[tuple[pl.DataFrame, Ints]]) -> tuple[Table, Ints]:
@@ -74,6 +82,8 @@ class Partitions:
     #: The position of each part's first row, and the row count.
     starts: Ints
     reader: Reader
+    #: The rows in each of the caller's partitions, empty ones too.
+    lengths: tuple[int, ...]
 
     @classmethod
     def of(cls, data: Any) -> Self:
@@ -82,7 +92,9 @@ class Partitions:
             return data
         import dask
 
-        return cls._measured([dask.delayed(_from_frame)(p) for p in data.to_delayed()], "the table")
+        # A shuffle orders the rows of a partition differently each time that it runs.
+        held = data.persist() if _shuffles(data) else data
+        return cls._measured([dask.delayed(_from_frame)(p) for p in held.to_delayed()], "the table")
 
     @classmethod
     def read(cls, pattern: str, **options: Any) -> Self:
@@ -92,14 +104,14 @@ class Partitions:
         """
         import dask
 
-        folder = Path(pattern, "*") if Path(pattern).is_dir() else Path(pattern)
-        matches = [pattern] if Path(pattern).is_file() else sorted(glob.glob(str(folder)))  # noqa: PTH207
-        paths = [Path(m).resolve() for m in matches if not Path(m).name.startswith(("_", "."))]
-        if not paths:
+        if not (paths := _matches(pattern)):
             raise InputError(f"No file matches {pattern}.", kind="no_such_file")
-        return cls._measured(
-            [dask.delayed(read)() for p in paths for read in _readers(p, options)], pattern
-        )
+        parts = [
+            dask.delayed(_with_keys)(dask.delayed(read)(), _hive_keys(path))
+            for path in paths
+            for read in _readers(path.resolve(), options)
+        ]
+        return cls._measured(parts, pattern)
 
     @classmethod
     def _measured(cls, parts: Sequence[Any], source: str) -> Self:
@@ -117,7 +129,9 @@ class Partitions:
                 kind="no_such_column",
                 column=name,
             )
-        return cls(filled, np.cumsum([0, *lengths]), Reader(source, names[0]))
+        return cls(
+            filled, np.cumsum([0, *lengths]), Reader(source, names[0]), tuple(n for n, _ in shapes)
+        )
 
     @property
     def n_rows(self) -> int:
@@ -129,7 +143,7 @@ class Partitions:
         return self.at(sample_positions(self.n_rows, _PREVIEW_ROWS, 0))
 
     def reading(self, names: Sequence[str], rules: Mapping[str, Any]) -> Self:
-        return replace(self, reader=Reader(self.reader.source, tuple(names), rules))
+        return replace(self, reader=replace(self.reader, names=tuple(names), rules=rules))
 
     def lazily(self, function: Callable[..., Any], *each: Sequence[Any]) -> list[Any]:
         """Delayed `function(table, positions, *arguments)` for every part."""
@@ -156,15 +170,14 @@ class Partitions:
         import dask.array
 
         like = function(self.preview.take(slice(1)))
-        pieces = zip(
-            self.lazily(lambda table, _: function(table)), np.diff(self.starts), strict=True
+        pieces = iter(self.lazily(lambda table, _: function(table)))
+        blocks = (
+            dask.array.from_delayed(
+                next(pieces) if n else dask.delayed(like[:0]), (n, *like.shape[1:]), like.dtype
+            )
+            for n in self.lengths
         )
-        return dask.array.concatenate(
-            [
-                dask.array.from_delayed(piece, (int(n), *like.shape[1:]), like.dtype)
-                for piece, n in pieces
-            ]
-        )
+        return _stacked(list(blocks))
 
     def gather(self, pick: Callable[[Table, Ints], Ints]) -> tuple[Table, Ints]:
         """The rows that `pick(table, positions)` chooses in each part, and their positions."""
@@ -181,6 +194,51 @@ class Partitions:
             p for p, own in zip(self.lazily(_placed, wanted), wanted, strict=True) if len(own)
         ]
         return self.reader.joined(dask.compute(*pieces))[0]
+
+
+def _stacked(blocks: Sequence[Any]) -> Any:
+    """One array with these as its chunks. Dask's own `concatenate` drops the empty ones."""
+    import dask.array
+    from dask.highlevelgraph import HighLevelGraph
+
+    name, rest = f"rows-{dask.base.tokenize(*blocks)}", (0,) * (blocks[0].ndim - 1)
+    layer: Any = {(name, i, *rest): (each.name, 0, *rest) for i, each in enumerate(blocks)}
+    chunks = (tuple(map(len, blocks)), *blocks[0].chunks[1:])
+    graph = HighLevelGraph.from_collections(name, layer, blocks)
+    return dask.array.Array(graph, name, chunks, blocks[0].dtype)
+
+
+def _shuffles(frame: Any) -> bool:
+    steps = frame.optimize(fuse=False).expr.walk()
+    return any("shuffle" in type(step).__name__.lower() for step in steps)
+
+
+def _matches(pattern: str) -> list[Path]:
+    """The files, and those anywhere under the folders, with part.2 before part.10."""
+    found = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
+    files = {
+        file
+        for top in map(Path, found)
+        for file in (top.rglob("*") if top.is_dir() else [top])
+        if file.is_file()
+        and not any(
+            part.startswith(("_", ".")) and "=" not in part
+            for part in (file.relative_to(top).parts or [file.name])
+        )
+    }
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)))
+
+
+def _hive_keys(path: Path) -> dict[str, str | None]:
+    """The columns that a file's folders give, as in year=2024/part.0.parquet."""
+    folders = takewhile(lambda name: "=" in name, reversed(path.parent.parts))
+    pairs = [map(unquote, name.split("=", 1)) for name in folders]
+    return {key: None if value == _HIVE_NULL else value for key, value in reversed(pairs)}
+
+
+def _with_keys(cells: pl.DataFrame, keys: Mapping[str, str | None]) -> pl.DataFrame:
+    new = {key: pl.lit(value, pl.String) for key, value in keys.items() if key not in cells}
+    return cells.with_columns(**new) if len(cells) else cells
 
 
 def _from_frame(frame: Any) -> pl.DataFrame:
@@ -207,10 +265,9 @@ def _readers(path: Path, options: Mapping[str, Any]) -> list[Callable[[], pl.Dat
 def _from_file(path: Path, options: Mapping[str, Any]) -> pl.DataFrame:
     table = read_table(path, **options)
     # What an option settled here must stay settled when the cells are read again.
-    return (
-        table.native()
-        if any(options.get(key) for key in ("decimal", "dates", "missing"))
-        else table.original()
+    settled = any(options.get(key) for key in ("decimal", "dates", "missing"))
+    return (table.native() if settled else table.original()).with_columns(
+        pl.Series(_LINE, table.lines)
     )
 
 
@@ -219,7 +276,7 @@ def _from_parquet(path: Path, start: int, length: int) -> pl.DataFrame:
 
 
 def _shape(cells: pl.DataFrame) -> tuple[int, tuple[str, ...]]:
-    return len(cells), tuple(cells.columns)
+    return len(cells), tuple(name for name in cells.columns if name != _LINE)
 
 
 def _apply(

@@ -163,7 +163,7 @@ class Table:
         if dialect.separator == ",":
             return dialect
         decimal = conventions.options.decimal or conventions.choice(None, "decimal")
-        return dialect._replace(decimal=decimal or ".")
+        return replace(dialect, decimal=decimal or ".")
 
     def amendments(self, name: str) -> dict[str, Any]:
         return amendments.among(self._column(name).stored)
@@ -270,6 +270,12 @@ class Table:
         conventions = replace(self._conventions, columns=raws, rules=rules)
         columns = {name: _column(conventions, c.position) for name, c in self._columns.items()}
         return Table(conventions, columns, replace(origin, changed=changed))
+
+    def beside(self, results: pl.DataFrame) -> Any:
+        """Results with a line for each row, as pandas with the rows' index if they came so."""
+        origin = self._origin
+        rows = self._index if origin.numbers is None else origin.numbers[self._index] - 1
+        return containers.indexed_like(origin.container, rows, results)
 
     def native(self) -> Any:
         """The table as the caller's kind of frame or array; a typed polars frame for a file."""

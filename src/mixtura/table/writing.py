@@ -9,7 +9,7 @@ import polars as pl
 from mixtura.table import dates
 from mixtura.table.cells import MISSING, Cells, Numbers
 from mixtura.table.conventions import Rule
-from mixtura.table.origin import Dialect
+from mixtura.table.origin import PLAIN, Dialect
 
 # A leading apostrophe makes a spreadsheet take a cell as text. A cell that already looks guarded
 # gets one more, so that removing exactly one always gives the cell back.
@@ -32,7 +32,7 @@ def write_csv(
     frame: pl.DataFrame,
     file: str | os.PathLike[str] | IO[str] | IO[bytes],
     header: bool = True,
-    dialect: Dialect = Dialect(),
+    dialect: Dialect = PLAIN,
 ) -> None:
     """Write UTF-8 CSV in which no name or text cell is a formula; `read_table` undoes the guard."""
     names = guarded(pl.Series(frame.columns, dtype=pl.String))

@@ -1,6 +1,8 @@
 """Accounts: the pages on which users keep them, and what an operator can do to them."""
 
 import secrets
+import threading
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -12,12 +14,16 @@ from django.db.models import Count, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse_lazy
+from django.utils import timezone
 
 from mixtura.errors import InputError
 from mixtura.web import attempts
 from mixtura.web.pages import problem
 
 _PASSWORD_HELP = "At least 8 characters. Not a common password, your name, or digits alone."
+_DOUBLE_CLICK = timedelta(seconds=10)
+#: So that a name which was free when it was checked is free when it is taken.
+_signing_up = threading.Lock()
 
 
 class _SignInForm(forms.AuthenticationForm):
@@ -55,10 +61,21 @@ def sign_up(request: HttpRequest) -> HttpResponse:
     if not settings.MIXTURA.signup_open:
         return problem(403, "Sign-up is closed", "Ask this server's operator for an account.")
     form = _SignUpForm(request)
-    if not form.is_valid():
+    with _signing_up:
+        user = form.save() if form.is_valid() else _just_made(form)
+    if user is None:
         return render(request, "sign_up.html", {"form": form})
-    login(request, form.save())
+    login(request, user)
     return redirect("runs")
+
+
+def _just_made(form: _SignUpForm) -> User | None:
+    """The account that the first of a double click made."""
+    if not form.has_error("username", "unique") or form.non_field_errors():
+        return None
+    recent = User.objects.filter(date_joined__gt=timezone.now() - _DOUBLE_CLICK)
+    user = recent.filter(username=form.data["username"].strip()).first()
+    return user if user and user.check_password(form.data.get("password1")) else None
 
 
 class _PasswordForm(forms.PasswordChangeForm):

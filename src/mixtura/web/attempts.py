@@ -1,7 +1,10 @@
 """The limit on guessing passwords, and on making accounts."""
 
+import ipaddress
+import re
 from datetime import timedelta
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
@@ -20,7 +23,15 @@ def _digest(username: str) -> str:
 
 
 def _address(request: HttpRequest) -> str:
-    return request.META["REMOTE_ADDR"]
+    """Behind the proxy, the client that it names last."""
+    config, text = settings.MIXTURA, request.META["REMOTE_ADDR"]
+    if config.public_url and config.proxy in (text, "*"):
+        text = request.headers.get("X-Forwarded-For", text).rpartition(",")[2].strip()
+    try:
+        address = ipaddress.ip_address(re.sub(r"^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$", r"\1\2", text))
+    except ValueError:
+        return text[:64]
+    return str(getattr(address, "ipv4_mapped", None) or address)
 
 
 @transaction.atomic

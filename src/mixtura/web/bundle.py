@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from mixtura.errors import InputError
+from mixtura.findings import Finding, Option
 from mixtura.table.delimited import as_utf8
 from mixtura.table.spelling import listed, quoted
 from mixtura.web.config import MB
@@ -29,6 +30,7 @@ class Bundle:
     descriptor: Path | None = None
     #: nbCluster in param.ini.
     clusters: int | None = None
+    notices: tuple[Finding, ...] = ()
 
 
 def unpack(upload: Path, name: str, limit_mb: int) -> Bundle:
@@ -96,11 +98,15 @@ def _extract(archive: zipfile.ZipFile, name: str, inputs: Path) -> Bundle:
             shutil.copyfileobj(source, target)
         return path
 
-    return Bundle(
-        save(data[0], inputs, "data"),
-        save(descriptors[0], inputs.parent, "descriptor") if descriptors else None,
-        _cluster_count(archive, parameters[0]) if parameters else None,
-    )
+    table = save(data[0], inputs, "data")
+    descriptor = save(descriptors[0], inputs.parent, "descriptor") if descriptors else None
+    try:
+        return Bundle(
+            table, descriptor, _cluster_count(archive, parameters[0]) if parameters else None
+        )
+    except InputError as error:
+        # The page has a field for all that the file could say.
+        return Bundle(table, descriptor, None, (error.finding,))
 
 
 def _cluster_count(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int | None:
@@ -113,6 +119,8 @@ def _cluster_count(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int | N
     value = setting[1].strip(" \t\"'")
     if not re.fullmatch(r"0*[1-9][0-9]{0,3}", value):
         raise InputError(
-            f"param.ini: nbCluster is {quoted(value)}. Give a whole number, as in nbCluster = 3."
+            f"param.ini: nbCluster is {quoted(value)}, which is no whole number. Fill in ",
+            Option("n_clusters"),
+            " yourself.",
         )
     return int(value)

@@ -5,16 +5,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from mixtura.columns.inspection import ColumnView, inspect_columns
-from mixtura.columns.roles import Request, Roles
+from mixtura.analysis.profiles import LEADING_TRAITS
+from mixtura.columns.inspection import ColumnView, inspect_columns, possible_families
+from mixtura.columns.roles import Roles
 from mixtura.errors import InputError
-from mixtura.families import FAMILIES
 from mixtura.findings import Finding
 from mixtura.report.palette import colour
 from mixtura.spec.spec import ColumnSpec
-from mixtura.table import read_table
+from mixtura.table import Table, read_table
+from mixtura.table.files import read_bytes
+from mixtura.table.workbook import sheet_names
 from mixtura.web import job
 from mixtura.web.bundle import Bundle
 from mixtura.web.transcript import Transcript
@@ -34,47 +34,41 @@ def write_understanding(bundle: Bundle, descriptor: Path | None, reading: dict[s
         views, notices = inspect_columns(table, unusable)[0], [error.finding, *table.findings()]
     document = {
         "n_rows": table.n_rows,
-        "columns": [_column(view, roles) for view in views if view.name in table.names],
-        "notices": [sentence(notice) for notice in notices],
+        "columns": [_column(table, view, roles) for view in views if view.name in table.names],
+        "notices": [sentence(notice) for notice in (*bundle.notices, *notices)],
+        "sheets": sheet_names(*read_bytes(bundle.data)),
         "described": descriptor is not None,
         "clusters": bundle.clusters,
     }
     Path(job.UNDERSTANDING).write_text(json.dumps(document))
 
 
-def _column(view: ColumnView, roles: Roles) -> dict[str, Any]:
+def _column(table: Table, view: ColumnView, roles: Roles) -> dict[str, Any]:
     return asdict(view) | {
         "left_out": view.left_out and sentence(view.left_out),
+        "follows": view.left_out.others if view.left_out else (),
         "fault": view.fault and sentence(view.fault),
-        "offered": _offered(view, roles),
+        "offered": [] if view.name in roles.withheld else possible_families(table, view.name),
     }
 
 
-def _offered(view: ColumnView, roles: Roles) -> list[str]:
-    """The families worth offering for a column."""
-    if view.name in roles.withheld or view.kind == "empty":
-        return []
-    numeric = view.kind in ("number", "date")
-    return [
-        name
-        for name in FAMILIES
-        if Request(name).ordered == numeric or name in ("ordinal", "categorical")
-    ]
-
-
 def write_overview() -> None:
-    rows = pl.scan_csv(Path(job.RESULTS, "clusters.csv"), infer_schema=False)
-    header = rows.collect_schema().names()
-    names = [name[2:] for name in header[header.index("cluster") + 1 : header.index("outlier")]]
-    counts = dict(rows.group_by("cluster").len().collect().iter_rows())
-    # A name that a spreadsheet would take for a formula is written behind an apostrophe.
-    sizes = [counts.get(name) or counts.get(f"'{name}", 0) for name in names]
+    summary = json.loads(Path(job.RESULTS, "summary.json").read_bytes())
+    profiles = summary.get("explanation", {}).get("profiles") or [{}] * len(summary["sizes"])
+    clusters = zip(summary["cluster_names"], summary["sizes"], profiles, strict=True)
     document = {
-        "n_rows": sum(counts.values()),
+        "n_rows": summary["n_rows"],
         "clusters": [
-            {"name": name, "size": size, "colour": colour(k)}
-            for k, (name, size) in enumerate(zip(names, sizes, strict=True))
+            {
+                "name": str(name),
+                "size": size,
+                "colour": colour(k),
+                "traits": [each["text"] for each in profile.get("traits", [])[:LEADING_TRAITS]],
+            }
+            for k, (name, size, profile) in enumerate(clusters)
         ],
+        "counts": sorted({c["n_clusters"] for c in summary.get("candidates", ()) if c.get("kept")}),
+        "drifted": (summary.get("drift") or {}).get("drifted"),
         "notices": _notices(),
     }
     Path(job.OVERVIEW).write_text(json.dumps(document))

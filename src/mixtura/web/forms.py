@@ -1,6 +1,8 @@
 """The upload form, and the choices for a run. A field is named after its command-line option."""
 
 import hashlib
+import re
+import secrets
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +17,7 @@ from mixtura.web.labels import CHOICES, LABELS, USE, family_name
 from mixtura.web.models import Run
 
 _COLUMNS_A_PAGE = 100
+_SINGLE = ("labels", "weights")
 
 
 def _choice(name: str) -> forms.ChoiceField:
@@ -30,14 +33,17 @@ class UploadForm(forms.Form):
         label="Table",
         error_messages={"required": "Choose a file.", "empty": "The file is empty."},
     )
+    #: Tells a double click from a second upload.
+    token = forms.CharField(widget=forms.HiddenInput, initial=secrets.token_hex, required=False)
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        self.fields["token"].show_hidden_initial = False
         self.limits = settings.MIXTURA.limits
         field = self.fields["file"]
         field.help_text = (
-            f"CSV, Excel or Parquet, up to {self.limits.upload_mb:,} MB. Or a zip of data.csv, "
-            "with descriptor.csv and param.ini if you have them."
+            f"CSV, Excel, Parquet, SPSS, Stata or SAS, up to {self.limits.upload_mb:,} MB. Or a "
+            "zip of data.csv, with descriptor.csv and param.ini if you have them."
         )
         field.widget.attrs |= {
             "data-limit": str(self.limits.upload_mb * MB),
@@ -56,7 +62,8 @@ class ReadingForm(forms.Form):
     decimal = _choice("decimal")
     dates = _choice("dates")
     header = _choice("header")
-    missing = _text("missing", "Besides a blank and ?, such as NA,-999.")
+    header_row = forms.IntegerField(label=LABELS["header_row"], min_value=1, required=False)
+    missing = _text("missing", "Besides a blank and ?, such as NA,-999 or NA;-9,5.")
     encoding = _text("encoding", "Such as utf-8 or cp1252.")
     descriptor = _choice("descriptor")
 
@@ -81,24 +88,43 @@ class FitForm(forms.Form):
 class Choices:
     """All that can be chosen for a run, with one page of its columns.
 
-    `posted` is what the browser sent; without it the stored choices are shown.
+    `asked` has the `page` and the `search` among the columns. `posted` is what the browser sent;
+    without it the stored choices are shown.
     """
 
     use_label = USE
 
-    def __init__(self, run: Run, page: str | None, posted: Mapping[str, str] | None = None) -> None:
-        self.run = run
+    def __init__(
+        self, run: Run, asked: Mapping[str, str], posted: Mapping[str, str] | None = None
+    ) -> None:
+        self.run, page, search = run, asked.get("page"), asked.get("search", "")
         self.reading = ReadingForm(posted, initial=run.reading)
         self.fit = FitForm(posted, initial=run.options)
         if run.applies:
             del self.reading.fields["descriptor"]
-        self.columns = run.understanding["columns"] if run.understanding else []
-        self.page = Paginator(self.columns, _COLUMNS_A_PAGE, orphans=20).get_page(page)
+        found = run.understanding or {}
+        if sheets := found.get("sheets"):
+            names = dict.fromkeys([*sheets, *filter(None, [run.reading.get("sheet")])])
+            listed = [("", "The fullest"), *zip(names, names, strict=True)]
+            self.reading.fields["sheet"].widget = forms.Select(choices=listed)
+            self.reading.fields["sheet"].help_text = ""
+        self.columns, self.search = found.get("columns", []), search.strip()
+        self.matching = [c for c in self.columns if self.search.casefold() in c["name"].casefold()]
+        self.page = Paginator(self.matching, _COLUMNS_A_PAGE, orphans=20).get_page(page)
         self.uses = dict(run.columns)
-        for column in self.page:
-            use = posted and posted.get(_field_name(column))
-            if use in ("", *ROLES, *column["offered"]):
-                self.uses[column["name"]] = use
+        for column in self.columns if posted else ():
+            self._set(column, posted and posted.get(_field_name(column)))
+        for column in self.matching if posted and "set_all" in posted else ():
+            self._set(column, posted and posted.get("use_of_all"))
+
+    def _set(self, column: dict[str, Any], use: Any) -> None:
+        if use in ("", *ROLES, *column["offered"]):
+            self.uses[column["name"]] = use
+
+    def uses_of_all(self) -> list[tuple[str, str]]:
+        offered = dict.fromkeys(family for each in self.matching for family in each["offered"])
+        roles = ((role, label) for role, label in ROLES.items() if role not in _SINGLE)
+        return [*roles, *((family, family_name(family)) for family in offered)]
 
     def is_valid(self) -> bool:
         return self.reading.is_valid() & self.fit.is_valid()
@@ -113,8 +139,13 @@ class Choices:
         """What is sure to make the fit fail."""
         counts = Counter(self.uses.values())
         for role, label in ROLES.items():
-            if role in ("labels", "weights") and counts[role] > 1:
+            if role in _SINGLE and counts[role] > 1:
                 return f'Only one column can be set to "{label}".'
+        found, asked = self.run.understanding, re.findall(r"\d+", self.fit.cleaned_data["clusters"])
+        if found and asked and (least := min(map(int, asked))) > found["n_rows"]:
+            return f"The table has {found['n_rows']:,} rows, too few for {least:,} clusters."
+        if self.columns and all(self.uses.get(c["name"]) in ROLES for c in self.columns):
+            return "Every column is kept out of the fit. Keep one in."
         for column in self.columns:
             if column["fault"] and not self.uses.get(column["name"]):
                 return column["fault"]

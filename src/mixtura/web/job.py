@@ -26,7 +26,7 @@ ROLES = {
 
 @dataclass(frozen=True)
 class Job:
-    #: "read", "fit" or "predict".
+    #: "read", "fit", "predict", or "report" for a fit whose model is at hand.
     command: str
     #: The uploaded file's name, for messages.
     name: str
@@ -76,6 +76,15 @@ class Job:
                 flags.append(f"--{name.replace('_', '-')}={value}")
         if self.command == "predict":
             return ["predict", MODEL, str(data), *flags]
+        if self.command == "report":
+            kept = ("compare", "weights")
+            flags += [f"--{use}={name}" for name, use in self.columns.items() if use in kept]
+            flags += [
+                f"--clusters={count}"
+                for count in [self.options.get("clusters", "")]
+                if count.isdecimal()
+            ]
+            return ["report", MODEL, str(data), "--r-output", *flags]
         flags += [f"--descriptor={descriptor}"] if descriptor else []
         flags += [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
         flags += [

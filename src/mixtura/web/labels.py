@@ -7,6 +7,7 @@ LABELS = {
     "decimal": "Decimal mark",
     "dates": "Date order",
     "header": "First row",
+    "header_row": "Line of the column names",
     "missing": "Marks of a missing cell",
     "encoding": "Text encoding",
     "descriptor": "Descriptor in a zip",

@@ -37,6 +37,8 @@ class Run(models.Model):
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE)
     #: The file's name on the user's machine.
     name = models.CharField(max_length=255)
+    #: What the user calls the run, if not by that name.
+    title = models.CharField(max_length=120, blank=True)
     #: The name of the run whose model is applied; blank for a fit.
     applies = models.CharField(max_length=255, blank=True)
     #: Options by their names on the command line: how to read the file, and how to fit.
@@ -65,6 +67,15 @@ class Run(models.Model):
     @property
     def folder(self) -> Path:
         return settings.DATA_DIR / "runs" / str(self.id)
+
+    @property
+    def label(self) -> str:
+        return self.title or self.name
+
+    @property
+    def has_results(self) -> bool:
+        """A finished run keeps them while it waits for new names."""
+        return (self.folder / job.OVERVIEW).exists()
 
     @property
     def active(self) -> bool:

@@ -1,6 +1,10 @@
 """What a user can do with a run. Each change checks and writes in one transaction."""
 
+import hashlib
+import json
 import shutil
+import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,47 +16,107 @@ from django.db.models import F, Sum
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
+from mixtura.errors import InputError
+from mixtura.names import checked_names
 from mixtura.web import job, workers
 from mixtura.web.config import MB
 from mixtura.web.models import ACTIVE, EDITABLE, Run, State
+
+_uploading = threading.Lock()
 
 
 class Refused(Exception):
     """The request cannot be met now. The message is for the user."""
 
 
-def upload(owner: Any, file: UploadedFile, model_of: Run | None = None) -> Run:
-    """Start reading a new file, or applying the model of a finished run to it."""
-    run = Run(owner=owner, name=file.name, applies=model_of.name if model_of else "")
-    with _new_folder(run):
-        with (run.folder / job.UPLOAD).open("wb") as target:
-            shutil.copyfileobj(file, target)
-        if model_of:
-            shutil.copyfile(model_of.folder / job.RESULTS / job.MODEL, run.folder / job.MODEL)
-        with transaction.atomic():
-            _add(run)
-            submit(run, State.QUEUED if model_of else State.READING)
+def upload(owner: Any, file: UploadedFile, token: str, model_of: Run | None = None) -> Run:
+    """Start reading a new file, or applying the model of a finished run to it.
+
+    The same file from the same showing of a form, as a double click sends it, is one run.
+    """
+    run = Run(owner=owner, name=file.name, applies=model_of.label if model_of else "")
+    if token:
+        digest = hashlib.file_digest(file.file, "sha256").hexdigest()
+        run.id = uuid.uuid5(uuid.NAMESPACE_OID, ascii([owner.pk, token, file.name, digest]))
+    with _uploading:
+        if earlier := Run.objects.filter(id=run.id).first():
+            return earlier
+        with _new_folder(run):
+            _store(file, run)
+            if model_of:
+                shutil.copyfile(model_of.folder / job.RESULTS / job.MODEL, run.folder / job.MODEL)
+            with transaction.atomic():
+                _add(run)
+                submit(run, State.QUEUED if model_of else State.READING)
     return run
 
 
-def copy(original: Run) -> Run:
-    """The same file and choices as a new run, so that a finished one keeps its results."""
-    kept = ("owner", "name", "applies", "reading", "options", "columns")
+def _store(file: UploadedFile, run: Run) -> None:
+    with (run.folder / job.UPLOAD).open("wb") as target:
+        target.writelines(file.chunks())
+
+
+@transaction.atomic
+def replace_file(run: Run, file: UploadedFile) -> None:
+    """Go on with another file, and with the choices that still apply to it."""
+    _check_storage(run.owner, file.size - (run.folder / job.UPLOAD).stat().st_size)
+    _change(run, name=file.name)
+    submit(run, State.QUEUED if run.applies else State.READING)
+    _forget(run, job.UNDERSTANDING)
+    _store(file, run)
+    Run.objects.filter(id=run.id).update(size=run.measure())
+
+
+def copy(original: Run, count: int | None = None) -> Run:
+    """The same file and choices as a new run, so that a finished one keeps its results.
+
+    With a `count`, the run starts at once, from what the original's search kept for that.
+    """
+    kept = ("owner", "name", "title", "applies", "reading", "options", "columns")
     run = Run(**{name: getattr(original, name) for name in kept})
     with _new_folder(run):
         for name in (job.UPLOAD, job.MODEL if run.applies else job.UNDERSTANDING):
             shutil.copyfile(original.folder / name, run.folder / name)
+        if count:
+            run.options = run.options | {"clusters": str(count)}
+            shutil.copyfile(original.folder / job.RESULTS / job.MODEL, run.folder / job.MODEL)
         with transaction.atomic():
             _add(run)
+            if count:
+                submit(run, State.QUEUED)
     return run
+
+
+@transaction.atomic
+def rename(run: Run, names: list[str]) -> None:
+    """Have the results written again from the model, with these names for its clusters."""
+    model = json.loads((run.folder / job.RESULTS / job.MODEL).read_bytes())
+    present = model["cluster_names"]
+    changes = {
+        old: new
+        for old, new in zip(present, names, strict=False)
+        if new.strip() and new != str(old)
+    }
+    try:
+        model["cluster_names"] = checked_names(present, changes)
+    except InputError as error:
+        raise Refused(str(error)) from None
+    if changes and Run.objects.filter(id=run.id, state=State.DONE).update(state=State.READY):
+        submit(run, State.QUEUED)
+        (run.folder / job.MODEL).write_text(json.dumps(model))
+
+
+def _forget(run: Run, *names: str) -> None:
+    """With anything changed, a fit starts afresh."""
+    for name in names if run.applies else (*names, job.MODEL):
+        (run.folder / name).unlink(missing_ok=True)
 
 
 @transaction.atomic
 def choose(run: Run, **choices: dict[str, str]) -> None:
     """Store the user's choices. A new way of reading makes the columns found so far void."""
     _change(run, **choices)
-    if choices["reading"] != run.reading:
-        (run.folder / job.UNDERSTANDING).unlink(missing_ok=True)
+    _forget(run, *[job.UNDERSTANDING] * (choices["reading"] != run.reading))
 
 
 @transaction.atomic
@@ -75,7 +139,7 @@ def submit(run: Run, state: State) -> None:
 
 def cancel(run: Run) -> None:
     active = Run.objects.filter(id=run.id, state__in=ACTIVE)
-    active.update(state=State.CANCELLED, ticket=F("ticket") + 1)
+    active.update(state=State.DONE if run.has_results else State.CANCELLED, ticket=F("ticket") + 1)
 
 
 def ahead_of(run: Run) -> int:

@@ -79,7 +79,9 @@ def _listen(config: Config) -> socket.socket:
 def _http_server(config: Config, listener: socket.socket) -> Any:
     behind_proxy = {
         "trusted_proxy": config.proxy,
-        "trusted_proxy_headers": "x-forwarded-for x-forwarded-proto",
+        "trusted_proxy_headers": "x-forwarded-proto",
+        # waitress takes the end of ::ffff:192.0.2.1 for a port, so `attempts` reads that header.
+        "clear_untrusted_proxy_headers": False,
     }
     server = create_server(
         get_wsgi_application(),

@@ -1,5 +1,6 @@
 """The service's addresses."""
 
+from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
@@ -11,7 +12,12 @@ _of_a_run = [
     path("status", views.status, name="status"),
     path("cancel", views.cancel, name="cancel"),
     path("again", views.again, name="again"),
+    path("switch", views.again, name="switch"),
     path("apply", views.apply, name="apply"),
+    path("names", views.name_clusters, name="names"),
+    path("title", views.entitle, name="title"),
+    path("file", views.replace_file, name="file"),
+    path("beside", views.beside, name="beside"),
     path("delete", views.delete, name="delete"),
     path("report", views.report, name="report"),
     path("download", views.download, name="download"),
@@ -22,7 +28,7 @@ urlpatterns = [
     path("runs/<uuid:run_id>/", include(_of_a_run)),
     path("sign-in", accounts.SignIn.as_view(), name="sign-in"),
     path("sign-up", accounts.sign_up, name="sign-up"),
-    path("sign-out", LogoutView.as_view(), name="sign-out"),
+    path("sign-out", login_not_required(LogoutView.as_view()), name="sign-out"),
     path("password", accounts.ChangePassword.as_view(), name="password"),
     path("static/<str:name>", pages.asset, name="asset"),
 ]

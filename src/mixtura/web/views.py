@@ -1,7 +1,10 @@
 """The pages of runs. Signing in is required everywhere, and `_own` is the only way to a run."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib import messages
@@ -9,19 +12,26 @@ from django.core.paginator import Paginator
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.text import slugify
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
-from mixtura.web import job, runs
+from mixtura.web import job, pairs, runs
 from mixtura.web.forms import Choices, UploadForm
 from mixtura.web.models import EDITABLE, Run, State
 
 _RUNS_A_PAGE = 25
+#: The buttons among the columns.
+_STAYING = {"turn", "find", "set_all"}
 _REPORT = "report.html"
 # The sandbox gives the report an origin of its own, with no scripts and no cookies.
 _REPORT_POLICY = (
     "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 )
 _FILE_CONTENTS = {
+    "clustered.csv": "Your table with each row's cluster, for a spreadsheet",
+    "alternatives.csv": "Each row's cluster at other numbers of clusters",
+    "fit_table.csv": "The fit at each number of clusters",
+    "coefficients.csv": "What predicts membership",
+    "comparisons.csv": "The compared columns by cluster",
     "clusters.csv": "Each row's cluster, and how sure that is",
     "imputed.csv": "The table with its incomplete cells filled",
     "imputations.csv": "Each filled cell, with its interval",
@@ -37,6 +47,22 @@ def _own(request: HttpRequest, run_id: UUID, **conditions: Any) -> Run:
     return get_object_or_404(Run, id=run_id, owner=request.user, **conditions)
 
 
+def _button(view: Callable[[HttpRequest, UUID], HttpResponse]) -> Callable[..., HttpResponse]:
+    """Signing in again ends in a GET of the button's address, which then shows the run."""
+
+    @wraps(view)
+    def pressed(request: HttpRequest, run_id: UUID) -> HttpResponse:
+        if request.method != "POST":
+            return redirect(_own(request, run_id))
+        try:
+            return view(request, run_id)
+        except runs.Refused as refusal:
+            messages.error(request, str(refusal))
+            return redirect("run", run_id)
+
+    return pressed
+
+
 def _upload(request: HttpRequest, model_of: Run | None = None) -> Run | UploadForm:
     """The new run, or else the form to show."""
     if request.method != "POST":
@@ -44,7 +70,9 @@ def _upload(request: HttpRequest, model_of: Run | None = None) -> Run | UploadFo
     form = UploadForm(request.POST, request.FILES)
     if form.is_valid():
         try:
-            return runs.upload(request.user, form.cleaned_data["file"], model_of)
+            return runs.upload(
+                request.user, form.cleaned_data["file"], form.cleaned_data["token"], model_of
+            )
         except runs.Refused as refusal:
             form.add_error("file", str(refusal))
     return form
@@ -70,8 +98,11 @@ def show(request: HttpRequest, run_id: UUID) -> HttpResponse:
         return render(request, "progress.html", {"run": run, "status": _status(run)})
     if run.state == State.DONE:
         return _results(request, run, UploadForm())
-    choices = Choices(run, request.GET.get("page"))
-    return render(request, "choices.html", {"run": run, "choices": choices})
+    return _choices(request, run, Choices(run, request.GET), UploadForm())
+
+
+def _choices(request: HttpRequest, run: Run, choices: Choices, form: UploadForm) -> HttpResponse:
+    return render(request, "choices.html", {"run": run, "choices": choices, "form": form})
 
 
 def _results(request: HttpRequest, run: Run, form: UploadForm) -> HttpResponse:
@@ -81,24 +112,35 @@ def _results(request: HttpRequest, run: Run, form: UploadForm) -> HttpResponse:
         for name, path in found.items()
     ]
     context = {"run": run, "files": files, "has_report": _REPORT in found, "form": form}
+    others = Run.objects.filter(owner=run.owner, state=State.DONE).exclude(id=run.id)
+    context["others"] = others.order_by("-created").defer("columns")[: 2 * _RUNS_A_PAGE]
     return render(request, "results.html", context)
 
 
-@require_POST
+@_button
 def choose(request: HttpRequest, run_id: UUID) -> HttpResponse:
     """Store the choices, then turn the page, read the file again or start."""
     run = _own(request, run_id)
     if run.state not in EDITABLE:
         return redirect(run)
-    choices = Choices(run, request.POST.get("page"), request.POST)
-    if not choices.is_valid():
-        return render(request, "choices.html", {"run": run, "choices": choices})
+    choices = Choices(run, request.POST, request.POST)
+    valid = choices.is_valid()
+    if "keep" in request.POST:
+        # Sent by the page's script after each change. A new way of reading waits for its button.
+        chosen = choices.chosen() | {"reading": run.reading}
+        runs.choose(run, **chosen if valid else chosen | {"options": run.options})
+        return HttpResponse(status=204)
+    if not valid:
+        return _choices(request, run, choices, UploadForm())
     try:
         _act(request, run, choices)
     except runs.Refused as refusal:
         messages.error(request, str(refusal))
     page = choices.page.paginator.get_page(request.POST.get("turn", choices.page.number)).number
-    return redirect(run.get_absolute_url() + (f"?page={page}" if page > 1 else ""))
+    query = {"page": page if page > 1 else "", "search": choices.search}
+    asked = urlencode({name: value for name, value in query.items() if value})
+    place = "#columns" if _STAYING & request.POST.keys() else ""
+    return redirect(run.get_absolute_url() + f"?{asked}" * bool(asked) + place)
 
 
 def _act(request: HttpRequest, run: Run, choices: Choices) -> None:
@@ -109,7 +151,7 @@ def _act(request: HttpRequest, run: Run, choices: Choices) -> None:
         runs.submit(run, State.READING)
         if "start" in request.POST:
             messages.info(request, "The file is read again first. Check its columns, then start.")
-    elif "turn" not in request.POST:
+    elif not _STAYING & request.POST.keys():
         if obstacle := choices.obstacle():
             raise runs.Refused(obstacle)
         runs.submit(run, State.QUEUED)
@@ -135,24 +177,59 @@ def status(request: HttpRequest, run_id: UUID) -> HttpResponse:
     return JsonResponse(_status(_own(request, run_id)))
 
 
-@require_POST
+@_button
 def cancel(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = _own(request, run_id)
     runs.cancel(run)
     return redirect(run)
 
 
-@require_POST
+@_button
 def again(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    """A new run with the same choices; or, at once, with another count that the search kept."""
     run = _own(request, run_id, state=State.DONE)
+    kept = {str(count): count for count in (run.overview or {}).get("counts", ())}
+    return redirect(runs.copy(run, kept.get(request.POST.get("count", ""))))
+
+
+@_button
+def name_clusters(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run = _own(request, run_id, applies="")
+    if run.state == State.DONE:
+        names = [request.POST.get(f"name-{k}", "") for k in range(run.n_clusters or 0)]
+        runs.rename(run, names)
+    return redirect(run)
+
+
+@_button
+def entitle(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run, title = _own(request, run_id), " ".join(request.POST.get("title", "").split())
+    Run.objects.filter(id=run.id).update(title=title[: Run._meta.get_field("title").max_length])
+    return redirect(run)
+
+
+@_button
+def replace_file(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run, form = _own(request, run_id), UploadForm(request.POST, request.FILES)
+    if run.state in EDITABLE:
+        if not form.is_valid():
+            return _choices(request, run, Choices(run, {}), form)
+        runs.replace_file(run, form.cleaned_data["file"])
+    return redirect(run)
+
+
+@require_safe
+def beside(request: HttpRequest, run_id: UUID) -> HttpResponse:
     try:
-        return redirect(runs.copy(run))
-    except runs.Refused as refusal:
-        messages.error(request, str(refusal))
-        return redirect(run)
+        ids = run_id, UUID(request.GET.get("other", ""))
+    except ValueError:
+        raise Http404 from None
+    one, other = (_own(request, each, state=State.DONE) for each in ids)
+    sides = [(run, pairs.settings(run)) for run in (one, other)]
+    return render(request, "beside.html", {"sides": sides, "crossed": pairs.crossed(one, other)})
 
 
-@require_POST
+@_button
 def apply(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = _own(request, run_id, state=State.DONE, applies="")
     outcome = _upload(request, run)
@@ -164,7 +241,7 @@ def delete(request: HttpRequest, run_id: UUID) -> HttpResponse:
     if request.method != "POST":
         return render(request, "delete.html", {"run": run})
     run.delete()
-    messages.success(request, f"Deleted {run.name}.")
+    messages.success(request, f"Deleted {run.label}.")
     return redirect("runs")
 
 
@@ -189,6 +266,6 @@ def _result(run: Run, name: str, **options: Any) -> HttpResponse:
 @require_safe
 def download(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = _own(request, run_id, state=State.DONE)
-    stem = slugify(PurePath(run.name).stem, allow_unicode=True)[:60] or "mixtura"
+    stem = slugify(run.title or PurePath(run.name).stem, allow_unicode=True)[:60] or "mixtura"
     archive = (run.folder / job.ARCHIVE).open("rb")
     return FileResponse(archive, as_attachment=True, filename=f"{stem}-results.zip")

@@ -1,7 +1,6 @@
 """The service's voice: a finding names the page's fields by their labels."""
 
 from mixtura.findings import Finding, Option
-from mixtura.flags import flag
 from mixtura.table.spelling import printable, quoted
 from mixtura.web.job import ROLES
 from mixtura.web.labels import CHOICES, LABELS, USE, family_name
@@ -14,19 +13,18 @@ def sentence(finding: Finding) -> str:
 
 
 def label(option: Option) -> str:
-    """What to choose and where; or the flag, for what the page does not offer."""
+    """What to choose and where; or plain words, for what the page does not offer."""
     name, value = _FIELDS.get(option.name, option.name), option.value
     if name == "families":
         return _use(None if value is None else family_name(str(value)), option.column)
     if name in ROLES:
         return _use(ROLES[name], None if value is None else str(value))
     if name not in LABELS:
-        return flag(option)
+        return f"the setting {quoted(name.replace('_', ' '))}, which these pages do not offer"
     if value is None:
         return quoted(LABELS[name])
     text = ("yes" if value else "no") if isinstance(value, bool) else str(value)
-    choice = CHOICES[name].get(text) if name in CHOICES else text
-    return flag(option) if choice is None else f"{quoted(choice)} under {quoted(LABELS[name])}"
+    return f"{quoted(CHOICES.get(name, {}).get(text, text))} under {quoted(LABELS[name])}"
 
 
 def _use(choice: str | None, column: str | None) -> str:

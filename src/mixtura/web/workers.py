@@ -58,12 +58,19 @@ def _work(run_id: UUID, ticket: int) -> None:
         held.filter(state=State.RUNNING).update(state=State.QUEUED)
     except Failed as failure:
         _log.info("Run %s failed.", run_id)
-        held.update(state=State.FAILED, error=str(failure))
+        _fail(held, str(failure))
     except Exception:
-        if held.update(state=State.FAILED, error="The server met a fault. Its log says more."):
+        if _fail(held, "The server met a fault. Its log says more."):
             _log.exception("Run %s met a fault.", run_id)
     finally:
         connection.close()
+
+
+def _fail(held: QuerySet, error: str) -> bool:
+    run = held.first()
+    return bool(
+        run and held.update(state=State.DONE if run.has_results else State.FAILED, error=error)
+    )
 
 
 def _work_through(queue: _Queue) -> None:
@@ -81,14 +88,15 @@ def enqueue(run: Run) -> None:
 
 def _perform(run: Run, held: QuerySet) -> None:
     limits, reading = settings.MIXTURA.limits, run.state == State.READING
-    command = "read" if reading else "predict" if run.applies else "fit"
+    modelled = (run.folder / files.MODEL).exists()
+    command = "read" if reading else "predict" if run.applies else "report" if modelled else "fit"
     job = Job(
-        command, run.name, run.reading, run.options, run.columns, limits.unpacked_mb, os.getpid()
+        command, run.name, run.reading, run.options, _uses(run), limits.unpacked_mb, os.getpid()
     )
     # A new folder each time: whatever is left of an earlier try cannot write into this one.
     with tempfile.TemporaryDirectory(dir=settings.SCRATCH_DIR) as name:
         scratch = Path(name)
-        for source in (files.UPLOAD, files.MODEL) if run.applies else (files.UPLOAD,):
+        for source in (files.UPLOAD, files.MODEL) if modelled else (files.UPLOAD,):
             shutil.copyfile(run.folder / source, scratch / source)
         job.write(scratch)
         seconds = limits.reading_seconds if reading else limits.seconds
@@ -100,6 +108,14 @@ def _perform(run: Run, held: QuerySet) -> None:
                 raise _Unwanted from None
             raise
         _keep(run, held, scratch, job)
+
+
+def _uses(run: Run) -> dict[str, str]:
+    """A column that the page shows as left out stays so, though what it follows from has gone."""
+    gone = {name for name, use in run.columns.items() if use}
+    shown = run.understanding["columns"] if run.understanding else []
+    tied = (column["name"] for column in shown if gone.intersection(column.get("follows", ())))
+    return dict.fromkeys(tied, "ignore") | run.columns
 
 
 def _reporter(held: QuerySet) -> Callable[[str, float], None]:

@@ -51,3 +51,33 @@ async function watch(badge) {
 }
 
 document.querySelectorAll("[data-status]").forEach(watch);
+
+// Choices are stored as they are made, one request after another, so that a reload keeps them.
+for (const form of document.querySelectorAll("form[data-keep]")) {
+  let stored = Promise.resolve();
+  let waiting = 0;
+  form.addEventListener("change", (event) => {
+    if (["search", "use_of_all"].includes(event.target.name)) return;
+    const body = new FormData(form);
+    body.set("keep", "");
+    waiting += 1;
+    const send = () => fetch(form.action, { method: "POST", body, keepalive: true });
+    stored = stored.then(send).catch(() => {}).finally(() => (waiting -= 1));
+  });
+  // A late request would undo what a button then does.
+  form.addEventListener("submit", (event) => {
+    if (!waiting) return;
+    event.preventDefault();
+    stored.then(() => form.requestSubmit(event.submitter));
+  });
+  form.elements.search?.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    form.elements.find.click();
+  });
+}
+
+// The second click of a double click does nothing.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+});

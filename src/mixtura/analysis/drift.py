@@ -1,0 +1,140 @@
+"""Whether new rows still resemble those of the fit.
+
+They are set against the fit's own rows, not its model, which no real table follows exactly. Each
+comparison is Pearson's test of two samples, and all together have the level `_ALARM` (Bonferroni).
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtr, chdtrc
+
+from mixtura.engine.prediction import Reading
+from mixtura.errors import InputError
+from mixtura.result.fitted import REFERENCE_ROWS, Result
+from mixtura.result.reference import Reference, Spread
+from mixtura.table import Table
+from mixtura.table.partitions import sample_positions
+from mixtura.table.spelling import listed, quoted
+
+_ALARM = 0.02
+#: With many rows any difference is significant. One must also move this share of them.
+_SLIGHT = 0.02
+#: Bins are joined until the smaller sample is expected to have so many rows in each.
+_EXPECTED = 5
+
+
+@dataclass(frozen=True)
+class Change:
+    moved: bool
+    p_value: float
+    #: The share of the rows that would have to change for the two to agree.
+    distance: float
+    before: Any
+    now: Any
+
+
+@dataclass(frozen=True)
+class Drift:
+    """True if anything moved. Print it for the findings in words.
+
+    Attributes
+    ----------
+    drifted : bool
+    clusters, outliers : Change
+        Of the clusters' shares, and of the share of rows that fit no cluster.
+    columns : {column: Change}
+        Those that moved, most first. For numbers, `before` and `now` are means.
+    """
+
+    clusters: Change
+    outliers: Change
+    columns: dict[str, Change]
+    sentences: list[str]
+
+    @property
+    def drifted(self) -> bool:
+        return self.clusters.moved or self.outliers.moved or bool(self.columns)
+
+    def __bool__(self) -> bool:
+        return self.drifted
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sentences) or "The rows resemble those of the fit."
+
+    def record(self) -> dict[str, Any]:
+        return {"drifted": self.drifted} | {
+            k: v for k, v in asdict(self).items() if k != "sentences"
+        }
+
+
+def drift(fitted: Result, reading: Reading) -> Drift:
+    if (before := fitted.reference) is None:
+        raise InputError("This model was saved without the spread of its rows. Fit it again.")
+    if reading.table.n_rows > REFERENCE_ROWS:
+        rows = sample_positions(reading.table.n_rows, REFERENCE_ROWS, 0)
+        reading = Reading.of(reading.model, reading.table.take(rows), reading.threads)
+    empty = reading.table.empty_rows
+    weights = np.ones(reading.table.n_rows) if empty is None else ~empty * 1.0
+    now = Reference.of(reading, fitted.outliers(reading), weights, before)
+    level = _ALARM / (2 + len(before.columns))
+
+    def change(old: list[float], new: list[float], shown: Any = None) -> Change:
+        ones, others = (np.array(each) / max(sum(each), 1e-300) for each in (old, new))
+        p, distance = _p_value(old, new), float(np.abs(ones - others).sum() / 2)
+        shown = shown or (ones.tolist(), others.tolist())
+        return Change(p < level and distance >= _SLIGHT, p, distance, *shown)
+
+    clusters = change(before.sizes, now.sizes)
+    rates = [each.outliers[1] / max(sum(each.outliers), 1e-300) for each in (before, now)]
+    outliers = change(before.outliers, now.outliers, rates)
+    changes = {
+        name: change(old.counts, now.columns[name].counts, (old.mean, now.columns[name].mean))
+        for name, old in before.columns.items()
+    }
+    moved = sorted(
+        (name for name in changes if changes[name].moved), key=lambda n: -changes[n].distance
+    )
+    sentences = []
+    if clusters.moved:
+        k = int(np.abs(np.subtract(clusters.now, clusters.before)).argmax())
+        sentences.append(
+            f"The clusters' shares moved: cluster {fitted.cluster_names[k]} has "
+            f"{clusters.now[k]:.0%} of the rows, and had {clusters.before[k]:.0%}."
+        )
+    if outliers.moved:
+        sentences.append(f"{rates[1]:.1%} of the rows fit no cluster, and {rates[0]:.1%} did.")
+    if moved:
+        words = (_in_words(reading.table, n, before.columns[n], now.columns[n]) for n in moved)
+        sentences.append(f"Columns moved: {listed(words)}.")
+    return Drift(clusters, outliers, {name: changes[name] for name in moved}, sentences)
+
+
+def _in_words(table: Table, name: str, old: Spread, new: Spread) -> str:
+    was, now = (each.counts[-1] / max(sum(each.counts), 1e-300) for each in (old, new))
+    if abs(now - was) > 2 * _SLIGHT:
+        return f"{quoted(name)} ({now:.0%} missing or unknown, from {was:.0%})"
+    if old.mean is None or new.mean is None:
+        return quoted(name)
+    return f"{quoted(name)} (mean {table.show(name, new.mean)}, from {table.show(name, old.mean)})"
+
+
+def _p_value(old: list[float], new: list[float]) -> float:
+    counts = np.array([old, new])
+    if not (sizes := counts.sum(axis=1)).all():
+        return 1.0
+    # The bins keep their order, so that those of numbers are joined to their neighbours.
+    least, bins = _EXPECTED * sizes.sum() / sizes.min(), [np.zeros(2)]
+    for own in counts.T:
+        bins += [own] if bins[-1].sum() >= least else [bins.pop() + own]
+    if len(bins) > 2 and bins[-1].sum() < least:
+        bins.append(bins.pop() + bins.pop())
+    observed = np.array([own for own in bins if own.any()]).T
+    if observed.shape[1] == 2 and bins[-1].sum() < least:
+        # A rare bin, as of outliers: its rows fall to each sample as that is large.
+        tails = bdtr(observed[:, -1].round(), round(observed[:, -1].sum()), sizes / sizes.sum())
+        return float(min(1, 2 * tails.min()))
+    expected = np.outer(sizes, observed.sum(axis=0)) / sizes.sum()
+    statistic = ((observed - expected) ** 2 / expected).sum()
+    return float(chdtrc(observed.shape[1] - 1, statistic)) if observed.shape[1] > 1 else 1.0

@@ -1,0 +1,41 @@
+"""`mixtura rename`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from mixtura.cli.console import command, say
+from mixtura.errors import InputError
+
+
+def rename(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder of results.")],
+    names: Annotated[
+        list[str],
+        Argument(metavar="OLD=NEW...", help="A cluster's number or name, and its new one."),
+    ],
+) -> None:
+    """Name the clusters in the model, the report and every file, and so in later predictions.
+
+    \b
+    mixtura rename mixtura-results 0=Loyal "1=At risk"
+    """
+    with command():
+        from mixtura.cli.outputs import Destination
+        from mixtura.report.renaming import write_renamed
+
+        changes: dict[str, str] = {}
+        for old, sign, new in (each.partition("=") for each in names):
+            if not sign or old in changes:
+                raise InputError(
+                    f'Give each cluster one name, as in 0=Loyal, not "{old}{sign}{new}".'
+                )
+            changes[old] = new
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Give the one that a fit wrote.")
+        destination = Destination(folder, [], ())
+        with destination.staged() as stage:
+            renamed = write_renamed(folder, stage, changes)
+        say(f"The clusters are {', '.join(map(str, renamed))}.", "bold")
+        destination.conclude()

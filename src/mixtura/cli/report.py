@@ -1,0 +1,50 @@
+"""`mixtura report`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from mixtura.cli import fit_options as f
+from mixtura.cli import options as o
+from mixtura.cli.console import command, working
+
+
+@o.reading
+def report(
+    model: o.Model,
+    data: o.Data,
+    clusters: Annotated[
+        int | None,
+        Option("--clusters", "-k", metavar="K", help="Another count that the search kept."),
+    ] = None,
+    output: o.Output = o.DEFAULT_OUTPUT,
+    compare: o.Compare = None,
+    weights: f.Weights = None,
+    r_output: f.ROutput = False,
+    jobs: o.Jobs = None,
+    *,
+    form: o.Format,
+) -> None:
+    """Write a fit's results again from its model and its table, with no new search.
+
+    \b
+    mixtura report results/model.json patients.csv -k 4 --compare stage -o four
+    """
+    with command():
+        from mixtura.analysis.completion import completed
+        from mixtura.cli import outputs
+        from mixtura.cli.explanation import Checks
+        from mixtura.compute.threads import thread_count
+        from mixtura.methods.revisit import with_rows
+
+        destination = outputs.Destination(output, [data, model])
+        destination.check(outputs.FIT_FILES)
+        fitted = o.saved_mixture(model, "have no report of this kind")
+        with working():
+            table = form.read(data, fitted.schema.rules)
+            compared = o.compared(table, compare)
+            fitted = with_rows(fitted, table, o.weights(table, weights))
+            fitted = completed(fitted.with_clusters(clusters) if clusters else fitted)
+            extras = outputs.Extras(compared, True, r_output, Checks())
+            show = outputs.write_fit(fitted, destination, extras, thread_count(jobs))
+        show()

@@ -1,0 +1,107 @@
+"""New names for the clusters in a folder of results. No figure in them changes."""
+
+import codecs
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from markupsafe import Markup
+
+from mixtura.analysis.imputation import has_incomplete, impute
+from mixtura.errors import InputError
+from mixtura.names import checked_names
+from mixtura.report.markup import MARKED_NAME, marked_name
+from mixtura.report.r_output import write_rdata
+from mixtura.report.results import Assignment
+from mixtura.result import storage
+from mixtura.table import read_table
+from mixtura.table.writing import guarded
+
+_TABLES = ("clusters", "clustered", "coefficients", "comparisons", "parameter_intervals")
+
+
+def write_renamed(folder: Path, stage: Path, changes: Mapping[str, str]) -> list[Any]:
+    """Write into `stage` each of the folder's results that names the clusters."""
+    summary = _summary(folder)
+    old = summary.get("cluster_names", list(range(summary["n_clusters"])))
+    new = checked_names(old, changes)
+    names = dict(zip(map(str, old), new, strict=True))
+    renamed = _renamed(summary, names) | {"cluster_names": new}
+    (stage / "summary.json").write_text(storage.dumps(renamed), encoding="utf-8")
+    # A prediction may stand beside a model that it does not belong to.
+    if "drift" not in summary and (folder / "model.json").exists():
+        document = storage.read(folder / "model.json", dict) | {"cluster_names": new}
+        document["format_version"] = storage.FORMAT_VERSION
+        text = json.dumps(document, indent=1, default=lambda array: array.tolist()) + "\n"
+        (stage / "model.json").write_text(text, encoding="utf-8")
+    columns = dict.fromkeys(_TABLES, "cluster") | {"alternatives": f"k{len(new)}"}
+    for stem, column in columns.items():
+        if (path := folder / f"{stem}.csv").exists():
+            _rewrite(path, stage / path.name, column, names)
+    if (path := folder / "report.html").exists():
+
+        def relabel(match: re.Match[str]) -> str:
+            k = int(match["place"])
+            return (
+                marked_name(k, Markup(match["tag"]).unescape(), new[k])
+                if k < len(new)
+                else match[0]
+            )
+
+        page = MARKED_NAME.sub(relabel, path.read_text(encoding="utf-8"))
+        (stage / path.name).write_text(page, encoding="utf-8")
+    if (folder / "output.RData").exists() and (stage / "clustered.csv").exists():
+        _rewrite_rdata(stage)
+    return new
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    try:
+        summary = json.loads((folder / "summary.json").read_bytes())
+        return {**summary, "n_clusters": int(summary["n_clusters"])}
+    except (OSError, ValueError, LookupError, TypeError):
+        raise InputError(f"{folder} holds no summary.json of a fit. Give a fit's folder.") from None
+
+
+def _renamed(value: Any, names: Mapping[str, Any], key: str = "") -> Any:
+    if isinstance(value, dict):
+        # In these the keys are the user's columns.
+        own = key in ("families", "left_out", "columns", "options") or key.startswith("column_")
+        return value if own else {k: _renamed(each, names, k) for k, each in value.items()}
+    if isinstance(value, list):
+        return [_renamed(each, names, key) for each in value]
+    return names.get(str(value), value) if key in ("cluster", "clusters") else value
+
+
+def _rewrite(source: Path, target: Path, column: str, names: Mapping[str, Any]) -> None:
+    """Every other cell keeps its text, and the file its separator and mark."""
+    with source.open("rb") as file:
+        header = file.readline()
+    last = re.search(rb"(.)(?:cluster.probability|cluster)\s*$", header)
+    separator = last[1].decode() if last and source.stem == "clustered" else ","
+    rows = pl.scan_csv(source, separator=separator, infer_schema=False, glob=False)
+    present = rows.collect_schema().names()
+    if column in present:
+        old, new = (guarded(pl.Series(list(map(str, own)))) for own in (names, names.values()))
+        rows = rows.with_columns(pl.col(column).replace(old, new))
+    if source.stem == "clusters" and (chances := [f"p_{n}" for n in names])[0] in present:
+        rows = rows.rename(dict(zip(chances, (f"p_{n}" for n in names.values()), strict=True)))
+    try:
+        rows.sink_csv(target, separator=separator, include_bom=header.startswith(codecs.BOM_UTF8))
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{source} is no longer as it was written. Move it away.") from None
+
+
+def _rewrite_rdata(stage: Path) -> None:
+    fitted = storage.read(stage / "model.json", storage.from_document)
+    table = read_table(stage / "clustered.csv", header=True)
+    table = table.select(table.names[:-2]).renamed(fitted.schema.names)
+    reading, rows = fitted.read(table, 1), pl.read_csv(stage / "clusters.csv", infer_schema=False)
+    posterior = rows[:, -2 - fitted.model.n_clusters : -2].cast(pl.Float64).to_numpy()
+    outliers = (rows["outlier"] == "true").to_numpy()
+    assignment = Assignment(reading, posterior, posterior.argmax(axis=1), outliers)
+    imputation = impute(fitted, reading) if has_incomplete(reading) else None
+    write_rdata(stage / "output.RData", fitted, assignment, imputation)
