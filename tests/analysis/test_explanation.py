@@ -145,7 +145,9 @@ def test_plain_models_are_explained_too(penguins, estimator, columns):
     assert any(found.profiles.traits) == found.column_power.any() == (count > 1)
     assert plane.covariances.shape == (count, 2, 2)
     assert plane.coordinates[:, 0].std() > 0.5
-    assert (plane.coordinates[:, 1].std() > 0.5) == (len(columns) > 1)
+    # One cluster is drawn by its numbers alone.
+    numbers = sum(name.endswith(("_mm", "_g")) for name in columns)
+    assert (plane.coordinates[:, 1].std() > 0.5) == ((numbers or len(columns)) > 1)
 
 
 def likeness(a, b):

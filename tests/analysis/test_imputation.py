@@ -197,19 +197,19 @@ def test_left_out_columns_are_filled_where_the_others_settle_them():
         total=(goods + services).round(2),
         site=pl.lit("north"),
         colour=rng.choice(["red", "blue"], 200),
-        ticked=pl.Series(["x"] * 20 + [None] * 180),
+        remark=pl.Series(["late"] * 20 + [None] * 180),
     )
     whole = whole.with_columns(code=pl.col("colour").str.head(1))
     given = hide(whole, total=[0, 2], goods=[1, 2], site=[3], colour=[4], code=[4])
     model = Mixture(1).fit(given)
-    assert set(model.left_out_) == {"total", "site", "ticked", "code"}
+    assert set(model.left_out_) == {"total", "site", "remark", "code"}
     result = model.imputation()
     filled = result.table.native()
     assert filled[[0, 1, 3]].equals(whole[[0, 1, 3]])
     assert filled["total"][2] == pytest.approx(filled["goods"][2] + services[2], abs=0.006)
     assert filled["code"][4] == filled["colour"][4][0]
-    assert result.unfilled() == {"ticked": 180}
-    assert '"ticked"' in result.findings()[0].worded()
+    assert result.unfilled() == {"remark": 180}
+    assert '"remark"' in result.findings()[0].worded()
 
 
 def test_a_score_follows_from_its_total():

@@ -157,7 +157,7 @@ def test_the_residual_is_pearsons_and_finds_a_dependent_pair():
 
 def test_too_many_parameters_are_pointed_out():
     model = Mixture(3).fit(survey(5).select(ITEMS[:3]))
-    assert model.fit_table_["df"][0] == -4 and any("4 more parameters" in n for n in model.notices_)
+    assert model.fit_table_["df"][0] == -4 and any("4 parameters more" in n for n in model.notices_)
 
 
 def test_the_kind_of_weight():

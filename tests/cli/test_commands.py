@@ -51,7 +51,8 @@ def test_prostate_end_to_end(shared, tmp_path):
     result = run("fit", table, "--descriptor", descriptor, "-k", "1-4", "-o", "out")
     clusters, found = pl.read_csv("out/clusters.csv"), summary("out")
     assert "2 clusters in 506 rows" in result.stdout and "BIC and ICL disagree" in result.stdout
-    assert clusters.columns == ["cluster", "p_0", "p_1", "outlier"] and found["sizes"] == [293, 213]
+    assert clusters.columns == ["cluster", "p_0", "p_1", "outlier", "line"]
+    assert found["sizes"] == [293, 213]
     assert [each["n_clusters"] for each in found["candidates"]] == [1, 2, 3, 4]
     assert pl.read_csv("out/imputations.csv").height == 62
     assert str(shared) not in (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -131,7 +131,8 @@ def test_bad_input_is_one_message(run, line, message):
 def test_commands_load_no_scikit_learn():
     code = (
         "import sys; from mixtura.cli import app;"
-        "app('fit data.csv --method kmedoids -k 2 -o m'.split(), standalone_mode=False);"
+        "app('fit data.csv --method kmedoids -k 2 -o m --no-report'.split(),"
+        "standalone_mode=False);"
         "app('compare m data.csv:group'.split(), standalone_mode=False);"
         "assert 'matplotlib' not in sys.modules;"
         "app('tree data.csv'.split(), standalone_mode=False);"

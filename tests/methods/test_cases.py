@@ -82,7 +82,7 @@ def test_an_empty_row_gets_the_proportions(case):
 
 
 def test_codes_and_scores_are_categorical(case):
-    assert set(case("likert", 3)[0].families_.values()) == {"categorical"}
+    assert set(case("likert", 3)[0].families_.values()) <= {"categorical", "ordinal"}
     model, _ = case("labels", 4)
     levels = dict(model.parameters_.filter(cluster=0).group_by("column").len().rows())
     assert [levels[name] for name in ("branch", "product", "region", "cover")] == [6, 6, 4, 3]

@@ -81,11 +81,12 @@ def test_the_command_line_writes_what_it_did(case, tmp_path):
     result = CliRunner().invoke(app, list(map(str, arguments)))
     assert result.exit_code == 0, result.output
     names = sorted(file.name for file in (folder / "predicted").iterdir())
-    assert sorted(file.name for file in tmp_path.iterdir()) == names
+    written = {file.name for file in tmp_path.iterdir()}
+    assert sorted(written - {"clustered.csv", "summary.json"}) == names
     for name in names:
         now, then = (pl.read_csv(place / name) for place in (tmp_path, folder / "predicted"))
         if name == "clusters.csv" and case == "classifier":
             # Its files held one component's probability under the name of the whole class.
             chances = np.array(expected(case)["calls"]["predict_proba"])
             then = then.with_columns(p_ill=chances[:, 0], p_well=chances[:, 1])
-        assert_frame_equal(now, then)
+        assert_frame_equal(now.drop("line") if name == "clusters.csv" else now, then)

@@ -71,7 +71,6 @@ FORMS = {
     "comments": lambda t: "# made by hand\n" + in_the_middle(t, "# second season"),
     "group names": lambda t: ",,bill,bill,body,body,,\n" + t,
     "units": lambda t: below_header(t, ",,mm,mm,mm,g,,"),
-    "spacer": lambda t: in_the_middle(t, ",,,,,,,"),
     "joined files": lambda t: in_the_middle(t, t.partition("\n")[0]),
     "padding": lambda t: t + ",,,,,,,\n" * 3 + "\n",
     "totals": lambda t: t + "Total,,15021.3,5865.7,68713,1437000,,\n",
@@ -136,10 +135,10 @@ def test_header_can_be_stated(read):
     assert read("a,b\nx,y\nz,w\n", header=False).n_rows == 3
 
 
-def test_bare_separators_are_a_row_where_blanks_are_holes(read, contents):
-    table = read("a,b\n,\n1,\n,\n\n3,4\n,\n")
-    assert contents(table) == {"a": [1, None, 3], "b": [None, None, 4]}
-    assert "line 4" in table.notices()[0]
+def test_bare_separators_are_a_row(read, contents):
+    table = read("a,b\n,\n1,NA\n,\n\n3,4\n,\n")
+    assert contents(table) == {"a": [None, 1, None, 3, None], "b": [None, None, None, 4, None]}
+    assert table.lines.tolist() == [2, 3, 4, 6, 7] and "lines 2, 4 and 7" in table.notices()[0]
 
 
 def test_blank_lines_in_one_column(read, contents):
@@ -170,7 +169,9 @@ def test_lines_are_those_of_the_file(read):
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 cells where the header has 3"),
         ("a,b,c\n1,2\n3,4,5\n6,7,8\n", "line 2 has 2 cells"),
         ('a,b\n1,2\n"x,3\n4,5\n', "line 3: a quotation mark is never closed"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not readable text"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is a picture, not a table"),
+        (b"%PDF-1.7\n" + bytes(range(256)), "is a PDF, not a table"),
+        (bytes(range(256)) * 2, "is not readable text"),
         (gzip.compress(b"a,b\n1,2\n")[:-6], "damaged gzip"),
         (b"PAR1\0\0\0", "damaged Parquet"),
         (b"PK\x03\x04\0\0", "not a workbook"),

@@ -126,6 +126,10 @@ class _Markup(HTMLParser):
         elif tag == "option" and "selected" in given:
             self.forms[-1][1][self._select] = given["value"]
 
+    def form(self, action):
+        """The last form whose action ends so: that, and its fields."""
+        return [form for form in self.forms if form[0].endswith(action)][-1]
+
     def handle_data(self, data):
         self.words.append(data)
         if self._label:
@@ -155,7 +159,7 @@ class Page:
     def submit(self, action="", /, columns=(), **changes):
         """Send the last form whose action ends so. `columns` sets each named column's use."""
         markup = self.markup
-        target, fields = [form for form in markup.forms if form[0].endswith(action)][-1]
+        target, fields = markup.form(action)
         uses = {markup.labels[name]: use for name, use in dict(columns).items()}
         return self.visitor.post(urljoin(self.url, target), **fields | uses | changes)
 
@@ -181,10 +185,12 @@ class Page:
 
 
 class Visitor:
-    def __init__(self, url, **headers):
+    def __init__(self, url, trust=None, **headers):
         self.url, self.headers, self.cookies = url, headers, CookieJar()
         self._opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(self.cookies)
+            urllib.request.ProxyHandler({}),
+            urllib.request.HTTPSHandler(context=trust),
+            urllib.request.HTTPCookieProcessor(self.cookies),
         )
 
     def get(self, path, body=None, **headers):

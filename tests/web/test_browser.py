@@ -1,14 +1,18 @@
 """The whole journey in Chromium."""
 
+import json
 import os
 import shutil
 
 import pytest
 from selenium import webdriver
 from selenium.common.exceptions import WebDriverException
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.expected_conditions import staleness_of
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
-from web.harness import PASSWORD, PATIENCE, mixtura, until, unzipped, zipped
+from web.harness import PASSWORD, PATIENCE, mixtura, two_groups, until, unzipped, zipped
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -48,8 +52,12 @@ def read(browser, words):
     return shown
 
 
+def button(browser, words):
+    return browser.find_element(By.XPATH, f"//*[self::a or self::button][.='{words}']")
+
+
 def click(browser, words):
-    browser.find_element(By.XPATH, f"//*[self::a or self::button][.='{words}']").click()
+    button(browser, words).click()
 
 
 def field(browser, label):
@@ -103,3 +111,50 @@ def test_from_sign_up_to_the_command_lines_results(shared, server, browser, tmp_
     downloaded = unzipped((tmp_path / "prostate-results.zip").read_bytes())
     assert {"report.html", "output.RData", "imputed.csv"} < downloaded.keys() == expected.keys()
     assert [name for name in expected if downloaded[name] != expected[name]] == []
+
+
+def test_five_of_sixty_columns(server, browser, tmp_path):
+    names = [f"spend_{j}" if j % 12 == 0 else f"other_{j}" for j in range(60)]
+    (tmp_path / "wide.csv").write_bytes(two_groups(",".join(names), 90))
+    browser.get(f"{server.url}sign-up")
+    for label, text in (
+        ("Username", "bo"),
+        ("Password", PASSWORD),
+        ("Password confirmation", PASSWORD),
+    ):
+        field(browser, label).send_keys(text)
+    ActionChains(browser).double_click(button(browser, "Create the account")).perform()
+    read(browser, "Your runs")
+    field(browser, "Table").send_keys(str(tmp_path / "wide.csv"))
+    ActionChains(browser).double_click(button(browser, "Upload")).perform()
+
+    read(browser, "90 rows, 60 columns")
+    click(browser, "Set")
+    until(lambda: "#columns" in browser.current_url)
+    field(browser, "Columns whose name holds").send_keys("SPEND", Keys.ENTER)
+    assert "other_1" not in read(browser, "For all 5 found")
+    Select(field(browser, "For all 5 found")).select_by_visible_text("As understood")
+    shown = browser.find_element(By.TAG_NAME, "table")
+    click(browser, "Set")
+    WebDriverWait(browser, 30).until(staleness_of(shown))
+    read(browser, "For all 5 found")
+    Select(field(browser, "spend_0")).select_by_visible_text("Log-normal")
+    requests = "return performance.getEntriesByType('resource').map(each => each.initiatorType)"
+    until(lambda: "fetch" in browser.execute_script(requests))
+    browser.refresh()
+    assert Select(field(browser, "spend_0")).first_selected_option.text == "Log-normal"
+
+    click(browser, "Find the clusters")
+    read(browser, "2 clusters in 90 rows")
+    browser.find_element(By.XPATH, "//summary[.='Name the clusters']").click()
+    field(browser, "Cluster 1").send_keys("Big spenders", Keys.ENTER)
+    assert "high spend_" in read(browser, "Big spenders")
+    click(browser, "Download all results")
+    until((tmp_path / "wide-results.zip").exists)
+    summary = json.loads(unzipped((tmp_path / "wide-results.zip").read_bytes())["summary.json"])
+    assert (
+        list(summary["families"]) == names[::12] and summary["families"]["spend_0"] == "lognormal"
+    )
+    click(browser, "Runs")
+    assert read(browser, "Your runs").count("wide.csv") == 1
+    assert browser.get_log("browser") == []

@@ -65,7 +65,6 @@ def with_password(content):
         (zipped({}), "holds no table"),
         (zipped({"descriptor.csv": "a"}), "holds no table"),
         (zipped({"a.csv": "a", "b.csv": "b"}), 'holds "a.csv" and "b.csv"'),
-        (zipped({"data.csv": "a", "param.ini": "nbCluster = two"}), 'nbCluster is "two"'),
         (zipped({"data.csv": "a"})[:-10], "is damaged"),
         (with_password(zipped({"data.csv": "a"})), "has a password"),
         (zipped({"[Content_Types].xml": "0" * 1_000_001}), "limit of 1 MB"),

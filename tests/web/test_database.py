@@ -39,7 +39,7 @@ def test_a_database_of_the_first_release_opens_with_its_account_and_choices(serv
     user = Visitor(serve(folder=restore(tmp_path / "data")).url)
     assert "old.csv" in user.sign_in("ada").text
     page = user.get(RUN).submit("cancel").submit("choose").settled().markup
-    fields = page.forms[-1][1]
+    fields = page.form("choose")[1]
     assert (fields["clusters"], fields["header"], fields[page.labels["c"]]) == (
         "2",
         "yes",

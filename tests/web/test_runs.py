@@ -97,7 +97,7 @@ def test_trying_other_settings_keeps_the_first_results(server, finished):
     before = finished.results()
     copy = finished.submit("again")
     assert copy.path != finished.path
-    assert copy.markup.forms[-1][1]["clusters"] == "1-3"
+    assert copy.markup.form("choose")[1]["clusters"] == "1-3"
     assert "Only one column" in copy.submit("choose", columns={NAME: "compare"}).text
     assert "Give a number from 1" in copy.submit("choose", clusters="0").text
 
@@ -150,4 +150,4 @@ def test_choices_are_kept_across_the_pages_of_a_wide_table(ada):
     second = first.submit("choose", turn=2, columns={"c3": "ignore"})
     assert "c149" in second.markup.labels and "c3" not in second.markup.labels
     first = second.submit("choose", turn=1).markup
-    assert first.forms[-1][1][first.labels["c3"]] == "ignore"
+    assert first.form("choose")[1][first.labels["c3"]] == "ignore"

@@ -50,7 +50,7 @@ def clusters(page):
 def test_the_stored_model_predicts_as_it_fitted(server, ada):
     page, upload = ada.get(FINISHED), (server.folder / FINISHED / "upload").read_bytes()
     applied = page.submit("apply", file=("new.csv", upload))
-    assert clusters(applied).equals(clusters(page))
+    assert clusters(applied).drop("line").equals(clusters(page))
 
 
 def test_a_stored_run_is_fitted_again_with_its_choices(ada):

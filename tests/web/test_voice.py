@@ -16,11 +16,11 @@ from mixtura.web.voice import label, sentence
         (Option("families", "lognormal", "b"), '"Log-normal" under "Use" for "b"'),
         (Option("ignore", "b"), '"Leave out" under "Use" for "b"'),
         (Option("sample_weight"), '"Row weights" under "Use"'),
-        (Option("max_iter", 50), "--max-iter 50"),
-        (Option("covariance", "VEV"), "--covariance VEV"),
+        (Option("max_iter", 50), 'the setting "max iter", which these pages do not offer'),
+        (Option("covariance", "VEV"), '"VEV" under "Shape of the clusters"'),
     ],
 )
-def test_an_option_is_its_field_or_else_its_flag(option, words):
+def test_an_option_is_its_field_and_never_a_flag(option, words):
     assert label(option) == words
 
 

@@ -207,15 +207,11 @@ def _tidied(
     reading: Reading, guessed: Mapping[str, Fill], domain: Callable[[str], Domain]
 ) -> Iterator[tuple[str, Fill]]:
     """The guesses for the open cells alone, in values that their columns can hold."""
-    for (column, cells, *_), (name, rows) in zip(
-        variables(reading), _open_rows(reading), strict=True
-    ):
+    for (_, cells, *_), (name, rows) in zip(variables(reading), _open_rows(reading), strict=True):
         if fill := guessed.get(name):
             fill = fill.take(np.isin(fill.rows, rows))
             if isinstance(cells, Numbers):
-                own = domain(name)
-                least = column.least if own.least is None else own.least
-                fill = _valid(fill, cells, own._replace(least=least))
+                fill = _valid(fill, cells, domain(name))
             yield name, fill
         if isinstance(cells, Numbers):
             # An interval may leave a single value, as "<1" does for a count.

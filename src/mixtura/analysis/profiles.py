@@ -221,10 +221,7 @@ class _Rows:
                 seen = ~np.isnan(values)
                 weights = self.memberships[seen, k]
                 ends = np.quantile(values[seen], [0.1, 0.9], weights=weights, method="inverted_cdf")
-                inner = np.nanmin(means[:-1]) < means[k] < np.nanmax(means[:-1])
-                word = (
-                    "widely spread" if ratios[k] > 1 else "middling" if inner else "narrowly spread"
-                )
+                word = "widely spread" if ratios[k] > 1 else "middling"
                 return f"{word} {name} (mostly {' to '.join(map(show, ends))})"
             other, where = self._baseline(k, values)
             return (

@@ -1,6 +1,7 @@
 """Columns that other columns determine. They add no information, and they count it twice."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,10 +25,14 @@ from mixtura.table import Numbers, Table
 _SPARE_ROWS = 10
 #: In a smaller table, or one with fewer other columns, levels that agree may be the groups.
 _FEWEST_ROWS, _FEWEST_LEFT = 50, 3
-#: A lookup must get so many rows right that a guess of the commonest level gets wrong.
-_FEWEST_GAINED = 15
+#: The rows that a twin must get right which a guess of the commonest level gets wrong; and a band
+#: or a coarser form, which a few clear groups resemble more easily.
+_FEWEST_GAINED, _FEWEST_FOR_COARSER = 15, 35
 #: A column of more levels than this, with fewer rows to each, says little of any cluster.
 _MANY_LEVELS, _ROWS_A_LEVEL = 12, 20
+#: The density at a cut, as a share of the lower peak beside it. Groups that can be parted without
+#: an error have under a tenth.
+_THICK = 0.3
 #: The pairs of rows by which, and of columns among which, a lookup is first sought.
 _PAIRS_OF_ROWS, _PAIRS_OF_COLUMNS, _LEAST_REACH = 128, 200_000, 30
 
@@ -164,11 +169,14 @@ def _mappings(table: Table, names: list[str]) -> dict[str, Finding]:
 def _suspects(key: Floats, rows: Floats, place: int) -> Iterator[int]:
     """Columns that hardly differ between rows that are next to each other in this one."""
     order = np.argsort(key)[: (~np.isnan(key)).sum()]
-    step = max(1, len(order) // _PAIRS_OF_ROWS)
+    # Where values repeat, the pairs that share one are enough, and are spared the changes of level.
+    equal = np.flatnonzero(np.diff(key[order]) == 0)
+    pairs = equal if 2 * len(equal) > len(order) else np.arange(len(order) - 1)
+    pairs = pairs[:: max(1, len(pairs) // _PAIRS_OF_ROWS)]
     reach = max(_LEAST_REACH, _PAIRS_OF_COLUMNS // rows.shape[1])
     near = rows[:, (first := max(0, place - reach)) : place + reach]
-    ones, nexts = near[order[:-1:step]], near[order[1::step]]
-    others = np.roll(nexts, len(nexts) // 2, axis=0)
+    ones, nexts = near[order[pairs]], near[order[pairs + 1]]
+    others = near[: len(pairs)]
     changes, by_chance = ((np.abs(ones - each) > 0).sum(axis=0) for each in (nexts, others))
     return (
         first + j for j in np.flatnonzero(changes < 0.3 * by_chance).tolist() if first + j != place
@@ -182,9 +190,12 @@ def _mapping(
     lookup = Lookup.learn(table, names)
     if lookup and lookup.misses <= most and lookup.one_to_one:
         return _finding("recoding", "the levels of {} under other names", target, source)
+    if gained < _FEWEST_FOR_COARSER:
+        return None
     band = Band.learn(table, names) if numeric else None
-    if band and band.misses <= most / 2 and _cuts_through(band, table.numbers(source).values):
-        return _finding("band", "bands of {}", target, source)
+    if band and band.misses <= most:
+        drawn = band.misses <= most / 2 and _cuts_through(band, table.numbers(source).values)
+        return _finding("band", "bands of {}", target, source) if drawn else None
     if not lookup or lookup.misses > most or (thin and numeric):
         return None
     if thin:
@@ -193,10 +204,16 @@ def _mapping(
 
 
 def _cuts_through(band: Band, values: Floats) -> bool:
-    """Whether most cuts go through the thick of the rows. Groups would have gaps between them."""
+    """Whether most cuts go through the thick of the rows. Groups would have valleys between them."""
     values = np.sort(values[~np.isnan(values)])
-    side, step = max(5, len(values) // 50), recording_step(values)
-    places = np.searchsorted(values, [above for _, above in band.cuts])
-    marks = values[(places[:, None] + side * np.array([-3, -1, 1, 3])).clip(0, len(values) - 1)]
-    below, across, above = np.diff(marks).T
-    return bool(np.mean(across <= 2 * np.maximum(below, above) + 1.001 * step) > 0.5)
+    cuts = np.mean(band.cuts, axis=1)
+    bands, step, thick = np.split(values, np.searchsorted(values, cuts)), recording_step(values), 0
+    for cut, sides in zip(cuts, pairwise(bands), strict=True):
+        if all(map(len, sides)):
+            reach = max(1.001 * step, min(each.std() for each in sides) / 2)
+            there, *peaks = (
+                (np.searchsorted(values, at + reach) - np.searchsorted(values, at - reach)).max()
+                for at in (cut, *sides)
+            )
+            thick += there >= _THICK * min(peaks)
+    return 2 * thick > len(cuts)

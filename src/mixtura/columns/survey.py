@@ -202,7 +202,8 @@ def _ways_to_skip(table: Table, name: str) -> Iterator[tuple[str | None, Bools, 
     cells = own_cells(table, name)
     least, answered = _BEYOND_CHANCE / math.log(table.n_rows), ~cells.missing
     if isinstance(cells, Numbers):
-        if cells.extent[0] == 0 and cells.extent[1] > 2 and (cells.values == 0).sum() > least:
+        zeros = cells.extent[0] == 0 and (cells.values == 0).sum() > least
+        if zeros and len(np.unique(cells.values[answered])) > 3:
             yield "0", cells.values == 0, answered
     elif 2 < len(cells.levels) <= _MOST_GATE_LEVELS:
         for code, level in enumerate(cells.levels):

@@ -115,11 +115,14 @@ class Constant(Tie):
 def without_slips(values: Floats) -> Bools:
     """The rows of (n, d) values but the few of greatest leverage, where slips in a sum would be."""
     kept, count = np.ones(len(values), dtype=bool), int(SLIPS * len(values))
-    if count and values.shape[1] <= _MOST_TRIMMED:
-        centred = values - np.median(values, axis=0)
-        centred /= np.abs(centred).max(axis=0).clip(1e-300)
-        axes, lengths, _ = np.linalg.svd(centred - centred.mean(axis=0), full_matrices=False)
-        kept[np.argsort(-(axes[:, lengths > 1e-9 * lengths[0]] ** 2).sum(axis=1))[:count]] = False
+    # In rounds, because a large slip hides the smaller ones.
+    for share in np.array_split(range(count), 3) if values.shape[1] <= _MOST_TRIMMED else ():
+        if len(share):
+            centred = values[kept] - values[kept].mean(axis=0)
+            centred /= np.abs(centred).max(axis=0).clip(1e-300)
+            heights, axes = np.linalg.eigh(centred.T @ centred)
+            leverage = (centred @ axes) ** 2 @ (1 / (heights + 1e-12 * heights[-1] + 1e-300))
+            kept[np.flatnonzero(kept)[np.argsort(-leverage)[: len(share)]]] = False
     return kept
 
 
@@ -199,6 +202,9 @@ class Lookup(Tie):
 
     @classmethod
     def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
+        if own := table.amendments(names[1]).get("indicators", {}).get(names[0]):
+            no, yes = ("false", "true") if table.kind(names[0]) == "category" else ("0", "1")
+            return cls(names, dict.fromkeys(table.categories(names[1]).levels, no) | {own: yes}, 0)
         targets, sources, counts = _crossed(table, names)
         commonest = dict(zip(sources, counts.tolist(), strict=True))
         slips = int(counts.sum()) - sum(commonest.values())

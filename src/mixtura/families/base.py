@@ -145,11 +145,6 @@ class Column(ABC):
         """What the user should know of this form."""
         return None
 
-    @property
-    def least(self) -> float:
-        """A limit that the column's numbers kept to, though its distribution does not."""
-        return -np.inf
-
     @abstractmethod
     def read(self, table: Table) -> tuple[Cells, Ints]:
         """The column's cells, and the rows outside the support, whose cells are made missing."""

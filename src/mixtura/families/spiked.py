@@ -44,7 +44,7 @@ class Spiked(Gaussian):
         spike = float(distinct[np.bincount(which, weights).argmax()])
         others = (values != spike) | (len(distinct) == 1)
         column = cls.measure(name, values[others], weights[others], censored=True)
-        return replace(column, spike=spike, signed=bool(distinct[0] < 0))
+        return replace(column, spike=spike)
 
     def features(self, cells: Numbers) -> Floats:
         values = representative(cells)

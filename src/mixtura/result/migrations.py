@@ -36,11 +36,14 @@ def _from_1(document: Document) -> Document:
         kind = next((kind for start, kind in _KINDS.items() if text.startswith(start)), "stored")
         others = tuple(each for each in document["schema"]["names"] if f'"{each}"' in text)
         summary["left_out"][name] = Finding.of(kind, text, column=name, others=others).record()
-    document["schema"]["domains"] = {
-        name: [None, None, 0 if rule.get("whole") or rule.get("form") == "date" else None]
-        for name, rule in document["schema"]["rules"].items()
-    }
-    columns = {column["name"]: column for column in document["columns"]}
+    columns, domains = {column["name"]: column for column in document["columns"]}, {}
+    for name, rule in document["schema"]["rules"].items():
+        whole, signed = (
+            rule.get("whole") or rule.get("form") == "date",
+            columns[name].pop("signed", True),
+        )
+        domains[name] = [0 if whole and not signed else None, None, 0 if whole else None]
+    document["schema"]["domains"] = domains
     # A classifier's components each bore the name of their class.
     distinct = list(dict.fromkeys(names))
     return document | {

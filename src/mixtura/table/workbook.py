@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -50,11 +51,13 @@ def read_sheet(data: bytes, sheet: str | int | None, source: str) -> tuple[Grid,
         names = book.sheet_names
         names = names if sheet is None else [_sheet_name(names, sheet, source)]
         visible = {e.name: e.visible == SheetVisibleEnum.Visible for e in book.sheets_metadata}
+        # OpenDocument names its type first. calamine knows no merged cells in it.
+        merges = b"opendocument" not in data[:200]
         chosen = max(
-            map(book.get_sheet_by_name, names),
+            (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names),
             key=lambda each: (visible[each.name], each.height * each.width),
         )
-        cells = _cells(chosen, source)
+        cells = _cells(chosen, chosen.merged_cell_ranges if merges else None, source)
     grid = Grid(cells, np.arange(1, len(cells) + 1), np.full(len(cells), cells.width), "row")
     notice = Finding.of(
         "sheet",
@@ -99,13 +102,13 @@ def _sheet_name(names: list[str], sheet: str | int, source: str) -> str:
     )
 
 
-def _cells(sheet: CalamineSheet, source: str) -> pl.DataFrame:
+def _cells(sheet: CalamineSheet, merged: list[Any] | None, source: str) -> pl.DataFrame:
     """A cell that is merged over several rows holds for each of them."""
     limits.COLUMNS.check(sheet.width, source)
     if not sheet.width:
         raise InputError(f"{source}: the sheet {quoted(sheet.name)} is empty.", kind="empty_table")
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged or ():
         for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
             row[left] = rows[top][left]
     columns = list(zip(*rows, strict=True))[(sheet.start or (0, 0))[1] :]

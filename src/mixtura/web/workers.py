@@ -90,9 +90,8 @@ def _perform(run: Run, held: QuerySet) -> None:
     limits, reading = settings.MIXTURA.limits, run.state == State.READING
     modelled = (run.folder / files.MODEL).exists()
     command = "read" if reading else "predict" if run.applies else "report" if modelled else "fit"
-    job = Job(
-        command, run.name, run.reading, run.options, _uses(run), limits.unpacked_mb, os.getpid()
-    )
+    uses = _uses(run) if command == "fit" else run.columns
+    job = Job(command, run.name, run.reading, run.options, uses, limits.unpacked_mb, os.getpid())
     # A new folder each time: whatever is left of an earlier try cannot write into this one.
     with tempfile.TemporaryDirectory(dir=settings.SCRATCH_DIR) as name:
         scratch = Path(name)

@@ -40,8 +40,6 @@ class Gaussian(NumericColumn):
     censored: bool
     #: The fields of a `Warp`, or none.
     warp: tuple[float, ...] = ()
-    #: Whether a value below zero was seen.
-    signed: bool = True
 
     family = "gaussian"
     mixtcomp_names: ClassVar[tuple[str, ...]] = ("Gaussian", "Gaussian_sjk")
@@ -78,12 +76,7 @@ class Gaussian(NumericColumn):
     @classmethod
     def measure(cls, name: str, values: Floats, weights: Floats, censored: bool) -> Self:
         step = max(recording_step(values), 1e-140)
-        signed = bool(values.min() < 0)
-        return cls(name, 0.0, 1.0, step, 1.0, censored, signed=signed)._placed(values, weights)
-
-    @property
-    def least(self) -> float:
-        return -math.inf if self.signed else 0
+        return cls(name, 0.0, 1.0, step, 1.0, censored)._placed(values, weights)
 
     def _placed(self, values: Floats, weights: Floats) -> Self:
         """With the centre, scale and floor that these values have on the normal scale."""
