@@ -98,7 +98,9 @@ def test_trying_other_settings_keeps_the_first_results(server, finished):
     copy = finished.submit("again")
     assert copy.path != finished.path
     assert copy.markup.form("choose")[1]["clusters"] == "1-3"
-    assert "Only one column" in copy.submit("choose", columns={NAME: "compare"}).text
+    assert (
+        "Only one column" in copy.submit("choose", columns={NAME: "labels", "a=b": "labels"}).text
+    )
     assert "Give a number from 1" in copy.submit("choose", clusters="0").text
 
     folder = server.folder / copy.path.strip("/")

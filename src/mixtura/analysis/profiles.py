@@ -22,6 +22,8 @@ LEADING_TRAITS = 3
 _ECHO, _TWIN = 0.7, 0.95
 #: A cluster with more than this share is most of the table, so it is set against the other rows.
 _DOMINANT = 0.7
+#: A cluster that answers this much less often than another shows nothing of its own in a column.
+_UNASKED = 0.05
 #: A trait lies this many standard deviations from the other rows, and this many standard errors.
 _NOTABLE, _SIGNIFICANT = 0.3, 2.5
 #: A cluster's spread is notable outside these multiples of the whole table's.
@@ -146,14 +148,20 @@ def _tell_apart(
                 ]
 
 
+def _answered(totals: Floats, weights: Floats) -> Floats:
+    """The groups' weights on each column's cells, (G, m), or zero where a group was hardly asked."""
+    rates = share(totals, weights.sum(axis=0)[:, None], 0)
+    return totals * (rates > _UNASKED * rates.max(axis=0))
+
+
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Means and standard deviations, (G, m), of (n, m) values under (n, G) weights, without NaN.
 
-    A group that has no values gets NaN.
+    A group that has next to no values gets NaN.
     """
     seen = ~np.isnan(values)
     origin = np.ma.median(np.ma.array(values, mask=~seen), axis=0).filled(0)
-    offsets, totals = np.where(seen, values - origin, 0), weights.T @ seen
+    offsets, totals = np.where(seen, values - origin, 0), _answered(weights.T @ seen, weights)
     first, second = (share(weights.T @ power, totals, np.nan) for power in (offsets, offsets**2))
     return origin + first, np.sqrt(np.maximum(second - first**2, 0))
 
@@ -244,11 +252,8 @@ class _Rows:
         codes, n_levels = cells.codes[seen], len(cells.levels)
         counts = np.array([np.bincount(codes, own, n_levels) for own in groups], dtype=float)
         overall = share(counts[-1], counts[-1].sum(), 0)
-        # A cluster that was not asked this question has nothing to show in it.
-        answered = counts[:-1].sum(axis=1) * (
-            counts[:-1].sum(axis=1) > 0.05 * self.memberships.sum(axis=0)
-        )
-        shares = share(counts[:-1], answered[:, None], overall)
+        answered = _answered(counts[:-1].sum(axis=1, keepdims=True), self.memberships)
+        shares = share(counts[:-1], answered, overall)
         effects = 2 * (np.arcsin(np.sqrt(shares.clip(0, 1))) - np.arcsin(np.sqrt(overall)))
         typical = (shares - overall).argmax(axis=1)
         # Of two levels, which vary alike, show the later: "yes", "true" or "1".

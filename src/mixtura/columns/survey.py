@@ -13,6 +13,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats
 from mixtura.columns.ties import is_measured, own_cells, sample_of
+from mixtura.families.numeric import FEW_VALUES
 from mixtura.findings import Finding, Option
 from mixtura.table import Categories, Numbers, Table
 from mixtura.table.spelling import counted, level_key, listed, name_key, quoted, unique_names
@@ -32,6 +33,8 @@ _FEWEST_ROWS, _MOST_GATE_LEVELS, _NEAREST = 30, 12, 40
 _BEYOND_CHANCE = 17
 #: The shares of slips: answers where the question was not asked, and of refusals where it was.
 _SLIPS, _REFUSALS = 0.02, 0.25
+#: A smaller share of rows with the same holes is a batch that went unmeasured.
+_RARE = 0.05
 
 _BOOKKEEPING = {
     *("startdate", "enddate", "status", "ipaddress", "progress", "finished", "starttime"),
@@ -203,7 +206,7 @@ def _ways_to_skip(table: Table, name: str) -> Iterator[tuple[str | None, Bools, 
     least, answered = _BEYOND_CHANCE / math.log(table.n_rows), ~cells.missing
     if isinstance(cells, Numbers):
         zeros = cells.extent[0] == 0 and (cells.values == 0).sum() > least
-        if zeros and len(np.unique(cells.values[answered])) > 3:
+        if zeros and len(np.unique(cells.values[answered])) > FEW_VALUES:
             yield "0", cells.values == 0, answered
     elif 2 < len(cells.levels) <= _MOST_GATE_LEVELS:
         for code, level in enumerate(cells.levels):
@@ -220,7 +223,10 @@ def _closing(gate: Categories, unasked: Bools, known: Bools, refusals: float) ->
         np.bincount(gate.codes[own], minlength=len(gate.levels)) for own in (rows, rows & unasked)
     )
     closed = (sizes > 2) & (skips >= (1 - _SLIPS) * sizes)
-    if not closed.any() or not 0 <= skips[~closed].sum() < refusals * sizes[~closed].sum():
+    if (
+        sizes[closed].sum() < _RARE * sizes.sum()
+        or not 0 <= skips[~closed].sum() < refusals * sizes[~closed].sum()
+    ):
         return []
     surprise = -sizes[closed].sum() * math.log(skips.sum() / sizes.sum())
     return [gate.levels[code] for code in np.flatnonzero(closed) if surprise > _BEYOND_CHANCE]

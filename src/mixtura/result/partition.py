@@ -41,4 +41,4 @@ class Tree:
 
 
 def tree_name(linkage: str) -> str:
-    return f"a tree with {linkage} linkage"
+    return f"a tree with {linkage.replace('ward', 'Ward')} linkage"
