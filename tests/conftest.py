@@ -1,6 +1,5 @@
 import os
 import shlex
-import signal
 from pathlib import Path
 
 import pytest
@@ -46,6 +45,4 @@ def run(tmp_path, monkeypatch):
         return result.output
 
     monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGINT)
-    yield run
-    signal.signal(signal.SIGINT, handler)
+    return run

@@ -6,7 +6,6 @@ import re
 import runpy
 import shlex
 import shutil
-import signal
 from pathlib import Path
 from unittest.mock import patch
 
@@ -31,11 +30,9 @@ SCRIPTS = {
 def _beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGINT)
     # A page may register a family.
     with patch.dict(families.FAMILIES):
         yield
-    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -21,9 +21,6 @@ QUICK = ("-k", "2", "--covariance", "VVI", "--no-report")
 @pytest.fixture(autouse=True)
 def _in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGINT)
-    yield
-    signal.signal(signal.SIGINT, handler)
 
 
 def run(*arguments, status=0, **options):

@@ -17,6 +17,7 @@ from planted import MIXED_FAMILIES, blobs, fit_from, mixed
 from mixtura import InputError, KMeans, Mixture
 from mixtura.analysis.agreement import adjusted_rand
 from mixtura.engine.remote import RemoteData
+from mixtura.table.partitions import Partitions
 
 N = 30_000
 
@@ -141,3 +142,35 @@ def test_a_worker_killed_midway_changes_nothing(client, table, expected, monkeyp
     monkeypatch.setattr(RemoteData, "reduce", killing)
     assert_same(fit(cut(table[0], [7000, 15_000, 22_000]), table[1]), expected)
     assert len(sweeps) > 4
+
+
+@pytest.fixture
+def three_groups():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=1200)
+    return pd.DataFrame({"x": rng.normal(20 * truth), "key": rng.integers(50, size=1200)})
+
+
+def test_labels_follow_their_rows_through_a_shuffle_and_an_empty_partition(three_groups):
+    frame = dd.from_pandas(three_groups, 6)
+    for changed in (
+        frame.shuffle("key"),
+        frame.map_partitions(lambda part: part[part.index // 200 != 1]),
+    ):
+        model = Mixture(3, ignore="key", covariance="diag").fit(changed)
+        rows = changed.assign(c=model.labels_).compute()
+        assert (rows["c"] == model.predict(rows[["x", "key"]])).all()
+        assert model.predict_proba(changed).compute().shape == (len(rows), 3)
+
+
+def test_parts_come_in_the_order_of_their_numbers_and_keep_hives_columns(three_groups, tmp_path):
+    dd.from_pandas(three_groups, 12).to_parquet(tmp_path / "parts", write_index=False)
+    table = Partitions.read(str(tmp_path / "parts")).preview
+    assert table.numbers("x").values.tolist() == three_groups["x"].tolist()
+    three_groups.assign(side=np.where(three_groups["x"] > 30, "a b", "c")).to_parquet(
+        tmp_path / "hive", partition_cols=["side"], index=False
+    )
+    for pattern in ("hive", "hive/*/*.parquet"):
+        table = Partitions.read(str(tmp_path / pattern)).preview
+        assert table.categories("side").levels == ("a b", "c")
+        assert ((table.numbers("x").values > 30) == (table.categories("side").codes == 0)).all()

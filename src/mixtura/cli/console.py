@@ -85,9 +85,9 @@ def show_notes(notes: Sequence[Finding]) -> None:
 
 @contextmanager
 def command() -> Iterator[None]:
-    """Run a command: bad input is one message and status 2, and Ctrl-C stops at once."""
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, _stop)
+    """Run a command: bad input is one message and status 2, and Ctrl-C or SIGTERM stops at once."""
+    main = threading.current_thread() is threading.main_thread()
+    handlers = {n: signal.signal(n, _stop) for n in (signal.SIGINT, signal.SIGTERM) if main}
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="replace")
     try:
@@ -102,6 +102,9 @@ def command() -> Iterator[None]:
             _emit(error=finding.record())
         typer.echo(f"Error: {printable(finding.worded(flag))}", err=True)
         raise typer.Exit(2) from None
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _finding_of(error: InputError | OSError | MemoryError) -> Finding:
@@ -113,13 +116,13 @@ def _finding_of(error: InputError | OSError | MemoryError) -> Finding:
     return Finding.of("system", message)
 
 
-def _stop(*_: object) -> None:
+def _stop(number: int, _: object) -> None:
     """An exception could be swallowed by a compiler's callback, or wait for other threads."""
     if files := sys.modules.get("mixtura.report.files"):
         files.discard_staged()
     show_cursor = "\x1b[?25h" if sys.stderr.isatty() else ""
     os.write(2, f"{show_cursor}\nStopped.\n".encode())
-    os._exit(130)
+    os._exit(128 + number)
 
 
 @contextmanager

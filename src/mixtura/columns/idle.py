@@ -27,9 +27,11 @@ def idle_rows(table: Table) -> tuple[Bools, list[Finding]]:
 
 def _totals(table: Table) -> Ints:
     """Rows that are called so, and of whose numbers most are the sums of the rows beside them."""
-    texts = table.original(n for n in table.given if table.kind(n) in ("text", "category"))
+    if not (names := [n for n in table.given if table.kind(n) in ("text", "category")]):
+        return np.empty(0, dtype=np.intp)
+    texts = table.original(names)
     called = pl.all().cast(pl.String).str.contains(rf"(?i)\b(?:{SUMS})\b")
-    found = texts.select(pl.any_horizontal(called, False)).to_series()
+    found = texts.select(pl.any_horizontal(called)).to_series()
     rows = found.arg_true().to_numpy().astype(np.intp)
     if not 0 < len(rows) <= table.n_rows / 2:
         return np.empty(0, dtype=np.intp)

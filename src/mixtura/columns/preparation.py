@@ -16,6 +16,7 @@ from mixtura.columns.labels import known_from_cells, start_labels
 from mixtura.columns.roles import Request, Roles, column_names, fixed_means
 from mixtura.columns.screening import Screening, screen
 from mixtura.compute import progress
+from mixtura.compute.forking import require_threads
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.data import Known
 from mixtura.engine.logit import Design
@@ -75,6 +76,7 @@ class Preparation:
         sift: Callable[[Table, Collection[str]], Screening] = screen,
     ) -> None:
         """`sift` picks the columns that the method can use."""
+        require_threads()
         progress.report("Looking at the columns")
         self.inputs, self.spec, self.roles = inputs, spec, Roles.of(inputs.table, spec.columns)
         #: Every column, with its structure: in all rows if they are in memory, else in a sample.

@@ -1,9 +1,16 @@
 """How kernels are compiled."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+
+from mixtura.compute import simd
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -16,9 +23,35 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+@cache
+def _file_digest(path: str) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()
+
+
+def _sources(function: Any) -> Iterator[bytes]:
+    """All that a function is compiled from: its file, the vectors, and what it names elsewhere."""
+    yield from map(_file_digest, (function.__code__.co_filename, __file__, simd.__file__))
+    for value in map(function.__globals__.get, function.__code__.co_names):
+        if hasattr(value, "py_func"):
+            yield from _sources(value.py_func)
+        elif isinstance(value, int | float):
+            yield repr(value).encode()
+
+
+class _Cache(FunctionCache):
+    """numba's own sees a change only in the kernel's file, and only by its time and size."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        digest = hashlib.sha256(b"".join(_sources(self._py_func))).hexdigest()
+        return (*super()._index_key(signature, codegen), digest)
+
+
 def kernel(function: Function) -> Function:
-    """Compile on first call, cache on disk, and run without the GIL."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    """Compile on first call, run without the GIL, and cache on disk where that can be written."""
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:

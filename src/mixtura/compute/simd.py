@@ -3,8 +3,6 @@
 Inside a kernel, vectors take `+ - * /` with each other and with numbers, and `<`, `>` and `==`
 give a mask for `where`. Nothing here checks bounds: arrays are C-contiguous and padded to whole
 vectors.
-
-numba's cache does not see a change to this file. After one, delete the `__pycache__` folders.
 """
 
 import math

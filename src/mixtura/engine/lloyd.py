@@ -6,13 +6,14 @@ part must be a `GaussianTile`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.simd import padded
+from mixtura.engine.bounds import Bounds
 from mixtura.engine.data import Data, LocalData, Tile
 from mixtura.engine.nearest import nearest
 from mixtura.families.base import TILE_MULTIPLE, share
@@ -55,6 +56,20 @@ class Cloud:
     def nearest(self, centres: Floats) -> tuple[Ints, Floats]:
         return tile_nearest(centres, self.data.tiles[0])
 
+    @cached_property
+    def _centred(self) -> tuple[Floats, Floats, Floats]:
+        """The points' mean, the points less that, and their squared lengths."""
+        centred = self.points - (mean := self.points.mean(axis=0))
+        return mean, centred, np.einsum("ij,ij->i", centred, centred)
+
+    def _squares(self, centres: Floats) -> Floats:
+        """From a few centres to every point, (m, n)."""
+        if not self.data.tiles[0].parts[0].complete:
+            return np.array([self.nearest(each[None])[1] for each in centres])
+        mean, centred, lengths = self._centred
+        moved = centres - mean
+        return (lengths - 2 * moved @ centred.T + (moved**2).sum(axis=1)[:, None]).clip(0)
+
     def seeds(self, rows: Ints) -> Floats:
         """Rows as centres, with the column's mean in their holes."""
         seeds = self.points[rows]
@@ -75,8 +90,8 @@ class Cloud:
             cumulative = np.cumsum(self.weights * squares)
             targets = rng.random(2 + int(np.log(n_clusters))) * cumulative[-1]
             tries = self.seeds(np.searchsorted(cumulative, targets))
-            outcomes = [np.minimum(squares, self.nearest(each[None])[1]) for each in tries]
-            best = int(np.argmin([self.weights @ each for each in outcomes]))
+            outcomes = np.minimum(squares, self._squares(tries))
+            best = int((outcomes @ self.weights).argmin())
             centres.append(tries[best])
             squares = outcomes[best]
         return np.array(centres)
@@ -129,7 +144,9 @@ def lloyd(
 ) -> Centres:
     """Iterate until no label changes, the centres' squared moves sum to `shift` or less, or the
     inertia falls by less than the share `gain`."""
-    centres, last, n_iter = np.array(centres, dtype=float, order="C"), np.inf, 0
+    centres, n_iter = np.array(centres, dtype=float, order="C"), 0
+    if isinstance(data, LocalData) and not (gain or watch) and len(centres) > 1:
+        centres, n_iter, max_iter = _with_bounds(data, centres, max_iter, shift)
     step = data.reduce(partial(_step, centres), _merge)
     while n_iter < max_iter:
         if watch:
@@ -148,3 +165,20 @@ def lloyd(
         if done and (step.seen.any(axis=1).all() or not step.inertia):
             break
     return Centres(centres, step.inertia, n_iter, step.seen.sum(axis=0))
+
+
+def _with_bounds(
+    data: LocalData, centres: Floats, max_iter: int, shift: float
+) -> tuple[Floats, int, int]:
+    """Iterate for as long as bounds serve: the centres, the iterations, and how many are allowed."""
+    if not (max_iter and all(tile.parts[0].complete for tile in data.tiles)):
+        return centres, 0, max_iter
+    bounds, n_iter, last_shift = Bounds(data, centres), 0, np.inf
+    while (changed := bounds.reassign(centres)) is not None and (offsets := bounds.offsets()):
+        if not changed or last_shift <= shift:
+            return centres, n_iter, n_iter
+        moves, n_iter = offsets[0] / offsets[1], n_iter + 1
+        centres, last_shift = centres + moves, (moves**2).sum()
+        if n_iter == max_iter:
+            break
+    return centres, n_iter, max_iter

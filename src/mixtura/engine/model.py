@@ -109,7 +109,9 @@ class Model:
             return None
         parameters = []
         for b, (block, own) in enumerate(self.parts()):
-            moved = block.repaired(own.combine([other.parameters[b] for other in others], weights))
+            theirs = [other.parameters[b] for other in others]
+            still = all(each is own for each in theirs)
+            moved = own if still else block.repaired(own.combine(theirs, weights))
             if moved is None:
                 return None
             parameters.append(moved)

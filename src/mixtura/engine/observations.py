@@ -202,6 +202,8 @@ def _first_rows(keys: Any) -> Ints:
 def _bounding_rows(cells: Numbers) -> Ints:
     """The first least, greatest, fractional, zero and interval cell, where there is one."""
     values = np.ascontiguousarray(cells.values)
-    least, greatest = cells.extent
-    marks = values == least, values == greatest, values > np.floor(values), values == 0
+    least, greatest = Numbers(values).extent
+    # Most measurements have a fraction in their first rows.
+    head = values[:100] if (values[:100] % 1 > 0).any() else values
+    marks = values == least, values == greatest, head > np.floor(head), values == 0
     return np.array([m.argmax() for m in (*marks, cells.intervals) if m.any()], dtype=np.intp)

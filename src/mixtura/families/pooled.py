@@ -77,3 +77,21 @@ class Pooled(Block[C, P]):
 
     def paths(self, parameters: P, index: int, cells: Any) -> Paths | None:
         return self.inner.paths(parameters, index, cells)
+
+
+@dataclass(frozen=True)
+class Settled(Pooled[C, P]):
+    """A pooled block at its maximum on one tile, where no cluster can move it."""
+
+    densities: Floats  #: (width,)
+
+    def log_density(self, parameters: P, tile: Any, out: Floats) -> Any:
+        out += self.densities
+
+    def accumulate(
+        self, parameters: P, tile: Any, responsibilities: Floats, scratch: Any
+    ) -> Statistics:
+        return ()
+
+    def maximize(self, statistics: Statistics, sizes: Floats, previous: P) -> P:
+        return previous

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mixtura.columns.preparation import Preparation
 from mixtura.compute.threads import thread_map
 from mixtura.engine.algorithms import Budget, Fit, climber, run
-from mixtura.engine.data import Data
+from mixtura.engine.data import Data, LocalData
 from mixtura.engine.field import Field
 from mixtura.engine.model import Model
 from mixtura.engine.neighbours import Graph
@@ -20,7 +20,8 @@ from mixtura.engine.observations import Source
 from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import fit_memberships, posterior
 from mixtura.families import assemble
-from mixtura.families.base import Block, Column, Constraints
+from mixtura.families.base import Block, Column, Constraints, Parameters
+from mixtura.families.pooled import Pooled, Settled
 from mixtura.families.structure import VVI
 from mixtura.search.shapes import FACTORS, Shape, affordable, as_named, factor_structures, forgiving
 
@@ -50,6 +51,7 @@ class Track:
     ) -> None:
         self.prepared, self.spec, self.columns, self.graph = prepared, prepared.spec, columns, graph
         self._blocks: dict[Shape, tuple[Block[Any, Any], ...]] = {}
+        self._blanks: dict[tuple[int, Shape], Model] = {}
         blocks = self.blocks(Shape(VVI))
         self.data: Data = rows.encode(blocks, self.spec.threads)
         self.n_rows = rows.n_rows
@@ -116,12 +118,48 @@ class Track:
         full = any(each.structure.correlated for each in self.shapes(1, factors=False))
         return self.dimension > 1 and (full or self.spec.model.factors or self.prepared.forgiving)
 
+    @cached_property
+    def _pooled(self) -> dict[int, tuple[Block[Any, Any], Parameters]]:
+        """On a sample, the pooled blocks at their maxima, by their places."""
+        blocks, data = self.blocks(Shape(VVI)), self.data
+        if not (self.prepared.forgiving and isinstance(data, LocalData) and len(data.tiles) == 1):
+            return {}
+        found, tile = {}, data.tiles[0]
+        for b, block in enumerate(blocks):
+            if isinstance(block, Pooled):
+                alone = replace(tile, cells=tile.cells[b : b + 1], parts=tile.parts[b : b + 1])
+                model = run(
+                    Model.initial([block], Prior.even(1)), replace(data, tiles=[alone])
+                ).model
+                block.log_density(
+                    model.parameters[0], tile.parts[b], densities := np.zeros((1, tile.width))
+                )
+                found[b] = (
+                    Settled(block.columns, block.constraints, block.inner, densities[0]),
+                    model.parameters[0],
+                )
+        return found
+
+    def _settled(self, model: Model) -> Model:
+        if not self._pooled:
+            return model
+        blocks, parameters = list(model.blocks), list(model.parameters)
+        for b, (block, own) in self._pooled.items():
+            blocks[b], parameters[b] = block, own.take(np.zeros(model.n_components, dtype=np.intp))
+        return Model(tuple(blocks), tuple(parameters), model.prior, model.clusters)
+
     def blank(self, count: int, shape: Shape) -> Model:
-        return Model.initial(self.blocks(shape), self.prepared.prior(count))
+        if (count, shape) not in self._blanks:
+            self._blanks[count, shape] = Model.initial(
+                self.blocks(shape), self.prepared.prior(count)
+            )
+        return self._blanks[count, shape]
 
     def begin(self, count: int, shape: Shape, start: Start, steps: int = 2) -> Model:
         given = start.memberships
-        model = fit_memberships(self.blank(count, shape), self.data, given, steps)
+        model = self.blank(count, shape)
+        fitted = fit_memberships(self._settled(model), self.data, given, steps)
+        model = replace(fitted, blocks=model.blocks) if self._pooled else fitted
         if self.graph is None:
             return model
         memberships = np.eye(count)[:, given] if given.ndim == 1 else given
@@ -141,7 +179,9 @@ class Track:
         limits = [n for n in (effort.max_iter, allowed and allowed - spent) if n is not None]
         # A field's objective may fall, which gives an extrapolation nothing to go by.
         budget = Budget(min(limits, default=None), effort.tol, accelerate=self.graph is None)
-        fit = run(model, self.data, (climber(self.spec.search.algorithms),), budget)
+        fit = run(self._settled(model), self.data, (climber(self.spec.search.algorithms),), budget)
+        if self._pooled:
+            fit = replace(fit, model=replace(fit.model, blocks=model.blocks))
         return (
             replace(fit, tolerance=effort.tol) if fit.converged or effort.max_iter is None else fit
         )
@@ -163,4 +203,8 @@ class Track:
     def work(self, count: int) -> float:
         """Roughly the multiplications in a sweep."""
         products = self.dimension * min(self.dimension, 250) if self.correlated else 0
-        return self.n_rows * count * (sum(c.work for c in self.columns) + products)
+        return self.n_rows * count * (self._cell_work + products)
+
+    @cached_property
+    def _cell_work(self) -> float:
+        return sum(column.work for column in self.columns)

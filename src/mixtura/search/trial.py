@@ -20,6 +20,7 @@ from mixtura.search.track import Start, Track
 
 #: Kinds of start, each with the structure that it is run under. The last needs correlation.
 _ATTEMPTS = (("ranks", VVI), ("whitened", EEE), ("ranks", VVV))
+_SPARSE = (1, 2, 3, 5, 8)
 _ROUNDS, _ROUND = 3, Budget(12, 1e-4)
 #: So few categorical columns are all needed to identify a few classes, and none is pooled.
 _FEW_ITEMS = 6
@@ -110,8 +111,11 @@ class Trial:
             return self.choice.plainest
         starts, outcomes, best = Starts(self.sample, self.choice.plainest), [], 0
         attempts = _ATTEMPTS[: None if self._correlated else 2]
-        for done, count in enumerate(self.counts):
-            progress.report("Choosing each column's family", done / len(self.counts))
+        # Neighbouring counts give much the same forms.
+        sparse = self.prepared.forgiving and len(self.counts) > len(_SPARSE)
+        counts = [each for each in self.counts if not sparse or each in _SPARSE or each > 9]
+        for done, count in enumerate(counts):
+            progress.report("Choosing each column's family", done / len(counts))
             tries = (self._alternate(self._draw(starts, kind, count), s) for kind, s in attempts)
             outcomes.append(min(tries, key=lambda each: each[:2]))
             best = min(range(done + 1), key=lambda i: outcomes[i][:2])

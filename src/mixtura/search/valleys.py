@@ -6,6 +6,7 @@ would not do: two Gaussians fitted to a flat cloud have a valley that the cloud 
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -49,7 +50,11 @@ class Valleys:
         features = [
             f if c.lumpy else _unrounded(f, rng) for c, f in zip(columns, features, strict=True)
         ]
-        self.points = np.hstack([_standard(each) for each in features])
+        points = np.hstack([_standard(each) for each in features])
+        self.points, self.seen = (
+            np.nan_to_num(points),
+            ~np.isnan(points) if np.isnan(points).any() else None,
+        )
         self.owners = np.arange(len(columns)).repeat([each.shape[1] for each in features])
         self.lumpy = np.array([column.lumpy for column in columns])
         self._known: dict[bytes, Valley] = {}
@@ -63,19 +68,21 @@ class Valleys:
         labels, overlaps = posterior.argmax(axis=0), (posterior * self.weights) @ posterior.T
         rows = labels == np.arange(len(posterior))[:, None]
 
+        @cache
         def parted(a: Members, b: Members) -> bool:
             valley = self.between(rows[list(a)].any(axis=0), rows[list(b)].any(axis=0))
             return valley.parts(certain) and (len(a + b) == 2 or valley.floor <= _CURVED)
 
-        def overlap(pair: tuple[Members, Members]) -> float:
-            return overlaps[np.ix_(*pair)].sum() / min(
-                overlaps[list(own)].sum() + 1e-300 for own in pair
-            )
-
         groups: list[Members] = [(k,) for k in range(len(posterior))]
         while True:
-            for a, b in sorted(combinations(groups, 2), key=overlap, reverse=True):
-                if not (parted(a, b) or all(parted((j,), (k,)) for j in a for k in b)):
+            member = np.array([[k in own for k in range(len(rows))] for own in groups], dtype=float)
+            crossed, sizes = member @ overlaps @ member.T, member @ overlaps.sum(axis=1) + 1e-300
+            shares = (crossed / np.minimum.outer(sizes, sizes)).tolist()
+            for i, j in sorted(
+                combinations(range(len(groups)), 2), key=lambda p: -shares[p[0]][p[1]]
+            ):
+                a, b = groups[i], groups[j]
+                if not (parted(a, b) or all(parted((g,), (k,)) for g in a for k in b)):
                     groups = sorted(
                         [*(each for each in groups if each not in (a, b)), a + b], key=min
                     )
@@ -101,10 +108,13 @@ class Valleys:
         Left in, the rows of a wide table would draw a valley between any two sets.
         """
         points, weights = self.points[rows], self.weights[rows]
-        seen, roots = ~np.isnan(points), np.sqrt(weights)
-        points = np.where(seen, points, 0)
-        points = (points - share(weights @ points, weights @ seen, 0)) * seen * roots[:, None]
-        target = (side - np.average(side, weights=weights)) * roots
+        roots, total = np.sqrt(weights), weights.sum()
+        if self.seen is None:
+            points -= weights @ points / total
+        else:
+            points -= share(weights @ points, weights @ self.seen[rows], 0) * self.seen[rows]
+        points *= roots[:, None]
+        target = (side - weights @ side / total) * roots
         if self.lumpy.any():
             # One such column makes a valley by its own levels if it parts the rows alone, or if no
             # smooth column blurs them. It is then no witness.
@@ -115,7 +125,7 @@ class Valleys:
             explained = target @ own @ np.linalg.lstsq(own, target)[0] / (target @ target)
             if self.lumpy.all() or (self.lumpy[best] and explained > _DECISIVE):
                 points[:, self.owners == best] = 0
-        (n, d), total = points.shape, weights.sum()
+        n, d = points.shape
         ridge = np.vdot(points, points) / d * (min(1, d / total) ** 2 + 1e-6) + 1e-9
         if d <= n:
             solved = points @ np.linalg.inv(points.T @ points + ridge * np.eye(d))

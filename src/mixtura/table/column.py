@@ -144,7 +144,8 @@ class NumberColumn(TableColumn):
         values = self._written.values
         if np.isnan(values[0]) and np.isnan(values).all():
             return "empty"
-        long = np.abs(self._written.extent).max() >= INEXACT
+        floating = isinstance(self.raw, np.ndarray) and self.raw.dtype.kind == "f"
+        long = not floating and np.abs(self._written.extent).max() >= INEXACT
         merged = long and self.series.n_unique() > len(np.unique(values))
         return "category" if merged else "number"
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from mixtura.arrays import Floats
 from mixtura.errors import InputError
 from mixtura.table import amendments, markers
 from mixtura.table.dates import FORMS, ORDERS, DateSurvey
@@ -22,6 +23,10 @@ Raw = np.ndarray | pl.Series
 Rule = Mapping[str, Any]
 
 KINDS = ("number", "date", "category", "text", "empty")
+_WIDE = 30
+_PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?)?$"
+#: A point that cannot be one between thousands.
+_TELLING = r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\."
 _REGION = "^(?:[A-Z]{2}|APAC|EMEA|LATAM|APJ|MEA|ANZ)$"
 _CHOICES = {"kind": KINDS, "decimal": (".", ","), "dates": tuple(ORDERS), "form": FORMS}
 
@@ -78,8 +83,30 @@ class Conventions:
 
     def words(self, position: int) -> markers.Words:
         if position not in self._words:
-            self._words[position] = markers.Words(as_series(self.columns[position]).cast(pl.String))
+            cells = as_series(self.columns[position]).cast(pl.String)
+            self._words[position] = markers.Words(cells, position in self.plain)
         return self._words[position]
+
+    @cached_property
+    def plain(self) -> dict[int, tuple[Floats, bool]]:
+        """In a wide table, the text columns of nothing but plain numbers, all read at once: their
+        values, and whether they show a decimal point."""
+        texts = [
+            j
+            for j, raw in enumerate(self.columns)
+            if isinstance(raw, pl.Series) and raw.dtype == pl.String
+        ]
+        if len(texts) < _WIDE or self.options.decimal == ",":
+            return {}
+        cells = pl.concat([self.columns[j] for j in texts], rechunk=True)
+        values = cells.cast(pl.Float64, strict=False).to_numpy().reshape(len(texts), -1)
+        sound, pointed, telling = (
+            cells.str.contains(pattern).fill_null(blank).to_numpy().reshape(values.shape)
+            for pattern, blank in ((_PLAIN, True), (r"\.", False), (_TELLING, False))
+        )
+        shown, filled = telling.any(axis=1), ~np.isnan(values).all(axis=1)
+        plain = sound.all(axis=1) & filled & (shown | ~pointed.any(axis=1))
+        return {texts[i]: (values[i], bool(shown[i])) for i in np.flatnonzero(plain).tolist()}
 
     def choice(self, position: int | None, key: str) -> str | None:
         """The "decimal" mark or the order of "dates" for a column that shows none itself.
@@ -141,6 +168,8 @@ class Conventions:
 
     def _habit(self, position: int) -> _Habit:
         raw = self.columns[position]
+        if position in self.plain:
+            return _Habit(measured=True, decimal="." if self.plain[position][1] else None)
         if isinstance(raw, np.ndarray) or raw.dtype != pl.String:
             typed = isinstance(raw, np.ndarray) or raw.dtype.is_numeric() or raw.dtype.is_temporal()
             return _Habit(measured=typed)

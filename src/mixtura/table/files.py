@@ -14,6 +14,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from mixtura.compute.forking import require_threads
 from mixtura.errors import InputError
 from mixtura.findings import Option
 from mixtura.table import containers, delimited, limits, statistical, workbook
@@ -77,6 +80,7 @@ def read_table(
     separator = None if separator is None else delimited.checked_separator(separator)
     if not isinstance(path, str | os.PathLike):
         return _from_container(path, options).with_rules(rules)
+    require_threads()
     names = _header(header, header_row)
     data, source = read_bytes(path)
     for what in (what for start, what in _NOT_TABLES.items() if data.startswith(start)):
@@ -128,6 +132,9 @@ def as_table(data: Any, *, rules: Mapping[str, Rule] | None = None) -> Table:
 
 
 def _from_container(data: Any, options: Options) -> Table:
+    # A fitted model takes an array of numbers without polars.
+    if not (isinstance(data, np.ndarray) and data.dtype.kind == "f"):
+        require_threads()
     container, names, raws = containers.opened(data)
     # pandas numbers the columns of a frame that was given no names.
     numbered = all(

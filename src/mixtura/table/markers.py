@@ -29,6 +29,8 @@ BELOW = frozenset(
 ABOVE = frozenset({"alq", *(f"{sign}{limit}" for sign in (">", "> ") for limit in _LIMITS)})
 CENSORING = UNDETECTED | BELOW | ABOVE
 
+_NO_WORDS = pl.Series(dtype=pl.String)
+_GLANCE = 20_000
 # 99, 998, 999.9, 8888, −9 and the like.
 _NINES = [10**digits - 1 for digits in range(1, 9)]
 _CODES = frozenset(
@@ -50,14 +52,18 @@ def trimmed(cells: pl.Series) -> pl.Series:
 class Words:
     """A text column with its distinct cells other than plain numbers, which are usually few."""
 
-    def __init__(self, cells: pl.Series) -> None:
-        self._cells = cells
+    def __init__(self, cells: pl.Series, wordless: bool = False) -> None:
+        self._cells, self._words, self._keys, self._padded = cells, _NO_WORDS, _NO_WORDS, False
+        #: The markers and the words for a limit that occur, each with one of its spellings.
+        self.markers: dict[str, str] = {}
+        self.censoring: dict[str, str] = {}
+        if wordless:
+            return
         plain = cells.cast(pl.Float64, strict=False).is_finite().fill_null(False)
         self._words = cells.filter(~plain).drop_nulls().unique()
         words = trimmed(self._words)
         self._padded = bool((words != self._words).any())
         self._keys = words.str.to_lowercase()
-        # The markers that occur, each with one of its spellings.
         spellings = sorted(words.filter(self._keys.is_in(list(ALL))), reverse=True)
         self.markers = {spelling.lower(): spelling for spelling in spellings}
         spellings = sorted(words.filter(self._keys.is_in(list(CENSORING))), reverse=True)
@@ -81,7 +87,9 @@ def missing_codes(numbers: Numbers) -> list[float]:
 
     They lie beyond the others by twice their range, or are the only negative ones.
     """
-    if _CODES.isdisjoint(numbers.extent.tolist()):
+    # A code that is this rare in a long column is left to the tests for outliers.
+    glance = numbers.take(slice(None, None, len(numbers) // _GLANCE + 1))
+    if _CODES.isdisjoint(glance.extent.tolist()):
         return []
     distinct, counts = np.unique(numbers.values[~numbers.incomplete], return_counts=True)
     plain = np.flatnonzero(~np.isin(distinct, list(_CODES)))

@@ -84,6 +84,8 @@ class Partitions:
     reader: Reader
     #: The rows in each of the caller's partitions, empty ones too.
     lengths: tuple[int, ...]
+    #: The caller's frame, if its rows come in another order each time that it is computed.
+    shuffled: Any = None
 
     @classmethod
     def of(cls, data: Any) -> Self:
@@ -92,9 +94,10 @@ class Partitions:
             return data
         import dask
 
-        # A shuffle orders the rows of a partition differently each time that it runs.
-        held = data.persist() if _shuffles(data) else data
-        return cls._measured([dask.delayed(_from_frame)(p) for p in held.to_delayed()], "the table")
+        shuffled = data if _shuffles(data) else None
+        held = data if shuffled is None else data.persist()
+        parts = [dask.delayed(_from_frame)(part) for part in held.to_delayed()]
+        return replace(cls._measured(parts, "the table"), shuffled=shuffled)
 
     @classmethod
     def read(cls, pattern: str, **options: Any) -> Self:
@@ -166,10 +169,16 @@ class Partitions:
             yield from dask.compute(*results[start : start + _WINDOW])
 
     def array(self, function: Callable[[Table], Any]) -> Any:
-        """A lazy Dask array of `function`, which gives an entry for each row of a table."""
+        """A lazy Dask array of `function`, which gives an entry for each row of a table.
+
+        After a shuffle a position means nothing, so the entries come with their rows' index.
+        """
         import dask.array
 
         like = function(self.preview.take(slice(1)))
+        if self.shuffled is not None:
+            indexed = partial(_indexed, function, like)
+            return self.shuffled.map_partitions(indexed, meta=indexed(self.shuffled._meta))
         pieces = iter(self.lazily(lambda table, _: function(table)))
         blocks = (
             dask.array.from_delayed(
@@ -194,6 +203,11 @@ class Partitions:
             p for p, own in zip(self.lazily(_placed, wanted), wanted, strict=True) if len(own)
         ]
         return self.reader.joined(dask.compute(*pieces))[0]
+
+
+def _indexed(function: Callable[[Table], Any], like: Any, frame: Any) -> Any:
+    values, pandas = function(as_table(frame)) if len(frame) else like[:0], sys.modules["pandas"]
+    return (pandas.Series if like.ndim == 1 else pandas.DataFrame)(values, index=frame.index)
 
 
 def _stacked(blocks: Sequence[Any]) -> Any:

@@ -45,9 +45,18 @@ class TextColumn(TableColumn):
             return "empty"
         return "text" if self.raw.dtype == pl.String else "category"
 
+    @property
+    def _takes_plain_numbers(self) -> bool:
+        """Whether its rule leaves the notation open, or is that of such numbers."""
+        dressed = "prefix" in self.stored or "suffix" in self.stored
+        return self.stored.get("kind", "number") == "number" and not dressed
+
     @cached_property
     def _reading(self) -> Parse | None:
         """The column as numbers or dates, if that is what it holds."""
+        if (plain := self.conventions.plain.get(self.position)) and self._takes_plain_numbers:
+            parsed = Parsed(Numbers(plain[0]), np.zeros(len(plain[0]), dtype=bool), None)
+            return Parse("number", NumberNotation(), parsed, "." if plain[1] else None, ())
         match self.stored.get("kind"):
             case "number":
                 return self._reader().numbers()

@@ -11,7 +11,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.compute.simd import LANES, padded
-from mixtura.families.base import EMPTY, TILE_MULTIPLE, Block, Entry, Parameters, Statistics
+from mixtura.families.base import TILE_MULTIPLE, Block, Entry, Parameters, Statistics
 from mixtura.families.conditional import Conditional, Continuous
 from mixtura.families.gaussian import student, tails
 from mixtura.families.gaussian.columns import Gaussian
@@ -29,7 +29,7 @@ COLLAPSE = 100
 #: a row thousands of standard deviations away.
 _LEEWAY = 16
 #: In place of an array that a kernel is not to use.
-NOTHING = np.empty((0, LANES))
+NOTHING, NONE = np.empty((0, LANES)), np.empty(0)
 
 
 @dataclass
@@ -213,11 +213,8 @@ class GaussianBlock(Block[Gaussian, N]):
         conditional covariances by `responsibilities`."""
 
     @abstractmethod
-    def _maximize(self, statistics: Statistics, sizes: Floats, previous: N) -> N:
-        """The M step from the `moments`."""
-
-    @abstractmethod
-    def _below_floor(self, covariances: Floats) -> Bools: ...
+    def _maximize(self, statistics: Statistics, sizes: Floats, previous: N, tails: Floats) -> N:
+        """The M step from the `moments`. `maximization.py` says what `tails` are."""
 
     @abstractmethod
     def _hole_moments(self, parameters: N, holes: Holes) -> tuple[Floats, Floats]:
@@ -264,21 +261,14 @@ class GaussianBlock(Block[Gaussian, N]):
         return *self.moments(parameters, tile, responsibilities, weights, own), sums
 
     def maximize(self, statistics: Statistics, sizes: Floats, previous: N) -> N:
-        """Under heavy tails EM alone moves the overall scale by about ν / (ν + d) of the way.
+        if self.freedom:
+            return self._maximize(statistics[:-1], sizes, previous, statistics[-1])
+        return self._maximize(statistics, sizes, previous, NONE)
 
-        So the mean of u is fitted too, and then folded into the covariances (parameter-expanded
-        EM; Liu, Rubin and Wu, 1998), unless that would cross the floor.
-        """
-        if not self.freedom:
-            return self._maximize(statistics, sizes, previous)
-        fitted, weights = self._maximize(statistics[:-1], sizes, previous), statistics[-1]
-        if fitted.floored.any():
-            return fitted
-        if self.structure.volume == "E" or self.borrowed:
-            sizes, weights = sizes.sum(keepdims=True), weights.sum(keepdims=True)
-        expanded = fitted.scaled((sizes + EMPTY) / (weights + EMPTY))
-        crosses = (sizes < weights).any() and self._below_floor(expanded.covariances).any()
-        return fitted if crosses else expanded
+    @cached_property
+    def one_scale(self) -> bool:
+        """Whether the clusters must be widened alike."""
+        return self.structure.volume == "E" or bool(self.borrowed)
 
     def blend(self, parameters: N, shares: Floats) -> N:
         widening = np.array([student.widening(self.freedom or math.inf)])

@@ -9,18 +9,24 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats
 from mixtura.compute.simd import padded
-from mixtura.families.base import EMPTY, Block, Constraints, Entry, Statistics
+from mixtura.families.base import Block, Constraints, Entry, Statistics
 from mixtura.families.gaussian import correlated_kernels, structures
-from mixtura.families.gaussian.block import COLLAPSE, NOTHING, GaussianBlock, GaussianTile, Normals
+from mixtura.families.gaussian.block import (
+    COLLAPSE,
+    NONE,
+    NOTHING,
+    GaussianBlock,
+    GaussianTile,
+    Normals,
+)
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.correlated_kernels import whiten
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.gaussian.factor import FactorBlock
 from mixtura.families.gaussian.holes import Holes, Laned, add_uncertainty, condition
+from mixtura.families.gaussian.maximization import THINNEST, full_scatter, widen_covariances
 from mixtura.families.gaussian.normal import LOG_2PI
-
-#: Relative to its diagonal, no covariance is closer to singular than this.
-_THINNEST = 1e-11
+from mixtura.families.structure import VVV
 
 
 @dataclass(frozen=True)
@@ -94,36 +100,35 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         return (sums,)
 
     def _maximize(
-        self, statistics: Statistics, sizes: Floats, previous: CorrelatedNormals
+        self, statistics: Statistics, sizes: Floats, previous: CorrelatedNormals, tails: Floats
     ) -> CorrelatedNormals:
-        (sums,), last = statistics, previous.covariances
-        sizes = np.maximum(sizes, EMPTY)
-        weights = np.maximum(sums[:, -1, -1], EMPTY) if self.freedom else sizes
-        first = sums[:, -1, :-1]
-        shift = first / weights[:, None]
-        scatter = sums[:, :-1, :-1] - first[:, :, None] * shift[:, None, :]
+        (sums,), last, borrowed = statistics, previous.covariances, self.borrowed * (len(sizes) > 1)
+        target = previous.harmonic[0] if borrowed else self._squares
+        shift, scatter, seen = full_scatter(
+            sums, sizes, bool(self.freedom), self.floors, target, float(borrowed)
+        )
         if self.fixed is not None:
             miss = _miss(shift, ~np.isnan(self.fixed), last)
+            weights = sums[:, -1, -1] if self.freedom else sizes
             scatter += weights[:, None, None] * miss[:, :, None] * miss[:, None, :]
             shift -= miss
-        # A trace of the floor keeps every structure's determinants and inverses finite.
-        diagonal = np.einsum("kjj->kj", scatter)
-        diagonal += 1e-9 * sizes[:, None] * self.floors + 1e-13 * np.abs(diagonal)
-        if self.borrowed and len(sizes) > 1:
-            scatter, sizes = scatter + self.borrowed * previous.harmonic[0], sizes + self.borrowed
-        squares = self._squares
-        covariances = structures.covariances(
-            self.structure, scatter / squares, sizes, last / squares
-        )
-        covariances *= squares
-        floored = self._below_floor(covariances)
-        if floored.any() or previous.floored.any():
-            lost = ~np.isfinite(covariances).all(axis=(1, 2))
-            covariances[lost] = last[lost]
+        covariances = structures.covariances(self.structure, scatter, seen, last, self._squares)
+        # Raising to the floor is not the exact maximum where clusters share parameters.
+        shared, floored = self.structure != VVV, np.empty(len(sizes), dtype=bool)
+        held = shared and np.count_nonzero(previous.floored)
+        plain = covariances.copy() if held else covariances
+        if low := widen_covariances(
+            covariances, self.floors, sizes, tails, self.one_scale, floored
+        ):
+            if not np.isfinite(covariances.sum()):
+                lost = ~np.isfinite(covariances).all(axis=(1, 2))
+                covariances[lost] = last[lost]
             covariances[floored] = self._raised(covariances[floored])
-            # Raising to the floor is not the exact maximum where clusters share parameters.
-            if not _cost(covariances, scatter, sizes) <= _cost(last, scatter, sizes):
-                covariances, floored = last, previous.floored
+            plain = covariances
+        if (held or (low and shared)) and not _cost(plain, scatter, seen) <= _cost(
+            last, scatter, seen
+        ):
+            covariances, floored = last, previous.floored
         return CorrelatedNormals(previous.means + shift, covariances, floored)
 
     def penalty(self, parameters: CorrelatedNormals) -> float:
@@ -137,16 +142,8 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
     def _squares(self) -> Floats:
         return np.outer(self.units, self.units)
 
-    @cached_property
-    def _floor(self) -> tuple[Floats, Floats]:
-        return 1 - _THINNEST * np.eye(len(self.columns)), np.diag(self.floors)
-
-    def _below_floor(self, covariances: Floats, slack: float = 1.0) -> Bools:
-        shrink, floor = self._floor
-        return ~np.isfinite(whiten(covariances * shrink - slack * floor)[1])
-
     def _floor_units(self, covariances: Floats) -> Floats:
-        roots = np.sqrt(self.floors + 2 * _THINNEST * np.abs(np.einsum("kjj->kj", covariances)))
+        roots = np.sqrt(self.floors + 2 * THINNEST * np.abs(covariances.diagonal(0, 1, 2)))
         return roots[:, :, None] * roots[:, None, :]
 
     def _raised(self, covariances: Floats) -> Floats:
@@ -158,12 +155,15 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         )
 
     def repaired(self, parameters: CorrelatedNormals) -> CorrelatedNormals | None:
-        return None if self._below_floor(parameters.covariances, slack=0.99).any() else parameters
+        covariances, marks = parameters.covariances, np.empty(len(parameters.means), dtype=bool)
+        low = widen_covariances(covariances, 0.99 * self.floors, NONE, NONE, False, marks)
+        return None if low else parameters
 
     def collapsed(self, parameters: CorrelatedNormals, sizes: Floats) -> bool:
         if self._too_small(sizes) or sizes.sum() <= len(sizes) + len(self.columns):
             return True
-        floored = parameters.covariances[parameters.floored]
+        if not len(floored := parameters.covariances[parameters.floored]):
+            return False
         units = self._floor_units(floored)
         heights, directions = np.linalg.eigh(floored / units)
         pooled = np.average(parameters.covariances, axis=0, weights=sizes) / units

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints
-from mixtura.families.base import EMPTY, Block, Statistics, share
+from mixtura.arrays import Floats, Ints
+from mixtura.families.base import EMPTY, Block, Statistics
 from mixtura.families.conditional import Conditional
 from mixtura.families.gaussian import diagonal_kernels, structures
 from mixtura.families.gaussian.block import (
     COLLAPSE,
+    NONE,
     NOTHING,
     GaussianBlock,
     GaussianTile,
@@ -18,6 +20,7 @@ from mixtura.families.gaussian.block import (
     Normals,
 )
 from mixtura.families.gaussian.holes import Holes
+from mixtura.families.gaussian.maximization import diagonal_scatter, widen_variances
 from mixtura.families.gaussian.normal import LOG_2PI, log_mass, truncated_moments
 from mixtura.families.lookup import Lookup
 from mixtura.families.structure import VVI
@@ -79,42 +82,42 @@ class DiagonalBlock(GaussianBlock[Normals]):
             add_interval_moments(sums, parameters, tile.bounds, tile.owners, counts)
         return (sums,)
 
-    def _maximize(self, statistics: Statistics, sizes: Floats, previous: Normals) -> Normals:
-        weights, first, second = statistics[0][:3]
-        seen = statistics[0][3] if self.freedom else weights
-        shift = share(first, weights, 0)
+    def _maximize(
+        self, statistics: Statistics, sizes: Floats, previous: Normals, tails: Floats
+    ) -> Normals:
+        (sums,), last, free = statistics, previous.covariances, self.structure == VVI
         if self.fixed is not None:
-            shift[~np.isnan(self.fixed)] = 0
-        scatter, last = second - shift * first, previous.covariances
-        if self.borrowed and len(sizes) > 1:
-            scatter, seen = scatter + self.borrowed * _harmonic(last), seen + self.borrowed
-        if self.structure == VVI:
-            variances = share(scatter, seen, last)
+            sums = np.array([sums[0], np.where(np.isnan(self.fixed), sums[1], 0), *sums[2:]])
+        borrowed = float(self.borrowed * (len(sizes) > 1))
+        least = NONE if free else self._trace
+        shift, scatter, seen = diagonal_scatter(sums, sizes, last, borrowed, least)
+        if free:
+            variances = scatter / seen
         else:
-            # A shared parameter needs every cell: missing ones count as the last variance.
-            sizes = np.maximum(sizes, EMPTY)
-            scatter += np.maximum(sizes[:, None] - seen, 0) * last
-            scatter = np.maximum(scatter, 1e-6 * sizes[:, None] * self.floors)
-            squares = self.units**2
-            variances = (
-                structures.axes(self.structure, scatter / squares, sizes, last / squares) * squares
-            )
-        floored = self._below_floor(variances)
-        if floored.any() or previous.floored.any():
-            variances = np.maximum(variances, self.floors)
-            # Raising to the floor is not the exact maximum where clusters or columns share.
-            if self.structure != VVI and _cost(last, scatter, sizes) < _cost(
-                variances, scatter, sizes
-            ):
-                variances, floored = last, previous.floored
+            squares, weights = self._squares, np.maximum(sizes, EMPTY)
+            variances = structures.axes(self.structure, scatter / squares, weights, last / squares)
+            variances *= squares
+        floored, held = np.empty(len(sizes), dtype=bool), np.count_nonzero(previous.floored)
+        plain = variances.copy() if held else variances
+        low = widen_variances(variances, self.floors, sizes, tails, self.one_scale, floored)
+        if low:
+            plain = variances = np.maximum(variances, self.floors)
+        # Raising to the floor is not the exact maximum where clusters or columns share.
+        if (low or held) and not free and _cost(last, scatter, seen) < _cost(plain, scatter, seen):
+            variances, floored = last, previous.floored
         return Normals(previous.means + shift, variances, floored)
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return self.units**2
+
+    @cached_property
+    def _trace(self) -> Floats:
+        return 1e-6 * self.floors
 
     def penalty(self, parameters: Normals) -> float:
         variances = parameters.covariances
         return self.borrowed and self.borrowed / 2 * np.log(variances / _harmonic(variances)).sum()
-
-    def _below_floor(self, covariances: Floats) -> Bools:
-        return (covariances - self.floors).min(axis=1) < 0
 
     def repaired(self, parameters: Normals) -> Normals | None:
         return parameters if (parameters.covariances >= self.floors * (1 - 1e-9)).all() else None
@@ -159,6 +162,6 @@ def _harmonic(variances: Floats) -> Floats:
     return len(variances) / (1 / variances).sum(axis=0)
 
 
-def _cost(variances: Floats, scatter: Floats, sizes: Floats) -> float:
+def _cost(variances: Floats, scatter: Floats, seen: Floats) -> float:
     """−2 times the expected log-likelihood, less a constant."""
-    return float(sizes @ np.log(variances).sum(axis=1) + (scatter / variances).sum())
+    return float((seen * np.log(variances) + scatter / variances).sum())

@@ -11,12 +11,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints
+from mixtura.arrays import Floats, Ints
 from mixtura.families.base import EMPTY, Entry, Statistics, share
 from mixtura.families.gaussian.block import GaussianBlock, GaussianTile, Normals
 from mixtura.families.gaussian.correlated_kernels import whiten
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.gaussian.holes import Holes
+from mixtura.families.gaussian.maximization import widen_variances
 from mixtura.families.structure import VVI
 
 #: The least noise, as a share of a column's variance. Distances are differences of terms that grow
@@ -163,16 +164,16 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         )
 
     def _maximize(
-        self, statistics: Statistics, sizes: Floats, previous: FactorNormals
+        self, statistics: Statistics, sizes: Floats, previous: FactorNormals, tails: Floats
     ) -> FactorNormals:
         """Regress each column on the factors. Their own mean and covariance are fitted too, and
         folded into the parameters, which saves most iterations (Liu, Rubin and Wu, 1998)."""
-        sums, gram, missed, products = statistics
+        (sums, gram, missed, products), everyone = statistics, sizes
         centres, spreads = _centred(gram[:, None] - missed)
         shift = share(sums[1], sums[0], 0)
         cross = products.mT[..., :-1] - centres * sums[1][..., None]
         pooled = spreads.sum(axis=0, keepdims=True) if self._shared else spreads
-        inverses = _inverse(pooled + 1e-9 * sizes.mean() * np.eye(pooled.shape[-1]))[0]
+        inverses = _inverse(pooled + 1e-9 * sizes.sum() / len(sizes) * np.eye(pooled.shape[-1]))[0]
         target = cross.sum(axis=0, keepdims=True) if self._shared else cross
         loadings = (
             target @ inverses[:, 0]
@@ -189,19 +190,15 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         # W Σ Wᵀ = I, so W Σ is a root of Σ.
         q = self.structure.factors
         roots = whiten(spread + 1e-12 * np.eye(q))[0][:, :q, :q] @ spread
-        count, floored = len(means), (noise < self.floors).any()
-        return FactorNormals(
-            means,
-            np.tile(np.maximum(noise, self.floors), (count, 1)),
-            np.full(count, floored),
-            (roots @ loadings.mT).repeat(count if self._shared else 1, axis=0),
-        )
-
-    def _below_floor(self, covariances: Floats) -> Bools:
-        return (covariances - self.floors * (1 - 1e-9)).min(axis=1) < 0
+        count, floored = len(means), np.empty(len(means), dtype=bool)
+        widened = noise[None].repeat(count, axis=0)
+        low = widen_variances(widened, self.floors, everyone, tails, True, floored)
+        roots *= 1 if low else np.sqrt(widened[0, 0] / noise[0])
+        loadings = (roots @ loadings.mT).repeat(count if self._shared else 1, axis=0)
+        return FactorNormals(means, np.maximum(widened, self.floors), floored, loadings)
 
     def repaired(self, parameters: FactorNormals) -> FactorNormals | None:
-        return None if self._below_floor(parameters.covariances).any() else parameters
+        return parameters if (parameters.covariances >= self.floors * (1 - 1e-9)).all() else None
 
     def collapsed(self, parameters: FactorNormals, sizes: Floats) -> bool:
         return self._too_small(sizes)

@@ -86,26 +86,34 @@ def add_uncertainty(holes: Holes, laned: Laned, responsibilities: Floats, scatte
 def _invert(
     precisions: Floats, cells: Ints, hole: int, m: int, lane: int, inverse: Floats
 ) -> Floats:
-    """Gauss–Jordan inverse of the block of a row's m holes; returns its log-determinant."""
+    """The inverse of the block of a row's m holes, by Goodnight's sweep over the lower triangle;
+    returns its log-determinant. The last line of `inverse` is scratch."""
+    spare = len(inverse) - 1
     for a in range(m):
-        for b in range(m):
-            entry = load(precisions, (cells[hole + a, 1], cells[hole + b, 1], lane))
-            store(inverse, (a, b, 0), entry)
+        for b in range(a + 1):
+            store(
+                inverse, (a, b, 0), load(precisions, (cells[hole + a, 1], cells[hole + b, 1], lane))
+            )
     log_determinant = splat(0.0)
     for p in range(m):
+        for b in range(m):
+            store(inverse, (spare, b, 0), load(inverse, (max(b, p), min(b, p), 0)))
         pivot = load(inverse, (p, p, 0))
         log_determinant += log(pivot)
         reciprocal = 1.0 / pivot
-        store(inverse, (p, p, 0), splat(1.0))
-        for b in range(m):
-            store(inverse, (p, b, 0), load(inverse, (p, b, 0)) * reciprocal)
         for a in range(m):
-            if a != p:
-                multiple = load(inverse, (a, p, 0))
-                store(inverse, (a, p, 0), splat(0.0))
-                for b in range(m):
-                    entry = load(inverse, (a, b, 0)) - multiple * load(inverse, (p, b, 0))
-                    store(inverse, (a, b, 0), entry)
+            multiple = load(inverse, (spare, a, 0)) * reciprocal
+            for b in range(a + 1):
+                entry = load(inverse, (a, b, 0)) - multiple * load(inverse, (spare, b, 0))
+                store(inverse, (a, b, 0), entry)
+        for b in range(m):
+            store(inverse, (max(b, p), min(b, p), 0), load(inverse, (spare, b, 0)) * reciprocal)
+        store(inverse, (p, p, 0), 0.0 - reciprocal)
+    for a in range(m):
+        for b in range(a + 1):
+            entry = 0.0 - load(inverse, (a, b, 0))
+            store(inverse, (a, b, 0), entry)
+            store(inverse, (b, a, 0), entry)
     return log_determinant
 
 
@@ -123,7 +131,7 @@ def _condition(
     out: Floats,
 ) -> None:
     d = len(means)
-    inverse, slopes = np.empty((d, d, LANES)), np.empty((d, LANES))
+    inverse, slopes = np.empty((d + 1, d, LANES)), np.empty((d, LANES))
     present, correction = np.empty(d, np.uint32), np.empty(LANES)
     for lane in range(0, len(out), LANES):
         for pattern in range(len(patterns) - 1):
@@ -167,7 +175,7 @@ def _add_uncertainty(
     scatter: Floats,
 ) -> None:
     d = len(precisions)
-    inverse, weights = np.empty((d, d, LANES)), np.zeros(LANES)
+    inverse, weights = np.empty((d + 1, d, LANES)), np.zeros(LANES)
     for lane in range(0, len(scatter), LANES):
         lanes = min(LANES, len(scatter) - lane)
         sums = np.zeros((d, d, LANES))

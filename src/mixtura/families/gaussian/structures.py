@@ -7,72 +7,42 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.compute.jit import kernel
+from mixtura.families.gaussian import maximization
 from mixtura.families.gaussian.correlated_kernels import whiten
+from mixtura.families.gaussian.maximization import ROUNDS, TOLERANCE
 from mixtura.families.structure import EEE, EVV, VEE, VVV, Structure
 
-# Inner iterations start from the last M step's answer, and EM needs only an improvement.
-_ROUNDS = 30
 _ROTATION_ROUNDS = 2
-_TOLERANCE = 1e-7
 
 
 def axes(structure: Structure, scatter: Floats, sizes: Floats, previous: Floats) -> Floats:
     """Variances along given axes, (K, d), from the scatter along them and the last variances."""
-    volume, shape = structure.volume, structure.shape
-    if shape == "I":
-        scatter = np.repeat(scatter.mean(axis=1, keepdims=True), scatter.shape[1], axis=1)
-    if volume == "E" and shape != "V":
-        return np.repeat(scatter.sum(axis=0, keepdims=True) / sizes.sum(), len(sizes), axis=0)
-    if volume == "E":
-        volumes = np.exp(np.log(scatter).mean(axis=1, keepdims=True))
-        return scatter / volumes * (volumes.sum() / sizes.sum())
-    if shape != "E":
-        return scatter / sizes[:, None]
-    return _shared_shape(scatter, sizes, np.exp(np.log(previous).mean(axis=1)))
+    letters = "IEV".index(structure.volume), "IEV".index(structure.shape)
+    return maximization.axes(*letters, scatter, sizes, previous)
 
 
-@kernel
-def _shared_shape(scatter: Floats, sizes: Floats, volumes: Floats) -> Floats:
-    """Alternate between one shape and each cluster's volume."""
-    n_clusters, d = scatter.shape
-    variances, shape, everyone = np.empty((n_clusters, d)), np.empty(d), sizes.sum()
-    for _ in range(_ROUNDS):
-        for j in range(d):
-            shape[j] = 0
-            for k in range(n_clusters):
-                shape[j] += scatter[k, j] / (volumes[k] * everyone)
-        change = 0.0
-        for k in range(n_clusters):
-            volume = 0.0
-            for j in range(d):
-                volume += scatter[k, j] / (shape[j] * d * sizes[k])
-            change += abs(volume / volumes[k] - 1)
-            volumes[k] = volume
-            for j in range(d):
-                variances[k, j] = volume * shape[j]
-        if change < _TOLERANCE:
-            break
-    return variances
-
-
-def covariances(structure: Structure, scatter: Floats, sizes: Floats, previous: Floats) -> Floats:
-    """Covariance matrices, (K, d, d), for the correlated structures."""
+def covariances(
+    structure: Structure, scatter: Floats, sizes: Floats, previous: Floats, squares: Floats
+) -> Floats:
+    """Covariance matrices, (K, d, d), for the correlated structures. `squares` are the products
+    of the units in which the structure holds."""
     if structure == VVV:
         return scatter / sizes[:, None, None]
     if structure == EEE:
-        return np.repeat(scatter.sum(axis=0, keepdims=True) / sizes.sum(), len(sizes), axis=0)
+        return (scatter.sum(axis=0, keepdims=True) / sizes.sum()).repeat(len(sizes), axis=0)
     if structure == EVV:
         volumes = _volumes(scatter)
         return scatter * (volumes.sum() / sizes.sum() / volumes)[:, None, None]
     if structure == VEE:
         return _proportional(scatter, sizes, _volumes(previous))
+    scatter, previous = scatter / squares, previous / squares
     if structure.orientation == "V":
         spread, orientation = np.linalg.eigh(scatter)
         spread = np.maximum(spread, 1e-15 * spread[:, -1:])
-        variances = axes(structure, spread, sizes, _volumes(previous)[:, None])
+        variances = axes(structure, spread, sizes, _volumes(previous)[:, None] + 0 * spread)
     else:
         orientation, variances = _shared_orientation(structure, scatter, sizes, previous)
-    return (orientation * variances[:, None, :]) @ orientation.mT
+    return (orientation * variances[:, None, :]) @ orientation.mT * squares
 
 
 def _volumes(matrices: Floats) -> Floats:
@@ -83,11 +53,11 @@ def _proportional(scatter: Floats, sizes: Floats, volumes: Floats) -> Floats:
     """Alternate between one matrix and each cluster's multiple of it."""
     n_clusters, d, _ = scatter.shape
     flat = scatter.reshape(n_clusters, -1)
-    for _ in range(_ROUNDS):
+    for _ in range(ROUNDS):
         shared = (1 / (volumes * sizes.sum()) @ flat).reshape(1, d, d)
         whitener = whiten(shared)[0][0, :d, :d]
         last, volumes = volumes, flat @ (whitener.T @ whitener).ravel() / (d * sizes)
-        if np.abs(volumes / last - 1).sum() < _TOLERANCE:
+        if np.abs(volumes / last - 1).sum() < TOLERANCE:
             break
     return volumes[:, None, None] * shared
 
@@ -108,7 +78,7 @@ def _shared_orientation(
         positive = np.maximum(spread, 1e-15 * spread.max(axis=1, keepdims=True))
         return axes(structure, positive, sizes, positive)
 
-    for _ in range(_ROUNDS // 3 if first else _ROTATION_ROUNDS):
+    for _ in range(ROUNDS // 3 if first else _ROTATION_ROUNDS):
         _rotate(rotated, 1 / variances(), directions)
     return directions.T, variances()
 

@@ -1,0 +1,153 @@
+"""Lloyd's iteration without the rows that cannot have changed their centre (Hamerly, 2010).
+
+A row's slack is how much farther its second nearest centre is than its nearest. A move of the
+centres takes at most its own centre's shift and the largest other's off that. Only rows that run
+out of slack are measured again, and only those that change centre touch the sums.
+"""
+
+import numpy as np
+
+from mixtura.arrays import Floats, Ints
+from mixtura.compute.jit import kernel, step
+from mixtura.compute.simd import LANES, broadcast, load, splat, sqrt, store, where
+from mixtura.compute.threads import thread_map
+from mixtura.engine.data import LocalData, Tile
+
+_CHUNK = 2 * LANES
+#: Squared distances come from products about the first centres' mean. They serve while no centre's
+#: squared distance from there is more than this times the least squared gap between centres.
+_CONDITION = 1e6
+
+
+class Bounds:
+    """For tiles in memory that have no holes."""
+
+    def __init__(self, data: LocalData, centres: Floats) -> None:
+        self.data, self.origin, self.centres = data, centres.mean(axis=0), centres
+        self.rows = [
+            (tile, np.full(tile.n_rows, -1, np.int32), np.full(tile.n_rows, -1.0))
+            for tile in data.tiles
+        ]
+        #: For each centre, the weighted sums of x − origin; then the weight, and the row count.
+        self.sums = np.zeros((len(centres), centres.shape[1] + 2))
+
+    def reassign(self, centres: Floats) -> int | None:
+        """How many rows changed centre; None if the centres lie too close for this method."""
+        moved, shifts = centres - self.origin, np.sqrt(((centres - self.centres) ** 2).sum(axis=1))
+        norms = (moved**2).sum(axis=1)
+        gaps = norms[:, None] + norms - 2 * moved @ moved.T
+        np.fill_diagonal(gaps, np.inf)
+        if not norms.max() <= _CONDITION * gaps.min():
+            return None
+        second, first = np.sort(shifts)[-2:]
+        falls, self.centres = shifts + np.where(shifts == first, second, first), centres
+        # A spare centre that is never nearest lets them be taken in pairs.
+        moved, halves = np.vstack([moved, 0 * moved[:1]]), np.append(norms / 2, np.inf)
+
+        def update(own: tuple[Tile, Ints, Floats]) -> tuple[Floats, int]:
+            tile, labels, slack = own
+            return _reassign(
+                tile.parts[0].values, tile.weights, self.origin, moved, halves, falls, labels, slack
+            )
+
+        changes, counts = zip(*thread_map(update, self.rows, self.data.threads), strict=True)
+        self.sums += sum(changes)
+        return sum(counts)
+
+    def offsets(self) -> tuple[Floats, Floats] | None:
+        """The sums of x − centre and their weights, (K, d) each; None if a centre has no rows."""
+        weights = self.sums[:, -2:-1].repeat(len(self.origin), axis=1)
+        sums = self.sums[:, :-2] - weights * (self.centres - self.origin)
+        return (sums, weights) if self.sums[:, -1].all() else None
+
+
+@kernel
+def _reassign(
+    values: Floats,
+    weights: Floats,
+    origin: Floats,
+    centres: Floats,
+    halves: Floats,
+    falls: Floats,
+    labels: Ints,
+    slack: Floats,
+) -> tuple[Floats, int]:
+    d, n = len(origin), len(labels)
+    changes, due = np.zeros((len(falls), d + 2)), np.zeros(n + _CHUNK, np.uint32)
+    rows, found, count, changed = np.zeros((d, _CHUNK)), np.zeros((2, _CHUNK)), 0, 0
+    for i in range(n):
+        slack[i] -= falls[max(labels[i], 0)]
+        due[count] = i
+        count += not slack[i] > 0
+    for start in range(0, count, _CHUNK):
+        length = min(_CHUNK, count - start)
+        if length == _CHUNK and due[start + _CHUNK - 1] - due[start] == _CHUNK - 1:
+            for j in range(d):
+                for i in range(0, _CHUNK, LANES):
+                    store(rows, (j, i), load(values, (j, due[start] + i)) - broadcast(origin, j))
+        else:
+            for j in range(d):
+                for i in range(_CHUNK):
+                    rows[j, i] = values[j, due[start + i]] - origin[j]
+        _two_nearest(rows, centres, halves, found)
+        for i in range(length):
+            row, new = due[start + i], np.int32(found[0, i])
+            old, weight = labels[row], weights[row]
+            labels[row], slack[row] = new, found[1, i]
+            if new != old and weight > 0:
+                changed += 1
+                _count(changes, new, rows, i, weight, 1.0)
+                if old >= 0:
+                    _count(changes, old, rows, i, weight, -1.0)
+    return changes, changed
+
+
+@step
+def _count(sums: Floats, k: int, rows: Floats, i: int, weight: float, sign: float) -> None:
+    for j in range(len(rows)):
+        sums[k, j] += sign * weight * rows[j, i]
+    sums[k, len(rows)] += sign * weight
+    sums[k, len(rows) + 1] += sign
+
+
+@step
+def _ranked(
+    score: Floats, k: int, best: tuple[Floats, Floats, Floats]
+) -> tuple[Floats, Floats, Floats]:
+    """The least score, the next, and the label of the least."""
+    least, second, label = best
+    nearer = score < least
+    other = where(nearer, least, score)
+    return (
+        where(nearer, score, least),
+        where(other < second, other, second),
+        where(nearer, k, label),
+    )
+
+
+@step
+def _two_nearest(rows: Floats, centres: Floats, halves: Floats, found: Floats) -> None:
+    """Write each row's nearest centre and its slack."""
+    left = right = splat(np.inf), splat(np.inf), splat(0.0)
+    for k in range(0, len(centres) - 1, 2):
+        a = b = broadcast(halves, k)
+        c = e = broadcast(halves, k + 1)
+        for j in range(len(rows)):
+            x, y = load(rows, (j, 0)), load(rows, (j, LANES))
+            first, second = broadcast(centres, (k, j)), broadcast(centres, (k + 1, j))
+            a -= first * x
+            b -= first * y
+            c -= second * x
+            e -= second * y
+        left, right = (
+            _ranked(c, k + 1, _ranked(a, k, left)),
+            _ranked(e, k + 1, _ranked(b, k, right)),
+        )
+    for i, (least, runner_up, label) in ((0, left), (LANES, right)):
+        norm = splat(0.0)
+        for j in range(len(rows)):
+            norm += load(rows, (j, i)) * load(rows, (j, i))
+        # Rounding must never add to the slack.
+        near, far = norm + 2.0 * least + 1e-13 * norm, norm + 2.0 * runner_up - 1e-13 * norm
+        store(found, (0, i), label)
+        store(found, (1, i), sqrt(far) - sqrt(where(near > 0.0, near, 0.0)))
