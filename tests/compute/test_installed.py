@@ -91,7 +91,7 @@ def test_fits_that_overlap_give_blas_its_threads_back():
         with single_threaded_blas():
             (other := threading.Thread(target=later)).start()
             entered.wait()
-        during = threads()
+            during = threads()
         may_leave.set()
         other.join()
         assert 1 in during and threads() == {2}

@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
 from itertools import count
@@ -77,31 +77,17 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _BlasLimit:
-    """The limit holds for the whole process, so the first fit sets it and the last lifts it."""
-
-    def __init__(self) -> None:
-        self.lock, self.users, self.before = threading.Lock(), 0, list[tuple[Any, int]]()
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                libraries = _libraries().select(user_api="blas").lib_controllers
-                self.before = [(each, each.num_threads) for each in libraries]
-                for each in libraries:
-                    each.set_num_threads(1)
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            for each, threads in () if self.users else self.before:
-                each.set_num_threads(threads)
+_limiting = threading.Lock()
 
 
-_BLAS = _BlasLimit()
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """The matrices here are small, and BLAS's own threads would compete with the tiles'.
 
-
-def single_threaded_blas() -> AbstractContextManager[None]:
-    """The matrices here are small, and BLAS's own threads would compete with the tiles'."""
-    return _BLAS
+    The limit holds for the whole process, so of fits that overlap only the first sets and lifts it.
+    """
+    with ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        yield

@@ -21,7 +21,6 @@ from mixtura.table.spelling import plural
 
 #: To compare starts, to compare candidates, and to tell whether two runs end alike.
 SHORT, _MEDIUM, _LONG = Budget(10, 1e-4), Budget(80, 5e-5), Budget(60, 2e-6)
-_SECOND = Budget(6, 1e-4)
 _SCOUTS = (VVI, EEE, VVV)
 #: Starts for a count, for one that is clearly too large, and for the only count asked for.
 _STARTS, _FEW_STARTS, _MANY_STARTS = 14, 5, 28
@@ -46,8 +45,6 @@ class Exploration:
             if self.track.prepared.forgiving and self.track.dimension
             else Budget(None, self.search.budget.tol or Budget.tol)
         )
-        # A vote hears many fits, so none of them has to be the very best of its shape.
-        self.first = GLANCE if self.tight is _LONG else SHORT
 
     def run(self) -> None:
         steps = len(self.counts) + 1
@@ -126,14 +123,12 @@ class Exploration:
         shared = self.search.n_init or _SHARED_STARTS
         for turn, shape in enumerate(scouts):
             own = starts[:shared] + starts[shared + turn :: len(scouts)]
-            race.launch(race.entry(count, shape), own, self.first)
+            race.launch(race.entry(count, shape), own, SHORT)
         for candidate in (race.entry(count, each) for each in scouts):
-            if self.first is not SHORT:
-                race.advance(candidate, 1 if too_many else 2, _SECOND)
             if not self._promising(candidate):
                 race.advance(candidate, 1, SHORT if too_many else _MEDIUM)
             elif len(every) > 1:
-                race.advance(candidate, 1 + (self.first is SHORT), _MEDIUM)
+                race.advance(candidate, 2, _MEDIUM)
             else:
                 race.advance(candidate, 4, _MEDIUM)
                 race.advance(candidate, 1, self.tight)
@@ -170,7 +165,7 @@ class Exploration:
             for above in race.ranked("bic", count + 1)[:1]:
                 starts += proposals.removals(above.fit, self._affordable(count, 8))
             starts += proposals.splits(below.fit, self._affordable(count, 8)) if below else []
-            race.launch(candidate, starts, self.first)
+            race.launch(candidate, starts, SHORT)
         race.advance(candidate, self._affordable(count, 8), _MEDIUM)
         race.advance(candidate, 2, self.tight)
         # A good fit may have been found only now, with a cluster too many.

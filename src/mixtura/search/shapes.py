@@ -7,7 +7,7 @@ from mixtura.families.structure import EEE, EEI, VEE, VEI, VVI, VVV, Structure
 from mixtura.spec.spec import ModelSpec
 
 #: Degrees of freedom of heavy tails: the fewest at which a t still has a kurtosis.
-HEAVY = 5.0
+_HEAVY = 5.0
 #: Floors under the variance in any direction, as shares of the columns' own. They keep clusters
 #: from following a near-exact relation between columns. Thin groups need none, so they compete.
 _LOW_FLOOR, _HIGH_FLOOR = 0.02, 0.1
@@ -38,19 +38,25 @@ def factor_structures(factors: int) -> tuple[Structure, Structure]:
     return Structure.parse(f"EF{factors}"), Structure.parse(f"VF{factors}")
 
 
-def as_named(model: ModelSpec, factors: int) -> list[Shape]:
+def freedom(n: float, d: int) -> float:
+    """A t's likelihood has no maximum if more than ν / (ν + d) of the rows can sit on the means
+    (Kent and Tyler, 1991). So in a wide table ν leaves room for twice the usual counts."""
+    return max(_HEAVY, float(round(20 * d / n)))
+
+
+def as_named(model: ModelSpec, factors: int, heavy: float) -> list[Shape]:
     """For plain maximum likelihood. The best number of factors for one cluster is an upper guess,
     since it spends some on the differences between clusters."""
     fewer = [each for each in FACTORS if each <= factors]
     rungs = fewer[-2:] if model.automatic else FACTORS[: len(fewer) + 1 if fewer else 0]
     structures = [*model.structures, *(s for each in rungs for s in factor_structures(each))]
-    return [Shape(each, HEAVY if model.tails == "heavy" else math.inf) for each in structures]
+    return [Shape(each, heavy if model.tails == "heavy" else math.inf) for each in structures]
 
 
-def forgiving(tails: str, factors: int) -> tuple[list[Shape], list[Shape]]:
+def forgiving(tails: str, factors: int, heavy: float) -> tuple[list[Shape], list[Shape]]:
     """The shapes that vote, each wrong about real groups in its own way; and normal ones, for
     tables that they fit better."""
-    nu = math.inf if tails == "normal" else HEAVY
+    nu = math.inf if tails == "normal" else heavy
     voters = [
         *(Shape(VVI, nu, True), Shape(EEE, nu), Shape(VVV, nu, True, _LOW_FLOOR)),
         *(Shape(VEI, nu), Shape(VEE, nu), Shape(VVV, nu, True, _HIGH_FLOOR), Shape(VVV, nu, True)),

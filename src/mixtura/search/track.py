@@ -23,7 +23,15 @@ from mixtura.families import assemble
 from mixtura.families.base import Block, Column, Constraints, Parameters
 from mixtura.families.pooled import Pooled, Settled
 from mixtura.families.structure import VVI
-from mixtura.search.shapes import FACTORS, Shape, affordable, as_named, factor_structures, forgiving
+from mixtura.search.shapes import (
+    FACTORS,
+    Shape,
+    affordable,
+    as_named,
+    factor_structures,
+    forgiving,
+    freedom,
+)
 
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
@@ -57,6 +65,7 @@ class Track:
         self.n_rows = rows.n_rows
         #: How many columns the covariance structure applies to.
         self.dimension = sum(len(block.columns) for block in blocks if block.structured)
+        self.freedom = freedom(self.data.total_weight, self.dimension)
 
     def blocks(self, shape: Shape) -> tuple[Block[Any, Any], ...]:
         if shape not in self._blocks:
@@ -70,9 +79,9 @@ class Track:
     def shapes(self, count: int, factors: bool = True) -> list[Shape]:
         """Those asked for that differ here and that the rows can support; at least one."""
         d, n, model = self.dimension, self.data.total_weight, self.spec.model
-        asked = as_named(model, factors and self.factors) or [Shape(VVI)]
+        asked = as_named(model, factors and self.factors, self.freedom) or [Shape(VVI)]
         if self.prepared.forgiving:
-            asked = list(chain(*forgiving(model.tails, factors and self.factors)))
+            asked = list(chain(*forgiving(model.tails, factors and self.factors, self.freedom)))
         asked = [each for each in asked if not model.automatic or affordable(each.structure, d)]
         distinct: dict[Shape, Shape] = {}
         for each in asked if d else asked[:1]:
@@ -91,7 +100,8 @@ class Track:
     def votes(self, shape: Shape) -> bool:
         return (
             not self.prepared.forgiving
-            or shape._replace(trait=False) in forgiving(self.spec.model.tails, self.factors)[0]
+            or shape._replace(trait=False)
+            in forgiving(self.spec.model.tails, self.factors, self.freedom)[0]
         )
 
     @cached_property

@@ -27,6 +27,11 @@ _ENOUGH, _BEYOND_DOUBT = ((0.65, 1.0), (0.8, 2.5)), ((0.35, 2.2),)
 #: Seen from the side, the ends of a half circle pile up and leave a floor as low as this between
 #: them. Sets of several components may be so curved, and need a lower one.
 _CURVED = 0.55
+#: No bend leaves a floor this low.
+_EMPTY = 0.2
+#: Rows are bent if a parabola explains this share of their scatter about a line, in its own plane.
+#: By chance it explains about a column's share of the rows.
+_BENT, _ROWS_A_COLUMN = 0.25, 20
 #: The share of the difference between two sets at which one column parts them alone.
 _DECISIVE = 0.8
 
@@ -94,13 +99,22 @@ class Valleys:
     def between(self, one: Bools, other: Bools) -> Valley:
         key = b"".join(sorted(np.packbits(each).tobytes() for each in (one, other)))
         if key not in self._known:
-            both = one | other
-            side, weights = other[both], self.weights[both]
-            empty = not (one.any() and other.any())
-            self._known[key] = (
-                Valley(1, 0) if empty else _valley(self._project(both, side), side, weights)
-            )
+            self._known[key] = self._measure(one, other)
         return self._known[key]
+
+    def _measure(self, one: Bools, other: Bools) -> Valley:
+        if not (one.any() and other.any()):
+            return Valley(1, 0)
+        both = one | other
+        side, weights = other[both], self.weights[both]
+        valley = _valley(places := self._project(both, side), side, weights)
+        doubtful = valley.parts(certain=False) and valley.floor > _EMPTY
+        if (
+            doubtful
+            and (lengths := _along_the_bend(places, self.points[both], weights)) is not None
+        ):
+            return max(valley, _valley(lengths, side, weights))
+        return valley
 
     def _project(self, rows: Bools, side: Bools) -> Floats:
         """Each row's place on the discriminant that the other rows give.
@@ -136,6 +150,24 @@ class Valleys:
         # A row of weight 3 is three rows, of which one is left out.
         leverage = (leverage + weights / total) / np.maximum(weights, 1)
         return (fitted - leverage * target) / np.maximum(1 - leverage, 1e-6) / roots
+
+
+def _along_the_bend(places: Floats, points: Floats, weights: Floats) -> Floats | None:
+    """Each row's way along a parabola through the rows, if they keep close to one.
+
+    Seen from the side, the ends of a bend pile up and leave a valley between them.
+    """
+    if weights.sum() < _ROWS_A_COLUMN * points.shape[1]:
+        return None
+    roots, t = np.sqrt(weights)[:, None], (places - places.mean()) / places.std()
+    basis, upper = np.linalg.qr(np.vander(t, 3, increasing=True) * roots)
+    parts = basis.T @ (points := points * roots)
+    off_line = (points - basis[:, :2] @ parts[:2]) @ parts[2]
+    if not (parts[2] @ parts[2]) ** 2 > _BENT * (off_line @ off_line):
+        return None
+    _, slope, bend = np.linalg.lstsq(upper, parts)[0]
+    grid = np.linspace(t.min(), t.max(), 100)
+    return np.interp(t, grid, np.linalg.norm(slope + 2 * np.outer(grid, bend), axis=1).cumsum())
 
 
 def _valley(places: Floats, side: Bools, weights: Floats) -> Valley:

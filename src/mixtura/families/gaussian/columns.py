@@ -169,14 +169,11 @@ class LogNormal(PositiveColumn, Gaussian):
     def suits(cls, table: Table, name: str) -> bool:
         if not (cls.holds(table, name) and super().suits(table, name)):
             return False
-        # On values of only a few steps a density is no probability. Counts have families of their
-        # own, so for them even a few such values are too many.
+        # On values of only a few steps a density is no probability, and a logarithm turns the
+        # steps between them into gaps.
         values = cls.known(table, name, None)[0]
         positive = values[values > 0]
-        if not len(positive):
-            return False
-        step = recording_step(positive)
-        return bool(np.quantile(positive, 0.1 if step == 1 else 0.5) >= 3 * step)
+        return bool(len(positive) and np.quantile(positive, 0.1) > 2.5 * recording_step(positive))
 
     def to_normal(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore"):
