@@ -69,3 +69,8 @@ def test_the_layout_is_as_documented():
     text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     folders = {path.parent.name for path in SOURCE.glob("mixtura/*/__init__.py")}
     assert set(re.findall(r"^  (\w+)/ ", text, re.M)) == folders
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    script = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"]()

@@ -1,4 +1,4 @@
-"""Names that users give their clusters. The service checks them too, so nothing here loads NumPy."""
+"""Names that users give their clusters. The service checks them too, so this loads no NumPy."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral

@@ -149,7 +149,7 @@ def _tell_apart(
 
 
 def _answered(totals: Floats, weights: Floats) -> Floats:
-    """The groups' weights on each column's cells, (G, m), or zero where a group was hardly asked."""
+    """The groups' weights on each column's cells, (G, m); zero where a group was hardly asked."""
     rates = share(totals, weights.sum(axis=0)[:, None], 0)
     return totals * (rates > _UNASKED * rates.max(axis=0))
 

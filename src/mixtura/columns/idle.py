@@ -1,4 +1,4 @@
-"""Rows that are no observations: empty ones, and totals of others. They are labelled all the same."""
+"""Rows that are no observations: empty ones, and totals of others. They are still labelled."""
 
 import numpy as np
 import polars as pl

@@ -197,9 +197,9 @@ class Preparation:
                 parts += [cells.values, *(() if cells.bounds is None else cells.bounds.T)]
             else:
                 parts.append(cells.codes)
-        rows = pl.DataFrame({str(j): part for j, part in enumerate(parts)})
-        distinct = rows.head(10 * enough).n_unique()
-        return distinct if distinct >= enough else rows.n_unique()
+        if len(np.unique(parts[0][: 10 * enough])) >= enough:
+            return enough
+        return pl.DataFrame({str(j): part for j, part in enumerate(parts)}).n_unique()
 
     def prior(self, count: int) -> Prior:
         """Even proportions. The known classes take the first components, or a classifier's all."""

@@ -204,7 +204,7 @@ def _mapping(
 
 
 def _cuts_through(band: Band, values: Floats) -> bool:
-    """Whether most cuts go through the thick of the rows. Groups would have valleys between them."""
+    """Whether most cuts go through the thick of the rows. Groups would have valleys there."""
     values = np.sort(values[~np.isnan(values)])
     cuts = np.mean(band.cuts, axis=1)
     bands, step, thick = np.split(values, np.searchsorted(values, cuts)), recording_step(values), 0

@@ -26,6 +26,6 @@ if hasattr(os, "register_at_fork"):
 def require_threads() -> None:
     if _pool_lost:
         raise RuntimeError(
-            "mixtura cannot work in a process that was forked after polars had started its threads. "
+            "mixtura cannot work in a process forked after polars had started its threads. "
             'Start processes with spawn: multiprocessing.get_context("spawn").'
         )

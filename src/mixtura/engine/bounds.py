@@ -96,9 +96,9 @@ def _reassign(
             labels[row], slack[row] = new, found[1, i]
             if new != old and weight > 0:
                 changed += 1
-                _count(changes, new, rows, i, weight, 1.0)
+                _count(changes, int(new), rows, i, weight, 1.0)
                 if old >= 0:
-                    _count(changes, old, rows, i, weight, -1.0)
+                    _count(changes, int(old), rows, i, weight, -1.0)
     return changes, changed
 
 

@@ -170,7 +170,7 @@ def lloyd(
 def _with_bounds(
     data: LocalData, centres: Floats, max_iter: int, shift: float
 ) -> tuple[Floats, int, int]:
-    """Iterate for as long as bounds serve: the centres, the iterations, and how many are allowed."""
+    """Iterate while bounds serve: the centres, the iterations, and how many are allowed."""
     if not (max_iter and all(tile.parts[0].complete for tile in data.tiles)):
         return centres, 0, max_iter
     bounds, n_iter, last_shift = Bounds(data, centres), 0, np.inf

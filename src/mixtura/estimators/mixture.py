@@ -200,7 +200,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         return other
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
-        """Name clusters, as in `{0: "Loyal"}`. Labels, tables, the report and saved models follow."""
+        """Name clusters, as in `{0: "Loyal"}`. Labels, tables, reports and saved models follow."""
         self._adopt(self._fitted.renamed(names))
         if self._fitted.training:
             self.labels_ = self.predict(None)

@@ -68,7 +68,9 @@ class NumericColumn(Column):
                 f'{table.source}, column "{name}": no cell is {cls.support}. '
                 "Leave the column out, or name another family for it."
             )
-        return values[known], np.ones(known.sum()) if weights is None else weights[known]
+        if not known.all():
+            values, weights = values[known], None if weights is None else weights[known]
+        return np.ascontiguousarray(values), np.ones(len(values)) if weights is None else weights
 
     def read(self, table: Table) -> tuple[Numbers, Ints]:
         return self.supported(table.numbers(self.name))

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mixtura.columns.preparation import Inputs, Preparation
 from mixtura.columns.screening import Screening, identifiers_among
 from mixtura.compute import progress
-from mixtura.compute.threads import single_threaded_blas
+from mixtura.compute.threads import single_threaded_blas, thread_map
+from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.errors import InputError
 from mixtura.families.base import Constraints
 from mixtura.families.gaussian.columns import Gaussian
@@ -28,7 +30,9 @@ def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
     with single_threaded_blas(), np.errstate(all="ignore"):
         prepared = Preparation(inputs, spec, _numeric_columns)
         table, weights = prepared.digest.table, prepared.digest.weights
-        learned = (Gaussian.learn(table, name, weights, "") for name in prepared.screening.used)
+        learn = partial(Gaussian.learn, table, weights=weights, settings="")
+        threads = spec.threads if table.n_rows >= DIGEST_ROWS else 1
+        learned = thread_map(learn, prepared.screening.used, threads)
         columns = tuple(replace(each, censored=False) for each in learned)
         standardize = spec.model.standardize
         if standardize is None and (standardize := _in_unlike_units(columns)):

@@ -14,7 +14,7 @@ _USUAL_COUNTS = range(2, 11)
 # Below this, Kaufman and Rousseeuw read a silhouette as no substantial structure.
 _WEAK = 0.25
 # With categories, the silhouette creeps up until each combination of levels is a cluster. The count
-# is then the first that has this share of the best score, and to which the next adds less than that.
+# is then the first with the one share of the best score, to which the next adds under the other.
 _NEARLY, _STEP = 0.8, 0.02
 
 

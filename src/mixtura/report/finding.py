@@ -131,7 +131,7 @@ def _on_the_vote(choice: Mapping[str, Any], count: int) -> str:
 
 def on_the_rows(fitted: Result, sure: float, threshold: float, doubts: Floats) -> str:
     """How sure the rows' clusters are, given the share whose probability reaches `threshold` and
-    each cluster's mean doubt. One large cluster makes most rows sure of theirs, whatever the rest."""
+    each cluster's mean doubt. One large cluster makes most rows sure, whatever the rest."""
     basis, doubt = fitted.summary.choice.get("basis"), float(doubts.mean())
     verdict = (
         "No gap parts the clusters"

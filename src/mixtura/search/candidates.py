@@ -25,6 +25,7 @@ class Candidate:
     dropped: bool = False
     #: Whether a cluster too small to be a group keeps it from being chosen.
     tiny: bool = False
+    _scores: dict[str, tuple[Fit, float]] = field(default_factory=dict, init=False)
 
     def add(self, runs: Iterable[Fit]) -> None:
         self.runs = sorted([*self.runs, *runs], key=lambda each: each.merit, reverse=True)
@@ -38,9 +39,14 @@ class Candidate:
 
     def rank(self, criterion: str) -> tuple[bool, bool, bool, float, int]:
         """The criterion is taken short of rounding noise, and the smaller model wins a tie."""
-        fit, value = self.fit, self.fit.criterion(criterion)
-        score = math.inf if math.isnan(value) else round(value, 4)
-        return self.dropped, fit.collapsed, self.tiny, score, fit.model.n_parameters
+        fit = self.runs[0]
+        if (known := self._scores.get(criterion)) is None or known[0] is not fit:
+            value = fit.criterion(criterion)
+            known = self._scores[criterion] = (
+                fit,
+                math.inf if math.isnan(value) else round(value, 4),
+            )
+        return self.dropped, fit.collapsed, self.tiny, known[1], fit.model.n_parameters
 
     @property
     def starts(self) -> tuple[int, int]:

@@ -89,9 +89,11 @@ class Race:
 
     def launch(self, candidate: Candidate, starts: Sequence[Start], effort: Budget) -> None:
         track, count = self.track, candidate.count
+        stage = track.filled if candidate.shape.structure.correlated else track
 
         def short_run(start: Start) -> Fit:
-            return track.climb(track.begin(count, candidate.shape, start, steps=1), effort)
+            fit = stage.climb(stage.begin(count, candidate.shape, start, steps=1), effort)
+            return fit if stage is track else track.climb(fit.model, Budget(1, 1e-4))
 
         candidate.add(track.map(short_run, starts, count))
 

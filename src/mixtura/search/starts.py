@@ -12,7 +12,8 @@ from mixtura.engine.observations import Observations
 from mixtura.engine.prior import UNLABELLED
 from mixtura.families.base import Column, share
 
-_LLOYD_STEPS = 12
+#: A start needs no more of k-means than these steps, or a gain below this share.
+_LLOYD_STEPS, _SETTLED = 12, 1e-3
 #: Weight that every row lends to the other clusters, so that no probability starts at zero.
 _DOUBT = 1e-3
 _SUBSAMPLES = 8
@@ -160,7 +161,7 @@ def soften(labels: Ints, n_clusters: int) -> Floats:
 
 
 def _kmeans(cloud: Cloud, centres: Floats) -> Floats:
-    return lloyd(cloud.data, centres, _LLOYD_STEPS, gain=1e-3).centres
+    return lloyd(cloud.data, centres, _LLOYD_STEPS, gain=_SETTLED).centres
 
 
 def _smoothed(features: Floats, graph: Any, weights: Floats) -> Floats:
@@ -187,5 +188,5 @@ def refined_centres(cloud: Cloud, n_clusters: int, rng: np.random.Generator) -> 
         part = Cloud.of(cloud.points[rows], cloud.weights[rows])
         solutions.append(_kmeans(part, part.random_rows(n_clusters, rng)))
     pooled = Cloud.of(np.vstack(solutions), np.ones(_SUBSAMPLES * n_clusters))
-    smoothed = (lloyd(pooled.data, each, _LLOYD_STEPS) for each in solutions)
+    smoothed = (lloyd(pooled.data, each, _LLOYD_STEPS, gain=_SETTLED) for each in solutions)
     return min(smoothed, key=lambda result: result.inertia).centres

@@ -1,6 +1,7 @@
 """Rows and columns, encoded once, on which candidates run."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -22,7 +23,7 @@ from mixtura.engine.sweep import fit_memberships, posterior
 from mixtura.families import assemble
 from mixtura.families.base import Block, Column, Constraints, Parameters
 from mixtura.families.pooled import Pooled, Settled
-from mixtura.families.structure import VVI
+from mixtura.families.structure import VVI, VVV
 from mixtura.search.shapes import (
     FACTORS,
     Shape,
@@ -41,6 +42,8 @@ _HEAVY = 1.5e6
 #: The automatic search stops at this many factors, for time's sake.
 _MOST_FACTORS = 6
 _FACTORING = Budget(20, 1e-3)
+#: Keeps the covariance that holes are drawn from regular, however few the rows.
+_FILL_FLOOR = 0.01
 
 
 class Start(NamedTuple):
@@ -129,12 +132,34 @@ class Track:
         return self.dimension > 1 and (full or self.spec.model.factors or self.prepared.forgiving)
 
     @cached_property
+    def filled(self) -> "Track":
+        """Where starts are compared. If holes cost more than all the rest of a sweep, that is on
+        rows whose holes were drawn once, from one cluster."""
+        data, shape = self.data, Shape(VVV, floor=_FILL_FLOOR)
+        if self.graph or not (self.spec.model.automatic and isinstance(data, LocalData)):
+            return self
+        blocks, tile = self.blocks(shape), data.tiles[0]
+        b = next((b for b, block in enumerate(blocks) if block.structured), 0)
+        if len(data.tiles) > 1 or not affordable(VVV, self.dimension) or not blocks[b].structured:
+            return self
+        if np.mean((self.dimension - tile.parts[b].counts) ** 3) < self.dimension**2 / 8:
+            return self
+        model = run(Model.initial(blocks, Prior.even(1)), data, budget=_FACTORING).model
+        rng, labels = np.random.default_rng(0), np.zeros(tile.n_rows, dtype=np.intp)
+        drawn = blocks[b].draw(model.parameters[b], tile.cells[b], labels, rng)
+        parts, track = list(tile.parts), copy(self)
+        parts[b] = blocks[b].encode(drawn, tile.width)
+        track.data = replace(data, tiles=[replace(tile, parts=parts)])
+        return track
+
+    @cached_property
     def _pooled(self) -> dict[int, tuple[Block[Any, Any], Parameters]]:
         """On a sample, the pooled blocks at their maxima, by their places."""
         blocks, data = self.blocks(Shape(VVI)), self.data
         if not (self.prepared.forgiving and isinstance(data, LocalData) and len(data.tiles) == 1):
             return {}
-        found, tile = {}, data.tiles[0]
+        found: dict[int, tuple[Block[Any, Any], Parameters]] = {}
+        tile = data.tiles[0]
         for b, block in enumerate(blocks):
             if isinstance(block, Pooled):
                 alone = replace(tile, cells=tile.cells[b : b + 1], parts=tile.parts[b : b + 1])

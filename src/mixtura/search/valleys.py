@@ -31,7 +31,7 @@ _CURVED = 0.55
 _EMPTY = 0.2
 #: Rows are bent if a parabola explains this share of their scatter about a line, in its own plane.
 #: By chance it explains about a column's share of the rows.
-_BENT, _ROWS_A_COLUMN = 0.25, 20
+_BENT, _ROWS_A_COLUMN = 0.4, 20
 #: The share of the difference between two sets at which one column parts them alone.
 _DECISIVE = 0.8
 

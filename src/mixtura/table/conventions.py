@@ -98,13 +98,13 @@ class Conventions:
         ]
         if len(texts) < _WIDE or self.options.decimal == ",":
             return {}
-        cells = pl.concat([self.columns[j] for j in texts], rechunk=True)
+        cells = pl.concat([as_series(self.columns[j]) for j in texts], rechunk=True)
         values = cells.cast(pl.Float64, strict=False).to_numpy().reshape(len(texts), -1)
         sound, pointed, telling = (
             cells.str.contains(pattern).fill_null(blank).to_numpy().reshape(values.shape)
             for pattern, blank in ((_PLAIN, True), (r"\.", False), (_TELLING, False))
         )
-        shown, filled = telling.any(axis=1), ~np.isnan(values).all(axis=1)
+        shown, filled = np.asarray(telling.any(axis=1)), ~np.isnan(values).all(axis=1)
         plain = sound.all(axis=1) & filled & (shown | ~pointed.any(axis=1))
         return {texts[i]: (values[i], bool(shown[i])) for i in np.flatnonzero(plain).tolist()}
 

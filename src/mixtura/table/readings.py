@@ -98,7 +98,7 @@ class Reader:
         return reading if is_measured(self.cells, reading.parsed) else None
 
     def _lists(self) -> bool | Fault:
-        """Whether cells such as 1,3 are lists of codes; a fault if they could as well be numbers."""
+        """Whether cells such as 1,3 are lists of codes; a fault if they could be numbers too."""
         if self.survey.decimal != "," or self.options.decimal == ",":
             return False
         distinct = self.cells.drop_nulls().unique(maintain_order=True)

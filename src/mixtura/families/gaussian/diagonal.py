@@ -91,12 +91,13 @@ class DiagonalBlock(GaussianBlock[Normals]):
         borrowed = float(self.borrowed * (len(sizes) > 1))
         least = NONE if free else self._trace
         shift, scatter, seen = diagonal_scatter(sums, sizes, last, borrowed, least)
+        variances: Floats
         if free:
             variances = scatter / seen
         else:
             squares, weights = self._squares, np.maximum(sizes, EMPTY)
-            variances = structures.axes(self.structure, scatter / squares, weights, last / squares)
-            variances *= squares
+            standard = structures.axes(self.structure, scatter / squares, weights, last / squares)
+            variances = np.multiply(standard, squares)
         floored, held = np.empty(len(sizes), dtype=bool), np.count_nonzero(previous.floored)
         plain = variances.copy() if held else variances
         low = widen_variances(variances, self.floors, sizes, tails, self.one_scale, floored)
