@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from contenders import timed
 from distributed import Client, LocalCluster
-from measuring import header, line
+from measuring import row
 
 from mixtura import Mixture
 from mixtura.engine.algorithms import Budget, run
@@ -48,16 +48,12 @@ def _fit(n_rows, memory):
         seconds = timed(lambda: run(fitted.model, data, budget=Budget(ITERATIONS, 0)))[0]
     table = 8 * n_rows * COLUMNS
     iteration = seconds / (ITERATIONS + 1)
-    line(
-        f"{n_rows:,}",
-        f"{table / (WORKERS * memory):.1f}",
-        f"{whole:.0f}",
-        f"{iteration:.2f}",
-        f"{1e9 * iteration / n_rows:.0f}",
+    note = (
+        f"{iteration:.2g} s an iteration; {table / (WORKERS * memory):.1f} of the workers' memory"
     )
+    row(f"Dask: {n_rows:,} × {COLUMNS}, K={GROUPS}, full", whole, note=note)
 
 
 def dask():
-    header("Rows", "Table over the workers' memory", "Whole fit, s", "Iteration, s", "ns a row")
     _fit(10_000_000, 4_000_000_000)
     _fit(60_000_000, 800_000_000)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 import contenders as c
 import numpy as np
-from measuring import header, isolated, line, machine_limits, measure
+from measuring import isolated, measure, row
 from threadpoolctl import threadpool_limits
 from workloads import DIAGONAL, FULL, KMEANS, MIXED, Workload
 
@@ -24,7 +24,6 @@ CONTESTS = {
     MIXED: [c.stepmix],
     DIAGONAL: [c.scikit_learn, c.gmmx, c.mclust],
     FULL: [c.scikit_learn, c.gmmx, c.mclust],
-    replace(FULL, missing=0.05): [],
     KMEANS: [c.scikit_learn, c.faiss],
     **{
         Workload(model, n, d, k, iterations=iterations): [c.scikit_learn]
@@ -37,72 +36,55 @@ CONTESTS = {
 }
 
 
-def _figures(result):
-    milliseconds = f"{1000 * result.iteration:{'.3g' if result.iteration < 0.1 else ',.0f'}}"
-    return milliseconds, f"{result.fit:.3g}", f"{result.memory / 1e6:,.0f}"
-
-
 def peers():
-    arithmetic, bandwidth = isolated(machine_limits)
-    print(
-        f"\nLimits: {arithmetic / 1e9:.0f} GFLOP/s in a matrix product, "
-        f"{bandwidth / 1e9:.0f} GB/s from memory."
-    )
-    header(
-        "Workload",
-        "Tool",
-        "ms an iteration",
-        "Whole fit, s",
-        "Memory, MB",
-        "Iteration ratio",
-        "Fit ratio",
-        "Share of limit",
-    )
     for workload, rivals in CONTESTS.items():
         own = isolated(measure, c.mixtura, workload)
-        floor = max((workload.flops() or 0) / arithmetic, 8 * workload.n * workload.d / bandwidth)
-        line(workload, "**mixtura**", *_figures(own), "", "", f"{floor / own.iteration:.0%}")
         for rival in rivals:
             name, installed, tolerance = PEERS[rival]
             if not installed:
-                line("", name, "not installed", *[""] * 5)
+                row(workload, own.fit, name, note="not installed")
                 continue
             theirs = isolated(measure, rival, workload)
             if abs(theirs.objective / own.objective - 1) > tolerance:
                 raise SystemExit(
                     f"{name} ends at {theirs.objective}, and mixtura at {own.objective}."
                 )
-            line(
-                "",
-                name,
-                *_figures(theirs),
-                f"{theirs.iteration / own.iteration:.1f}",
-                f"{theirs.fit / own.fit:.1f}",
-                "",
-            )
+            iteration = f"{1000 * own.iteration:.3g} ms, {theirs.iteration / own.iteration:.1f}×"
+            memory = f"{own.memory / 1e6:,.0f} and {theirs.memory / 1e6:,.0f} MB"
+            row(workload, own.fit, name, theirs.fit, f"{iteration}; {memory}")
+    row("kmeans: the first, with 32 real groups, to the end", *isolated(_converged, KMEANS))
+
+
+def _converged(workload):
+    from sklearn.cluster import KMeans as Theirs
+
+    from mixtura import KMeans
+
+    rng, (n, d, k) = np.random.default_rng(0), (workload.n, workload.d, workload.k)
+    X = rng.normal(size=(n, d)) + rng.normal(0, 3, (k, d))[rng.integers(k, size=n)]
+    own, theirs = (kind(k, init=X[:k], n_init=1, tol=0) for kind in (KMeans, Theirs))
+    seconds = [min(c.timed(partial(each.fit, X))[0] for _ in range(2)) for each in (own, theirs)]
+    if (own.labels_ != theirs.labels_).any():
+        raise SystemExit("scikit-learn ends with other labels.")
+    return seconds[0], "scikit-learn", seconds[1], f"{own.n_iter_} iterations; the same labels"
 
 
 def _step(workload, threads=None):
     """One iteration on rows that are already encoded."""
-    from mixtura import KMeans, Mixture
+    from mixtura import Mixture
     from mixtura.compute.threads import thread_count
-    from mixtura.engine.lloyd import lloyd
     from mixtura.engine.sweep import sweep
 
     X, labels = workload.make()
     families = dict(enumerate(c.MIXED_FAMILIES)) if workload.model == "mixed" else "gaussian"
     covariance = "full" if workload.model == "full" else "diag"
     estimator = Mixture(init=labels, families=families, covariance=covariance, max_iter=1)
-    if workload.model == "kmeans":
-        estimator = KMeans(init=X[: workload.k], max_iter=1)
     fitted = estimator.fit(X).fitted_
     model, data = (
         fitted.model,
         fitted.training.source.encode(fitted.model.blocks, thread_count(threads)),
     )
-    if workload.model == "kmeans":
-        return lambda: lloyd(data, X[: workload.k], 0)
-    return lambda: model.maximize((result := sweep(model, data)).sizes, result.statistics)
+    return lambda: model.maximize((done := sweep(model, data)).sizes, *done[1:])
 
 
 def _in_turns(steps, seconds=12):
@@ -126,34 +108,15 @@ def _by_threads(workload):
     return _in_turns([_step(workload, 1), _step(workload, 2), *products])
 
 
-def _by_rows(few, many):
-    return _in_turns([_step(few), _step(many)])
+def _beside(one, other):
+    return _in_turns([_step(one), _step(other)])
 
 
 def scaling():
-    header("Workload", "One thread, ms", "Two threads, ms", "Ratio", "Ratio for matrix products")
-    for workload in (MIXED, DIAGONAL, FULL, KMEANS):
+    for workload in (MIXED, FULL):
         one, two, alone, paired = isolated(_by_threads, workload)
-        line(
-            workload,
-            f"{1000 * one:.3g}",
-            f"{1000 * two:.3g}",
-            f"{one / two:.2f}",
-            f"{alone / paired:.2f}",
-        )
-    header(
-        "Ten times the rows",
-        "Iteration, times as long",
-        "Whole fit, times as long",
-        "Memory over the input's",
-    )
-    for workload in (DIAGONAL, FULL):
-        large = replace(workload, n=10 * workload.n)
-        short, long = isolated(_by_rows, workload, large)
-        few, many = (isolated(measure, c.mixtura, each) for each in (workload, large))
-        line(
-            large,
-            f"{long / short:.1f}",
-            f"{many.fit / few.fit:.1f}",
-            f"{many.memory / (8 * large.n * large.d):.2f}",
-        )
+        note = f"matrix products gain {alone / paired:.1f}"
+        row(f"an iteration of {workload}", two, "one thread", one, note)
+    for other in (replace(FULL, n=10 * FULL.n), replace(FULL, missing=0.05)):
+        usual, own = isolated(_beside, FULL, other)
+        row(f"an iteration of {other}", own, note=f"{own / usual:.1f} times that of {FULL}")

@@ -8,8 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from contenders import mclust, timed
+from contenders import mclust
 
 #: A measurement is repeated for about this long, and the best is kept.
 SECONDS = 6
@@ -50,17 +49,6 @@ def measure(contender, workload, *options):
     return Measurement((long - short) / workload.iterations, long, memory, objective())
 
 
-def machine_limits():
-    """Operations a second in a matrix product, and bytes a second read from memory."""
-    from mixtura.compute.threads import thread_count, thread_map
-
-    matrix, threads = np.ones((2000, 2000)), thread_count(None)
-    parts = [np.ones(25_000_000) for _ in range(threads)]
-    product = min(timed(lambda: matrix @ matrix)[0] for _ in range(5))
-    reading = min(timed(lambda: thread_map(np.max, parts, threads))[0] for _ in range(5))
-    return 2 * 2000**3 / product, sum(part.nbytes for part in parts) / reading
-
-
 def line(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
@@ -69,3 +57,10 @@ def header(*names):
     print()
     line(*names)
     line(*["---"] * len(names))
+
+
+def row(workload, own, peer="", theirs=None, note=""):
+    """A line of the one table, from seconds. A loss is bold."""
+    ratio = "" if theirs is None else f"{theirs / own:.{2 if theirs < own else 1}f}"
+    ratio = f"**{ratio}**" if ratio and theirs < own else ratio
+    line(workload, f"{own:.3g}", peer, "" if theirs is None else f"{theirs:.3g}", ratio, note)

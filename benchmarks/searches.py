@@ -1,6 +1,5 @@
 """Whole searches, and the command as a user runs it."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -10,14 +9,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from contenders import timed
-from measuring import header, line
-from sklearn.datasets import load_breast_cancer
+from measuring import row
 from workloads import Workload, mixed_frame
 
 import mixtura
 
-DATA = Path(__file__).parent.parent.parent / "shared" / "data"
+ROOT = Path(__file__).parent.parent
+REAL = ROOT.parent / "shared" / "real"
+#: How long `Mclust` is waited for, in seconds.
+PATIENCE = 300
 # A child's peak memory starts from its parent's, so a small process has to start the command.
 LAUNCHER = """
 import resource, subprocess, sys, time
@@ -27,99 +29,83 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 MCLUST = """
 suppressMessages(library(mclust)); X <- read.csv(commandArgs(TRUE)[1], header = FALSE)
-seconds <- system.time(fit <- Mclust(X, verbose = FALSE))[["elapsed"]]
-cat(seconds, fit$G, fit$modelName)
+cat(system.time(Mclust(X, verbose = FALSE))[["elapsed"]])
 """
 
 
-def _search(name, X, **options):
-    model = mixtura.Mixture(**options)
-    seconds = min(timed(lambda: model.fit(X))[0] for _ in range(3))
-    line(name, f"{seconds:.2f}", f"K={model.n_clusters_}, {model.covariance_}")
-    return seconds
+def _search(X, repeats=3):
+    """The least seconds of a default search."""
+    return min(timed(partial(mixtura.Mixture().fit, X))[0] for _ in range(repeats))
 
 
-def library():
-    header("Search, in a warm process", "Seconds", "Result")
-    if DATA.is_dir():
-        descriptor = DATA / "prostate_descriptor.csv"
-        _search(
-            "prostate with its descriptor, K=1 to 6",
-            DATA / "prostate.csv",
-            n_clusters=range(1, 7),
-            descriptor=descriptor,
-        )
-    _search("default, 569 × 30 (breast cancer)", load_breast_cancer().data)
-    for side in (316, 1000):
-        y, x = np.mgrid[:side, :side] / side
-        truth = ((x - 0.4) ** 2 + (y - 0.5) ** 2 < 0.12).ravel()
-        pixels = np.random.default_rng(0).normal(1.35 * truth)[:, None]
-        model = mixtura.Mixture(2)
-        seconds = min(
-            timed(partial(model.fit, pixels, neighbours=(side, side)))[0] for _ in range(2)
-        )
-        wrong = np.mean(model.labels_ != truth)
-        line(
-            f"Neighbourhood EM, {side**2:,} pixels, K=2",
-            f"{seconds:.2f}",
-            f"{min(wrong, 1 - wrong):.1%} wrong",
-        )
-    X = Workload("full", 10_000, 10, 4).make()[0]
-    own = _search("default, 10,000 × 10, four groups", X)
+def _beside_mclust(name, X):
+    """Returns the ratio, if there is one."""
+    own, theirs, note = _search(X, 2), None, "not installed"
     if shutil.which("Rscript"):
         with tempfile.TemporaryDirectory() as folder:
             np.savetxt(path := Path(folder, "rows.csv"), X, delimiter=",")
-            output = subprocess.run(
-                ["Rscript", "-e", MCLUST, path], check=True, capture_output=True, text=True
-            )
-        seconds, count, code = output.stdout.split()
-        line(
-            "`Mclust` on the same rows",
-            f"{float(seconds):.1f}",
-            f"K={count}, {code}; {float(seconds) / own:.1f} times as long",
-        )
+            try:
+                command = ["Rscript", "-e", MCLUST, path]
+                theirs, note = float(subprocess.check_output(command, timeout=PATIENCE)), ""
+            except subprocess.TimeoutExpired:
+                note = f"stopped after {PATIENCE} s"
+    row(f"search: {name}, {len(X):,} × {X.shape[1]}", own, "Mclust", theirs, note)
+    return theirs and theirs / own
 
 
-def command(name, folder, *arguments, **environment):
-    """Run `mixtura`, and print its time and peak memory."""
+def real():
+    index = pl.read_csv(REAL / "index.csv").filter(kind="numeric").sort("rows")
+    tables = {n: pl.read_csv(REAL / f"{n}.csv", infer_schema_length=None) for n in index["name"]}
+    # Two of them are the same rows under other classes.
+    distinct = {frame.drop("truth").write_csv(): name for name, frame in tables.items()}.values()
+    ratios = [_beside_mclust(name, tables[name].drop("truth").to_numpy()) for name in distinct]
+    if finished := list(filter(None, ratios)):
+        print(f"| geometric mean of those | | | | {np.exp(np.log(finished).mean()):.1f} | |")
 
+
+def library():
+    _beside_mclust("four planted groups", Workload("full", 10_000, 10, 4).make()[0])
+    rng, places = np.random.default_rng(0), np.arange(40)
+    root = np.linalg.cholesky(0.7 ** np.abs(places - places[:, None]))
+    X = rng.normal(size=(500, 40)) @ root.T + rng.normal(0, 1.2, (3, 40))[rng.integers(3, size=500)]
+    holed = _search(np.where(rng.random(X.shape) < 0.3, np.nan, X))
+    note = f"{holed / _search(X):.1f} times the complete table"
+    row("search: 500 × 40, correlated, 30% missing", holed, note=note)
+    y, x = np.mgrid[:1000, :1000] / 1000
+    truth = ((x - 0.4) ** 2 + (y - 0.5) ** 2 < 0.12).ravel()
+    pixels, model = rng.normal(1.35 * truth)[:, None], mixtura.Mixture(2)
+    seconds = min(timed(partial(model.fit, pixels, neighbours=x.shape))[0] for _ in range(2))
+    wrong = np.mean(model.labels_ != truth)
+    note = f"{min(wrong, 1 - wrong):.1%} wrong"
+    row("Neighbourhood EM: 1,000,000 pixels, K=2", seconds, note=note)
+
+
+def _launched(folder, source, arguments):
+    """Seconds and peak megabytes. Each version of the source keeps its kernels in the folder."""
     words = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "mixtura", *map(str, arguments)]
-    output = subprocess.run(
-        words, cwd=folder, env=os.environ | environment, check=True, capture_output=True
-    )
-    seconds, kilobytes = map(float, output.stdout.split())
-    summary = Path(folder, "mixtura-results", "summary.json")
-    found = f"K={json.loads(summary.read_text())['n_clusters']}" if arguments[0] == "fit" else ""
-    line(
-        name,
-        f"{seconds:.2f}" if seconds < 10 else f"{seconds:.0f}",
-        f"{kilobytes / 1024:,.0f}",
-        found,
-    )
+    own = {"PYTHONPATH": source, "NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
+    seconds, kilobytes = subprocess.check_output(words, cwd=folder, env=os.environ | own).split()
+    return float(seconds), float(kilobytes) / 1024
+
+
+def command(name, folder, *arguments, repeats=2):
+    sources = filter(None, (str(ROOT / "src"), os.environ.get("BASELINE")))
+    versions = [partial(_launched, folder, source, arguments) for source in sources]
+    turns = [[each() for each in versions] for _ in range(repeats)]
+    own, *others = map(min, zip(*turns, strict=True))
+    memory = " and ".join(f"{megabytes:,.0f}" for _, megabytes in (own, *others))
+    row(name, own[0], *(("baseline", others[0][0]) if others else ()), note=f"{memory} MB")
 
 
 def commands():
-    header("Command", "Seconds", "Peak memory, MB", "Result")
     with tempfile.TemporaryDirectory() as folder:
-        command("`--help`", folder, "--help")
-        if DATA.is_dir():
-            prostate = "fit", DATA / "prostate.csv"
-            described = *prostate, "--descriptor", DATA / "prostate_descriptor.csv"
-            cache = {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
-            command("prostate with its descriptor, first run ever", folder, *described, **cache)
-            command("the same again", folder, *described, **cache)
-            command("the same with `--no-report`", folder, *described, "--no-report", **cache)
-            command(
-                "prostate, no options, first run ever",
-                folder,
-                *prostate,
-                NUMBA_CACHE_DIR=str(Path(folder, "other")),
-            )
-            command("the same again", folder, *prostate, NUMBA_CACHE_DIR=str(Path(folder, "other")))
-            command(
-                "Canadian weather curves, no options", folder, "fit", DATA / "canadian_weather.csv"
-            )
-        for n in (100_000, 1_000_000):
-            mixed_frame(n)[0].write_csv(Path(folder, "mixed.csv"))
-            command(f"`inspect`, {n:,} × 20 mixed CSV", folder, "inspect", "mixed.csv")
-            command("`fit` of the same, no options; five groups", folder, "fit", "mixed.csv")
+        first = "fit", ROOT / "examples/penguins.csv", "--compare=species", "--ignore=sex,year"
+        command("the README's command, first run", folder, *first, repeats=1)
+        command("the README's command, later runs", folder, *first, repeats=3)
+        command("`fit`: srbct, 83 × 1,000", folder, "fit", REAL / "srbct.csv", "--ignore=truth")
+        wide = np.random.default_rng(0).normal(size=(200, 20_000)).round(3)
+        pl.DataFrame(wide).write_csv(Path(folder, "wide.csv"))
+        command("`inspect`: 200 × 20,000 CSV", folder, "inspect", "wide.csv")
+        mixed_frame(1_000_000)[0].write_csv(Path(folder, "mixed.csv"))
+        command("`inspect`: 1,000,000 × 20 mixed CSV", folder, "inspect", "mixed.csv")
+        command("`fit` of the same, to the report", folder, "fit", "mixed.csv")

@@ -41,11 +41,6 @@ class Workload:
             X[rng.random(X.shape) < self.missing] = np.nan
         return X, np.where(rng.random(self.n) < 0.5, truth, rng.integers(self.k, size=self.n))
 
-    def flops(self):
-        """The least arithmetic of an iteration, for the models where that is plain."""
-        per_cell = {"diag": 8, "full": 2 * (self.d + 3), "kmeans": 2}.get(self.model)
-        return per_cell and per_cell * self.n * self.d * self.k
-
 
 MIXED = Workload("mixed", 100_000, 20, 5, 0.05)
 DIAGONAL = Workload("diag", 500_000, 10, 8)

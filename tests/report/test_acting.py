@@ -171,3 +171,13 @@ def test_labels_are_cut_between_words():
         short("How far do you agree with the statement about trust", 30)
         == "How far do you…about trust"
     )
+
+
+def test_a_graded_answer_is_described_by_a_run_of_levels():
+    rng, truth = np.random.default_rng(0), np.arange(1000) % 2
+    scores = (3 * truth[:, None] + rng.integers(1, 4, (1000, 4))).astype(float)
+    traits = Mixture(2, families="ordinal").fit(scores).explain().profiles.traits
+    assert {own[0].text.partition(" ")[2] for own in traits} == {
+        "= 1 to 3 (100% vs 50% overall)",
+        "= 4 to 6 (100% vs 50% overall)",
+    }

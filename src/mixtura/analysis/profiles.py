@@ -10,7 +10,7 @@ import numpy as np
 
 from mixtura.analysis.filling import completed_numbers
 from mixtura.analysis.rows import Sample, ordered
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import share
 from mixtura.table import Categories, Numbers, Table
 
@@ -93,7 +93,7 @@ def profile(sample: Sample, names: Sequence[str]) -> Profiles:
         elif isinstance(cells, Numbers):
             contrasts.append(rows.numeric(name, np.where(cells.missing, np.nan, numbers[name])))
         else:
-            contrasts.append(rows.categorical(name, cells))
+            contrasts.append(rows.categorical(name, cells, not variable.column.lumpy))
     strengths = np.column_stack([each.strengths for each in contrasts])
     # A large cluster pulls the whole table towards itself, so judge it against the other rows.
     rest = (1 - rows.memberships.sum(axis=0)).clip(min=0)
@@ -178,6 +178,30 @@ def _percents(one: float, other: float) -> str:
     return f"{one:.{digits}%} vs {other:.{digits}%}"
 
 
+def _cohens_h(shares: Floats, others: Floats) -> Floats:
+    return 2 * (np.arcsin(np.sqrt(shares.clip(0, 1))) - np.arcsin(np.sqrt(others.clip(0, 1))))
+
+
+class _Answers:
+    """What may be said of a cell: its level, or on a graded scale, also a run from either end."""
+
+    def __init__(self, levels: Sequence[str], graded: bool) -> None:
+        self.levels, last = levels, len(levels) - 1
+        runs = [span for i in range(1, last) for span in ((0, i), (i, last))] if graded else []
+        self.spans = np.array([*((i, i) for i in range(len(levels))), *runs])
+
+    def shares(self, of_levels: Floats) -> Floats:
+        low, high = self.spans.T
+        below = of_levels.cumsum(axis=-1)
+        return below[..., high] - below[..., low] + of_levels[..., low]
+
+    def holds(self, answer: int, codes: Ints) -> Bools:
+        return (self.spans[answer, 0] <= codes) & (codes <= self.spans[answer, 1])
+
+    def text(self, answer: int) -> str:
+        return " to ".join(dict.fromkeys(self.levels[end] for end in self.spans[answer]))
+
+
 @dataclass(frozen=True)
 class _Rows:
     table: Table
@@ -246,7 +270,7 @@ class _Rows:
         strengths = np.where(central, 1.5 * _NOTABLE, differences)
         return Contrast(name, differences, strengths, phrase, lambda k: values, oddness, against)
 
-    def categorical(self, name: str, cells: Categories) -> Contrast:
+    def categorical(self, name: str, cells: Categories, graded: bool) -> Contrast:
         seen = ~cells.incomplete
         groups = np.column_stack([self.memberships, self.bulk])[seen].T
         codes, n_levels = cells.codes[seen], len(cells.levels)
@@ -254,36 +278,37 @@ class _Rows:
         overall = share(counts[-1], counts[-1].sum(), 0)
         answered = _answered(counts[:-1].sum(axis=1, keepdims=True), self.memberships)
         shares = share(counts[:-1], answered, overall)
-        effects = 2 * (np.arcsin(np.sqrt(shares.clip(0, 1))) - np.arcsin(np.sqrt(overall)))
-        typical = (shares - overall).argmax(axis=1)
         # Of two levels, which vary alike, show the later: "yes", "true" or "1".
         spread = (counts[:-1].sum(axis=1) @ (shares - overall) ** 2).round(12)
         varied = len(spread) - 1 - spread[::-1].argmax()
 
+        answers = _Answers(cells.levels, graded)
+        given, usual = answers.shares(shares), answers.shares(overall)
+        typical, gaps = (given - usual).argmax(axis=1), _cohens_h(given, usual)
+
         def values(k: int) -> Floats:
-            return np.where(seen, cells.codes == typical[k], np.nan)
+            return np.where(seen, answers.holds(typical[k], cells.codes), np.nan)
 
         def phrase(k: int) -> str:
-            code, (other, where) = typical[k], self._baseline(k, values(k))
-            return f"{name} = {cells.levels[code]} ({_percents(shares[k, code], other)} {where})"
+            one, (other, where) = typical[k], self._baseline(k, values(k))
+            return f"{name} = {answers.text(one)} ({_percents(given[k, one], other)} {where})"
 
         def against(k: int, m: int) -> tuple[float, str]:
-            code = (shares[k] - shares[m]).argmax()
-            figures = _percents(shares[k, code], shares[m, code])
-            text = f"{name} = {cells.levels[code]} more than in a cluster much like it ({figures})"
-            return float(effects[k, code] - effects[m, code]), text
+            one = int((given[k] - given[m]).argmax())
+            figures = _percents(given[k, one], given[m, one])
+            text = f"{name} = {answers.text(one)} more than in a cluster much like it ({figures})"
+            return float(gaps[k, one] - gaps[m, one]), text
 
         oddness = np.full(len(seen), 2.0)
         oddness[seen] = 2 * (
             shares.max(axis=1)[self.labels[seen]] - shares[self.labels[seen], codes]
         )
         strengths, heading = (
-            effects[np.arange(len(typical)), typical],
+            gaps[np.arange(len(typical)), typical],
             f"{name} = {cells.levels[varied]}",
         )
-        return Contrast(
-            heading, effects[:, varied], strengths, phrase, values, oddness, against, int(varied)
-        )
+        effects = _cohens_h(shares[:, varied], overall[varied])
+        return Contrast(heading, effects, strengths, phrase, values, oddness, against, int(varied))
 
     def sketched(self, name: str, features: Floats, sketch: Sequence[str]) -> Contrast:
         """The size of the difference over all features, signed along the clusters' main axis."""

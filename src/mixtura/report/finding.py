@@ -13,6 +13,8 @@ from mixtura.table.spelling import listed, plural
 _MARGINS = ((10, "a wide margin"), (6, "a clear margin"), (2, "a narrow margin"))
 _LONGEST_TAG = 9
 _NO_GROUPS = ("none", "cloud")
+#: Fewer votes are those of one or two shapes, whose agreement proves little.
+_QUORUM = 5
 
 
 def short(name: Any, length: int = 160) -> str:
@@ -111,9 +113,9 @@ def _on_the_vote(choice: Mapping[str, Any], count: int) -> str:
     total, own = sum(votes.values()), votes.pop(count, 0)
     verdict = (
         "a clear choice"
-        if own >= 2 * total / 3
+        if own >= max(2 * total / 3, _QUORUM)
         else "a fair choice"
-        if own > total / 3 and own >= max(votes.values())
+        if own > total / 3 and own >= max(votes.values(), default=0)
         else "a close call"
     )
     text = f"The rows thin out between these {count} clusters."
