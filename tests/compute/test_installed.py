@@ -60,18 +60,26 @@ def test_kernels_run_where_nothing_can_be_written(installed):
     assert done.stdout == "4.0\n", done.stderr
 
 
-def test_a_forked_child_predicts_and_refuses_to_fit_at_once():
-    code = """
+FORKING = """
 import multiprocessing, mixtura
 X = mixtura.make_mixture(100)[0]
 model = mixtura.Mixture(2, covariance="diag").fit(X)
+{before}
 def predict(_): return len(model.predict(X))
-def fit(_): return mixtura.Mixture(2).fit(X).n_clusters_
+def fit(_): return mixtura.Mixture(2).fit({table}).n_clusters_
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.map(predict, [0]))
-    pool.map(fit, [0])
+    print(pool.map(fit, [0]))
 """
-    done = python(code)
+
+
+def test_a_forked_child_fits_if_polars_had_started_no_threads(penguins):
+    done = python(FORKING.format(before="", table=repr(str(penguins))))
+    assert done.stdout == "[100]\n[2]\n", done.stderr
+
+
+def test_otherwise_it_predicts_and_refuses_to_fit_at_once(penguins):
+    done = python(FORKING.format(before=f"mixtura.read_table({str(penguins)!r})", table="X"))
     assert done.stdout == "[100]\n" and "spawn" in done.stderr.splitlines()[-1]
 
 

@@ -170,10 +170,13 @@ class LogNormal(PositiveColumn, Gaussian):
         if not (cls.holds(table, name) and super().suits(table, name)):
             return False
         # On values of only a few steps a density is no probability, and a logarithm turns the
-        # steps between them into gaps.
+        # steps between them into gaps. The least gap in a small sample need not be such a step.
         values = cls.known(table, name, None)[0]
-        positive = values[values > 0]
-        return bool(len(positive) and np.quantile(positive, 0.1) > 2.5 * recording_step(positive))
+        if not len(positive := values[values > 0]):
+            return False
+        steps = positive / recording_step(positive)
+        stepped = np.mean(np.abs(steps - np.rint(steps)) < 0.01) > 0.5
+        return not stepped or bool(np.quantile(steps, 0.1) > 2.5)
 
     def to_normal(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore"):
