@@ -4,6 +4,7 @@ The variance plays no part in which centre is nearest, so this needs no densitie
 part must be a `GaussianTile`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -57,18 +58,18 @@ class Cloud:
         return tile_nearest(centres, self.data.tiles[0])
 
     @cached_property
-    def _centred(self) -> tuple[Floats, Floats, Floats]:
-        """The points' mean, the points less that, and their squared lengths."""
-        centred = self.points - (mean := self.points.mean(axis=0))
-        return mean, centred, np.einsum("ij,ij->i", centred, centred)
+    def _factors(self) -> tuple[Floats, Floats]:
+        """Two matrices whose product is ‖x‖² − 2 x·y + ‖y‖², about the points' mean."""
+        centred = self.points - self.points.mean(axis=0)
+        lengths, ones = np.einsum("ij,ij->i", centred, centred), np.ones(len(centred))
+        return np.column_stack([-2 * centred, lengths, ones]), np.vstack([centred.T, ones, lengths])
 
-    def _squares(self, centres: Floats) -> Floats:
-        """From a few centres to every point, (m, n)."""
+    def _squares(self, rows: Ints) -> Floats:
+        """From a few of the points to all, (m, n)."""
         if not self.data.tiles[0].parts[0].complete:
-            return np.array([self.nearest(each[None])[1] for each in centres])
-        mean, centred, lengths = self._centred
-        moved = centres - mean
-        return (lengths - 2 * moved @ centred.T + (moved**2).sum(axis=1)[:, None]).clip(0)
+            return np.array([self.nearest(each[None])[1] for each in self.seeds(rows)])
+        left, right = self._factors
+        return np.maximum(left[rows] @ right, 0)
 
     def seeds(self, rows: Ints) -> Floats:
         """Rows as centres, with the column's mean in their holes."""
@@ -84,17 +85,15 @@ class Cloud:
     def spread_rows(self, n_clusters: int, rng: np.random.Generator) -> Floats:
         """Greedy k-means++ (Arthur and Vassilvitskii, 2007): of a few rows drawn by their squared
         distance to the centres so far, keep the one that lowers the inertia most."""
-        centres = [self.random_rows(1, rng)[0]]
-        squares = self.nearest(centres[0][None])[1]
-        for _ in range(1, n_clusters):
-            cumulative = np.cumsum(self.weights * squares)
-            targets = rng.random(2 + int(np.log(n_clusters))) * cumulative[-1]
-            tries = self.seeds(np.searchsorted(cumulative, targets))
+        rows, squares, size = [], np.inf, 2 + int(math.log(n_clusters))
+        for _ in range(n_clusters):
+            ends = (self.weights * squares if rows else self.weights).cumsum()
+            tries = ends.searchsorted(rng.random(size if rows else 1) * ends[-1])
             outcomes = np.minimum(squares, self._squares(tries))
-            best = int((outcomes @ self.weights).argmin())
-            centres.append(tries[best])
+            best = (outcomes @ self.weights).argmin()
+            rows.append(tries[best])
             squares = outcomes[best]
-        return np.array(centres)
+        return self.seeds(np.array(rows))
 
 
 def _column_means(points: Floats) -> Floats:
@@ -118,7 +117,7 @@ def tile_nearest(centres: Floats, tile: Tile) -> tuple[Ints, Floats]:
 
 def _step(centres: Floats, tile: Tile) -> Step:
     (sums, seen, inertia), _, squares = _assign(centres, tile)
-    empty = int((~seen.any(axis=1)).sum())
+    empty = 0 if np.count_nonzero(seen) == seen.size else int((~seen.any(axis=1)).sum())
     rows = np.argsort(-squares[: tile.n_rows], kind="stable")[:empty] if empty else slice(0)
     return Step(sums, seen, inertia, tile.parts[0].values[:, rows].T, squares[rows])
 
@@ -152,19 +151,28 @@ def lloyd(
         if watch:
             watch(centres)
         moves, n_iter = share(step.sums, step.seen, 0), n_iter + 1
-        # An emptied cluster starts again at the row that is worst served.
-        empty = np.flatnonzero(~step.seen.any(axis=1))
-        for k, row in zip(empty, np.argsort(-step.squares, kind="stable"), strict=False):
-            moves[k] = np.nan_to_num(step.far[row] - centres[k]) if step.squares[row] else 0
+        if len(step.far):
+            _reseed(step, centres, moves)
         centres, last = centres + moves, step.inertia
         step = data.reduce(partial(_step, centres), _merge)
-        # With the labels unchanged, the rows' offsets from the new centres sum to rounding error.
-        noise = 4 * np.spacing(np.abs(centres)) + 1e-13 * np.sqrt(step.inertia / data.total_weight)
-        unchanged = (np.abs(step.sums) <= noise * step.seen).all()
-        done = unchanged or (moves**2).sum() <= shift or last - step.inertia < gain * last
+        slow = last - step.inertia <= gain * last if gain else _unchanged(step, centres, data)
+        done = slow or np.vdot(moves, moves) <= shift
         if done and (step.seen.any(axis=1).all() or not step.inertia):
             break
     return Centres(centres, step.inertia, n_iter, step.seen.sum(axis=0))
+
+
+def _reseed(step: Step, centres: Floats, moves: Floats) -> None:
+    """An emptied cluster starts again at the row that is worst served."""
+    empty = np.flatnonzero(~step.seen.any(axis=1))
+    for k, row in zip(empty, np.argsort(-step.squares, kind="stable"), strict=False):
+        moves[k] = np.nan_to_num(step.far[row] - centres[k]) if step.squares[row] else 0
+
+
+def _unchanged(step: Step, centres: Floats, data: Data) -> bool:
+    """With the labels unchanged, the rows' offsets from the new centres sum to rounding error."""
+    noise = 4 * np.spacing(np.abs(centres)) + 1e-13 * np.sqrt(step.inertia / data.total_weight)
+    return bool((np.abs(step.sums) <= noise * step.seen).all())
 
 
 def _with_bounds(

@@ -92,16 +92,16 @@ class Model:
         self, sizes: Floats, statistics: Sequence[Statistics], of_prior: Sequence[Any]
     ) -> Self:
         """The M step."""
-        parameters = tuple(
-            block.maximize(own, sizes, previous)
-            for (block, previous), own in zip(self.parts(), statistics, strict=True)
-        )
+        parameters = [
+            block.maximize(statistics[b], sizes, self.parameters[b])
+            for b, block in enumerate(self.blocks)
+        ]
         prior = self.prior.maximize(sizes, of_prior)
-        return type(self)(self.blocks, parameters, prior, self.clusters)
+        return type(self)(self.blocks, tuple(parameters), prior, self.clusters)
 
     @property
     def penalty(self) -> float:
-        return float(sum(block.penalty(own) for block, own in self.parts())) + self.prior.penalty
+        return float(sum([block.penalty(own) for block, own in self.parts()], self.prior.penalty))
 
     def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self | None:
         """This model plus weighted steps towards others, or None if that is no distribution."""

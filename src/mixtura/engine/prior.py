@@ -77,7 +77,7 @@ class Prior:
     def maximize(self, sizes: Floats, statistics: Sequence[Any]) -> "Prior":
         if self.equal:
             return self
-        return Prior(np.maximum(sizes / sizes.sum(), EMPTY), False, self.classes)
+        return Prior(np.maximum(sizes / sum(sizes.tolist()), EMPTY), False, self.classes)
 
     def combine(self, others: Sequence["Prior"], weights: Sequence[float]) -> Self | None:
         """This prior plus weighted steps towards others, or None if that is no distribution."""

@@ -16,6 +16,8 @@ from mixtura.engine.model import Model
 from mixtura.families.base import Statistics
 
 _workspace = threading.local()
+#: The two log-likelihoods, where memberships are imposed.
+_UNKNOWN = np.full(2, np.nan)
 
 
 class Sweep(NamedTuple):
@@ -47,11 +49,12 @@ class Rule(Protocol):
 
 def _buffer(name: str, *shape: int) -> Floats:
     """This thread's scratch array: a fresh one would be paged in for every tile."""
-    size = math.prod(shape)
-    held = _workspace.__dict__.get(name)
-    if held is None or len(held) < size:
-        held = _workspace.__dict__[name] = np.empty(size)
-    return held[:size].reshape(shape)
+    view = _workspace.__dict__.get(name)
+    if view is None or view.shape != shape:
+        size = math.prod(shape)
+        held = view.base if view is not None and len(view.base) >= size else np.empty(size)
+        view = _workspace.__dict__[name] = held[:size].reshape(shape)
+    return view
 
 
 def keep_posterior(model: Model, tile: Tile, scores: Floats) -> tuple[Floats, list[Any]]:
@@ -100,7 +103,7 @@ class Given:
             return _commit(model, tile, scores, labels), tile.parts
         scores[:, : tile.n_rows] = self.memberships[:, tile.rows] * tile.weights[: tile.n_rows]
         scores[:, tile.n_rows :] = 0
-        return np.append(scores.sum(axis=1), [np.nan, np.nan]), tile.parts
+        return np.concatenate([scores.sum(axis=1), _UNKNOWN]), tile.parts
 
 
 def joint_log_density(model: Model, tile: Tile) -> tuple[Floats, list[Any]]:

@@ -46,15 +46,12 @@ class Parameters:
 
     def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self:
         """These parameters plus weighted steps towards others. Discrete fields stay."""
-        moved = {
-            name: array
-            + sum(
-                w * (getattr(other, name) - array) for w, other in zip(weights, others, strict=True)
-            )
-            for name, array in self.arrays().items()
-            if array.dtype.kind == "f"
-        }
-        return replace(self, **moved)
+        moved = self.arrays()
+        for name, array in moved.items():
+            for weight, other in zip(weights, others, strict=True):
+                if array.dtype.kind == "f":
+                    moved[name] = moved[name] + weight * (getattr(other, name) - array)
+        return type(self)(**moved)
 
 
 @dataclass(frozen=True)

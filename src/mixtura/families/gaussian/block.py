@@ -60,6 +60,16 @@ class GaussianTile:
         return origin, np.nan_to_num(self.values - origin[:, None])
 
     @cached_property
+    def absent(self) -> Floats:
+        """(d, h), 1 in the holes of the incomplete rows."""
+        return np.isnan(self.holes.observed).T * 1.0
+
+    @cached_property
+    def whole(self) -> Floats:
+        """(width,), 1 in the complete rows."""
+        return (self.counts == len(self.values)) * 1.0
+
+    @cached_property
     def counts(self) -> Floats:
         """(width,), how many exact cells each row has."""
         return len(self.values) - np.isnan(self.values).sum(axis=0, dtype=float)

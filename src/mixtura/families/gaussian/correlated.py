@@ -20,7 +20,7 @@ from mixtura.families.gaussian.block import (
     Normals,
 )
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.gaussian.correlated_kernels import whiten
+from mixtura.families.gaussian.correlated_kernels import invert, whiten
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.gaussian.factor import FactorBlock
 from mixtura.families.gaussian.holes import Holes, Laned, add_uncertainty, condition
@@ -44,10 +44,10 @@ class CorrelatedNormals(Normals):
     @cached_property
     def harmonic(self) -> tuple[Floats, float]:
         """The covariances' harmonic mean T, and its log-determinant."""
-        d = self.means.shape[1]
-        stacked = self.whitening[0][:, :d, :d].reshape(-1, d)
-        inverse, log_determinant = whiten((stacked.T @ stacked / len(self.means))[None])
-        return inverse[0, :d, :d].T @ inverse[0, :d, :d], -float(log_determinant[0])
+        (count, d), whiteners = self.means.shape, self.whitening[0]
+        stacked = whiteners.reshape(-1, whiteners.shape[2])
+        mean = (stacked.T @ stacked)[:d, :d] / count
+        return mean, -invert(mean)
 
 
 @dataclass(frozen=True)

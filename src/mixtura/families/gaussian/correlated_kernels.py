@@ -43,6 +43,23 @@ def whiten(covariances: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
+def invert(matrix: Floats) -> float:
+    """Invert a positive definite matrix in place (Gauss-Jordan); returns its log-determinant."""
+    d, log_determinant = len(matrix), 0.0
+    for p in range(d):
+        pivot, matrix[p, p] = matrix[p, p], 1.0
+        log_determinant += np.log(pivot)
+        for b in range(d):
+            matrix[p, b] /= pivot
+        for a in range(d):
+            if a != p:
+                multiple, matrix[a, p] = matrix[a, p], 0.0
+                for b in range(d):
+                    matrix[a, b] -= multiple * matrix[p, b]
+    return log_determinant
+
+
+@kernel
 def add_log_density(
     values: Floats,
     first_hole: Ints,

@@ -12,7 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.families.base import EMPTY, Entry, Statistics, share
+from mixtura.compute.simd import padded
+from mixtura.families.base import EMPTY, Entry, Statistics
+from mixtura.families.gaussian import factor_kernels
 from mixtura.families.gaussian.block import GaussianBlock, GaussianTile, Normals
 from mixtura.families.gaussian.correlated_kernels import whiten
 from mixtura.families.gaussian.diagonal import DiagonalBlock
@@ -50,13 +52,11 @@ class FactorNormals(Normals):
 class Scores(NamedTuple):
     """The factors given each row. Where loadings are shared, a leading axis may have length 1."""
 
-    means: Floats  #: (K, q, n)
+    y: Floats  #: (K, q + 1, n), their means and a row of ones
     covariances: Floats  #: (K, q, q), in complete rows
-    rows: Ints  #: the h incomplete rows
-    absent: Floats  #: (d, h), 1 in their holes
-    own_covariances: Floats  #: (K, h, q, q)
+    own_covariances: Floats  #: (K, h, q, q), in the h incomplete ones
     explained: Floats  #: (K, n), what the factors take off the squared distance
-    log_determinants: Floats  #: (K, n), of M
+    log_determinants: Floats  #: (K, n or 1), of M
 
 
 def _inverse(matrices: Floats) -> tuple[Floats, Floats]:
@@ -83,7 +83,7 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         least = [_LEAST_NOISE * column.scale**2 for column in self.columns]
         return np.maximum(self._noise_block.floors, least)
 
-    @property
+    @cached_property
     def _shared(self) -> bool:
         return self.structure.orientation == "E"
 
@@ -96,28 +96,27 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         return FactorNormals(means, np.maximum(variances, self.floors), floored, loadings)
 
     def _scores(self, parameters: FactorNormals, tile: GaussianTile) -> Scores:
-        (origin, values), rows = tile.centred, tile.holes.rows.astype(np.intp)
-        distinct = slice(1 if self._shared else None)
-        loadings, centres = parameters.loadings[distinct], (parameters.means - origin)[:, None]
-        slopes, absent = (
-            loadings / parameters.covariances[distinct, None],
-            np.isnan(tile.holes.observed).T * 1.0,
+        (origin, values), (count, q, _) = tile.centred, parameters.loadings.shape
+        distinct = 1 if self._shared else count
+        loadings, means = parameters.loadings[:distinct], parameters.means - origin
+        slopes = loadings / parameters.covariances[:distinct, None]
+        projections, centres = _product(slopes, values), slopes @ means[:, :, None]
+        covariances, log_determinants = slopes @ loadings.mT, np.empty(distinct)
+        y, explained = np.empty((count, q + 1, values.shape[1])), np.empty((count, values.shape[1]))
+        factor_kernels.score(
+            projections, centres[:, :, 0], covariances, log_determinants, y, explained
         )
-        precisions = np.eye(self.structure.factors) + slopes @ loadings.mT
-        covariances, common = _inverse(precisions)
-        sums = _product(slopes, values) - slopes @ centres.mT
-        means, log_determinants = (
-            covariances @ sums,
-            common[:, None].repeat(values.shape[1], axis=1),
-        )
-        own = covariances[:, None][:, :0]
-        if len(rows):
-            sums[:, :, rows] += _product(slopes * centres, absent)
-            lost = _product(slopes[:, :, None] * loadings[:, None], absent)
-            own, log_determinants[:, rows] = _inverse(precisions[:, None] - np.moveaxis(lost, 3, 1))
-            means[:, :, rows] = np.einsum("khab,kbh->kah", own, sums[:, :, rows])
-        explained = np.einsum("kan,kan->kn", means, sums)
-        return Scores(means, covariances, rows, absent, own, explained, log_determinants)
+        if tile.complete:
+            none = covariances[:, None][:, :0]
+            return Scores(y, covariances, none, explained, log_determinants[:, None])
+        rows, absent = tile.holes.rows, tile.absent
+        sums = projections[:, :, rows] - centres + _product(slopes * means[:, None], absent)
+        kept = _product(slopes[:, :, None] * loadings[:, None], 1 - absent)
+        each = log_determinants[:, None].repeat(values.shape[1], axis=1)
+        own, each[:, rows] = _inverse(np.eye(q) + np.moveaxis(kept, 3, 1))
+        y[:, :q, rows] = factors = np.einsum("khab,kbh->kah", own, sums)
+        explained[:, rows] = np.einsum("kah,kah->kh", factors, sums)
+        return Scores(y, covariances, own, explained, each)
 
     def _add_normal(
         self, parameters: FactorNormals, tile: GaussianTile, out: Floats, apart: Floats
@@ -139,63 +138,48 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         weights: Floats,
         scratch: Scores,
     ) -> Statistics:
-        """With y = (z, 1): the noise's own sums; Σ y yᵀ, (K, q + 1, q + 1); the part of that in
-        each column's holes, (K, d or 1, q + 1, q + 1); and Σ y (x − μ), (K, q + 1, d)."""
-        (origin, values), rows = tile.centred, scratch.rows
+        """With y = (z, 1): the noise's own sums; Σ y yᵀ, (K, 1, q + 1, q + 1); the same over each
+        column's observed rows, (K, d or 1, q + 1, q + 1); and Σ y (x − μ), (K, q + 1, d)."""
+        (origin, values), rows, y = tile.centred, tile.holes.rows, scratch.y
         (sums,) = self._noise_block.moments(parameters, tile, responsibilities, weights, None)
-        scores = np.concatenate([scratch.means, np.ones_like(weights)[:, None]], axis=1)
-        weighted = scores * weights[:, None]
-        gram, holed = weighted @ scores.mT, responsibilities[:, rows]
-        complete = responsibilities.sum(axis=1) - holed.sum(axis=1)
+        weighted = y * weights[:, None]
+        gram, complete = weighted @ y.mT, responsibilities @ tile.whole
         gram[:, :-1, :-1] += complete[:, None, None] * scratch.covariances
-        missed = np.zeros_like(gram)[:, None]
-        if len(rows):
-            products = np.einsum("kah,kbh->kabh", weighted[:, :, rows], scores[:, :, rows])
-            doubts = np.moveaxis(holed[:, :, None, None] * scratch.own_covariances, 1, 3)
-            products[:, :-1, :-1] += doubts
-            gram[:, :-1, :-1] += doubts.sum(axis=3)
-            missed = np.moveaxis(_product(products, scratch.absent.T), 3, 1)
-        seen = (gram[:, None, -1] - missed[:, :, -1]).mT
-        return (
-            sums,
-            gram,
-            missed,
-            _product(weighted, values.T) - seen * (parameters.means - origin)[:, None],
-        )
+        seen = gram[:, None]
+        if not tile.complete:
+            products = np.einsum("kah,kbh->kabh", weighted[:, :, rows], y[:, :, rows])
+            doubts = responsibilities[:, rows, None, None] * scratch.own_covariances
+            products[:, :-1, :-1] += np.moveaxis(doubts, 1, 3)
+            gram[:, :-1, :-1] += doubts.sum(axis=1)
+            seen = np.ascontiguousarray(
+                gram[:, None] - np.moveaxis(_product(products, tile.absent.T), 3, 1)
+            )
+        offsets = seen[:, :, -1].mT * (parameters.means - origin)[:, None]
+        return sums, gram[:, None], seen, _product(weighted, values.T) - offsets
 
     def _maximize(
         self, statistics: Statistics, sizes: Floats, previous: FactorNormals, tails: Floats
     ) -> FactorNormals:
         """Regress each column on the factors. Their own mean and covariance are fitted too, and
         folded into the parameters, which saves most iterations (Liu, Rubin and Wu, 1998)."""
-        (sums, gram, missed, products), everyone = statistics, sizes
-        centres, spreads = _centred(gram[:, None] - missed)
-        shift = share(sums[1], sums[0], 0)
-        cross = products.mT[..., :-1] - centres * sums[1][..., None]
-        pooled = spreads.sum(axis=0, keepdims=True) if self._shared else spreads
-        inverses = _inverse(pooled + 1e-9 * sizes.sum() / len(sizes) * np.eye(pooled.shape[-1]))[0]
-        target = cross.sum(axis=0, keepdims=True) if self._shared else cross
-        loadings = (
-            target @ inverses[:, 0]
-            if inverses.shape[1] == 1
-            else np.einsum("kjab,kjb->kja", inverses, target)
-        )
-        scatter = (sums[2] - shift * sums[1]).sum(axis=0) - (loadings * target).sum(axis=(0, 2))
-        noise = share(scatter, sums[3 if self.freedom else 0].sum(axis=0), previous.covariances[0])
-        overall, spread = _centred(gram)
-        means = previous.means + shift + (loadings * (overall[:, None] - centres)).sum(axis=2)
-        if self._shared:
-            spread, sizes = spread.sum(axis=0, keepdims=True), sizes.sum(keepdims=True)
-        spread = spread / np.maximum(sizes, EMPTY)[:, None, None]
+        (sums, gram, seen, products), (count, q, _) = statistics, previous.loadings.shape
+        distinct, total = 1 if self._shared else count, sizes.sum()
+        overall, spread = factor_kernels.centre(gram, distinct)
+        means, noise = previous.means.copy(), previous.covariances.copy()
+        observed = *factor_kernels.centre(seen, distinct), 1e-9 * total / count
+        loadings = factor_kernels.regress(sums, products, *observed, overall, means, noise)
+        spread = spread[:, 0] / (total if self._shared else np.maximum(sizes, EMPTY)[:, None, None])
         # W Σ Wᵀ = I, so W Σ is a root of Σ.
-        q = self.structure.factors
-        roots = whiten(spread + 1e-12 * np.eye(q))[0][:, :q, :q] @ spread
-        count, floored = len(means), np.empty(len(means), dtype=bool)
-        widened = noise[None].repeat(count, axis=0)
-        low = widen_variances(widened, self.floors, everyone, tails, True, floored)
-        roots *= 1 if low else np.sqrt(widened[0, 0] / noise[0])
-        loadings = (roots @ loadings.mT).repeat(count if self._shared else 1, axis=0)
-        return FactorNormals(means, np.maximum(widened, self.floors), floored, loadings)
+        roots = whiten(spread + self._jitter)[0][:, :q, :q] @ spread
+        floored, plain = np.empty(count, dtype=bool), noise[0, 0]
+        if not widen_variances(noise, self.floors, sizes, tails, True, floored):
+            roots *= np.sqrt(noise[0, 0] / plain)
+        loadings = (roots @ loadings).repeat(count // distinct, axis=0)
+        return FactorNormals(means, np.maximum(noise, self.floors), floored, loadings)
+
+    @cached_property
+    def _jitter(self) -> Floats:
+        return 1e-12 * np.eye(self.structure.factors)
 
     def repaired(self, parameters: FactorNormals) -> FactorNormals | None:
         return parameters if (parameters.covariances >= self.floors * (1 - 1e-9)).all() else None
@@ -204,14 +188,16 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         return self._too_small(sizes)
 
     def _hole_moments(self, parameters: FactorNormals, holes: Holes) -> tuple[Floats, Floats]:
-        scores = self._scores(parameters, GaussianTile(holes.observed.T))
+        values = np.zeros((len(self.columns), padded(len(holes.rows))))
+        values[:, : len(holes.rows)] = holes.observed.T
+        scores = self._scores(parameters, tile := GaussianTile(values))
         rows, owners = holes.cells.T
         order = np.argsort(holes.rows)
         among = order[np.searchsorted(holes.rows[order], rows)]
         loadings = parameters.loadings[:, :, owners]
-        doubts = scores.own_covariances[:, np.argsort(scores.rows)[among]]
+        doubts = scores.own_covariances[:, np.argsort(tile.holes.rows)[among]]
         variances = np.einsum("kah,khab,kbh->hk", loadings, doubts, loadings)
-        means = np.einsum("kah,kah->hk", loadings, scores.means[:, :, among])
+        means = np.einsum("kah,kah->hk", loadings, scores.y[:, :-1, among])
         return means, variances + parameters.covariances.T[owners]
 
     def _noise(
@@ -234,10 +220,3 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         for column, own in zip(self.columns, turned.T, strict=True):
             for factor, values in enumerate(own, 1):
                 yield Entry(column.name, "loading", values, str(factor))
-
-
-def _centred(gram: Floats) -> tuple[Floats, Floats]:
-    """The factors' means and scatter, from Σ y yᵀ."""
-    first = gram[..., -1, :-1]
-    means = share(first, gram[..., -1, -1:], 0)
-    return means, gram[..., :-1, :-1] - first[..., :, None] * means[..., None, :]

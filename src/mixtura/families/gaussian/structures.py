@@ -8,7 +8,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.compute.jit import kernel
 from mixtura.families.gaussian import maximization
-from mixtura.families.gaussian.correlated_kernels import whiten
+from mixtura.families.gaussian.correlated_kernels import invert, whiten
 from mixtura.families.gaussian.maximization import ROUNDS, TOLERANCE
 from mixtura.families.structure import EEE, EVV, VEE, VVV, Structure
 
@@ -34,7 +34,7 @@ def covariances(
         volumes = _volumes(scatter)
         return scatter * (volumes.sum() / sizes.sum() / volumes)[:, None, None]
     if structure == VEE:
-        return _proportional(scatter, sizes, _volumes(previous))
+        return _proportional(scatter, sizes, previous[:, 0, 0].copy())
     scatter, previous = scatter / squares, previous / squares
     if structure.orientation == "V":
         spread, orientation = np.linalg.eigh(scatter)
@@ -49,17 +49,36 @@ def _volumes(matrices: Floats) -> Floats:
     return np.exp(whiten(matrices)[1] / matrices.shape[1])
 
 
+@kernel
 def _proportional(scatter: Floats, sizes: Floats, volumes: Floats) -> Floats:
-    """Alternate between one matrix and each cluster's multiple of it."""
+    """Alternate between one matrix, held in `out[0]`, and each cluster's multiple of it."""
     n_clusters, d, _ = scatter.shape
-    flat = scatter.reshape(n_clusters, -1)
+    out, inverse, everyone = np.zeros((n_clusters, d, d)), np.zeros((d, d)), 0.0
+    for k in range(n_clusters):
+        everyone += sizes[k]
     for _ in range(ROUNDS):
-        shared = (1 / (volumes * sizes.sum()) @ flat).reshape(1, d, d)
-        whitener = whiten(shared)[0][0, :d, :d]
-        last, volumes = volumes, flat @ (whitener.T @ whitener).ravel() / (d * sizes)
-        if np.abs(volumes / last - 1).sum() < TOLERANCE:
+        for k in range(n_clusters):
+            weight = 1 / (volumes[k] * everyone)
+            for j in range(d):
+                for m in range(d):
+                    earlier = out[0, j, m] if k else 0.0
+                    out[0, j, m] = inverse[j, m] = earlier + weight * scatter[k, j, m]
+        invert(inverse)
+        change = 0.0
+        for k in range(n_clusters):
+            trace = 0.0
+            for j in range(d):
+                for m in range(d):
+                    trace += scatter[k, j, m] * inverse[j, m]
+            volume = trace / (d * sizes[k])
+            change, volumes[k] = change + abs(volume / volumes[k] - 1), volume
+        if change < TOLERANCE:
             break
-    return volumes[:, None, None] * shared
+    for k in range(n_clusters - 1, -1, -1):
+        for j in range(d):
+            for m in range(d):
+                out[k, j, m] = volumes[k] * out[0, j, m]
+    return out
 
 
 def _shared_orientation(
