@@ -121,28 +121,40 @@ class Exploration:
                 below.fit, 2 if too_many else self._affordable(count, 8)
             )
         shared = self.search.n_init or _SHARED_STARTS
-        for turn, shape in enumerate(scouts):
-            own = starts[:shared] + starts[shared + turn :: len(scouts)]
-            race.launch(race.entry(count, shape), own, SHORT)
-        for candidate in (race.entry(count, each) for each in scouts):
-            if not self._promising(candidate):
+        entries = [race.entry(count, each) for each in scouts]
+
+        def scout(turn: int) -> None:
+            race.launch(
+                entries[turn], starts[:shared] + starts[shared + turn :: len(scouts)], SHORT
+            )
+
+        def go_on(candidate: Candidate) -> None:
+            if candidate not in hopeful:
                 race.advance(candidate, 1, SHORT if too_many else _MEDIUM)
             elif len(every) > 1:
                 race.advance(candidate, 2, _MEDIUM)
             else:
                 race.advance(candidate, 4, _MEDIUM)
                 race.advance(candidate, 1, self.tight)
+
+        self.track.map(scout, range(len(scouts)), count)
+        hopeful = set(filter(self._promising, entries))
+        self.track.map(go_on, entries, count)
         if traited := [each for each in every if each.trait]:
             self._try_a_trait(count, traited, starts[:shared])
         if others := [each for each in every if each not in scouts and not each.trait]:
-            guides = self.proposals.posteriors(race.ranked("bic", count)[: 1 if too_many else None])
-            guides = guides or self.proposals.fresh(count, 1)
-            followers = [race.entry(count, each) for each in others]
-            self.track.map(lambda each: race.launch(each, guides, GLANCE), followers, count)
-            hopeful = [each for each in followers if self._promising(each)]
-            self.track.map(lambda each: race.advance(each, 1, _MEDIUM), hopeful, count)
-            voters = [each for each in followers if self._heard(each.shape) and each not in hopeful]
-            self.track.map(lambda each: race.advance(each, 1, SHORT), voters, count)
+            self._follow(count, others, 1 if too_many else None)
+
+    def _follow(self, count: int, shapes: list[Shape], n_guides: int | None) -> None:
+        """Start other shapes from where the best scouts ended."""
+        race = self.race
+        guides = self.proposals.posteriors(race.ranked("bic", count)[:n_guides])
+        guides = guides or self.proposals.fresh(count, 1)
+        followers = [race.entry(count, each) for each in shapes]
+        self.track.map(lambda each: race.launch(each, guides, GLANCE), followers, count)
+        efforts = {each: SHORT for each in followers if self._heard(each.shape)}
+        efforts |= {each: _MEDIUM for each in followers if self._promising(each)}
+        self.track.map(lambda each: race.advance(each, 1, efforts[each]), list(efforts), count)
 
     def _try_a_trait(self, count: int, shapes: list[Shape], fresh: list[Start]) -> None:
         """Without it the first splits follow the trait, so those fits are not the only starts."""

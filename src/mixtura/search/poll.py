@@ -101,11 +101,16 @@ class Poll:
             for each, own in zip(sound, posteriors, strict=True)
         ]
         heard, firsts = heard_counts(cast, Rule()), {b.n_components: b for b in reversed(cast)}
-        for i, (ballot, own) in enumerate(zip(cast, posteriors, strict=True)):
+
+        def joined(i: int) -> Ballot:
+            ballot = cast[i]
             first = ballot is firsts[ballot.n_components] and ballot.n_components <= sound[0].count
-            if first or ballot.n_components in heard:
-                certain = self._clusters(sound[0], certain=True) if i == 0 else 0
-                cast[i] = replace(ballot, clusters=self.valleys.join(own), certain=certain)
+            if not (first or ballot.n_components in heard):
+                return ballot
+            certain = self._clusters(sound[0], certain=True) if i == 0 else 0
+            return replace(ballot, clusters=self.valleys.join(posteriors[i]), certain=certain)
+
+        cast = self.track.map(joined, range(len(cast)), sound[0].count)
         return dict(zip(cast, sound, strict=True))
 
     def _decide(self) -> tuple[dict[Ballot, Candidate], Verdict]:

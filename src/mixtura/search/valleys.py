@@ -97,15 +97,16 @@ class Valleys:
                 return np.array([clusters[k] for k in range(len(posterior))])
 
     def between(self, one: Bools, other: Bools) -> Valley:
-        key = b"".join(sorted(np.packbits(each).tobytes() for each in (one, other)))
-        if key not in self._known:
+        # In one order, so that it does not matter which thread asks first.
+        one, other = (one, other) if one.argmax() < other.argmax() else (other, one)
+        if (key := np.packbits([one, other]).tobytes()) not in self._known:
             self._known[key] = self._measure(one, other)
         return self._known[key]
 
     def _measure(self, one: Bools, other: Bools) -> Valley:
         if not (one.any() and other.any()):
             return Valley(1, 0)
-        both = one | other
+        both = np.flatnonzero(one | other)
         side, weights = other[both], self.weights[both]
         valley = _valley(places := self._project(both, side), side, weights)
         doubtful = valley.parts(certain=False) and valley.floor > _EMPTY
@@ -116,12 +117,12 @@ class Valleys:
             return max(valley, _valley(lengths, side, weights))
         return valley
 
-    def _project(self, rows: Bools, side: Bools) -> Floats:
+    def _project(self, rows: Ints, side: Bools) -> Floats:
         """Each row's place on the discriminant that the other rows give.
 
         Left in, the rows of a wide table would draw a valley between any two sets.
         """
-        points, weights = self.points[rows], self.weights[rows]
+        points, weights = self.points.take(rows, axis=0), self.weights[rows]
         roots, total = np.sqrt(weights), weights.sum()
         if self.seen is None:
             points -= weights @ points / total
@@ -174,9 +175,8 @@ def _valley(places: Floats, side: Bools, weights: Floats) -> Valley:
     low, high = (_median(places[own], weights[own]) for own in (~side, side))
     if not high > low:
         return Valley(1, 0)
-    counts = weights @ np.exp(
-        -0.5 * (((places[:, None] - low) / (high - low) - _GRID) / _BANDWIDTH) ** 2
-    )
+    gaps = (places - low) / ((high - low) * _BANDWIDTH) - _GRID[:, None] / _BANDWIDTH
+    counts = np.exp(-0.5 * gaps * gaps) @ weights
     peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     counts, peaks = counts[_BETWEEN], peaks[_BETWEEN]
     # A Poisson count through this kernel has a variance of its mean over √2.

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Floats
 from mixtura.compute.simd import padded
 from mixtura.families.base import EMPTY, Entry, Statistics
 from mixtura.families.gaussian import factor_kernels

@@ -24,7 +24,8 @@ def score(
 ) -> None:
     """For complete rows, write y, (K, q + 1, n), and what z takes off the squared distance.
 
-    `projections` are Λ Ψ⁻¹ x and `centres` Λ Ψ⁻¹ μ. `covariances` come as Λ Ψ⁻¹ Λᵀ and leave as M⁻¹.
+    `projections` are Λ Ψ⁻¹ x, and `centres` are Λ Ψ⁻¹ μ. `covariances` come as Λ Ψ⁻¹ Λᵀ, and leave
+    as the inverse of I plus that.
     """
     distinct, q, width = projections.shape
     for own in range(distinct):
