@@ -1,5 +1,6 @@
 """Whole searches, and the command as a user runs it."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -89,7 +90,10 @@ def _launched(folder, source, arguments):
 
 
 def command(name, folder, *arguments, repeats=2):
-    sources = filter(None, (str(ROOT / "src"), os.environ.get("BASELINE")))
+    sources = list(filter(None, (str(ROOT / "src"), os.environ.get("BASELINE"))))
+    for source in sources:
+        # As pip does on installing.
+        compileall.compile_dir(source, quiet=1)
     versions = [partial(_launched, folder, source, arguments) for source in sources]
     turns = [[each() for each in versions] for _ in range(repeats)]
     own, *others = map(min, zip(*turns, strict=True))

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from mixtura.compute import simd
 
@@ -40,6 +41,13 @@ def _sources(function: Any) -> Iterator[bytes]:
 
 class _Cache(FunctionCache):
     """numba's own sees a change only in the kernel's file, and only by its time and size."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, which takes a fifth of a second. Code
+        that is already compiled needs only its allocator."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         digest = hashlib.sha256(b"".join(_sources(self._py_func))).hexdigest()

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
-from mixtura.compute.simd import LANES, broadcast, load, splat, sqrt, store, where
+from mixtura.compute.simd import LANES, broadcast, load, prefetch, splat, sqrt, store, where
 from mixtura.compute.threads import thread_map
 from mixtura.engine.data import LocalData, Tile
 
@@ -17,6 +17,9 @@ _CHUNK = 2 * LANES
 #: Squared distances come from products about the first centres' mean. They serve while no centre's
 #: squared distance from there is more than this times the least squared gap between centres.
 _CONDITION = 1e6
+#: Gathering a row costs about as much as measuring it against this many centres, and reading it in
+#: its turn a quarter of that. So where most rows are due, all are measured.
+_GATHER = 40
 
 
 class Bounds:
@@ -33,16 +36,12 @@ class Bounds:
 
     def reassign(self, centres: Floats) -> int | None:
         """How many rows changed centre; None if the centres lie too close for this method."""
-        moved, shifts = centres - self.origin, np.sqrt(((centres - self.centres) ** 2).sum(axis=1))
-        norms = (moved**2).sum(axis=1)
-        gaps = norms[:, None] + norms - 2 * moved @ moved.T
-        np.fill_diagonal(gaps, np.inf)
-        if not norms.max() <= _CONDITION * gaps.min():
-            return None
-        second, first = np.sort(shifts)[-2:]
-        falls, self.centres = shifts + np.where(shifts == first, second, first), centres
         # A spare centre that is never nearest lets them be taken in pairs.
-        moved, halves = np.vstack([moved, 0 * moved[:1]]), np.append(norms / 2, np.inf)
+        count, d = centres.shape
+        moved, halves, falls = np.zeros((count + 1, d)), np.full(count + 1, np.inf), np.empty(count)
+        if not _move(self.centres, centres, self.origin, moved, halves, falls):
+            return None
+        self.centres = centres
 
         def update(own: tuple[Tile, Ints, Floats]) -> tuple[Floats, int]:
             tile, labels, slack = own
@@ -59,6 +58,31 @@ class Bounds:
         weights = self.sums[:, -2:-1].repeat(len(self.origin), axis=1)
         sums = self.sums[:, :-2] - weights * (self.centres - self.origin)
         return (sums, weights) if self.sums[:, -1].all() else None
+
+
+@kernel
+def _move(
+    last: Floats, centres: Floats, origin: Floats, moved: Floats, halves: Floats, falls: Floats
+) -> bool:
+    """Write the centres about the origin, half their squared norms, and what the move takes off
+    the slack of each one's rows. Say whether products will do."""
+    widest = first = second = 0.0
+    closest = np.inf
+    for k in range(len(centres)):
+        norm = shift = 0.0
+        for j in range(len(origin)):
+            moved[k, j] = centres[k, j] - origin[j]
+            norm, shift = norm + moved[k, j] ** 2, shift + (centres[k, j] - last[k, j]) ** 2
+        halves[k], falls[k], widest = norm / 2, np.sqrt(shift), max(widest, norm)
+        first, second = max(first, falls[k]), max(second, min(first, falls[k]))
+        for other in range(k):
+            gap = 0.0
+            for j in range(len(origin)):
+                gap += (moved[k, j] - moved[other, j]) ** 2
+            closest = min(closest, gap)
+    for k in range(len(centres)):
+        falls[k] += second if falls[k] == first else first
+    return widest <= _CONDITION * closest
 
 
 @kernel
@@ -79,12 +103,17 @@ def _reassign(
         slack[i] -= falls[max(labels[i], 0)]
         due[count] = i
         count += not slack[i] > 0
+    if count * (len(falls) + _GATHER) > n * len(falls) + n * _GATHER // 4:
+        count = n
+        for i in range(n):
+            due[i] = i
     for start in range(0, count, _CHUNK):
         length = min(_CHUNK, count - start)
         if length == _CHUNK and due[start + _CHUNK - 1] - due[start] == _CHUNK - 1:
             for j in range(d):
                 for i in range(0, _CHUNK, LANES):
                     store(rows, (j, i), load(values, (j, due[start] + i)) - broadcast(origin, j))
+                    prefetch(values, (j, start + i + 4 * _CHUNK))
         else:
             for j in range(d):
                 for i in range(_CHUNK):

@@ -85,10 +85,10 @@ class Cloud:
     def spread_rows(self, n_clusters: int, rng: np.random.Generator) -> Floats:
         """Greedy k-means++ (Arthur and Vassilvitskii, 2007): of a few rows drawn by their squared
         distance to the centres so far, keep the one that lowers the inertia most."""
-        rows, squares, size = [], np.inf, 2 + int(math.log(n_clusters))
+        rows, squares, size = list[int](), np.inf, 2 + int(math.log(n_clusters))
         for _ in range(n_clusters):
             ends = (self.weights * squares if rows else self.weights).cumsum()
-            tries = ends.searchsorted(rng.random(size if rows else 1) * ends[-1])
+            tries: Ints = ends.searchsorted(ends[-1:] * rng.random(size if rows else 1))
             outcomes = np.minimum(squares, self._squares(tries))
             best = (outcomes @ self.weights).argmin()
             rows.append(tries[best])

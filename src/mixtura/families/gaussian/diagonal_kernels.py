@@ -147,11 +147,13 @@ def moments(
                 store(lanes, (j, k, 2, 0), second)
     sums = np.empty((layers, n_clusters, d))
     for k in range(n_clusters):
-        everyone = counted[k].sum() if len(counted) else 0.0
+        everyone = splat(0.0)
+        for i in range(0, width if len(counted) else 0, LANES):
+            everyone += load(counted, (k, i))
         for j in range(d):
             sums[0, k, j] = total(load(lanes, (j, k, 0, 0))) if holed[j] else sizes[k]
             sums[1, k, j] = total(load(lanes, (j, k, 1, 0)))
             sums[2, k, j] = total(load(lanes, (j, k, 2, 0)))
             if len(counted):
-                sums[3, k, j] = total(load(lanes, (j, k, 3, 0))) if holed[j] else everyone
+                sums[3, k, j] = total(load(lanes, (j, k, 3, 0)) if holed[j] else everyone)
     return sums

@@ -84,7 +84,7 @@ def add_uncertainty(holes: Holes, laned: Laned, responsibilities: Floats, scatte
 
 @step
 def _invert(
-    precisions: Floats, cells: Ints, hole: int, m: int, lane: int, inverse: Floats
+    precisions: Floats, cells: Ints, hole: np.intp, m: np.intp, lane: int, inverse: Floats
 ) -> Floats:
     """The inverse of the block of a row's m holes, by Goodnight's sweep over the lower triangle;
     returns its log-determinant. The last line of `inverse` is scratch."""
@@ -136,16 +136,16 @@ def _condition(
     for lane in range(0, len(out), LANES):
         for pattern in range(len(patterns) - 1):
             begin, end = patterns[pattern], patterns[pattern + 1]
-            hole = int(first[rows[begin]])
-            m = 0
+            hole = np.intp(first[rows[begin]])
+            m, seen = np.intp(first[rows[begin] + 1]) - hole, 0
             for j in range(d):
-                present[j - m] = j
-                m += np.isnan(observed[begin, j])
+                present[seen] = j
+                seen += not np.isnan(observed[begin, j])
             log_determinant = _invert(precisions, cells, hole, m, lane, inverse)
             store(correction, 0, 0.5 * (m * _LOG_2PI - log_determinant))
             for r in range(begin, end):
                 row = rows[r]
-                hole = int(first[row])
+                hole = np.intp(first[row])
                 for a in range(m):
                     column, slope = cells[hole + a, 1], splat(0.0)
                     for p in range(d - m):
@@ -186,8 +186,8 @@ def _add_uncertainty(
                 for r in range(begin, end):
                     weight += responsibilities[lane + k, rows[r]]
                 weights[k] = weight
-            hole = int(first[rows[begin]])
-            m = int(first[rows[begin] + 1]) - hole
+            hole = np.intp(first[rows[begin]])
+            m = np.intp(first[rows[begin] + 1]) - hole
             _invert(precisions, cells, hole, m, lane, inverse)
             for a in range(m):
                 for b in range(m):
