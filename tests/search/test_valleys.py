@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from mixtura.engine.observations import Observations
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.search.election import rand_indices
+from mixtura.search.election import Ballot, Election, rand_indices
 from mixtura.search.valleys import Valleys
 from mixtura.table import as_table
 
@@ -46,3 +46,17 @@ def test_rand_indices_are_scikit_learns_on_many_rows(seed):
     found = rand_indices([one, other], np.array([3, 4]), weights * 1.0)[0, 1]
     expected = adjusted_rand_score(one.repeat(weights), other.repeat(weights))
     assert found == pytest.approx(expected, abs=0.003)
+
+
+@pytest.mark.parametrize("body_has_groups", [True, False])
+def test_a_few_odd_rows_are_the_answer_only_if_the_others_are_one_group(body_has_groups):
+    halves, odd = np.arange(1000) % 2, np.arange(1000) < 10
+    first = halves if body_has_groups else odd * 1
+    ballots = [
+        Ballot(1000, True, True, 1, 0 * halves),
+        Ballot(200, True, True, 2, first, np.array([0, 0] if body_has_groups else [0, 1])),
+        Ballot(0, True, True, 3, np.where(odd, 2, halves), np.array([0, 0, 1]), certain=2),
+    ]
+    verdict = Election(ballots, np.ones(1000), gaussian=0.5, joins=True).decide([1, 2, 3])
+    ballot, clusters, _ = verdict.best[verdict.n_clusters]
+    assert adjusted_rand_score(first, clusters[ballot.components]) == 1

@@ -75,6 +75,8 @@ class Rule:
     few_rows: int = 100
     #: The share of the best fits that puts a number of clusters beyond dispute.
     unanimous: float = 0.9
+    #: Beside a cluster with this share of the rows, the others are as few as outliers may be.
+    body: float = 0.95
 
 
 def gains(ballots: Sequence[Ballot]) -> dict[int, float]:
@@ -143,11 +145,20 @@ class Election:
             winner = int(np.where(standing, self._support(), -np.inf).argmax())
             # Components that keep adding to the fit are following a shape, not finding groups.
             more = self.counts[winner] < steep and self.gain[steep] >= self.rule.unanimous * top
-            if standing.any() and not more:
+            if standing.any() and not (more or self._distracts(winner, steep)):
                 return int(self.counts[winner]), "valleys", winner
         elif self._one_cloud(steep):
             return 1, "cloud", None
         return steep, "overlap", None
+
+    def _distracts(self, winner: int, steep: int) -> bool:
+        """Whether the valleys only set a few odd rows apart from a body that has groups of its own,
+        on which fits with so few components would rather spend them."""
+        ballot, clusters, _ = self.entries[winner]
+        sizes = np.bincount(clusters[ballot.components], self.weights)
+        rivals = ~self.joined & (self.components == self.counts[winner])
+        found = (self.agreement[winner, rivals] >= self.rule.alike).any()
+        return sizes.max() > self.rule.body * sizes.sum() and not (found or self._one_cloud(steep))
 
     def _undisputed(self) -> int:
         """The most clusters that nearly all the best fits with enough components find. Agreement
