@@ -83,7 +83,9 @@ def test_spatial_options(tmp_path):
     pl.DataFrame({"from": np.arange(1, 400), "to": np.arange(2, 401)}).write_csv("edges.csv")
     for option in (("--grid", "20x20"), ("--edges", "edges.csv")):
         run("fit", "image.csv", *QUICK, *option)
-        agreement = (pl.read_csv("mixtura-results/clusters.csv")["cluster"] == truth).mean()
+        agreement = (
+            pl.read_csv("mixtura-results/clusters.csv")["cluster"].to_numpy() == truth
+        ).mean()
         assert max(agreement, 1 - agreement) > 0.95
 
 

@@ -92,7 +92,7 @@ def test_a_band_bounds_its_value_but_a_group_is_no_band(base):
     holed = hide(base.with_columns(band=band), a=range(30), band=range(30, 40))
     model = Mixture(1).fit(holed)
     for filled in (model.impute(), *model.impute_multiple(n_draws=2)):
-        assert (filled["band"] == band).all()
+        assert filled["band"].to_list() == band.tolist()
         assert (np.digitize(filled["a"], [18, 22]) == np.digitize(base["a"], [18, 22])).all()
     group = np.arange(N) % 2
     apart = base.with_columns(a=pl.col("a") + 40 * group, g=np.array(["x", "y"])[group])
@@ -128,8 +128,8 @@ def test_questions_that_were_not_asked(base, tmp_path):
     model.save(tmp_path / "model.json")
     assert model.n_clusters_ == 1
     for filled in (model.impute(holed), load(tmp_path / "model.json").impute(holed)):
-        assert (filled["per_day"].is_null() == ~smokes).all()
-        assert ((filled["brand"] == "Not asked") == ~smokes).all()
+        assert (filled["per_day"].is_null().to_numpy() == ~smokes).all()
+        assert ((filled["brand"] == "Not asked").to_numpy() == ~smokes).all()
     assert model.impute(hide(frame, smokes=[smoker]))["smokes"][smoker] == "Yes"
     at_random = frame.with_columns(pl.col("per_day", "brand").shuffle(0))
     assert understood(at_random)[1] == []

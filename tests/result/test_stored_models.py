@@ -89,4 +89,9 @@ def test_the_command_line_writes_what_it_did(case, tmp_path):
             # Its files held one component's probability under the name of the whole class.
             chances = np.array(expected(case)["calls"]["predict_proba"])
             then = then.with_columns(p_ill=chances[:, 0], p_well=chances[:, 1])
+        if then.schema.get("value") == pl.String:
+            # Numbers among levels are read as text, whose last digit depends on the machine.
+            number = pl.col("value").cast(float, strict=False)
+            parted = number, pl.when(number.is_null()).then("value").alias("level")
+            now, then = now.with_columns(parted), then.with_columns(parted)
         assert_frame_equal(now.drop("line") if name == "clusters.csv" else now, then)
