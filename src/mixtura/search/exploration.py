@@ -39,12 +39,6 @@ class Exploration:
         self.proposals = Proposals(race.sample, race.track)
         #: How far behind the leader a candidate may be, after a short run, and still catch up.
         self.window = 30 + 0.1 * race.track.data.total_weight
-        # A vote goes by partitions, which settle long before the likelihood does.
-        self.tight = (
-            _LONG
-            if self.track.prepared.forgiving and self.track.dimension
-            else Budget(None, self.search.budget.tol or Budget.tol)
-        )
 
     def run(self) -> None:
         steps = len(self.counts) + 1
@@ -72,7 +66,15 @@ class Exploration:
     def settle_starts(self, winner: Candidate) -> None:
         """Take its runs far enough to tell how many reach its best fit."""
         self.race.advance(winner, self._affordable(winner.count, len(winner.runs)), _LONG)
-        self.race.advance(winner, 1, self.tight)
+        self._converge(winner, 1)
+
+    def _converge(self, candidate: Candidate, n_runs: int) -> None:
+        """A vote goes by partitions, which settle long before the likelihood does. Factors creep
+        for thousands of steps towards a column with no noise, which only the winner needs."""
+        voted = self.track.prepared.forgiving and self.track.dimension
+        fully = Budget(None, self.search.budget.tol or Budget.tol)
+        rough = voted or candidate.shape.structure.factors
+        self.race.advance(candidate, n_runs, _LONG if rough else fully)
 
     def _promising(self, candidate: Candidate) -> bool:
         criteria = "bic", self.race.criterion
@@ -135,7 +137,7 @@ class Exploration:
                 race.advance(candidate, 2, _MEDIUM)
             else:
                 race.advance(candidate, 4, _MEDIUM)
-                race.advance(candidate, 1, self.tight)
+                self._converge(candidate, 1)
 
         self.track.map(scout, range(len(scouts)), count)
         hopeful = set(filter(self._promising, entries))
@@ -179,7 +181,7 @@ class Exploration:
             starts += proposals.splits(below.fit, self._affordable(count, 8)) if below else []
             race.launch(candidate, starts, SHORT)
         race.advance(candidate, self._affordable(count, 8), _MEDIUM)
-        race.advance(candidate, 2, self.tight)
+        self._converge(candidate, 2)
         # A good fit may have been found only now, with a cluster too many.
         if count > 2 and below:
             race.launch(below, proposals.removals(candidate.fit, 3), SHORT)

@@ -60,9 +60,9 @@ class GaussianTile:
         return origin, np.nan_to_num(self.values - origin[:, None])
 
     @cached_property
-    def absent(self) -> Floats:
-        """(d, h), 1 in the holes of the incomplete rows."""
-        return np.isnan(self.holes.observed).T * 1.0
+    def present(self) -> Floats:
+        """(d, h), 1 in the exact cells of the incomplete rows."""
+        return ~np.isnan(self.holes.observed).T * 1.0
 
     @cached_property
     def whole(self) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.compute.simd import padded
 from mixtura.families.base import EMPTY, Entry, Statistics
-from mixtura.families.gaussian import factor_kernels
+from mixtura.families.gaussian import factor_kernels as kernels
 from mixtura.families.gaussian.block import GaussianBlock, GaussianTile, Normals
 from mixtura.families.gaussian.correlated_kernels import whiten
 from mixtura.families.gaussian.diagonal import DiagonalBlock
@@ -59,14 +59,6 @@ class Scores(NamedTuple):
     log_determinants: Floats  #: (K, n or 1), of M
 
 
-def _inverse(matrices: Floats) -> tuple[Floats, Floats]:
-    """Inverses and log-determinants, over any leading axes."""
-    *leading, _, q = matrices.shape
-    whiteners, log_determinants = whiten(np.ascontiguousarray(matrices).reshape(-1, q, q))
-    inverses = (whiteners.mT @ whiteners)[:, :q, :q]
-    return inverses.reshape(matrices.shape), log_determinants.reshape(leading)
-
-
 def _product(left: Floats, right: Floats) -> Floats:
     """(..., m) by (m, n), in one call to BLAS."""
     return (left.reshape(-1, len(right)) @ right).reshape(*left.shape[:-1], right.shape[1])
@@ -103,19 +95,15 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         projections, centres = _product(slopes, values), slopes @ means[:, :, None]
         covariances, log_determinants = slopes @ loadings.mT, np.empty(distinct)
         y, explained = np.empty((count, q + 1, values.shape[1])), np.empty((count, values.shape[1]))
-        factor_kernels.score(
-            projections, centres[:, :, 0], covariances, log_determinants, y, explained
-        )
+        kernels.score(projections, centres[:, :, 0], covariances, log_determinants, y, explained)
         if tile.complete:
             none = covariances[:, None][:, :0]
             return Scores(y, covariances, none, explained, log_determinants[:, None])
-        rows, absent = tile.holes.rows, tile.absent
-        sums = projections[:, :, rows] - centres + _product(slopes * means[:, None], absent)
-        kept = _product(slopes[:, :, None] * loadings[:, None], 1 - absent)
+        centres = _product(slopes * means[:, None], tile.present)
+        pairs = loadings.mT[..., None] * slopes.mT[..., None, :]
+        own = (tile.present.T @ pairs.reshape(distinct, -1, q * q)).reshape(distinct, -1, q, q)
         each = log_determinants[:, None].repeat(values.shape[1], axis=1)
-        own, each[:, rows] = _inverse(np.eye(q) + np.moveaxis(kept, 3, 1))
-        y[:, :q, rows] = factors = np.einsum("khab,kbh->kah", own, sums)
-        explained[:, rows] = np.einsum("kah,kah->kh", factors, sums)
+        kernels.score_incomplete(tile.holes.rows, projections, centres, own, each, y, explained)
         return Scores(y, covariances, own, explained, each)
 
     def _add_normal(
@@ -147,13 +135,11 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         gram[:, :-1, :-1] += complete[:, None, None] * scratch.covariances
         seen = gram[:, None]
         if not tile.complete:
-            products = np.einsum("kah,kbh->kabh", weighted[:, :, rows], y[:, :, rows])
-            doubts = responsibilities[:, rows, None, None] * scratch.own_covariances
-            products[:, :-1, :-1] += np.moveaxis(doubts, 1, 3)
-            gram[:, :-1, :-1] += doubts.sum(axis=1)
-            seen = np.ascontiguousarray(
-                gram[:, None] - np.moveaxis(_product(products, tile.absent.T), 3, 1)
+            products = kernels.incomplete_products(
+                rows, y, scratch.own_covariances, responsibilities, weights, gram
             )
+            missed = _product(products, 1 - tile.present.T).transpose(0, 3, 1, 2)
+            seen = np.ascontiguousarray(seen - missed)
         offsets = seen[:, :, -1].mT * (parameters.means - origin)[:, None]
         return sums, gram[:, None], seen, _product(weighted, values.T) - offsets
 
@@ -164,10 +150,10 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         folded into the parameters, which saves most iterations (Liu, Rubin and Wu, 1998)."""
         (sums, gram, seen, products), (count, q, _) = statistics, previous.loadings.shape
         distinct, total = 1 if self._shared else count, sizes.sum()
-        overall, spread = factor_kernels.centre(gram, distinct)
+        overall, spread = kernels.centre(gram, distinct)
         means, noise = previous.means.copy(), previous.covariances.copy()
-        observed = *factor_kernels.centre(seen, distinct), 1e-9 * total / count
-        loadings = factor_kernels.regress(sums, products, *observed, overall, means, noise)
+        observed = *kernels.centre(seen, distinct), 1e-9 * total / count
+        loadings = kernels.regress(sums, products, *observed, overall, means, noise)
         spread = spread[:, 0] / (total if self._shared else np.maximum(sizes, EMPTY)[:, None, None])
         # W Σ Wᵀ = I, so W Σ is a root of Σ.
         roots = whiten(spread + self._jitter)[0][:, :q, :q] @ spread

@@ -6,7 +6,7 @@ depend on the means have one cluster, not K.
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
 from mixtura.compute.simd import LANES, broadcast, load, splat, store
 from mixtura.families.base import EMPTY
@@ -45,6 +45,61 @@ def score(
                 square += mean * (load(projections, (own, a, i)) - broadcast(centres, (k, a)))
             store(y, (k, q, i), splat(1.0))
             store(explained, (k, i), square)
+
+
+@kernel
+def score_incomplete(
+    rows: Ints,
+    projections: Floats,
+    centres: Floats,
+    precisions: Floats,
+    log_determinants: Floats,
+    y: Floats,
+    explained: Floats,
+) -> None:
+    """The same for the h incomplete rows, each with `centres`, (K, q, h), and `precisions`,
+    (distinct, h, q, q), over its own observed columns."""
+    distinct, q, _ = projections.shape
+    for k in range(len(y)):
+        own = k % distinct
+        for h, i in enumerate(rows):
+            if k == own:
+                for a in range(q):
+                    precisions[own, h, a, a] += 1
+                log_determinants[own, i] = invert(precisions[own, h])
+            explained[k, i] = 0
+            for a in range(q):
+                mean = 0.0
+                for b in range(q):
+                    mean += precisions[own, h, a, b] * (projections[own, b, i] - centres[k, b, h])
+                y[k, a, i] = mean
+                explained[k, i] += mean * (projections[own, a, i] - centres[k, a, h])
+
+
+@kernel
+def incomplete_products(
+    rows: Ints,
+    y: Floats,
+    covariances: Floats,
+    responsibilities: Floats,
+    weights: Floats,
+    gram: Floats,
+) -> Floats:
+    """Each incomplete row's expected y yᵀ, weighted, (K, q + 1, q + 1, h). Adds the part that is
+    due to the factors' covariance to `gram`."""
+    n_clusters, size, _ = y.shape
+    products = np.empty((n_clusters, size, size, len(rows)))
+    for k in range(n_clusters):
+        own = k % len(covariances)
+        for a in range(size):
+            for b in range(size):
+                uncertain, total = max(a, b) < size - 1, 0.0
+                for h, i in enumerate(rows):
+                    doubt = responsibilities[k, i] * covariances[own, h, a, b] if uncertain else 0.0
+                    products[k, a, b, h] = weights[k, i] * y[k, a, i] * y[k, b, i] + doubt
+                    total += doubt
+                gram[k, a, b] += total
+    return products
 
 
 @step
