@@ -11,11 +11,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
+
+#: About as close as two runs to one maximum come, under the budgets of the heats.
+_SAME_BIC = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +96,12 @@ def heard_counts(ballots: Sequence[Ballot], rule: Rule) -> set[int]:
     return {g for g in gain if 1 < g <= peak and gain[g] >= rule.heard * gain[peak]}
 
 
+def _voters(ballots: Sequence[Ballot]) -> set[Ballot]:
+    """A floor that does not bind leaves the same fit under another shape. It votes once."""
+    own = sorted((b for b in ballots if b.votes), key=lambda b: (b.n_components, b.bic))
+    return set(own) - {b for a, b in pairwise(own) if 0 <= b.bic - a.bic < _SAME_BIC}
+
+
 class Election:
     def __init__(
         self,
@@ -108,8 +118,9 @@ class Election:
         self.leader = min(ballots, key=lambda each: each.bic)
         self.entries = [Partition(b, np.arange(b.n_components), False) for b in ballots]
         self.entries += [Partition(b, b.clusters, True) for b in ballots if b.clusters is not None]
+        voters = _voters(ballots)
         facts = [
-            (e.n_clusters, e.ballot.n_components, e.joined, e.ballot.votes, e.ballot.plain)
+            (e.n_clusters, e.ballot.n_components, e.joined, e.ballot in voters, e.ballot.plain)
             for e in self.entries
         ]
         self.counts, self.components, joined, votes, plain = np.array(facts).T
