@@ -99,11 +99,11 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         if tile.complete:
             none = covariances[:, None][:, :0]
             return Scores(y, covariances, none, explained, log_determinants[:, None])
-        centres = _product(slopes * means[:, None], tile.present)
+        own_centres = _product(slopes * means[:, None], tile.present)
         pairs = loadings.mT[..., None] * slopes.mT[..., None, :]
         own = (tile.present.T @ pairs.reshape(distinct, -1, q * q)).reshape(distinct, -1, q, q)
         each = log_determinants[:, None].repeat(values.shape[1], axis=1)
-        kernels.score_incomplete(tile.holes.rows, projections, centres, own, each, y, explained)
+        kernels.score_incomplete(tile.holes.rows, projections, own_centres, own, each, y, explained)
         return Scores(y, covariances, own, explained, each)
 
     def _add_normal(
