@@ -10,7 +10,10 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
+from surveys import survey
 from web.harness import PASSWORD, Visitor, two_groups, zipped
+
+from mixtura import Mixture
 
 
 def summary(page):
@@ -44,6 +47,18 @@ def test_what_the_page_shows_is_fitted_and_names_and_counts_take_no_search(ada, 
     assert summary(three)["n_clusters"] == 3 and three.path != run.path
     beside = three.open(f"beside?other={run.path.split('/')[2]}").text
     assert "Where the rows went" in beside and "Spring <run>" in beside and "Loyal" in beside
+
+
+def test_a_survey_with_a_covariate_and_weights_gives_what_python_does(ada):
+    frame = survey(0, weighted=True).with_columns(weight=(pl.col("weight") * 0.45).round())
+    roles = {"x": "covariates", "y": "compare", "truth": "ignore", "weight": "weights"}
+    page = ada.upload("survey.csv", frame.write_csv().encode())
+    run = page.fit(columns=roles, clusters="2", weight_kind="sampling").settled()
+    model = Mixture(2, ignore=["y", "truth", "weight"], weight_kind="sampling")
+    model.fit(frame, sample_weight=frame["weight"], covariates="x")
+    written = pl.read_csv(run.results()["coefficients.csv"])
+    assert np.allclose(written[:, 2:], model.coefficients_[:, 2:], rtol=1e-4)
+    assert summary(run)["total_weight"] == pytest.approx(len(frame))
 
 
 def test_a_descriptors_classes_can_be_left_out(ada):
