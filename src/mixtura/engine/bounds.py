@@ -12,11 +12,9 @@ from mixtura.compute.jit import kernel, step
 from mixtura.compute.simd import LANES, broadcast, load, prefetch, splat, sqrt, store, where
 from mixtura.compute.threads import thread_map
 from mixtura.engine.data import LocalData, Tile
+from mixtura.engine.nearest import about
 
 _CHUNK = 2 * LANES
-#: Squared distances come from products about the first centres' mean. They serve while no centre's
-#: squared distance from there is more than this times the least squared gap between centres.
-_CONDITION = 1e6
 #: Gathering a row costs about as much as measuring it against this many centres, and reading it in
 #: its turn a quarter of that. So where most rows are due, all are measured.
 _GATHER = 40
@@ -36,9 +34,8 @@ class Bounds:
 
     def reassign(self, centres: Floats) -> int | None:
         """How many rows changed centre; None if the centres lie too close for this method."""
-        # A spare centre that is never nearest lets them be taken in pairs.
         count, d = centres.shape
-        moved, halves, falls = np.zeros((count + 1, d)), np.full(count + 1, np.inf), np.empty(count)
+        moved, halves, falls = np.zeros((count + 1, d)), np.zeros(count + 1), np.empty(count)
         if not _move(self.centres, centres, self.origin, moved, halves, falls):
             return None
         self.centres = centres
@@ -64,25 +61,17 @@ class Bounds:
 def _move(
     last: Floats, centres: Floats, origin: Floats, moved: Floats, halves: Floats, falls: Floats
 ) -> bool:
-    """Write the centres about the origin, half their squared norms, and what the move takes off
-    the slack of each one's rows. Say whether products will do."""
-    widest = first = second = 0.0
-    closest = np.inf
+    """As `about`, and write what the move takes off the slack of each centre's rows."""
+    first = second = 0.0
     for k in range(len(centres)):
-        norm = shift = 0.0
+        shift = 0.0
         for j in range(len(origin)):
-            moved[k, j] = centres[k, j] - origin[j]
-            norm, shift = norm + moved[k, j] ** 2, shift + (centres[k, j] - last[k, j]) ** 2
-        halves[k], falls[k], widest = norm / 2, np.sqrt(shift), max(widest, norm)
+            shift += (centres[k, j] - last[k, j]) ** 2
+        falls[k] = np.sqrt(shift)
         first, second = max(first, falls[k]), max(second, min(first, falls[k]))
-        for other in range(k):
-            gap = 0.0
-            for j in range(len(origin)):
-                gap += (moved[k, j] - moved[other, j]) ** 2
-            closest = min(closest, gap)
     for k in range(len(centres)):
         falls[k] += second if falls[k] == first else first
-    return widest <= _CONDITION * closest
+    return about(centres, origin, moved, halves)
 
 
 @kernel
@@ -113,7 +102,7 @@ def _reassign(
             for j in range(d):
                 for i in range(0, _CHUNK, LANES):
                     store(rows, (j, i), load(values, (j, due[start] + i)) - broadcast(origin, j))
-                    prefetch(values, (j, start + i + 4 * _CHUNK))
+                    prefetch(values, (j, due[start] + i + 4 * _CHUNK))
         else:
             for j in range(d):
                 for i in range(_CHUNK):

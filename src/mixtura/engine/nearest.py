@@ -59,7 +59,10 @@ def _nearest(
     n_clusters, d = centres.shape
     origin, moved = np.zeros(d), np.zeros((n_clusters + 1, length))
     norms = np.zeros(n_clusters + 1)
-    by_products = _move(centres, origin, moved, norms) and complete
+    for centre in range(n_clusters):
+        for j in range(d):
+            origin[j] += centres[centre, j] / n_clusters
+    by_products = about(centres, origin, moved, norms) and complete
     if not by_products:
         _place(centres, origin, moved)
     rows = np.zeros((length, _CHUNK))
@@ -91,12 +94,9 @@ def _nearest(
 
 
 @step
-def _move(centres: Floats, origin: Floats, moved: Floats, norms: Floats) -> bool:
-    """Take the centres about their mean, with half their squared norms; say if products will do."""
+def about(centres: Floats, origin: Floats, moved: Floats, norms: Floats) -> bool:
+    """Take the centres about the origin, with half their squared norms; say if products will do."""
     n_clusters, d = centres.shape
-    for k in range(n_clusters):
-        for j in range(d):
-            origin[j] += centres[k, j] / n_clusters
     widest, closest = 0.0, np.inf
     for k in range(n_clusters):
         for j in range(d):
