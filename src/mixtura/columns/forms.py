@@ -62,7 +62,6 @@ class _Form:
         self.column, self.sample, self.blocks = column, sample, assemble([column], Constraints())
         self.cells = column.read(sample.table)[0]
         self.resolution = column.log_resolution(self.cells)
-        self._blanks: dict[int, Model] = {}
         self.features = column.features(self.cells) if self.blocks[0].structured else None
 
     @cached_property
@@ -70,12 +69,11 @@ class _Form:
         return self.sample.encode(self.blocks, 1)
 
     def score(self, responsibilities: Floats) -> float:
-        weights, cells, count = self.sample.row_weights, self.cells, len(responsibilities)
-        if count not in self._blanks:
-            self._blanks[count] = Model.initial(self.blocks, Prior.even(count, equal=True))
+        weights, cells = self.sample.row_weights, self.cells
+        model = Model.initial(self.blocks, Prior.even(len(responsibilities), equal=True))
         # Only interval cells make the M step itself iterative.
         steps = 20 if (cells.incomplete & ~cells.missing).any() else 2
-        model = fit_memberships(self._blanks[count], self._data, responsibilities, steps)
+        model = fit_memberships(model, self._data, responsibilities, steps)
         densities = self._data.reduce(partial(_log_densities, model), np.hstack)
         fit = (responsibilities * np.minimum(densities + self.resolution, 0)).sum(axis=0) @ weights
         return float(fit) - model.n_parameters / 2 * math.log(weights.sum())
