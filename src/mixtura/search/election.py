@@ -99,7 +99,8 @@ def heard_counts(ballots: Sequence[Ballot], rule: Rule) -> set[int]:
 def _voters(ballots: Sequence[Ballot]) -> set[Ballot]:
     """A floor that does not bind leaves the same fit under another shape. It votes once."""
     own = sorted((b for b in ballots if b.votes), key=lambda b: (b.n_components, b.bic))
-    return set(own) - {b for a, b in pairwise(own) if 0 <= b.bic - a.bic < _SAME_BIC}
+    rivals = ((a, b) for a, b in pairwise(own) if a.n_components == b.n_components)
+    return set(own) - {b for a, b in rivals if b.bic - a.bic < _SAME_BIC}
 
 
 class Election:
