@@ -94,4 +94,5 @@ def test_the_command_line_writes_what_it_did(case, tmp_path):
             number = pl.col("value").cast(float, strict=False)
             parted = number, pl.when(number.is_null()).then("value").alias("level")
             now, then = now.with_columns(parted), then.with_columns(parted)
+            assert_frame_equal(now.select("value"), then.select("value"), rel_tol=1e-13, abs_tol=0)
         assert_frame_equal(now.drop("line") if name == "clusters.csv" else now, then)
