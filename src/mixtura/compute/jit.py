@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -35,6 +36,8 @@ def _sources(function: Any) -> Iterator[bytes]:
     for value in map(function.__globals__.get, function.__code__.co_names):
         if hasattr(value, "py_func"):
             yield from _sources(value.py_func)
+        elif isinstance(value, FunctionType):
+            yield _file_digest(value.__code__.co_filename)
         elif isinstance(value, int | float):
             yield repr(value).encode()
 
@@ -54,12 +57,20 @@ class _Cache(FunctionCache):
         return (*super()._index_key(signature, codegen), digest)
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first call, run without the GIL, and cache on disk where that can be written."""
-    compiled: Any = numba.njit(**_OPTIONS)(function)
+def kernel(function: Function, allocates: bool = True) -> Function:
+    """Compile on first call, run without the GIL, and cache on disk where that can be written.
+
+    One that allocates nothing needs no reference counts, and compiles sooner.
+    """
+    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
+    compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)
     return cast(Function, compiled)
+
+
+def lean_kernel(function: Function) -> Function:
+    return kernel(function, allocates=False)
 
 
 def step(function: Function) -> Function:

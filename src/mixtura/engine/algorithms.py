@@ -2,13 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from mixtura.arrays import Floats
 from mixtura.engine.data import Data
+from mixtura.engine.iteration import iterate
 from mixtura.engine.model import Model, emptied
-from mixtura.engine.sweep import Draw, Rule, Sweep, keep_posterior, sweep, take_mode
+from mixtura.engine.replay import Replay
+from mixtura.engine.sweep import (
+    Draw,
+    Given,
+    Rule,
+    Sweep,
+    imposed_steps,
+    keep_posterior,
+    sweep,
+    take_mode,
+)
 
 
 @dataclass(frozen=True)
@@ -78,84 +90,26 @@ class EM:
     #: Whether it maximises the classification likelihood.
     classifies = False
 
-    def __init__(self, budget: Budget, key: tuple[int, ...], total_weight: float) -> None:
+    def __init__(self, budget: Budget, key: tuple[int, ...]) -> None:
         self.length = self.default_length if budget.max_iter is None else budget.max_iter
-        self.tolerance = budget.tol * total_weight
         self.key = key
-        self.history: list[float] = []
+        #: The objective after each number of iterations so far.
+        self.history: dict[int, float] = {}
         self.chain: list[Model] = []
+
+    @property
+    def least(self) -> int:
+        """The iterations before which it does not stop."""
+        return 0
 
     def rule(self) -> Rule:
         return keep_posterior
-
-    def observe(self, objective: float) -> None:
-        self.history.append(objective)
-
-    def settled(self) -> bool:
-        if len(self.history) < 3 or not self.tolerance:
-            return False
-        first, second, third = self.history[-3:]
-        # Under a spatial field the objective may also fall.
-        earlier, gain = abs(second - first), abs(third - second)
-        if not gain > 1e-3 * self.tolerance:
-            return not earlier > self.tolerance
-        return gain < earlier and gain * earlier / (earlier - gain) < self.tolerance
 
     def advance(self, model: Model, result: Sweep) -> Model:
         return model.maximize(result.sizes, result.statistics, result.of_prior)
 
     def conclude(self, model: Model) -> Model:
         return model
-
-
-class AcceleratedEM(EM):
-    """EM with the squared extrapolation of Varadhan and Roland (2008).
-
-    After plain steps θ₀, θ₁, θ₂ whose errors shrink by λ a step, the limit is near
-    (1 − a)² θ₀ + 2a(1 − a) θ₁ + a² θ₂ with a = 1 / (1 − λ). The gains shrink by λ², which gives λ
-    with no norm on the parameters. A leap is kept if, one M step later, it has lost nothing.
-    """
-
-    def __init__(self, budget: Budget, key: tuple[int, ...], total_weight: float) -> None:
-        super().__init__(budget, key, total_weight)
-        self.path: list[Model] = []
-        self.fallback: Model | None = None
-        self.landing, self.missed = 0, False
-        self.longest = 4.0
-        self.stride = 1.0
-
-    def observe(self, objective: float) -> None:
-        # A leap may leave the constraints, so its likelihood is not yet the run's.
-        self.missed = self.landing == 1 and not objective >= self.history[-1]
-        self.history.append(self.history[-1] if self.missed or self.landing == 2 else objective)
-
-    def settled(self) -> bool:
-        if self.landing or len(self.path) < 2:
-            return False
-        # Just after a leap the gains understate what a slow direction still holds.
-        gain = self.history[-1] - self.history[-2]
-        return super().settled() and gain * self.stride < self.tolerance
-
-    def advance(self, model: Model, result: Sweep) -> Model:
-        if self.missed and self.fallback:
-            self.landing, self.longest = 0, max(2.0, self.stride / 4)
-            return self.fallback
-        self.landing = max(0, self.landing - 1)
-        following = super().advance(model, result)
-        self.path = [] if self.landing else [*self.path, model][-3:]
-        if len(self.path) < 3 or len(self.history) + 3 > self.length:
-            return following
-        first, second, third = self.history[-3:]
-        rate = math.sqrt(max(third - second, 0) / max(second - first, 1e-300))
-        self.stride = a = min(self.longest, 1 / max(1 - rate, 1e-9))
-        leap = (
-            following.combine(self.path[1:], [(1 - a) ** 2, 2 * a * (1 - a)]) if a > 1.5 else None
-        )
-        if leap is None:
-            self.longest = max(2.0, a / 2) if a > 1.5 else self.longest
-            return following
-        self.fallback, self.landing, self.longest = following, 2, max(self.longest, 2 * a)
-        return leap
 
 
 class CEM(EM):
@@ -189,8 +143,9 @@ class SEM(Stochastic):
     def rule(self) -> Rule:
         return Draw((*self.key, len(self.history)), cells=True)
 
-    def settled(self) -> bool:
-        return False
+    @property
+    def least(self) -> int:
+        return self.length + 1
 
     def advance(self, model: Model, result: Sweep) -> Model:
         following = super().advance(model, result)
@@ -220,8 +175,9 @@ class CAEM(Stochastic):
             return take_mode
         return Draw((*self.key, done), temperature=self.frozen ** (done / self.draws))
 
-    def settled(self) -> bool:
-        return len(self.history) > self.draws + 2 and super().settled()
+    @property
+    def least(self) -> int:
+        return self.draws + 2
 
 
 ALGORITHMS: dict[str, type[EM]] = {"em": EM, "cem": CEM, "sem": SEM, "caem": CAEM}
@@ -239,51 +195,87 @@ def run(
     budget: Budget = Budget(),
     key: tuple[int, ...] = (0,),
     watch: Callable[[Model], None] | None = None,
+    start: Floats | None = None,
 ) -> Fit:
-    """Run a chain of algorithms, each from where the last ended. `watch` sees every model."""
+    """Run a chain of algorithms, each from where the last ended. `watch` sees every model.
+
+    With responsibilities to `start` from, (G, n), the model is first fitted to those.
+    """
     fit: Fit | None = None
     for link, name in enumerate(algorithms):
         kind = ALGORITHMS[name] if isinstance(name, str) else name
-        if kind is EM and budget.accelerate and budget.tol:
-            kind = AcceleratedEM
-        latest = _iterate(kind(budget, (*key, link), data.total_weight), model, data, watch)
-        fit, model = latest.after(fit) if fit else latest, latest.model
+        algorithm, tolerance = kind(budget, (*key, link)), float(budget.tol * data.total_weight)
+        imposed = 0 if start is None or link else imposed_steps(model, 1)
+        accelerate = kind is EM and budget.accelerate and tolerance > 0
+        plan = imposed, algorithm.least, algorithm.length, tolerance, accelerate
+        if kind is EM and not watch and (replay := Replay.of(model, data, algorithm.length)):
+            model, result, history, settled = replay.run(model, start if imposed else None, *plan)
+        else:
+            steps = _Steps(algorithm, model, data, start, watch)
+            settled = iterate(steps.tasks, algorithm.history, *plan)[1] or bool(algorithm.chain)
+            model, result, history = steps.model, steps.result, list(algorithm.history.values())
+        latest = Fit(
+            model,
+            result.log_likelihood,
+            result.classification_log_likelihood,
+            result.sizes,
+            data.total_weight,
+            settled,
+            tuple(history),
+            tuple(algorithm.chain),
+        )
+        fit = latest.after(fit) if fit else latest
     assert fit is not None
     return fit
 
 
-def _iterate(
-    algorithm: EM,
-    model: Model,
-    data: Data,
-    watch: Callable[[Model], None] | None,
-) -> Fit:
-    def evaluate(model: Model, rule: Rule, learn: bool) -> Sweep:
-        result = sweep(model, data, rule, learn)
-        fit = (
-            result.classification_log_likelihood if algorithm.classifies else result.log_likelihood
-        )
-        algorithm.observe(fit - model.penalty)
-        return result
+@dataclass
+class _Steps:
+    """The tasks that `iterate` asks for, done in Python: for any algorithm, model and rows."""
 
-    for _ in range(algorithm.length):
-        result = evaluate(model, algorithm.rule(), learn=True)
-        if watch:
-            watch(model)
-        if settled := algorithm.settled():
-            break
-        model = algorithm.advance(model, result)
-    else:
-        model = algorithm.conclude(model)
-        result = evaluate(model, take_mode if algorithm.classifies else keep_posterior, learn=False)
-        settled = bool(algorithm.chain) or algorithm.settled()
-    return Fit(
-        model,
-        result.log_likelihood,
-        result.classification_log_likelihood,
-        result.sizes,
-        data.total_weight,
-        settled,
-        tuple(algorithm.history),
-        tuple(algorithm.chain),
-    )
+    algorithm: EM
+    model: Model
+    data: Data
+    start: Floats | None
+    watch: Callable[[Model], None] | None
+    result: Sweep = field(init=False)
+    #: The models one and two M steps ago, and the one before a leap.
+    path: tuple[Model, ...] = ()
+    fallback: Model = field(init=False)
+
+    @property
+    def tasks(self) -> Sequence[Callable[[float], Any]]:
+        return self.impose, self.sweep, self.conclude, self.maximize, self.leap, self.retreat
+
+    def impose(self, _: float) -> None:
+        assert self.start is not None
+        result = sweep(self.model, self.data, Given(self.start))
+        self.model = self.model.maximize(result.sizes, result.statistics, result.of_prior)
+
+    def sweep(self, _: float) -> float:
+        if self.watch:
+            self.watch(self.model)
+        return self._evaluate(self.algorithm.rule(), learn=True)
+
+    def conclude(self, _: float) -> float:
+        self.model = self.algorithm.conclude(self.model)
+        return self._evaluate(take_mode if self.algorithm.classifies else keep_posterior, False)
+
+    def _evaluate(self, rule: Rule, learn: bool) -> float:
+        self.result = result = sweep(self.model, self.data, rule, learn)
+        classifies = self.algorithm.classifies
+        fit = result.classification_log_likelihood if classifies else result.log_likelihood
+        return fit - self.model.penalty
+
+    def maximize(self, _: float) -> None:
+        self.path = (*self.path[-1:], self.model)
+        self.model = self.algorithm.advance(self.model, self.result)
+
+    def leap(self, a: float) -> bool:
+        self.fallback = self.model
+        leap = self.model.combine(self.path, [(1 - a) ** 2, 2 * a * (1 - a)])
+        self.model = leap or self.model
+        return leap is not None
+
+    def retreat(self, _: float) -> None:
+        self.model = self.fallback

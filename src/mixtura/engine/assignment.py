@@ -4,7 +4,9 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.compute.jit import kernel, step
+from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, exp, load, log, splat, store, total, where
+from mixtura.compute.tape import routine
 
 
 @step
@@ -16,14 +18,23 @@ def _highest(scores: Floats, i: int) -> Floats:
     return highest
 
 
-@kernel
 def normalize(scores: Floats, weights: Floats, densities: Floats) -> Floats:
     """Turn `scores` into posteriors times `weights`; each row's log-density goes to `densities`.
 
     Returns the K cluster sizes, then the log-likelihood and the classification log-likelihood.
     """
+    totals = np.empty(len(scores) + 2)
+    _normalize(scores, weights, densities, scratch("sizes", len(scores), LANES), totals)
+    return totals
+
+
+@routine
+def _normalize(
+    scores: Floats, weights: Floats, densities: Floats, lanes: Floats, totals: Floats
+) -> None:
     n_clusters = len(scores)
-    lanes = np.zeros((n_clusters + 2, LANES))
+    for k in range(n_clusters):
+        store(lanes, (k, 0), splat(0.0))
     observed = classified = splat(0.0)
     for i in range(0, scores.shape[1], LANES):
         highest = _highest(scores, i)
@@ -43,12 +54,29 @@ def normalize(scores: Floats, weights: Floats, densities: Floats) -> Floats:
             share = where(weight > 0.0, load(scores, (k, i)) * factor, 0.0)
             store(scores, (k, i), share)
             store(lanes, (k, 0), load(lanes, (k, 0)) + share)
-    store(lanes, (n_clusters, 0), observed)
-    store(lanes, (n_clusters + 1, 0), classified)
-    sums = np.empty(n_clusters + 2)
-    for k in range(n_clusters + 2):
-        sums[k] = total(load(lanes, (k, 0)))
-    return sums
+    for k in range(n_clusters):
+        totals[k] = total(load(lanes, (k, 0)))
+    totals[n_clusters], totals[n_clusters + 1] = total(observed), total(classified)
+
+
+def impose(memberships: Floats, weights: Floats, out: Floats) -> Floats:
+    """Write `memberships`, (K, n), times `weights`. Returns totals as `normalize` does, with the
+    likelihoods unknown."""
+    totals = np.empty(len(out) + 2)
+    _impose(memberships, weights, out, totals)
+    return totals
+
+
+@routine
+def _impose(memberships: Floats, weights: Floats, out: Floats, totals: Floats) -> None:
+    n_clusters, n_rows = memberships.shape
+    for k in range(n_clusters):
+        size = 0.0
+        for i in range(len(weights)):
+            out[k, i] = memberships[k, i] * weights[i] if i < n_rows else 0.0
+            size += out[k, i]
+        totals[k] = size
+    totals[n_clusters] = totals[n_clusters + 1] = np.nan
 
 
 @kernel

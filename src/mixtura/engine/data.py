@@ -1,7 +1,7 @@
 """Rows, cut into tiles and encoded for a model's blocks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -65,6 +65,8 @@ class LocalData:
     tiles: list[Tile]
     total_weight: float
     threads: int
+    #: What `engine/replay.py` has recorded on these tiles.
+    replays: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def reduce(
         self, function: Callable[[Tile], Result], merge: Callable[[Sequence[Result]], Result]

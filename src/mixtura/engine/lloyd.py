@@ -4,21 +4,18 @@ The variance plays no part in which centre is nearest, so this needs no densitie
 part must be a `GaussianTile`.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple, Self
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.simd import padded
 from mixtura.engine.bounds import Bounds
 from mixtura.engine.data import Data, LocalData, Tile
 from mixtura.engine.nearest import nearest
-from mixtura.families.base import TILE_MULTIPLE, share
-from mixtura.families.gaussian.block import GaussianTile
+from mixtura.families.base import share
 
 
 class Step(NamedTuple):
@@ -38,68 +35,6 @@ class Centres:
     seen: Floats  #: (d,) the weight of each column's observed cells
 
 
-@dataclass(frozen=True)
-class Cloud:
-    """Points in memory, (n, d), as one tile."""
-
-    points: Floats
-    weights: Floats
-    data: LocalData
-
-    @classmethod
-    def of(cls, points: Floats, weights: Floats) -> Self:
-        n, width = len(points), padded(len(points), TILE_MULTIPLE)
-        values, padded_weights = np.zeros((points.shape[1], width)), np.zeros(width)
-        values[:, :n], padded_weights[:n] = points.T, weights
-        tile = Tile(slice(0, n), 0, n, padded_weights, [], [GaussianTile(values)], None)
-        return cls(points, weights, LocalData([tile], float(weights.sum()), 1))
-
-    def nearest(self, centres: Floats) -> tuple[Ints, Floats]:
-        return tile_nearest(centres, self.data.tiles[0])
-
-    @cached_property
-    def _factors(self) -> tuple[Floats, Floats]:
-        """Two matrices whose product is ‖x‖² − 2 x·y + ‖y‖², about the points' mean."""
-        centred = self.points - self.points.mean(axis=0)
-        lengths, ones = np.einsum("ij,ij->i", centred, centred), np.ones(len(centred))
-        return np.column_stack([-2 * centred, lengths, ones]), np.vstack([centred.T, ones, lengths])
-
-    def _squares(self, rows: Ints) -> Floats:
-        """From a few of the points to all, (m, n)."""
-        if not self.data.tiles[0].parts[0].complete:
-            return np.array([self.nearest(each[None])[1] for each in self.seeds(rows)])
-        left, right = self._factors
-        return np.maximum(left[rows] @ right, 0)
-
-    def seeds(self, rows: Ints) -> Floats:
-        """Rows as centres, with the column's mean in their holes."""
-        seeds = self.points[rows]
-        if np.isnan(seeds).any():
-            return np.where(np.isnan(seeds), _column_means(self.points), seeds)
-        return seeds
-
-    def random_rows(self, n_clusters: int, rng: np.random.Generator) -> Floats:
-        shares = self.weights / self.weights.sum()
-        return self.seeds(rng.choice(len(shares), n_clusters, len(shares) < n_clusters, shares))
-
-    def spread_rows(self, n_clusters: int, rng: np.random.Generator) -> Floats:
-        """Greedy k-means++ (Arthur and Vassilvitskii, 2007): of a few rows drawn by their squared
-        distance to the centres so far, keep the one that lowers the inertia most."""
-        rows, squares, size = list[int](), np.inf, 2 + int(math.log(n_clusters))
-        for _ in range(n_clusters):
-            ends = (self.weights * squares if rows else self.weights).cumsum()
-            tries: Ints = ends.searchsorted(ends[-1:] * rng.random(size if rows else 1))
-            outcomes = np.minimum(squares, self._squares(tries))
-            best = (outcomes @ self.weights).argmin()
-            rows.append(tries[best])
-            squares = outcomes[best]
-        return self.seeds(np.array(rows))
-
-
-def _column_means(points: Floats) -> Floats:
-    return share(np.nansum(points, axis=0), (~np.isnan(points)).sum(axis=0).astype(float), 0)
-
-
 def _assign(centres: Floats, tile: Tile) -> tuple[tuple[Floats, Floats, float], Floats, Floats]:
     part, (labels, squares) = tile.parts[0], np.empty((2, tile.width))
     return (
@@ -111,7 +46,7 @@ def _assign(centres: Floats, tile: Tile) -> tuple[tuple[Floats, Floats, float], 
 
 def tile_nearest(centres: Floats, tile: Tile) -> tuple[Ints, Floats]:
     """Each row's nearest centre, and its squared distance."""
-    _, labels, squares = _assign(np.ascontiguousarray(centres), tile)
+    _, labels, squares = _assign(np.array(centres, order="C"), tile)
     return labels[: tile.n_rows].astype(np.intp), squares[: tile.n_rows]
 
 

@@ -99,9 +99,15 @@ class Model:
         prior = self.prior.maximize(sizes, of_prior)
         return type(self)(self.blocks, tuple(parameters), prior, self.clusters)
 
+    def penalize(self, objective: Floats) -> None:
+        """Take the blocks' penalties off the `objective`, (1,)."""
+        for block, own in self.parts():
+            block.penalize(own, objective)
+
     @property
     def penalty(self) -> float:
-        return float(sum([block.penalty(own) for block, own in self.parts()], self.prior.penalty))
+        self.penalize(objective := np.zeros(1))
+        return self.prior.penalty - objective.item()
 
     def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self | None:
         """This model plus weighted steps towards others, or None if that is no distribution."""

@@ -9,7 +9,7 @@ distances that are returned always come from differences.
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.compute.jit import kernel, step
+from mixtura.compute.jit import lean_kernel, step
 from mixtura.compute.simd import (
     LANES,
     broadcast,
@@ -35,62 +35,78 @@ def nearest(
     centres: Floats,
     labels: Floats,
     squares: Floats,
+    steps: int = 0,
+    gain: float = 0.0,
 ) -> tuple[Floats, Floats, float]:
     """Write each row's nearest centre and squared distance, over its observed cells.
 
     `values` is (d, width). Returns the weighted sums of x − centre and the weights behind them,
-    (K, d) each, and the weighted sum of the squared distances.
+    (K, d) each, and the weighted sum of the squared distances. Before that the centres may take
+    some `steps` to their rows' means, in place, while that sum falls by more than the share `gain`.
     """
-    d = len(values)
-    sums, seen, inertia = _nearest(values, complete, weights, centres, padded(d), labels, squares)
-    return sums[:, :d], seen[:, :d], inertia
+    (count, d), length = centres.shape, padded(len(values))
+    sums, seen, moved = np.zeros((3, count + 1, length))
+    work = np.zeros(d), moved, np.zeros(count + 1), np.zeros((length, _CHUNK))
+    results = labels, squares, sums, seen
+    inertia = _nearest(values, complete, weights, centres, steps, gain, *work, *results)
+    return sums[:count, :d], seen[:count, :d], inertia
 
 
-@kernel
+@lean_kernel
 def _nearest(
     values: Floats,
     complete: bool,
     weights: Floats,
     centres: Floats,
-    length: int,
+    steps: int,
+    gain: float,
+    origin: Floats,
+    moved: Floats,
+    norms: Floats,
+    rows: Floats,
     labels: Floats,
     squares: Floats,
-) -> tuple[Floats, Floats, float]:
-    n_clusters, d = centres.shape
-    origin, moved = np.zeros(d), np.zeros((n_clusters + 1, length))
-    norms = np.zeros(n_clusters + 1)
-    for centre in range(n_clusters):
+    sums: Floats,
+    seen: Floats,
+) -> float:
+    (n_clusters, d), inertia = centres.shape, np.nan
+    for taken in range(steps + 1):
         for j in range(d):
-            origin[j] += centres[centre, j] / n_clusters
-    by_products = about(centres, origin, moved, norms) and complete
-    if not by_products:
-        _place(centres, origin, moved)
-    rows = np.zeros((length, _CHUNK))
-    sums, seen, inertia = np.zeros((n_clusters, length)), np.zeros((n_clusters, length)), 0.0
-    for start in range(0, len(weights), _CHUNK):
-        for j in range(d):
-            for i in range(0, _CHUNK, LANES):
-                store(rows, (j, i), load(values, (j, start + i)) - broadcast(origin, j))
-                prefetch(values, (j, start + i + 2 * _CHUNK))
-        for i in range(0, _CHUNK, 2 * LANES):
-            if by_products:
-                left, right = _by_products(rows, i, moved, norms, d)
-            else:
-                left, right = _by_differences(rows, i, moved, d)
-            store(labels, start + i, left)
-            store(labels, start + i + LANES, right)
-        for i in range(_CHUNK):
-            row = np.uint64(start + i)
-            k, weight, square = np.uint32(labels[row]), broadcast(weights, row), splat(0.0)
-            for j in range(0, length, LANES):
-                x = load_down(rows, (j, i))
-                gap = where(x == x, x - load(moved, (k, j)), 0.0)
-                square += gap * gap
-                store(sums, (k, j), load(sums, (k, j)) + weight * gap)
-                store(seen, (k, j), load(seen, (k, j)) + where(x == x, weight, 0.0))
-            squares[row] = total(square)
-            inertia += weights[row] * squares[row]
-    return sums, seen, inertia
+            origin[j] = 0
+            for k in range(n_clusters):
+                centres[k, j] += sums[k, j] / seen[k, j] if seen[k, j] > 0 else 0.0
+                sums[k, j] = seen[k, j] = 0
+                origin[j] += centres[k, j] / n_clusters
+        by_products = about(centres, origin, moved, norms) and complete
+        if not by_products:
+            _place(centres, origin, moved)
+        last, inertia = inertia, 0.0
+        for start in range(0, len(weights), _CHUNK):
+            for j in range(d):
+                for i in range(0, _CHUNK, LANES):
+                    store(rows, (j, i), load(values, (j, start + i)) - broadcast(origin, j))
+                    prefetch(values, (j, start + i + 2 * _CHUNK))
+            for i in range(0, _CHUNK, 2 * LANES):
+                if by_products:
+                    left, right = _by_products(rows, i, moved, norms, d)
+                else:
+                    left, right = _by_differences(rows, i, moved, d)
+                store(labels, start + i, left)
+                store(labels, start + i + LANES, right)
+            for i in range(_CHUNK):
+                row = np.uint64(start + i)
+                own, weight, square = np.uint32(labels[row]), broadcast(weights, row), splat(0.0)
+                for j in range(0, len(rows), LANES):
+                    x = load_down(rows, (j, i))
+                    gap = where(x == x, x - load(moved, (own, j)), 0.0)
+                    square += gap * gap
+                    store(sums, (own, j), load(sums, (own, j)) + weight * gap)
+                    store(seen, (own, j), load(seen, (own, j)) + where(x == x, weight, 0.0))
+                squares[row] = total(square)
+                inertia += weights[row] * squares[row]
+        if taken and last - inertia <= gain * last:
+            break
+    return inertia
 
 
 @step
@@ -99,6 +115,7 @@ def about(centres: Floats, origin: Floats, moved: Floats, norms: Floats) -> bool
     n_clusters, d = centres.shape
     widest, closest = 0.0, np.inf
     for k in range(n_clusters):
+        norms[k] = 0
         for j in range(d):
             moved[k, j] = centres[k, j] - origin[j]
             norms[k] += moved[k, j] ** 2 / 2

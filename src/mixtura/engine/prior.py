@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints, Rows
+from mixtura.compute.simd import LANES, splat, store
+from mixtura.compute.tape import routine
 from mixtura.engine.data import Tile
 from mixtura.families.base import EMPTY
 from mixtura.table import Table
@@ -68,7 +70,7 @@ class Prior:
         return scratch
 
     def _unlabelled(self, tile: Tile, out: Floats) -> Any:
-        out[:] = np.log(self.proportions)[:, None]
+        _fill_with_logs(self.proportions, out)
 
     def accumulate(self, tile: Tile, responsibilities: Floats, scratch: Any) -> list[Any]:
         """What `maximize` needs besides the sizes. The tiles' lists are joined."""
@@ -77,7 +79,8 @@ class Prior:
     def maximize(self, sizes: Floats, statistics: Sequence[Any]) -> "Prior":
         if self.equal:
             return self
-        return Prior(np.maximum(sizes / sum(sizes.tolist()), EMPTY), False, self.classes)
+        _share_out(sizes, proportions := np.empty(len(sizes)))
+        return Prior(proportions, False, self.classes)
 
     def combine(self, others: Sequence["Prior"], weights: Sequence[float]) -> Self | None:
         """This prior plus weighted steps towards others, or None if that is no distribution."""
@@ -90,3 +93,20 @@ class Prior:
         return replace(
             self, proportions=proportions / proportions.sum(), classes=self.classes[components]
         )
+
+
+@routine
+def _fill_with_logs(proportions: Floats, out: Floats) -> None:
+    for k in range(len(out)):
+        log = splat(np.log(proportions[k]))
+        for i in range(0, out.shape[1], LANES):
+            store(out, (k, i), log)
+
+
+@routine
+def _share_out(sizes: Floats, proportions: Floats) -> None:
+    everyone = 0.0
+    for k in range(len(sizes)):
+        everyone += sizes[k]
+    for k in range(len(sizes)):
+        proportions[k] = max(sizes[k] / everyone, EMPTY)

@@ -1,7 +1,5 @@
 """One pass over the rows: log-densities, an assignment rule, statistics."""
 
-import math
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +8,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.engine.assignment import assign, choose, normalize
+from mixtura.compute.scratch import scratch
+from mixtura.engine.assignment import assign, choose, impose, normalize
 from mixtura.engine.data import Data, Tile
 from mixtura.engine.model import Model
 from mixtura.families.base import Statistics
-
-_workspace = threading.local()
-#: The two log-likelihoods, where memberships are imposed.
-_UNKNOWN = np.full(2, np.nan)
 
 
 class Sweep(NamedTuple):
@@ -47,18 +42,8 @@ class Rule(Protocol):
         """
 
 
-def _buffer(name: str, *shape: int) -> Floats:
-    """This thread's scratch array: a fresh one would be paged in for every tile."""
-    view = _workspace.__dict__.get(name)
-    if view is None or view.shape != shape:
-        size = math.prod(shape)
-        held = view.base if view is not None and len(view.base) >= size else np.empty(size)
-        view = _workspace.__dict__[name] = held[:size].reshape(shape)
-    return view
-
-
 def keep_posterior(model: Model, tile: Tile, scores: Floats) -> tuple[Floats, list[Any]]:
-    return normalize(scores, tile.weights, _buffer("densities", tile.width)), tile.parts
+    return normalize(scores, tile.weights, scratch("densities", tile.width)), tile.parts
 
 
 def _commit(model: Model, tile: Tile, scores: Floats, labels: Floats) -> Floats:
@@ -101,33 +86,38 @@ class Given:
             labels = np.zeros(tile.width)
             labels[: tile.n_rows] = self.memberships[tile.rows]
             return _commit(model, tile, scores, labels), tile.parts
-        scores[:, : tile.n_rows] = self.memberships[:, tile.rows] * tile.weights[: tile.n_rows]
-        scores[:, tile.n_rows :] = 0
-        return np.concatenate([scores.sum(axis=1), _UNKNOWN]), tile.parts
+        own = np.ascontiguousarray(self.memberships[:, tile.rows], dtype=float)
+        return impose(own, tile.weights, scores), tile.parts
 
 
 def joint_log_density(model: Model, tile: Tile) -> tuple[Floats, list[Any]]:
     """ln π_ik f_k(x_i), (G, width), in this thread's buffer; and each block's scratch, then the
     prior's."""
-    scores = _buffer("scores", model.n_components, tile.width)
+    scores = scratch("scores", model.n_components, tile.width)
     of_prior = model.prior.log_prior(tile, scores)
-    scratch = [
+    kept = [
         block.log_density(parameters, part, scores)
         for block, parameters, part in zip(model.blocks, model.parameters, tile.parts, strict=True)
     ]
-    return scores, [*scratch, of_prior]
+    return scores, [*kept, of_prior]
+
+
+def accumulate(
+    model: Model, tile: Tile, parts: list[Any], responsibilities: Floats, kept: list[Any]
+) -> tuple[list[Statistics], list[Any]]:
+    """The blocks' statistics and the prior's, from what `joint_log_density` has `kept`."""
+    statistics = []
+    for b, (block, parameters) in enumerate(model.parts()):
+        if parts[b] is not tile.parts[b]:
+            kept[b] = block.log_density(parameters, parts[b], np.zeros_like(responsibilities))
+        statistics.append(block.accumulate(parameters, parts[b], responsibilities, kept[b]))
+    return statistics, model.prior.accumulate(tile, responsibilities, kept[-1])
 
 
 def _sweep_tile(model: Model, rule: Rule, learn: bool, tile: Tile) -> Sweep:
-    scores, scratch = joint_log_density(model, tile)
+    scores, kept = joint_log_density(model, tile)
     totals, parts = rule(model, tile, scores)
-    statistics = []
-    for b, (block, parameters) in enumerate(model.parts() if learn else ()):
-        if parts[b] is not tile.parts[b]:
-            scratch[b] = block.log_density(parameters, parts[b], np.zeros_like(scores))
-        statistics.append(block.accumulate(parameters, parts[b], scores, scratch[b]))
-    of_prior = model.prior.accumulate(tile, scores, scratch[-1]) if learn else []
-    return Sweep(totals, statistics, of_prior)
+    return Sweep(totals, *accumulate(model, tile, parts, scores, kept) if learn else ([], []))
 
 
 def _merge(model: Model, sweeps: Sequence[Sweep]) -> Sweep:
@@ -142,15 +132,18 @@ def sweep(model: Model, data: Data, rule: Rule = keep_posterior, learn: bool = T
     return data.reduce(partial(_sweep_tile, model, rule, learn), partial(_merge, model))
 
 
+def imposed_steps(model: Model, steps: int) -> int:
+    """Loadings take a few more than other parameters, to turn towards the rows' main axes."""
+    constraints = model.constraints
+    return steps + 4 * bool(constraints.structure.factors or constraints.trait)
+
+
 def fit_memberships(model: Model, data: Data, memberships: Ints | Floats, steps: int = 2) -> Model:
     """M steps on given memberships; see `Given`.
 
-    The second step takes moments about the first one's means, and fills holes by them. Loadings
-    take a few more to turn towards the rows' main axes.
+    The second step takes moments about the first one's means, and fills holes by them.
     """
-    for _ in range(
-        steps + 4 * bool(model.constraints.structure.factors or model.constraints.trait)
-    ):
+    for _ in range(imposed_steps(model, steps)):
         result = sweep(model, data, Given(memberships))
         model = model.maximize(result.sizes, result.statistics, result.of_prior)
     return model

@@ -223,9 +223,9 @@ class Block(ABC, Generic[C, P]):
     def blend(self, parameters: P, shares: Floats) -> P:
         return parameters.blend(shares)
 
-    def penalty(self, parameters: P) -> float:
-        """What `maximize` takes off the log-likelihood."""
-        return 0.0
+    def penalize(self, parameters: P, objective: Floats) -> None:
+        """Subtract from `objective`, (1,), what `maximize` takes off the log-likelihood."""
+        return
 
     @abstractmethod
     def repaired(self, parameters: P) -> P | None:
@@ -265,6 +265,27 @@ class Block(ABC, Generic[C, P]):
     def paths(self, parameters: P, index: int, cells: Any) -> Paths | None:
         """What to draw, for a column whose cells are curves."""
         return None
+
+
+class Replayable(Block[C, P]):
+    """A block whose steps can go on a tape, under the rule that `compute/tape.py` gives."""
+
+    @abstractmethod
+    def replays(self, tile: Any) -> bool:
+        """Whether they can with these cells and constraints."""
+
+    @abstractmethod
+    def mended(self, parameters: P, sound: Floats) -> P:
+        """What `repaired` gives. In place of giving None, it clears `sound`, (1,)."""
+
+    def repaired(self, parameters: P) -> P | None:
+        mended = self.mended(parameters, sound := np.ones(1))
+        return mended if sound[0] else None
+
+
+def replayable(block: Block[Any, Any], tile: Any) -> bool:
+    """A subclass may compute in NumPy, so each class must answer for itself."""
+    return isinstance(block, Replayable) and "replays" in vars(type(block)) and block.replays(tile)
 
 
 def share(sums: Floats, weights: Floats, fallback: Floats | float) -> Floats:

@@ -8,8 +8,9 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
+from mixtura.compute.tape import routine
 from mixtura.errors import InputError
-from mixtura.families.base import RARE, Block, Column, Entry, Parameters, Statistics, share
+from mixtura.families.base import EMPTY, RARE, Column, Entry, Parameters, Replayable, Statistics
 from mixtura.families.conditional import Conditional, Levels, Outcomes, groups
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import exact_values, few_whole_values, recording_step, whole
@@ -116,7 +117,7 @@ class CategoricalTile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CategoricalBlock(Block[Categorical, Probabilities]):
+class CategoricalBlock(Replayable[Categorical, Probabilities]):
     @cached_property
     def _lengths(self) -> Ints:
         return np.array([len(column.levels) for column in self.columns])
@@ -128,10 +129,6 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
     def _own(self, parameters: Probabilities, index: int) -> Floats:
         start = self._starts[index]
         return parameters.probabilities[:, start : start + self._lengths[index]]
-
-    def _totals(self, counts: Floats) -> Floats:
-        """Beside each level, the sum over its column."""
-        return np.add.reduceat(counts, self._starts, axis=1).repeat(self._lengths, axis=1)
 
     def encode(self, cells: Sequence[Categories], width: int) -> CategoricalTile:
         codes, sets = [], list[Ints]()
@@ -154,15 +151,16 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
     def n_parameters(self, n_clusters: int) -> int:
         return n_clusters * sum(len(column.levels) - 1 for column in self.columns)
 
+    def replays(self, tile: CategoricalTile) -> bool:
+        return not len(tile.starts)
+
     def log_density(self, parameters: Probabilities, tile: CategoricalTile, out: Floats) -> None:
-        levels = parameters.probabilities
-        table = np.ones((len(levels), tile.lookup.size))
-        table[:, 1 : 1 + levels.shape[1]] = levels
+        chances = parameters.probabilities
         if len(tile.starts):
-            table[:, 1 + levels.shape[1] :] = np.add.reduceat(
-                levels[:, tile.members], tile.starts, 1
-            )
-        tile.lookup.add(np.log(table), out)
+            of_sets = np.add.reduceat(chances[:, tile.members], tile.starts, axis=1)
+            chances = np.hstack([chances, of_sets])
+        _log_table(np.ascontiguousarray(chances), table := np.empty((len(out), tile.lookup.size)))
+        tile.lookup.add(table, out)
 
     def accumulate(
         self,
@@ -171,25 +169,25 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
         responsibilities: Floats,
         scratch: None,
     ) -> Statistics:
-        first_set = 1 + parameters.probabilities.shape[1]
-        histogram = tile.lookup.histogram(responsibilities)
-        counts = histogram[:, 1:first_set]
+        counts = tile.lookup.histogram(responsibilities)
         if len(tile.starts):
+            counts, of_sets = np.hsplit(counts, [parameters.probabilities.shape[1]])
             members = parameters.probabilities[:, tile.members]
-            scale = histogram[:, first_set:] / np.add.reduceat(members, tile.starts, axis=1)
+            scale = of_sets / np.add.reduceat(members, tile.starts, axis=1)
             np.add.at(counts.T, tile.members, (members * scale[:, tile.owners]).T)
-        return (counts,)
+        return (np.ascontiguousarray(counts),)
 
     def maximize(
         self, statistics: Statistics, sizes: Floats, previous: Probabilities
     ) -> Probabilities:
-        (counts,) = statistics
-        shares = share(counts, self._totals(counts), previous.probabilities)
-        return Probabilities(np.maximum(shares, RARE))
+        return self._shares(statistics[0], previous)
 
-    def repaired(self, parameters: Probabilities) -> Probabilities | None:
-        positive = np.maximum(parameters.probabilities, RARE)
-        return Probabilities(positive / self._totals(positive))
+    def mended(self, parameters: Probabilities, sound: Floats) -> Probabilities:
+        return self._shares(parameters.probabilities, parameters)
+
+    def _shares(self, counts: Floats, previous: Probabilities) -> Probabilities:
+        _share_out(counts, self._lengths, previous.probabilities, shares := np.empty(counts.shape))
+        return Probabilities(shares)
 
     def conditionals(
         self, parameters: Probabilities, cells: Sequence[Categories]
@@ -204,6 +202,29 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
         for j, column in enumerate(self.columns):
             for level, values in zip(column.levels, self._own(parameters, j).T, strict=True):
                 yield Entry(column.name, "probability", values, level)
+
+
+@routine
+def _log_table(chances: Floats, table: Floats) -> None:
+    for k in range(len(table)):
+        table[k, 0] = 0
+        for code in range(chances.shape[1]):
+            table[k, code + 1] = np.log(chances[k, code])
+
+
+@routine
+def _share_out(counts: Floats, lengths: Ints, previous: Floats, out: Floats) -> None:
+    """Each level's share of its column. Where that has no weight, the `previous` one."""
+    for k in range(len(counts)):
+        start = 0
+        for j in range(len(lengths)):
+            everyone, stop = 0.0, start + lengths[j]
+            for level in range(start, stop):
+                everyone += max(counts[k, level], 0.0)
+            for level in range(start, stop):
+                own = counts[k, level] / everyone if everyone > EMPTY else previous[k, level]
+                out[k, level] = max(own, RARE)
+            start = stop
 
 
 def _conditional(probabilities: Floats, cells: Categories) -> Levels:

@@ -169,7 +169,7 @@ class ChoicesBlock(SolitaryBlock[Choices, Chances]):
     def accumulate(
         self, parameters: Chances, tile: ChoicesTile, responsibilities: Floats, scratch: None
     ) -> Statistics:
-        counts = tile.lookup.histogram(responsibilities)[:, 1:]
+        counts = tile.lookup.histogram(responsibilities)
         return counts @ tile.indicators, counts.sum(axis=1, keepdims=True)
 
     def maximize(self, statistics: Statistics, sizes: Floats, previous: Chances) -> Chances:

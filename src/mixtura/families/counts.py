@@ -9,7 +9,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.families.base import RARE, Block, Parameters
+from mixtura.compute.routines import clipped
+from mixtura.compute.tape import routine
+from mixtura.families.base import RARE, Parameters, Replayable
 from mixtura.families.conditional import Conditional, Counts, Outcomes, groups
 from mixtura.families.count_intervals import Expansion
 from mixtura.families.lookup import Lookup
@@ -86,7 +88,7 @@ Q = TypeVar("Q", bound=CountParameters)
 
 
 @dataclass(frozen=True)
-class CountBlock(Block[CountColumn, Q]):
+class CountBlock(Replayable[CountColumn, Q]):
     @abstractmethod
     def log_terms(self, parameters: Q, values: Floats, owners: Ints) -> Floats:
         """ln [x! P(x)], (K, U), for counts x in the columns `owners`."""
@@ -120,17 +122,19 @@ class CountBlock(Block[CountColumn, Q]):
 
     def log_density(self, parameters: Q, tile: CountTile, out: Floats) -> list[Expansion]:
         hidden = [self._expand(parameters, *each) for each in tile.intervals]
-        exact = self.log_terms(parameters, tile.values, tile.owners) - tile.log_factorials
-        parts = [np.zeros((len(out), 1)), exact, *(each.log_masses for each in hidden)]
-        tile.lookup.add(np.concatenate(parts, axis=1), out)
+        terms = np.ascontiguousarray(self.log_terms(parameters, tile.values, tile.owners))
+        _log_table(terms, tile.log_factorials, table := np.empty((len(out), tile.lookup.size)))
+        if hidden:
+            table[:, 1 + len(tile.values) :] = np.hstack([each.log_masses for each in hidden])
+        tile.lookup.add(table, out)
         return hidden
 
     def histograms(
         self, tile: CountTile, responsibilities: Floats, hidden: Sequence[Expansion]
     ) -> list[Histogram]:
         """The weights on the exact counts, then those that each column's intervals hide."""
-        weights, start = tile.lookup.histogram(responsibilities), 1 + len(tile.values)
-        histograms = [Histogram(tile.owners, tile.values, weights[:, 1:start])]
+        weights, start = tile.lookup.histogram(responsibilities), len(tile.values)
+        histograms = [Histogram(tile.owners, tile.values, np.ascontiguousarray(weights[:, :start]))]
         for (j, bounds), each in zip(tile.intervals, hidden, strict=True):
             spread = each.spread(weights[:, start : start + len(bounds)])
             histograms.append(Histogram(np.full(len(each.support), j), each.support, spread))
@@ -148,9 +152,11 @@ class CountBlock(Block[CountColumn, Q]):
         table[:, 1 : 1 + len(tile.values)] = 2 * np.maximum(peaks[:, tile.owners] - exact, 0)
         tile.lookup.add(table, out)
 
-    def repaired(self, parameters: Q) -> Q | None:
-        positive = {name: np.maximum(array, RARE) for name, array in parameters.arrays().items()}
-        return replace(parameters, **positive)
+    def replays(self, tile: CountTile) -> bool:
+        return not tile.intervals
+
+    def mended(self, parameters: Q, sound: Floats) -> Q:
+        return type(parameters)(*(clipped(each, RARE) for each in parameters.arrays().values()))
 
     def conditionals(self, parameters: Q, cells: Sequence[Numbers]) -> list[Conditional]:
         conditionals: list[Conditional] = []
@@ -167,3 +173,11 @@ class CountBlock(Block[CountColumn, Q]):
     def marginal(self, parameters: Q, index: int) -> tuple[Self, Q]:
         own = {name: array[:, [index]].copy() for name, array in parameters.arrays().items()}
         return replace(self, columns=(self.columns[index],)), replace(parameters, **own)
+
+
+@routine
+def _log_table(terms: Floats, log_factorials: Floats, table: Floats) -> None:
+    for k in range(len(table)):
+        table[k, 0] = 0
+        for u in range(len(log_factorials)):
+            table[k, 1 + u] = terms[k, u] - log_factorials[u]

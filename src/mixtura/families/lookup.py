@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import kernel
+from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, load, splat, store
+from mixtura.compute.tape import routine
 
 _CHUNK = 32
 
@@ -29,27 +30,28 @@ class Lookup:
 
     def add(self, table: Floats, out: Floats) -> None:
         """Add each row's entries of `table` (K, size) to `out` (K, width)."""
-        _add(self.codes, np.ascontiguousarray(table), out)
+        entries, sums = scratch("entries", self.size, LANES), scratch("chunk", _CHUNK, LANES)
+        _add(self.codes, np.ascontiguousarray(table), entries, sums, out)
 
     def histogram(self, responsibilities: Floats) -> Floats:
-        """Each cluster's weight on each code, (K, size)."""
-        counts = np.empty((len(responsibilities), self.size))
-        _histogram(self.codes, responsibilities, counts)
+        """Each cluster's weight on each code from 1, (K, size − 1). Code 0 is for missing cells."""
+        entries, weights = scratch("entries", self.size, LANES), scratch("chunk", _CHUNK, LANES)
+        counts = np.empty((len(responsibilities), self.size - 1))
+        _histogram(self.codes, responsibilities, entries, weights, counts)
         return counts
 
 
 # Both kernels hold one cluster in each lane, so that a cell costs one load for eight clusters.
 
 
-@kernel
-def _add(codes: Ints, table: Floats, out: Floats) -> None:
+@routine
+def _add(codes: Ints, table: Floats, entries: Floats, sums: Floats, out: Floats) -> None:
     n_clusters, size = table.shape
-    entries = np.zeros((size, LANES))
-    sums = np.empty((_CHUNK, LANES))
     for first in range(0, n_clusters, LANES):
         lanes = min(LANES, n_clusters - first)
-        for k in range(lanes):
-            for code in range(size):
+        for code in range(size):
+            store(entries, (code, 0), splat(0.0))
+            for k in range(lanes):
                 entries[code, k] = table[first + k, code]
         for start in range(0, len(codes), _CHUNK):
             for i in range(0, _CHUNK, 2):
@@ -65,13 +67,17 @@ def _add(codes: Ints, table: Floats, out: Floats) -> None:
                     out[np.uint64(first + k), np.uint64(start + i)] += sums[i, k]
 
 
-@kernel
-def _histogram(codes: Ints, responsibilities: Floats, counts: Floats) -> None:
+@routine
+def _histogram(
+    codes: Ints, responsibilities: Floats, entries: Floats, weights: Floats, counts: Floats
+) -> None:
     n_clusters, size = counts.shape
-    weights = np.zeros((_CHUNK, LANES))
+    for i in range(_CHUNK):
+        store(weights, (i, 0), splat(0.0))
     for first in range(0, n_clusters, LANES):
         lanes = min(LANES, n_clusters - first)
-        entries = np.zeros((size, LANES))
+        for code in range(size + 1):
+            store(entries, (code, 0), splat(0.0))
         for start in range(0, len(codes), _CHUNK):
             for k in range(lanes):
                 for i in range(_CHUNK):
@@ -83,4 +89,4 @@ def _histogram(codes: Ints, responsibilities: Floats, counts: Floats) -> None:
                     store(entries, entry, load(entries, entry) + weight)
         for k in range(lanes):
             for code in range(size):
-                counts[first + k, code] = entries[code, k]
+                counts[first + k, code] = entries[code + 1, k]

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import kernel, step
+from mixtura.compute.jit import step
+from mixtura.compute.routines import clipped, copied
+from mixtura.compute.tape import routine
 from mixtura.families.base import EMPTY, RARE, Entry, Statistics
 from mixtura.families.count_intervals import Expansion
 from mixtura.families.counts import CountBlock, CountColumn, CountParameters, CountTile
@@ -45,13 +47,18 @@ class NegativeBinomialBlock(CountBlock[MeansAndSizes]):
         return 2 * n_clusters * len(self.columns)
 
     def log_terms(self, parameters: MeansAndSizes, values: Floats, owners: Ints) -> Floats:
-        return _log_terms(values, owners, parameters.means, parameters.sizes)
+        terms = np.empty((len(parameters.means), len(values)))
+        _log_terms(values, owners, parameters.means, parameters.sizes, terms)
+        return terms
 
     def dispersions(self, parameters: MeansAndSizes) -> Floats:
         return 1 + parameters.means / parameters.sizes
 
-    def repaired(self, parameters: MeansAndSizes) -> MeansAndSizes:
-        return MeansAndSizes(np.maximum(parameters.means, RARE), parameters.sizes.clip(*_SIZES))
+    def replays(self, tile: CountTile) -> bool:
+        return super().replays(tile)
+
+    def mended(self, parameters: MeansAndSizes, sound: Floats) -> MeansAndSizes:
+        return MeansAndSizes(clipped(parameters.means, RARE), clipped(parameters.sizes, *_SIZES))
 
     def accumulate(
         self,
@@ -80,7 +87,7 @@ class NegativeBinomialBlock(CountBlock[MeansAndSizes]):
     ) -> MeansAndSizes:
         owners, values, weights = statistics
         edges = np.searchsorted(owners, np.arange(len(self.columns) + 1))
-        updated = MeansAndSizes(previous.means.copy(), previous.sizes.copy())
+        updated = MeansAndSizes(copied(previous.means), copied(previous.sizes))
         _maximize(edges, values, weights, updated.means, updated.sizes)
         return updated
 
@@ -102,9 +109,8 @@ def _log_rising(size: float, x: float) -> float:
     return (size + x - 0.5) * math.log1p(x / size) - x + series
 
 
-@kernel
-def _log_terms(values: Floats, owners: Ints, means: Floats, sizes: Floats) -> Floats:
-    terms = np.empty((len(means), len(values)))
+@routine
+def _log_terms(values: Floats, owners: Ints, means: Floats, sizes: Floats, terms: Floats) -> None:
     for k in range(len(means)):
         column, excess, log_mean = -1, 0.0, 0.0
         for u, x in enumerate(values):
@@ -113,7 +119,6 @@ def _log_terms(values: Floats, owners: Ints, means: Floats, sizes: Floats) -> Fl
                 column = owners[u]
                 excess, log_mean = math.log1p(means[k, column] / size), math.log(means[k, column])
             terms[k, u] = _log_rising(size, x) + x * log_mean - (size + x) * excess
-    return terms
 
 
 @step
@@ -126,7 +131,7 @@ def _profile(values: Floats, weights: Floats, seen: float, mean: float, size: fl
     return value
 
 
-@kernel
+@routine
 def _maximize(edges: Ints, values: Floats, weights: Floats, means: Floats, sizes: Floats) -> None:
     """Set each mean, and take one Newton step in ln size, kept only if it gains."""
     for k in range(len(means)):

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.families.base import RARE, Block, Constraints, Entry, Statistics, share
+from mixtura.compute.routines import clipped
+from mixtura.compute.tape import routine
+from mixtura.families.base import EMPTY, RARE, Constraints, Entry, Replayable, Statistics
 from mixtura.families.conditional import Conditional, Continuous, Law
 from mixtura.families.gaussian.block import GaussianTile, Normals
 from mixtura.families.gaussian.diagonal import DiagonalBlock, add_interval_moments, standardized
@@ -62,7 +64,7 @@ class PointOrRest:
 
 
 @dataclass(frozen=True)
-class PointMassBlock(Block[Any, MassesAndNormals]):
+class PointMassBlock(Replayable[Any, MassesAndNormals]):
     @cached_property
     def _rest(self) -> DiagonalBlock:
         return DiagonalBlock(self.columns, Constraints())
@@ -103,10 +105,10 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
 
     def log_density(self, parameters: MassesAndNormals, tile: PointMassTile, out: Floats) -> None:
         self._rest.log_density(parameters, tile.rest, out)
-        table = [np.zeros((len(out), 1)), np.log(parameters.masses), np.log1p(-parameters.masses)]
+        _log_table(parameters.masses, table := np.empty((len(out), tile.lookup.size)))
         if len(tile.owners):
-            table.append(self._unsure(parameters, tile)[1])
-        tile.lookup.add(np.hstack(table), out)
+            table[:, -len(tile.owners) :] = self._unsure(parameters, tile)[1]
+        tile.lookup.add(table, out)
 
     def accumulate(
         self,
@@ -120,26 +122,27 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
             parameters, tile.rest, responsibilities, responsibilities, None
         )
         histogram = tile.lookup.histogram(responsibilities)
-        masses, unsure = histogram[:, 1 : 1 + d], histogram[:, 1 + 2 * d :]
         if len(tile.owners):
-            point, either = self._unsure(parameters, tile)
+            (point, either), unsure = self._unsure(parameters, tile), histogram[:, 2 * d :]
             hidden = unsure * np.exp(point - either)
-            np.add.at(masses.T, tile.owners, hidden.T)
+            np.add.at(histogram.T, tile.owners, hidden.T)
             add_interval_moments(sums, parameters, tile.bounds, tile.owners, unsure - hidden)
-        return sums, masses
+        return sums, np.ascontiguousarray(histogram[:, : 2 * d])
 
     def maximize(
         self, statistics: Statistics, sizes: Floats, previous: MassesAndNormals
     ) -> MassesAndNormals:
-        sums, masses = statistics
-        normals = self._rest.maximize((sums,), sizes, previous)
-        shares = share(masses, masses + sums[0], previous.masses).clip(RARE, 1 - RARE)
-        return MassesAndNormals(**normals.arrays(), masses=shares)
+        sums, histogram = statistics
+        normals, masses = self._rest.maximize((sums,), sizes, previous), np.empty(sums.shape[1:])
+        _share_out(histogram, sums[0], previous.masses, masses)
+        return MassesAndNormals(**normals.arrays(), masses=clipped(masses, RARE, 1 - RARE))
 
-    def repaired(self, parameters: MassesAndNormals) -> MassesAndNormals | None:
-        if self._rest.repaired(parameters) is None:
-            return None
-        return replace(parameters, masses=parameters.masses.clip(RARE, 1 - RARE))
+    def replays(self, tile: PointMassTile) -> bool:
+        return not len(tile.owners) and self._rest.replays(tile.rest)
+
+    def mended(self, parameters: MassesAndNormals, sound: Floats) -> MassesAndNormals:
+        self._rest.mended(parameters, sound)
+        return replace(parameters, masses=clipped(parameters.masses, RARE, 1 - RARE))
 
     def collapsed(self, parameters: MassesAndNormals, sizes: Floats) -> bool:
         """A cluster with next to nothing but the spike has too few other values to gain by them."""
@@ -180,3 +183,20 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
             rest = {entry.parameter: entry.values for entry in column.entries(*moments)}
             yield Entry(column.name, "mean", masses * column.spike + (1 - masses) * rest["mean"])
             yield from column.mass_entries(masses, rest)
+
+
+@routine
+def _log_table(masses: Floats, table: Floats) -> None:
+    n_clusters, d = masses.shape
+    for k in range(n_clusters):
+        table[k, 0] = 0
+        for j in range(d):
+            table[k, 1 + j], table[k, 1 + d + j] = np.log(masses[k, j]), np.log1p(-masses[k, j])
+
+
+@routine
+def _share_out(spikes: Floats, others: Floats, previous: Floats, out: Floats) -> None:
+    for k in range(len(out)):
+        for j in range(out.shape[1]):
+            everyone = spikes[k, j] + others[k, j]
+            out[k, j] = spikes[k, j] / everyone if everyone > EMPTY else previous[k, j]

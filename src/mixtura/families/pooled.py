@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.families.base import Block, C, Entry, P, Parameters, Paths, Statistics
+from mixtura.compute.routines import add_to_rows
+from mixtura.families.base import Block, C, Entry, P, Parameters, Paths, Replayable, Statistics
 from mixtura.families.conditional import Conditional
 from mixtura.table.cells import Cells
 
@@ -80,13 +81,19 @@ class Pooled(Block[C, P]):
 
 
 @dataclass(frozen=True)
-class Settled(Pooled[C, P]):
+class Settled(Pooled[C, P], Replayable[C, P]):
     """A pooled block at its maximum on one tile, where no cluster can move it."""
 
     densities: Floats  #: (width,)
 
+    def replays(self, tile: Any) -> bool:
+        return True
+
+    def mended(self, parameters: P, sound: Floats) -> P:
+        return parameters
+
     def log_density(self, parameters: P, tile: Any, out: Floats) -> Any:
-        out += self.densities
+        add_to_rows(self.densities, out)
 
     def accumulate(
         self, parameters: P, tile: Any, responsibilities: Floats, scratch: Any

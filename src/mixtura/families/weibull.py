@@ -221,7 +221,7 @@ class WeibullBlock(SolitaryBlock[Weibull, Lifetimes]):
         if len(tile.bounds):
             # An interval counts as lifetimes at its quantiles.
             z = self._hidden(parameters, tile).z_quantile(_NODES[:, None, None]).T
-            weights = tile.intervals.histogram(responsibilities)[:, 1:, None] * _MASSES
+            weights = tile.intervals.histogram(responsibilities)[:, :, None] * _MASSES
             z, weights = np.minimum(z, _FAR).reshape(len(z), -1), weights.reshape(len(z), -1)
             sums += _moments(z, weights, weights)
         return (sums,)

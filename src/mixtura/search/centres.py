@@ -11,7 +11,7 @@ from mixtura.columns.preparation import Preparation
 from mixtura.compute.threads import thread_map
 from mixtura.engine.algorithms import CAEM, EM, SEM, Budget, run
 from mixtura.engine.data import Data
-from mixtura.engine.lloyd import Centres, Cloud, lloyd
+from mixtura.engine.lloyd import Centres, lloyd
 from mixtura.engine.model import Model
 from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.engine.points import PointBlock
@@ -24,6 +24,7 @@ from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.structure import EII
 from mixtura.findings import Option
 from mixtura.search.candidates import Candidate
+from mixtura.search.cloud import Cloud
 from mixtura.search.shapes import Shape
 from mixtura.search.starts import refined_centres
 
@@ -41,7 +42,7 @@ class _Wandering(SEM):
         return Draw((*self.key, len(self.history)))
 
     def advance(self, model: Model, result: Sweep) -> Model:
-        if self.history[-1] >= max(self.history):
+        if self.history[len(self.history) - 1] >= max(self.history.values()):
             self.best = model
         return super().advance(model, result)
 

@@ -92,7 +92,7 @@ class Race:
         stage = track.filled if candidate.shape.structure.correlated else track
 
         def short_run(start: Start) -> Fit:
-            fit = stage.climb(stage.begin(count, candidate.shape, start, steps=1), effort)
+            fit = stage.attempt(count, candidate.shape, start, effort)
             return fit if stage is track else track.climb(fit.model, Budget(1, 1e-4))
 
         candidate.add(track.map(short_run, starts, count))

@@ -1,19 +1,18 @@
 """Partitions of a sample from which runs start."""
 
+import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.engine.lloyd import Cloud, lloyd
 from mixtura.engine.observations import Observations
 from mixtura.engine.prior import UNLABELLED
 from mixtura.families.base import Column, share
+from mixtura.search.cloud import Cloud
 
-#: A start needs no more of k-means than these steps, or a gain below this share.
-_LLOYD_STEPS, _SETTLED = 12, 1e-3
 #: Weight that every row lends to the other clusters, so that no probability starts at zero.
 _DOUBT = 1e-3
 _SUBSAMPLES = 8
@@ -29,45 +28,56 @@ class Starts:
         self._weights, self._known = sample.row_weights, sample.known
         # In order of name, so that random choices do not depend on the order of the columns.
         columns = sorted(telling(columns), key=lambda column: column.name)
-        self._features = [column.features(column.read(sample.table)[0]) for column in columns]
+        features = [column.features(column.read(sample.table)[0]) for column in columns]
+        widths = [each.shape[1] for each in features]
+        self._features = np.hstack(features)
         if graph is not None:
-            self._features = [_smoothed(each, graph, self._weights) for each in self._features]
-        self._ordered = [column.ordered for column in columns]
+            self._features = _smoothed(self._features, graph, self._weights)
+        #: The column of each feature, and each column's first.
+        self._owners, self._firsts = (
+            np.arange(len(widths)).repeat(widths),
+            np.cumsum(widths) - widths,
+        )
+        self._ordered = np.array([column.ordered for column in columns])
 
     def _standard(self, features: Floats) -> Floats:
         weights = np.isfinite(features) * self._weights[:, None]
-        features = np.where(weights > 0, features, 0)
-        mean = share((weights * features).sum(axis=0), weights.sum(axis=0), 0)
-        centred = np.where(weights > 0, features - mean, 0)
-        spread = np.sqrt(share((weights * centred**2).sum(axis=0), weights.sum(axis=0), 0).sum())
-        return centred / (spread or 1)
+        features, sizes = np.where(weights > 0, features, 0), weights.sum(axis=0)
+        centred = np.where(weights > 0, features - share((weights * features).sum(0), sizes, 0), 0)
+        variances = share((weights * centred**2).sum(axis=0), sizes, 0)
+        spreads = np.sqrt(np.bincount(self._owners, variances))[self._owners]
+        return centred / np.where(spreads > 0, spreads, 1)
 
     @cached_property
-    def _scaled(self) -> list[Floats]:
-        return [self._standard(each) for each in self._features]
+    def _scaled(self) -> Cloud:
+        return Cloud.of(self._standard(self._features), self._weights)
+
+    def _spanned(self, points: Floats) -> Cloud:
+        """More columns than rows give way to axes of the rows' span, which keeps all distances."""
+        wide = points.shape[1] > len(points)
+        return Cloud.of(
+            np.transpose(np.linalg.qr(points.T, "r")) if wide else points, self._weights
+        )
 
     @cached_property
     def _plain(self) -> Cloud:
-        return Cloud.of(np.hstack(self._scaled), self._weights)
+        return self._spanned(self._scaled.points)
 
     @cached_property
     def _ranks(self) -> Cloud:
         """Ranks are blind to skew and to outliers."""
-        views = [
-            self._standard(np.apply_along_axis(_midranks, 0, each)) if ordered else scaled
-            for each, scaled, ordered in zip(
-                self._features, self._scaled, self._ordered, strict=True
-            )
-        ]
-        return Cloud.of(np.hstack(views), self._weights)
+        ranks = self._features.T.copy()
+        for j in np.flatnonzero(self._ordered[self._owners]):
+            ranks[j] = _midranks(ranks[j])
+        return self._spanned(self._standard(ranks.T))
 
     @cached_property
     def _whitened(self) -> Cloud:
         """With no correlation left, k-means no longer cuts across long parallel groups."""
-        ordered = [each for each, flag in zip(self._scaled, self._ordered, strict=True) if flag]
-        if len(ordered) < 2:
+        if self._ordered.sum() < 2:
             return self._plain
-        left, values, _ = np.linalg.svd(np.hstack(ordered), full_matrices=False)
+        ordered = self._spanned(self._scaled.points[:, self._ordered[self._owners]]).points
+        left, values, _ = np.linalg.svd(ordered, full_matrices=False)
         kept = left[:, values >= 1e-6 * values[0]][:, : max(2, len(left) // 10)]
         return Cloud.of(kept * np.sqrt(len(left)), self._weights)
 
@@ -81,22 +91,19 @@ class Starts:
         if kind == "hierarchical":
             return soften(self._from_tree(n_clusters, rng), n_clusters)
         if kind == "random":
-            centres = cloud.random_rows(n_clusters, rng)
-        elif kind == "subspace":
-            cloud = self._subspace(rng)
-            centres = _kmeans(cloud, cloud.spread_rows(n_clusters, rng))
-        elif kind == "refined":
-            centres = _kmeans(cloud, refined_centres(cloud, n_clusters, rng))
-        else:
-            centres = _kmeans(cloud, cloud.spread_rows(n_clusters, rng))
-        return soften(cloud.nearest(centres)[0], n_clusters)
+            return soften(cloud.group(cloud.random_rows(n_clusters, rng), steps=0)[0], n_clusters)
+        cloud = self._subspace(rng) if kind == "subspace" else cloud
+        if kind == "refined":
+            return soften(cloud.group(refined_centres(cloud, n_clusters, rng))[0], n_clusters)
+        return soften(cloud.group(cloud.spread_rows(n_clusters, rng))[0], n_clusters)
 
     def _subspace(self, rng: np.random.Generator) -> Cloud:
         """A few of the columns, since noise in the others can hide groups from k-means."""
-        d = len(self._scaled)
-        size = int(np.exp(rng.random() * np.log(d / 2 + 1.5)))
-        chosen = rng.choice(d, min(size, d), replace=False, p=self._promise)
-        return Cloud.of(np.hstack([self._scaled[j] for j in chosen]), self._weights)
+        d = len(self._ordered)
+        size = int(math.exp(rng.random() * math.log(d / 2 + 1.5)))
+        chosen = np.zeros(d, dtype=bool)
+        chosen[rng.choice(d, min(size, d), replace=False, p=self._promise)] = True
+        return self._scaled.along(chosen[self._owners].nonzero()[0])
 
     @cached_property
     def _promise(self) -> Floats:
@@ -104,21 +111,20 @@ class Starts:
 
         Kurtosis less squared skewness is 3 for a normal column, and 1 for two points.
         """
-        odds = np.full(len(self._scaled), 0.3)
-        for j, each in enumerate(self._scaled):
-            if self._ordered[j]:
-                second, third, fourth = (np.mean(each[:, 0] ** power) for power in (2, 3, 4))
-                humps = 3 - fourth / second**2 + third**2 / second**3 if second else 0
-                odds[j] = 0.01 + max(humps, 0) ** 2
+        values = self._scaled.points[:, self._firsts]
+        squares = values * values
+        second, third, fourth = (each.mean(0) for each in (squares, squares * values, squares**2))
+        humps = 3 - share(fourth, second**2, 3) + share(third**2, second**3, 0)
+        odds = np.where(self._ordered, 0.01 + humps.clip(0) ** 2, 0.3)
         return odds / odds.sum()
 
     def split(self, posterior: Floats, cluster: int, rng: np.random.Generator) -> Floats:
         """One cluster more, by 2-means within the given one."""
         own = posterior[cluster]
-        cloud = Cloud.of(self._plain.points, (own + 1e-12) * self._weights)
-        side = cloud.nearest(_kmeans(cloud, cloud.spread_rows(2, rng)))[0]
-        result = np.vstack([posterior, own * side])
-        result[cluster] *= 1 - side
+        cloud = self._plain.weighted(own + 1e-12)
+        side = cloud.group(cloud.spread_rows(2, rng))[0]
+        result = np.concatenate([posterior, [own * side]])
+        result[cluster] -= result[-1]
         return (1 - _DOUBT) * result + _DOUBT / len(result)
 
     def _from_tree(self, n_clusters: int, rng: np.random.Generator) -> Ints:
@@ -130,7 +136,7 @@ class Starts:
         rows = np.sort(rng.permutation(len(cloud.points))[: max(_TREE_ROWS, n_clusters)])
         groups = cut(model_based_linkage(cloud.points[rows], "VVV"), n_clusters)
         means = np.array([cloud.points[rows[groups == k]].mean(axis=0) for k in range(n_clusters)])
-        labels = cloud.nearest(means)[0]
+        labels = cloud.group(means, steps=0)[0]
         labels[rows] = groups
         return labels
 
@@ -143,9 +149,9 @@ class Starts:
             own = classes == each
             # Rows count for a class by how little doubt their label leaves.
             certainty = allowed[own][0] * 1e-6 ** (allowed.sum(axis=0) > own.sum())
-            members = Cloud.of(cloud.points, (certainty + 1e-12) * self._weights)
+            members = cloud.weighted(certainty + 1e-12)
             seeds = members.spread_rows(int(own.sum()), rng)
-            centres[own] = seeds if each == UNLABELLED else _kmeans(members, seeds)
+            centres[own] = seeds if each == UNLABELLED else members.group(seeds)[1]
         squares = (centres**2).sum(axis=1)[:, None] - 2 * centres @ cloud.points.T
         result = soften(np.where(allowed, squares, np.inf).argmin(axis=0), len(classes)) * allowed
         return result / result.sum(axis=0)
@@ -157,11 +163,12 @@ def telling(columns: Sequence[Column]) -> list[Column]:
 
 
 def soften(labels: Ints, n_clusters: int) -> Floats:
-    return (1 - _DOUBT) * (labels == np.arange(n_clusters)[:, None]) + _DOUBT / n_clusters
+    return _softened(n_clusters).take(labels, axis=1)
 
 
-def _kmeans(cloud: Cloud, centres: Floats) -> Floats:
-    return lloyd(cloud.data, centres, _LLOYD_STEPS, gain=_SETTLED).centres
+@lru_cache(maxsize=16)
+def _softened(n_clusters: int) -> Floats:
+    return (1 - _DOUBT) * np.eye(n_clusters) + _DOUBT / n_clusters
 
 
 def _smoothed(features: Floats, graph: Any, weights: Floats) -> Floats:
@@ -186,7 +193,6 @@ def refined_centres(cloud: Cloud, n_clusters: int, rng: np.random.Generator) -> 
     for _ in range(_SUBSAMPLES):
         rows = rng.permutation(len(cloud.points))[:size]
         part = Cloud.of(cloud.points[rows], cloud.weights[rows])
-        solutions.append(_kmeans(part, part.random_rows(n_clusters, rng)))
+        solutions.append(part.group(part.random_rows(n_clusters, rng))[1])
     pooled = Cloud.of(np.vstack(solutions), np.ones(_SUBSAMPLES * n_clusters))
-    smoothed = (lloyd(pooled.data, each, _LLOYD_STEPS, gain=_SETTLED) for each in solutions)
-    return min(smoothed, key=lambda result: result.inertia).centres
+    return min(map(pooled.group, solutions), key=lambda result: result[2])[1]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mixtura.arrays import Floats
 from mixtura.columns.preparation import Preparation
 from mixtura.compute.threads import thread_map
 from mixtura.engine.algorithms import Budget, Fit, climber, run
@@ -208,13 +209,21 @@ class Track:
         own = prior.memberships.T if isinstance(prior, Field) else posterior(model, self.data)
         return Start(own, prior)
 
-    def climb(self, model: Model, effort: Budget, spent: int = 0) -> Fit:
+    def attempt(self, count: int, shape: Shape, start: Start, effort: Budget) -> Fit:
+        if self.graph:
+            return self.climb(self.begin(count, shape, start, steps=1), effort)
+        return self.climb(self.blank(count, shape), effort, start=start.memberships)
+
+    def climb(
+        self, model: Model, effort: Budget, spent: int = 0, start: Floats | None = None
+    ) -> Fit:
         """Maximise, within both this effort and the user's bound."""
         allowed = self.spec.search.budget.max_iter
         limits = [n for n in (effort.max_iter, allowed and allowed - spent) if n is not None]
         # A field's objective may fall, which gives an extrapolation nothing to go by.
         budget = Budget(min(limits, default=None), effort.tol, accelerate=self.graph is None)
-        fit = run(self._settled(model), self.data, (climber(self.spec.search.algorithms),), budget)
+        algorithm = climber(self.spec.search.algorithms)
+        fit = run(self._settled(model), self.data, (algorithm,), budget, start=start)
         if self._pooled:
             fit = replace(fit, model=replace(fit.model, blocks=model.blocks))
         return (

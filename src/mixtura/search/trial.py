@@ -134,6 +134,6 @@ class Trial:
             columns, track = chosen, self._track(chosen)
             own = track.shapes(count, factors=False)
             shape = next((each for each in own if each.structure == wanted), own[-1])
-            fit = track.climb(track.begin(count, shape, Start(memberships), steps=1), _ROUND)
+            fit = track.attempt(count, shape, Start(memberships), _ROUND)
             memberships = np.nan_to_num(posterior(fit.model, track.data))
         return fit.collapsed, self.choice.cost(fit, "bic"), columns

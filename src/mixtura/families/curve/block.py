@@ -128,7 +128,7 @@ class CurveBlock(SolitaryBlock[Curve, Segments]):
         self, parameters: Segments, tile: CurveTile, responsibilities: Floats, scratch: None
     ) -> Statistics:
         """Each segment's regression sums, the gradient of the gates, and the weights on nodes."""
-        weights = significant(tile.lookup.histogram(responsibilities)[:, 1:])
+        weights = significant(tile.lookup.histogram(responsibilities))
         count, segments, order = parameters.polynomials.shape
         sums = np.zeros((count, segments, 3 * order + 1, LANES))
         kernels.add_regressions(parameters.terms, tile.points, tile.starts, weights, sums)

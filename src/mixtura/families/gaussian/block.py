@@ -10,12 +10,16 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
+from mixtura.compute.routines import add_to_rows
+from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, padded
-from mixtura.families.base import TILE_MULTIPLE, Block, Entry, Parameters, Statistics
+from mixtura.families.base import TILE_MULTIPLE, Entry, Parameters, Replayable, Statistics
 from mixtura.families.conditional import Conditional, Continuous
-from mixtura.families.gaussian import student, tails
+from mixtura.families.gaussian import diagonal_kernels, student, tails
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.holes import Holes
+from mixtura.families.gaussian.matrices import NONE
+from mixtura.families.gaussian.maximization import subtract_divergences
 from mixtura.families.gaussian.normal import log_mass
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import bounds_of, distinct_intervals
@@ -29,7 +33,7 @@ COLLAPSE = 100
 #: a row thousands of standard deviations away.
 _LEEWAY = 16
 #: In place of an array that a kernel is not to use.
-NOTHING, NONE = np.empty((0, LANES)), np.empty(0)
+NOTHING = np.empty((0, LANES))
 
 
 @dataclass
@@ -57,7 +61,8 @@ class GaussianTile:
         origin = np.nan_to_num(
             self.values[np.arange(len(self.values)), np.isnan(self.values).argmin(axis=1)]
         )
-        return origin, np.nan_to_num(self.values - origin[:, None])
+        offsets = np.subtract(self.values, origin[:, None], out=aligned(*self.values.shape))
+        return origin, offsets if self.complete else np.nan_to_num(offsets, copy=False)
 
     @cached_property
     def present(self) -> Floats:
@@ -88,6 +93,16 @@ class Normals(Parameters):
         full = self.covariances.ndim == 3
         return np.einsum("kjj->kj", self.covariances) if full else self.covariances
 
+    @cached_property
+    def diagonal(self) -> diagonal_kernels.Terms:
+        """Where `covariances` are variances."""
+        return diagonal_kernels.Terms.of(self.means, self.covariances)
+
+    @property
+    def log_determinants(self) -> tuple[Floats, Floats]:
+        """Of the covariances, (K,), and of the mean of their inverses, (1,)."""
+        return self.diagonal.log_determinants, self.diagonal.of_precision
+
     def blend(self, shares: Floats) -> Self:
         """With the mixtures' means and covariances."""
         blended = super().blend(shares)
@@ -117,7 +132,7 @@ N = TypeVar("N", bound=Normals)
 
 
 @dataclass(frozen=True)
-class GaussianBlock(Block[Gaussian, N]):
+class GaussianBlock(Replayable[Gaussian, N]):
     @property
     def structured(self) -> bool:
         return not self.columns[0].censored
@@ -146,7 +161,7 @@ class GaussianBlock(Block[Gaussian, N]):
         It is a row for each column: as many as it takes to span the space.
         """
         free = self.constraints.shrink and self.structured and self.structure in (VVI, VVV)
-        return free * (len(self.columns) if self.structure.correlated else 1)
+        return int(free) * (len(self.columns) if self.structure.correlated else 1)
 
     @cached_property
     def units(self) -> Floats:
@@ -164,7 +179,8 @@ class GaussianBlock(Block[Gaussian, N]):
         return np.column_stack([c.to_normal(given.get(c.name, free)) for c in self.columns])
 
     def encode(self, cells: Sequence[Numbers], width: int) -> GaussianTile:
-        n_rows, values = len(cells[0]), np.zeros((len(cells), width))
+        n_rows, values = len(cells[0]), aligned(len(cells), width)
+        values[:, n_rows:] = 0
         jacobian: Floats | None = None
         bounds, owners, codes = [], list[int](), []
         for j, (column, numbers) in enumerate(zip(self.columns, cells, strict=True)):
@@ -235,15 +251,15 @@ class GaussianBlock(Block[Gaussian, N]):
         """Normal draws with mean zero and cluster k's covariance, (d, count)."""
 
     def log_density(self, parameters: N, tile: GaussianTile, out: Floats) -> tuple[Any, Floats]:
-        distances = np.empty_like(out) if self.freedom else NOTHING
-        scratch = self._add_normal(parameters, tile, out, distances)
+        distances = scratch("distances", *out.shape) if self.freedom else NOTHING
+        own = self._add_normal(parameters, tile, out, distances)
         if self.freedom:
             tails.add_log_density(self.freedom, len(self.columns), tile.counts, distances, out)
         if tile.jacobian is not None:
-            out += tile.jacobian
+            add_to_rows(tile.jacobian, out)
         if tile.intervals:
             self._add_intervals(parameters, tile, tile.intervals, out)
-        return scratch, distances
+        return own, distances
 
     def _add_intervals(
         self, parameters: N, tile: GaussianTile, intervals: Lookup, out: Floats
@@ -274,6 +290,13 @@ class GaussianBlock(Block[Gaussian, N]):
         if self.freedom:
             return self._maximize(statistics[:-1], sizes, previous, statistics[-1])
         return self._maximize(statistics, sizes, previous, NONE)
+
+    def replays(self, tile: GaussianTile) -> bool:
+        return not tile.intervals and self.fixed is None
+
+    def penalize(self, parameters: N, objective: Floats) -> None:
+        if self.borrowed:
+            subtract_divergences(self.borrowed, *parameters.log_determinants, objective)
 
     @cached_property
     def one_scale(self) -> bool:

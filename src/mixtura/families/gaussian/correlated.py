@@ -8,24 +8,29 @@ from typing import Any
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
-from mixtura.compute.simd import padded
+from mixtura.compute.routines import require_at_least
+from mixtura.compute.scratch import scratch
+from mixtura.compute.simd import LANES, padded
 from mixtura.families.base import Block, Constraints, Entry, Statistics
 from mixtura.families.gaussian import correlated_kernels, structures
 from mixtura.families.gaussian.block import (
     COLLAPSE,
-    NONE,
     NOTHING,
     GaussianBlock,
     GaussianTile,
     Normals,
 )
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.gaussian.correlated_kernels import invert, whiten
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.gaussian.factor import FactorBlock
 from mixtura.families.gaussian.holes import Holes, Laned, add_uncertainty, condition
-from mixtura.families.gaussian.maximization import THINNEST, full_scatter, widen_covariances
-from mixtura.families.gaussian.normal import LOG_2PI
+from mixtura.families.gaussian.matrices import NONE, precisions, spectra, whiten
+from mixtura.families.gaussian.maximization import (
+    full_scatter,
+    raise_covariances,
+    settle_covariances,
+    widening,
+)
 from mixtura.families.structure import VVV
 
 
@@ -33,21 +38,22 @@ from mixtura.families.structure import VVV
 class CorrelatedNormals(Normals):
     @cached_property
     def whitening(self) -> tuple[Floats, Floats]:
-        """Each cluster's whitening matrix, and its log-density at its mean."""
-        whiteners, log_determinants = whiten(self.covariances)
-        return whiteners, -0.5 * (self.means.shape[1] * LOG_2PI + log_determinants)
+        return whiten(self.covariances)
 
     @cached_property
     def laned(self) -> Laned:
-        return Laned.of(self.means, self.whitening[0])
+        return Laned.of(self.means, precisions(self.whitening[0], self.means.shape[1]))
 
     @cached_property
-    def harmonic(self) -> tuple[Floats, float]:
-        """The covariances' harmonic mean T, and its log-determinant."""
-        (count, d), whiteners = self.means.shape, self.whitening[0]
-        stacked = whiteners.reshape(-1, whiteners.shape[2])
-        mean = (stacked.T @ stacked)[:d, :d] / count
-        return mean, -invert(mean)
+    def harmonic(self) -> tuple[Floats, Floats]:
+        """The covariances' harmonic mean, (d, padded d), and its inverse's log-determinant."""
+        d = self.means.shape[1]
+        whiteners, log_determinant = whiten(precisions(self.whitening[0], d, averaged=True))
+        return precisions(whiteners, d)[0], log_determinant
+
+    @property
+    def log_determinants(self) -> tuple[Floats, Floats]:
+        return self.whitening[1], self.harmonic[1]
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,7 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
             offsets,
             parameters.means,
             *parameters.whitening,
+            correlated_kernels.chunk(len(self.columns)),
             out,
             apart,
         )
@@ -90,10 +97,13 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         tile: GaussianTile,
         responsibilities: Floats,
         weights: Floats,
-        scratch: Floats,
+        offsets: Floats,
     ) -> Statistics:
-        sums = correlated_kernels.moments(
-            tile.values, *tile.holes[:2], scratch, parameters.means, weights
+        count, d = parameters.means.shape
+        rows, sums = correlated_kernels.chunk(d + 1), np.empty((count, d + 1, d + 1))
+        work = rows, scratch("lanes", len(rows), len(rows), LANES)
+        correlated_kernels.moments(
+            tile.values, *tile.holes[:2], offsets, parameters.means, weights, *work, sums
         )
         if not tile.complete:
             add_uncertainty(tile.holes, parameters.laned, responsibilities, sums)
@@ -104,76 +114,55 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
     ) -> CorrelatedNormals:
         (sums,), last, borrowed = statistics, previous.covariances, self.borrowed * (len(sizes) > 1)
         target = previous.harmonic[0] if borrowed else self._squares
-        shift, scatter, seen = full_scatter(
-            sums, sizes, bool(self.freedom), self.floors, target, float(borrowed)
-        )
+        means, scatter, seen = map(np.empty_like, (previous.means, last, sizes))
+        about = int(bool(self.freedom)), previous.means, self.floors, borrowed, target
+        full_scatter(sums, sizes, *about, means, scatter, seen)
         if self.fixed is not None:
-            miss = _miss(shift, ~np.isnan(self.fixed), last)
+            miss = _miss(means - previous.means, fixed := ~np.isnan(self.fixed), last)
             weights = sums[:, -1, -1] if self.freedom else sizes
             scatter += weights[:, None, None] * miss[:, :, None] * miss[:, None, :]
-            shift -= miss
+            means = np.where(fixed, previous.means, means - miss)
         covariances = structures.covariances(self.structure, scatter, seen, last, self._squares)
-        # Raising to the floor is not the exact maximum where clusters share parameters.
-        shared, floored = self.structure != VVV, np.empty(len(sizes), dtype=bool)
-        held = shared and np.count_nonzero(previous.floored)
-        plain = covariances.copy() if held else covariances
-        if low := widen_covariances(
-            covariances, self.floors, sizes, tails, self.one_scale, floored
-        ):
-            if not np.isfinite(covariances.sum()):
-                lost = ~np.isfinite(covariances).all(axis=(1, 2))
-                covariances[lost] = last[lost]
-            covariances[floored] = self._raised(covariances[floored])
-            plain = covariances
-        if (held or (low and shared)) and not _cost(plain, scatter, seen) <= _cost(
-            last, scatter, seen
-        ):
-            covariances, floored = last, previous.floored
-        return CorrelatedNormals(previous.means + shift, covariances, floored)
+        factors, floored = widening(sizes, tails, self.one_scale), np.empty(len(sizes), dtype=bool)
+        # A cluster clears the floor at its old and its new size if it does at the lesser.
+        tests = whiten(covariances, factors, self.floors)[1]
+        spectrum, row = (
+            spectra(covariances, self.floors, tests),
+            scratch("row", padded(len(last[0]))),
+        )
+        raise_covariances(tests, *spectrum, last, row, factors, covariances, floored)
+        raised = (last[:0], NONE) if self.structure == VVV else whiten(covariances)
+        rivals = raised[0], raised[1], *previous.whitening, last, previous.floored
+        settle_covariances(scatter, seen, *rivals, factors, covariances, floored)
+        return CorrelatedNormals(means, covariances, floored)
 
-    def penalty(self, parameters: CorrelatedNormals) -> float:
-        """The borrowed rows times Σ_k KL(T ‖ Σ_k), which the harmonic mean T makes least."""
-        if not self.borrowed:
-            return 0.0
-        peak = -0.5 * (len(self.columns) * LOG_2PI + parameters.harmonic[1])
-        return self.borrowed * float((peak - parameters.whitening[1]).sum())
+    def replays(self, tile: GaussianTile) -> bool:
+        return super().replays(tile) and self.structure in structures.IN_ROUTINES
 
     @cached_property
     def _squares(self) -> Floats:
         return np.outer(self.units, self.units)
 
-    def _floor_units(self, covariances: Floats) -> Floats:
-        roots = np.sqrt(self.floors + 2 * THINNEST * np.abs(covariances.diagonal(0, 1, 2)))
-        return roots[:, :, None] * roots[:, None, :]
-
-    def _raised(self, covariances: Floats) -> Floats:
-        """The likeliest covariances that are, in no direction, below the floor."""
-        units = self._floor_units(covariances)
-        heights, directions = np.linalg.eigh(covariances / units)
-        return (
-            covariances + (directions * np.maximum(1 - heights, 0)[:, None]) @ directions.mT * units
-        )
-
-    def repaired(self, parameters: CorrelatedNormals) -> CorrelatedNormals | None:
-        covariances, marks = parameters.covariances, np.empty(len(parameters.means), dtype=bool)
-        low = widen_covariances(covariances, 0.99 * self.floors, NONE, NONE, False, marks)
-        return None if low else parameters
+    def mended(self, parameters: CorrelatedNormals, sound: Floats) -> CorrelatedNormals:
+        tests = whiten(parameters.covariances, NONE, 0.99 * self.floors)[1]
+        require_at_least(tests[:, None], np.array([-np.inf]), sound)
+        return parameters
 
     def collapsed(self, parameters: CorrelatedNormals, sizes: Floats) -> bool:
-        if self._too_small(sizes) or sizes.sum() <= len(sizes) + len(self.columns):
+        count, d = parameters.means.shape
+        if self._too_small(sizes) or (total := sizes.sum()) <= count + d:
             return True
         if not len(floored := parameters.covariances[parameters.floored]):
             return False
-        units = self._floor_units(floored)
-        heights, directions = np.linalg.eigh(floored / units)
-        pooled = np.average(parameters.covariances, axis=0, weights=sizes) / units
-        others = (pooled @ directions * directions).sum(axis=1)
-        return bool((others[heights < 1.001] > COLLAPSE).any())
+        units, heights, directions = spectra(floored, self.floors, np.full(len(floored), np.nan))
+        pooled = (sizes @ parameters.covariances.reshape(count, -1)).reshape(d, d)
+        thin = (directions[:, :, :d] / units[:, None])[heights < 1.001]
+        return bool(((thin @ pooled * thin).sum(axis=1) > COLLAPSE * total).any())
 
     def _hole_moments(self, parameters: CorrelatedNormals, holes: Holes) -> tuple[Floats, Floats]:
         variances = np.empty((len(holes.cells), padded(len(parameters.means))))
         unused = np.zeros((len(parameters.means), len(holes.first) - 1))
-        return condition(holes, parameters.laned, unused, variances), variances
+        return condition(holes, parameters.laned, unused, variances).copy(), variances
 
     def _noise(
         self, parameters: CorrelatedNormals, k: int, count: int, rng: np.random.Generator
@@ -201,11 +190,3 @@ def _miss(shift: Floats, fixed: Bools, covariances: Floats) -> Floats:
             covariance[np.ix_(held, held)], shift[k, held]
         )
     return np.where(fixed, shift, miss)
-
-
-def _cost(covariances: Floats, scatter: Floats, sizes: Floats) -> float:
-    """−2 times the expected log-likelihood, less a constant."""
-    d = scatter.shape[1]
-    whiteners, log_determinants = whiten(covariances)
-    whiteners = whiteners[:, :d, :d]
-    return float(sizes @ log_determinants + (whiteners @ scatter * whiteners).sum())

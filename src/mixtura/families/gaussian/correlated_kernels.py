@@ -9,57 +9,21 @@ observed part, so complete and incomplete rows go through the same products.
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import kernel, step
+from mixtura.compute.jit import step
+from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, broadcast, load, splat, sqrt, store, total
+from mixtura.compute.tape import routine
+from mixtura.families.gaussian.normal import LOG_2PI
 
 _CHUNK = 128
 
 
-@kernel
-def whiten(covariances: Floats) -> tuple[Floats, Floats]:
-    """Lower triangular W with W Σ Wᵀ = I, zero-padded to an even size, and ln |Σ|.
-
-    The logarithm is not finite where Σ is not positive definite.
-    """
-    n_clusters, d, _ = covariances.shape
-    whiteners = np.zeros((n_clusters, d + d % 2, d + d % 2))
-    log_determinants = np.zeros(n_clusters)
-    factor = np.zeros((d, d))
-    for k in range(n_clusters):
-        inverse = whiteners[k]
-        for j in range(d):
-            for m in range(j + 1):
-                rest = covariances[k, j, m]
-                for c in range(m):
-                    rest -= factor[j, c] * factor[m, c]
-                factor[j, m] = rest * inverse[m, m] if m < j else np.sqrt(rest)
-            inverse[j, j] = 1 / factor[j, j]
-            log_determinants[k] += 2 * np.log(factor[j, j])
-            for m in range(j):
-                multiple = factor[j, m] * inverse[j, j]
-                for c in range(m + 1):
-                    inverse[j, c] -= multiple * inverse[m, c]
-    return whiteners, log_determinants
+def chunk(height: int) -> Floats:
+    """Scratch for some rows of a tile, of an even height."""
+    return scratch("rows", height + height % 2, _CHUNK + LANES)
 
 
-@kernel
-def invert(matrix: Floats) -> float:
-    """Invert a positive definite matrix in place (Gauss-Jordan); returns its log-determinant."""
-    d, log_determinant = len(matrix), 0.0
-    for p in range(d):
-        pivot, matrix[p, p] = matrix[p, p], 1.0
-        log_determinant += np.log(pivot)
-        for b in range(d):
-            matrix[p, b] /= pivot
-        for a in range(d):
-            if a != p:
-                multiple, matrix[a, p] = matrix[a, p], 0.0
-                for b in range(d):
-                    matrix[a, b] -= multiple * matrix[p, b]
-    return log_determinant
-
-
-@kernel
+@routine
 def add_log_density(
     values: Floats,
     first_hole: Ints,
@@ -67,17 +31,19 @@ def add_log_density(
     offsets: Floats,
     means: Floats,
     whiteners: Floats,
-    peaks: Floats,
+    log_determinants: Floats,
+    centred: Floats,
     out: Floats,
     apart: Floats,
 ) -> None:
-    """Add peaks[k] − ½ ‖W_k (x − μ_k)‖² to out[k]. `holes` is (H, 2): row and column.
+    """Add each cluster's normal log-density to out[k]. `holes` is (H, 2): row and column.
 
-    Unless `apart` is empty, the squared norm is written there instead.
+    Unless `apart` is empty, ‖W_k (x − μ_k)‖² is written there instead of being counted.
     """
     n_clusters, d = means.shape
     width = values.shape[1]
-    centred = np.zeros((d + d % 2, _CHUNK + LANES))
+    for i in range(0, _CHUNK, LANES):
+        store(centred, (len(centred) - 1, i), splat(0.0))
     for start in range(0, width, _CHUNK):
         length = min(_CHUNK, width - start)
         for k in range(n_clusters):
@@ -88,7 +54,7 @@ def add_log_density(
                     store(centred, (j, i + LANES), load(values, (j, start + i + LANES)) - mean)
             for h in range(first_hole[start], first_hole[start + length]):
                 centred[holes[h, 1], np.uint64(holes[h, 0] - start)] = offsets[h, k]
-            peak = broadcast(peaks, k)
+            peak = -0.5 * (d * LOG_2PI + broadcast(log_determinants, k))
             for i in range(0, length, 2 * LANES):
                 left, right = _squared_norms(whiteners, k, centred, i)
                 if len(apart):
@@ -119,7 +85,7 @@ def _squared_norms(whiteners: Floats, k: int, centred: Floats, i: int) -> tuple[
     return left, right
 
 
-@kernel
+@routine
 def moments(
     values: Floats,
     first_hole: Ints,
@@ -127,15 +93,19 @@ def moments(
     offsets: Floats,
     means: Floats,
     responsibilities: Floats,
-) -> Floats:
-    """Σ_i t_ik y yᵀ for y = (x − μ_k, 1), (K, d + 1, d + 1): scatter, sum and weight at once."""
+    scaled: Floats,
+    lanes: Floats,
+    sums: Floats,
+) -> None:
+    """Σ_i t_ik y yᵀ for y = (x − μ_k, 1), (K, d + 1, d + 1): scatter, sum and weight at once.
+
+    `scaled` is a `chunk`, and `lanes` a square of vectors of the same height.
+    """
     n_clusters, d = means.shape
     width = values.shape[1]
-    size = d + 2 - d % 2
-    sums = np.empty((n_clusters, d + 1, d + 1))
-    scaled = np.zeros((size, _CHUNK + LANES))
+    for i in range(0, _CHUNK, LANES):
+        store(scaled, (len(scaled) - 1, i), splat(0.0))
     for k in range(n_clusters):
-        lanes = np.zeros((size, size, LANES))
         for start in range(0, width, _CHUNK):
             length = min(_CHUNK, width - start)
             for i in range(0, length, 2 * LANES):
@@ -154,20 +124,21 @@ def moments(
             for h in range(first_hole[start], first_hole[start + length]):
                 row = np.uint64(holes[h, 0] - start)
                 scaled[holes[h, 1], row] = offsets[h, k] * scaled[d, row]
-            _add_products(scaled, d + 1, length, lanes)
+            _add_products(scaled, length, start > 0, lanes)
         for j in range(d + 1):
             for m in range(j + 1):
                 sums[k, j, m] = sums[k, m, j] = total(load(lanes, (j, m, 0)))
-    return sums
 
 
 @step
-def _add_products(scaled: Floats, size: int, length: int, lanes: Floats) -> None:
+def _add_products(scaled: Floats, length: int, begun: bool, lanes: Floats) -> None:
     """The lower triangle of `scaled` times its transpose, in blocks of 2 × 2."""
-    for j in range(0, size, 2):
+    for j in range(0, len(scaled), 2):
         for m in range(0, j + 1, 2):
-            a, b = load(lanes, (j, m, 0)), load(lanes, (j, m + 1, 0))
-            c, e = load(lanes, (j + 1, m, 0)), load(lanes, (j + 1, m + 1, 0))
+            a = b = c = e = splat(0.0)
+            if begun:
+                a, b = load(lanes, (j, m, 0)), load(lanes, (j, m + 1, 0))
+                c, e = load(lanes, (j + 1, m, 0)), load(lanes, (j + 1, m + 1, 0))
             for i in range(0, length, LANES):
                 upper, lower = load(scaled, (j, i)), load(scaled, (j + 1, i))
                 x, y = load(scaled, (m, i)), load(scaled, (m + 1, i))

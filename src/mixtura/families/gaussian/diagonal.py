@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.families.base import EMPTY, Block, Statistics
+from mixtura.compute.routines import require_at_least
+from mixtura.families.base import Block, Statistics
 from mixtura.families.conditional import Conditional
 from mixtura.families.gaussian import diagonal_kernels, structures
 from mixtura.families.gaussian.block import (
     COLLAPSE,
-    NONE,
     NOTHING,
     GaussianBlock,
     GaussianTile,
@@ -20,8 +20,9 @@ from mixtura.families.gaussian.block import (
     Normals,
 )
 from mixtura.families.gaussian.holes import Holes
-from mixtura.families.gaussian.maximization import diagonal_scatter, widen_variances
-from mixtura.families.gaussian.normal import LOG_2PI, log_mass, truncated_moments
+from mixtura.families.gaussian.matrices import NONE
+from mixtura.families.gaussian.maximization import diagonal_scatter, settle_variances, widening
+from mixtura.families.gaussian.normal import log_mass, truncated_moments
 from mixtura.families.lookup import Lookup
 from mixtura.families.structure import VVI
 from mixtura.table.cells import Cells, Numbers
@@ -51,11 +52,8 @@ class DiagonalBlock(GaussianBlock[Normals]):
     def _add_normal(
         self, parameters: Normals, tile: GaussianTile, out: Floats, apart: Floats
     ) -> None:
-        means, variances = parameters.means, parameters.covariances
-        peaks = -0.5 * (LOG_2PI + np.log(variances))
-        diagonal_kernels.add_log_density(
-            tile.values, tile.complete, means, variances, peaks, out, apart
-        )
+        terms = parameters.diagonal[:4]
+        diagonal_kernels.add_log_density(tile.values, int(tile.complete), *terms, out, apart)
 
     def _add_intervals(
         self, parameters: Normals, tile: GaussianTile, intervals: Lookup, out: Floats
@@ -76,9 +74,10 @@ class DiagonalBlock(GaussianBlock[Normals]):
         scratch: None,
     ) -> Statistics:
         counted = responsibilities if self.freedom else NOTHING
-        sums = diagonal_kernels.moments(tile.values, tile.holed, parameters.means, weights, counted)
+        sums = np.empty((4 if self.freedom else 3, *parameters.means.shape))
+        diagonal_kernels.moments(tile.values, tile.holed, parameters.means, weights, counted, sums)
         if tile.intervals and not self.freedom:
-            counts = tile.intervals.histogram(responsibilities)[:, 1:]
+            counts = tile.intervals.histogram(responsibilities)
             add_interval_moments(sums, parameters, tile.bounds, tile.owners, counts)
         return (sums,)
 
@@ -88,25 +87,20 @@ class DiagonalBlock(GaussianBlock[Normals]):
         (sums,), last, free = statistics, previous.covariances, self.structure == VVI
         if self.fixed is not None:
             sums = np.array([sums[0], np.where(np.isnan(self.fixed), sums[1], 0), *sums[2:]])
-        borrowed = float(self.borrowed * (len(sizes) > 1))
-        least = NONE if free else self._trace
-        shift, scatter, seen = diagonal_scatter(sums, sizes, last, borrowed, least)
-        variances: Floats
-        if free:
-            variances = scatter / seen
-        else:
-            squares, weights = self._squares, np.maximum(sizes, EMPTY)
-            standard = structures.axes(self.structure, scatter / squares, weights, last / squares)
-            variances = np.multiply(standard, squares)
-        floored, held = np.empty(len(sizes), dtype=bool), np.count_nonzero(previous.floored)
-        plain = variances.copy() if held else variances
-        low = widen_variances(variances, self.floors, sizes, tails, self.one_scale, floored)
-        if low:
-            plain = variances = np.maximum(variances, self.floors)
-        # Raising to the floor is not the exact maximum where clusters or columns share.
-        if (low or held) and not free and _cost(last, scatter, seen) < _cost(plain, scatter, seen):
-            variances, floored = last, previous.floored
-        return Normals(previous.means + shift, variances, floored)
+        borrowed, terms = self.borrowed * (len(sizes) > 1), previous.diagonal
+        means, (scatter, seen) = np.empty(last.shape), np.empty((2, *last.shape))
+        prior = previous.means, last, borrowed, terms.precisions, NONE if free else self._trace
+        diagonal_scatter(sums, sizes, *prior, means, scatter, seen)
+        variances = structures.axes(
+            self.structure, scatter, seen, self._squares, terms.log_determinants
+        )
+        fitted = Normals(means, variances, np.empty(len(sizes), dtype=bool))
+        evidence = NOTHING if free else scatter, seen
+        factors = widening(sizes, tails, self.one_scale)
+        settle_variances(
+            self.floors, last, previous.floored, *evidence, factors, variances, fitted.floored
+        )
+        return fitted
 
     @cached_property
     def _squares(self) -> Floats:
@@ -116,12 +110,12 @@ class DiagonalBlock(GaussianBlock[Normals]):
     def _trace(self) -> Floats:
         return 1e-6 * self.floors
 
-    def penalty(self, parameters: Normals) -> float:
-        variances = parameters.covariances
-        return self.borrowed and self.borrowed / 2 * np.log(variances / _harmonic(variances)).sum()
+    def replays(self, tile: GaussianTile) -> bool:
+        return super().replays(tile)
 
-    def repaired(self, parameters: Normals) -> Normals | None:
-        return parameters if (parameters.covariances >= self.floors * (1 - 1e-9)).all() else None
+    def mended(self, parameters: Normals, sound: Floats) -> Normals:
+        require_at_least(parameters.covariances, self.floors * (1 - 1e-9), sound)
+        return parameters
 
     def collapsed(self, parameters: Normals, sizes: Floats) -> bool:
         heights = parameters.covariances / self.floors
@@ -157,12 +151,3 @@ class DiagonalBlock(GaussianBlock[Normals]):
         constraints = replace(self.constraints, structure=VVI, floor=0.0)
         own = parameters.means[:, [index]].copy(), parameters.variances[:, [index]].copy()
         return DiagonalBlock((self.columns[index],), constraints), Normals(*own, parameters.floored)
-
-
-def _harmonic(variances: Floats) -> Floats:
-    return len(variances) / (1 / variances).sum(axis=0)
-
-
-def _cost(variances: Floats, scatter: Floats, seen: Floats) -> float:
-    """−2 times the expected log-likelihood, less a constant."""
-    return float((seen * np.log(variances) + scatter / variances).sum())

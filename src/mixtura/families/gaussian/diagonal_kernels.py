@@ -1,36 +1,97 @@
 """Kernels for independent Gaussian columns. `values` is (d, width), NaN in incomplete cells."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
-from mixtura.compute.jit import kernel, step
-from mixtura.compute.simd import LANES, broadcast, load, splat, store, total, where
+from mixtura.compute.jit import step
+from mixtura.compute.simd import (
+    LANES,
+    broadcast,
+    load,
+    log,
+    padded,
+    splat,
+    sqrt,
+    store,
+    total,
+    where,
+)
+from mixtura.compute.tape import routine
+from mixtura.families.gaussian.normal import LOG_2PI
 
-_CHUNK = 256
+_CHUNK = 512
 
 
-@step
-def _term(x: Floats, slope: Floats, shift: Floats, peak: Floats) -> Floats:
-    z = x * slope - shift
-    return where(x == x, peak - z * z, 0.0)
+class Terms(NamedTuple):
+    """A cell's log-density is peak − (slope × x − shift)². Columns are padded to whole vectors."""
+
+    slopes: Floats  #: (K, d)
+    shifts: Floats  #: (K, d)
+    peaks: Floats  #: (K, d)
+    log_determinants: Floats  #: (K,)
+    precisions: Floats  #: (d,) the clusters' mean
+    of_precision: Floats  #: (1,) its log-determinant
+
+    @classmethod
+    def of(cls, means: Floats, variances: Floats) -> Self:
+        count, length = len(means), padded(means.shape[1])
+        slopes, shifts, peaks = np.empty((3, count, length))
+        terms = cls(slopes, shifts, peaks, np.empty(count), np.empty(length), np.empty(1))
+        _terms_of(means, variances, *terms)
+        return terms
+
+
+@routine
+def _terms_of(
+    means: Floats,
+    variances: Floats,
+    slopes: Floats,
+    shifts: Floats,
+    peaks: Floats,
+    log_determinants: Floats,
+    precisions: Floats,
+    of_precision: Floats,
+) -> None:
+    (n_clusters, d), length = means.shape, len(precisions)
+    for k in range(n_clusters):
+        for j in range(length):
+            slopes[k, j], shifts[k, j] = (variances[k, j], means[k, j]) if j < d else (1.0, 0.0)
+    for k in range(n_clusters):
+        logs = splat(0.0)
+        for j in range(0, length, LANES):
+            precision, own = 1.0 / load(slopes, (k, j)), log(load(slopes, (k, j)))
+            store(slopes, (k, j), sqrt(0.5 * precision))
+            store(shifts, (k, j), load(slopes, (k, j)) * load(shifts, (k, j)))
+            store(peaks, (k, j), -0.5 * (LOG_2PI + own))
+            store(precisions, j, load(precisions, j) + precision if k else precision)
+            logs += own
+        log_determinants[k] = total(logs)
+    logs = splat(0.0)
+    for j in range(0, length, LANES):
+        store(precisions, j, load(precisions, j) / n_clusters)
+        logs += log(load(precisions, j))
+    of_precision[0] = total(logs)
 
 
 @step
 def _terms(
     x: Floats, slope: Floats, shift: Floats, peak: Floats, sums: tuple[Floats, Floats]
 ) -> tuple[Floats, Floats]:
-    """Add the two parts of `_term` each to its own sum."""
+    """Add an observed cell's peak, and its fall from that, each to its own sum."""
     z, (height, half) = x * slope - shift, sums
     return where(x == x, height + peak, height), where(x == x, half + z * z, half)
 
 
-@kernel
+@routine
 def add_log_density(
     values: Floats,
-    complete: bool,
-    means: Floats,
-    variances: Floats,
+    complete: int,
+    slopes: Floats,
+    shifts: Floats,
     peaks: Floats,
+    log_determinants: Floats,
     out: Floats,
     apart: Floats,
 ) -> None:
@@ -38,34 +99,25 @@ def add_log_density(
 
     Unless `apart` is empty, Σ_j (x_j − μ_kj)² / σ²_kj is written there instead.
     """
-    n_clusters, d = means.shape
-    slopes, shifts = np.empty((n_clusters, d)), np.empty((n_clusters, d))
-    heights = np.zeros(n_clusters)
-    for k in range(n_clusters):
-        for j in range(d):
-            slopes[k, j] = np.sqrt(0.5 / variances[k, j])
-            shifts[k, j] = slopes[k, j] * means[k, j]
-            heights[k] += peaks[k, j] if complete else 0.0
+    n_clusters, d = len(slopes), len(values)
     for i in range(0, values.shape[1], 4 * LANES):
         i1, i2, i3 = i + LANES, i + 2 * LANES, i + 3 * LANES
         for k in range(n_clusters):
-            a = b = c = e = splat(0.0 if len(apart) else heights[k])
+            a = b = c = e = splat(0.0)
             if complete:
                 for j in range(d):
                     slope, shift = broadcast(slopes, (k, j)), broadcast(shifts, (k, j))
                     z = load(values, (j, i)) * slope - shift
-                    a -= z * z
+                    a += z * z
                     z = load(values, (j, i1)) * slope - shift
-                    b -= z * z
+                    b += z * z
                     z = load(values, (j, i2)) * slope - shift
-                    c -= z * z
+                    c += z * z
                     z = load(values, (j, i3)) * slope - shift
-                    e -= z * z
-                if len(apart):
-                    for at, half in ((i, a), (i1, b), (i2, c), (i3, e)):
-                        store(apart, (k, at), -2.0 * half)
-                    a = b = c = e = broadcast(heights, k)
-            elif len(apart):
+                    e += z * z
+                peak = -0.5 * (d * LOG_2PI + broadcast(log_determinants, k))
+                p, q, r, s = (peak, a), (peak, b), (peak, c), (peak, e)
+            else:
                 p = q = r = s = (a, a)
                 for j in range(d):
                     slope, shift = broadcast(slopes, (k, j)), broadcast(shifts, (k, j))
@@ -74,64 +126,51 @@ def add_log_density(
                     q = _terms(load(values, (j, i1)), slope, shift, peak, q)
                     r = _terms(load(values, (j, i2)), slope, shift, peak, r)
                     s = _terms(load(values, (j, i3)), slope, shift, peak, s)
-                for at, half in ((i, p[1]), (i1, q[1]), (i2, r[1]), (i3, s[1])):
+            for at, (height, half) in ((i, p), (i1, q), (i2, r), (i3, s)):
+                if len(apart):
                     store(apart, (k, at), 2.0 * half)
-                a, b, c, e = p[0], q[0], r[0], s[0]
-            else:
-                for j in range(d):
-                    slope, shift = broadcast(slopes, (k, j)), broadcast(shifts, (k, j))
-                    peak = broadcast(peaks, (k, j))
-                    a += _term(load(values, (j, i)), slope, shift, peak)
-                    b += _term(load(values, (j, i1)), slope, shift, peak)
-                    c += _term(load(values, (j, i2)), slope, shift, peak)
-                    e += _term(load(values, (j, i3)), slope, shift, peak)
-            store(out, (k, i), load(out, (k, i)) + a)
-            store(out, (k, i1), load(out, (k, i1)) + b)
-            store(out, (k, i2), load(out, (k, i2)) + c)
-            store(out, (k, i3), load(out, (k, i3)) + e)
+                store(out, (k, at), load(out, (k, at)) + (height if len(apart) else height - half))
 
 
-@kernel
+@routine
 def moments(
-    values: Floats, holed: Bools, means: Floats, weights: Floats, counted: Floats
-) -> Floats:
+    values: Floats, holed: Bools, means: Floats, weights: Floats, counted: Floats, sums: Floats
+) -> None:
     """Weighted sums of 1, x − μ and (x − μ)² over the observed cells, (3, K, d).
 
     `holed` marks the columns with incomplete cells; the others skip the tests. Unless `counted`
     is empty, a fourth layer holds its own sums over the observed cells.
     """
-    n_clusters, d = means.shape
-    width, layers = values.shape[1], 4 if len(counted) else 3
-    lanes = np.zeros((d, n_clusters, layers, LANES))
-    sizes = np.zeros(n_clusters)
+    (n_clusters, d), width = means.shape, values.shape[1]
+    for layer in range(len(sums)):
+        for k in range(n_clusters):
+            for j in range(d):
+                sums[layer, k, j] = 0
     for start in range(0, width, _CHUNK):
         stop = min(start + _CHUNK, width)
         for k in range(n_clusters):
-            size = splat(0.0)
+            sizes = counts = splat(0.0)
             for i in range(start, stop, LANES):
-                size += load(weights, (k, i))
-            sizes[k] += total(size)
-        for j in range(d):
-            for k in range(n_clusters):
-                mean = broadcast(means, (k, j))
-                first, second = load(lanes, (j, k, 1, 0)), load(lanes, (j, k, 2, 0))
+                sizes += load(weights, (k, i))
+                counts += load(counted, (k, i)) if len(counted) else splat(0.0)
+            size, everyone = total(sizes), total(counts)
+            for j in range(d):
+                mean, own_size, own_count = broadcast(means, (k, j)), size, everyone
+                first = second = other_first = other_second = splat(0.0)
                 if holed[j]:
-                    seen, count = load(lanes, (j, k, 0, 0)), splat(0.0)
+                    sizes = counts = splat(0.0)
                     for i in range(start, stop, LANES):
                         x = load(values, (j, i))
                         weight = where(x == x, load(weights, (k, i)), 0.0)
                         offset = where(x == x, x - mean, 0.0)
-                        seen += weight
+                        sizes += weight
                         first += weight * offset
                         second += weight * offset * offset
                         if len(counted):
-                            count += where(x == x, load(counted, (k, i)), 0.0)
-                    store(lanes, (j, k, 0, 0), seen)
-                    if len(counted):
-                        store(lanes, (j, k, 3, 0), load(lanes, (j, k, 3, 0)) + count)
+                            counts += where(x == x, load(counted, (k, i)), 0.0)
+                    own_size, own_count = total(sizes), total(counts)
                 else:
                     # Two sets of sums, so that one addition need not wait for the last.
-                    other_first = other_second = splat(0.0)
                     for i in range(start, stop, 2 * LANES):
                         offset = load(values, (j, i)) - mean
                         weighted = load(weights, (k, i)) * offset
@@ -141,19 +180,8 @@ def moments(
                         weighted = load(weights, (k, i + LANES)) * offset
                         other_first += weighted
                         other_second += weighted * offset
-                    first += other_first
-                    second += other_second
-                store(lanes, (j, k, 1, 0), first)
-                store(lanes, (j, k, 2, 0), second)
-    sums = np.empty((layers, n_clusters, d))
-    for k in range(n_clusters):
-        everyone = splat(0.0)
-        for i in range(0, width if len(counted) else 0, LANES):
-            everyone += load(counted, (k, i))
-        for j in range(d):
-            sums[0, k, j] = total(load(lanes, (j, k, 0, 0))) if holed[j] else sizes[k]
-            sums[1, k, j] = total(load(lanes, (j, k, 1, 0)))
-            sums[2, k, j] = total(load(lanes, (j, k, 2, 0)))
-            if len(counted):
-                sums[3, k, j] = total(load(lanes, (j, k, 3, 0)) if holed[j] else everyone)
-    return sums
+                sums[0, k, j] += own_size
+                sums[1, k, j] += total(first + other_first)
+                sums[2, k, j] += total(second + other_second)
+                if len(counted):
+                    sums[3, k, j] += own_count

@@ -12,14 +12,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats
+from mixtura.compute.routines import copied, require_at_least
+from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import padded
-from mixtura.families.base import EMPTY, Entry, Statistics
+from mixtura.families.base import TILE_MULTIPLE, Entry, Statistics
 from mixtura.families.gaussian import factor_kernels as kernels
-from mixtura.families.gaussian.block import GaussianBlock, GaussianTile, Normals
-from mixtura.families.gaussian.correlated_kernels import whiten
+from mixtura.families.gaussian.block import NOTHING, GaussianBlock, GaussianTile, Normals
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.gaussian.holes import Holes
-from mixtura.families.gaussian.maximization import widen_variances
+from mixtura.families.gaussian.maximization import settle_variances, widening
+from mixtura.families.gaussian.products import inner_products, multiply
 from mixtura.families.structure import VVI
 
 #: The least noise, as a share of a column's variance. Distances are differences of terms that grow
@@ -89,20 +91,23 @@ class FactorBlock(GaussianBlock[FactorNormals]):
 
     def _scores(self, parameters: FactorNormals, tile: GaussianTile) -> Scores:
         (origin, values), (count, q, _) = tile.centred, parameters.loadings.shape
-        distinct = 1 if self._shared else count
-        loadings, means = parameters.loadings[:distinct], parameters.means - origin
-        slopes = loadings / parameters.covariances[:distinct, None]
-        projections, centres = _product(slopes, values), slopes @ means[:, :, None]
-        covariances, log_determinants = slopes @ loadings.mT, np.empty(distinct)
-        y, explained = np.empty((count, q + 1, values.shape[1])), np.empty((count, values.shape[1]))
-        kernels.score(projections, centres[:, :, 0], covariances, log_determinants, y, explained)
+        distinct, (d, width) = 1 if self._shared else count, values.shape
+        slopes, centres = np.empty((distinct, q, d)), np.empty((count, q))
+        covariances, log_determinants = np.empty((distinct, q, q)), np.empty((distinct, 1))
+        given = parameters.loadings, parameters.covariances, parameters.means, origin
+        kernels.project(*given, slopes, centres, covariances, log_determinants)
+        projections = scratch("projections", distinct, q, width)
+        multiply(slopes.reshape(-1, d), values, projections.reshape(-1, width))
+        y, explained = scratch("factors", count, q + 1, width), scratch("explained", count, width)
+        kernels.score(projections, centres, covariances, y, explained)
         if tile.complete:
             none = covariances[:, None][:, :0]
-            return Scores(y, covariances, none, explained, log_determinants[:, None])
+            return Scores(y, covariances, none, explained, log_determinants)
+        loadings, means = parameters.loadings[:distinct], parameters.means - origin
         own_centres = _product(slopes * means[:, None], tile.present)
         pairs = loadings.mT[..., None] * slopes.mT[..., None, :]
         own = (tile.present.T @ pairs.reshape(distinct, -1, q * q)).reshape(distinct, -1, q, q)
-        each = log_determinants[:, None].repeat(values.shape[1], axis=1)
+        each = log_determinants.repeat(width, axis=1)
         kernels.score_incomplete(tile.holes.rows, projections, own_centres, own, each, y, explained)
         return Scores(y, covariances, own, explained, each)
 
@@ -111,11 +116,7 @@ class FactorBlock(GaussianBlock[FactorNormals]):
     ) -> Scores:
         self._noise_block._add_normal(parameters, tile, out, apart)
         scores = self._scores(parameters, tile)
-        out -= 0.5 * scores.log_determinants
-        if len(apart):
-            np.maximum(apart - scores.explained, 0, out=apart)
-        else:
-            out += 0.5 * scores.explained
+        kernels.explain(scores.log_determinants, scores.explained, out, apart)
         return scores
 
     def moments(
@@ -124,57 +125,56 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         tile: GaussianTile,
         responsibilities: Floats,
         weights: Floats,
-        scratch: Scores,
+        scores: Scores,
     ) -> Statistics:
         """With y = (z, 1): the noise's own sums; Σ y yᵀ, (K, 1, q + 1, q + 1); the same over each
         column's observed rows, (K, d or 1, q + 1, q + 1); and Σ y (x − μ), (K, q + 1, d)."""
-        (origin, values), rows, y = tile.centred, tile.holes.rows, scratch.y
+        (origin, values), rows, y = tile.centred, tile.holes.rows, scores.y
         (sums,) = self._noise_block.moments(parameters, tile, responsibilities, weights, None)
-        weighted = y * weights[:, None]
-        gram, complete = weighted @ y.mT, responsibilities @ tile.whole
-        gram[:, :-1, :-1] += complete[:, None, None] * scratch.covariances
+        count, size, width = y.shape
+        weighted, gram = scratch("weighted", *y.shape), np.empty((count, size, size))
+        kernels.weigh(y, scores.covariances, tile.whole, responsibilities, weights, weighted, gram)
         seen = gram[:, None]
         if not tile.complete:
             products = kernels.incomplete_products(
-                rows, y, scratch.own_covariances, responsibilities, weights, gram
+                rows, y, scores.own_covariances, responsibilities, weights, gram
             )
             missed = _product(products, 1 - tile.present.T).transpose(0, 3, 1, 2)
             seen = np.ascontiguousarray(seen - missed)
-        offsets = seen[:, :, -1].mT * (parameters.means - origin)[:, None]
-        return sums, gram[:, None], seen, _product(weighted, values.T) - offsets
+        products = inner_products(weighted.reshape(-1, width), values).reshape(count, size, -1)
+        kernels.recentre(seen, parameters.means, origin, products)
+        return sums, gram[:, None], seen, products
 
     def _maximize(
         self, statistics: Statistics, sizes: Floats, previous: FactorNormals, tails: Floats
     ) -> FactorNormals:
         """Regress each column on the factors. Their own mean and covariance are fitted too, and
         folded into the parameters, which saves most iterations (Liu, Rubin and Wu, 1998)."""
-        (sums, gram, seen, products), (count, q, _) = statistics, previous.loadings.shape
-        distinct, total = 1 if self._shared else count, sizes.sum()
+        (sums, gram, seen, products), (count, q, d) = statistics, previous.loadings.shape
+        distinct = 1 if self._shared else count
+        means, noise = copied(previous.means), copied(previous.covariances)
+        fitted = FactorNormals(means, noise, np.empty(count, dtype=bool), np.empty((count, q, d)))
         overall, spread = kernels.centre(gram, distinct)
-        means, noise = previous.means.copy(), previous.covariances.copy()
-        observed = *kernels.centre(seen, distinct), 1e-9 * total / count
-        loadings = kernels.regress(sums, products, *observed, overall, means, noise)
-        spread = spread[:, 0] / (total if self._shared else np.maximum(sizes, EMPTY)[:, None, None])
-        # W Σ Wᵀ = I, so W Σ is a root of Σ.
-        roots = whiten(spread + self._jitter)[0][:, :q, :q] @ spread
-        floored, plain = np.empty(count, dtype=bool), noise[0, 0]
-        if not widen_variances(noise, self.floors, sizes, tails, True, floored):
-            roots *= np.sqrt(noise[0, 0] / plain)
-        loadings = (roots @ loadings).repeat(count // distinct, axis=0)
-        return FactorNormals(means, np.maximum(noise, self.floors), floored, loadings)
+        observed, slopes = kernels.centre(seen, distinct), np.empty((distinct, q, d))
+        cross = np.empty((distinct, q))
+        kernels.regress(sums, products, sizes, *observed, overall, cross, means, noise, slopes)
+        factors, last = widening(sizes, tails, True), (previous.covariances, previous.floored)
+        settle_variances(self.floors, *last, NOTHING, NOTHING, factors, noise, fitted.floored)
+        kernels.expand(spread[:, 0], sizes, factors, slopes, fitted.loadings)
+        return fitted
 
-    @cached_property
-    def _jitter(self) -> Floats:
-        return 1e-12 * np.eye(self.structure.factors)
+    def replays(self, tile: GaussianTile) -> bool:
+        return super().replays(tile) and tile.complete
 
-    def repaired(self, parameters: FactorNormals) -> FactorNormals | None:
-        return parameters if (parameters.covariances >= self.floors * (1 - 1e-9)).all() else None
+    def mended(self, parameters: FactorNormals, sound: Floats) -> FactorNormals:
+        require_at_least(parameters.covariances, self.floors * (1 - 1e-9), sound)
+        return parameters
 
     def collapsed(self, parameters: FactorNormals, sizes: Floats) -> bool:
         return self._too_small(sizes)
 
     def _hole_moments(self, parameters: FactorNormals, holes: Holes) -> tuple[Floats, Floats]:
-        values = np.zeros((len(self.columns), padded(len(holes.rows))))
+        values = np.zeros((len(self.columns), padded(len(holes.rows), TILE_MULTIPLE)))
         values[:, : len(holes.rows)] = holes.observed.T
         scores = self._scores(parameters, tile := GaussianTile(values))
         rows, owners = holes.cells.T

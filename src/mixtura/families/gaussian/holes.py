@@ -11,8 +11,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import kernel, step
+from mixtura.compute.jit import step
+from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, broadcast, load, log, padded, splat, store
+from mixtura.compute.tape import routine
 
 _LOG_2PI = math.log(2 * math.pi)
 
@@ -57,29 +59,44 @@ class Laned(NamedTuple):
     precisions: Floats  #: (d, d, lanes)
 
     @classmethod
-    def of(cls, means: Floats, whiteners: Floats) -> Self:
-        n_clusters, d = means.shape
-        laned = cls(np.zeros((d, padded(n_clusters))), np.empty((d, d, padded(n_clusters))))
-        laned.means[:, :n_clusters] = means.T
-        laned.precisions[..., :n_clusters] = (whiteners.mT @ whiteners)[:, :d, :d].T
-        laned.precisions[..., n_clusters:] = np.eye(d)[..., None]
+    def of(cls, means: Floats, precisions: Floats) -> Self:
+        d, lanes = means.shape[1], padded(len(means))
+        _to_lanes(means, precisions, *(laned := cls(np.empty((d, lanes)), np.empty((d, d, lanes)))))
         return laned
 
 
+@routine
+def _to_lanes(means: Floats, precisions: Floats, centres: Floats, out: Floats) -> None:
+    for j in range(len(out)):
+        for k in range(out.shape[2]):
+            centres[j, k] = means[k, j] if k < len(means) else 0.0
+            for m in range(len(out)):
+                out[j, m, k] = precisions[k, j, m] if k < len(means) else 1.0 * (j == m)
+
+
 def condition(holes: Holes, laned: Laned, out: Floats, variances: Floats | None = None) -> Floats:
-    """Each hole's conditional mean less the cluster's, (H, lanes).
+    """Each hole's conditional mean less the cluster's, (H, lanes), in scratch.
 
     Adds to `out` (K, width) what turns the density of a row so filled into that of its observed
     part, and writes the conditional variances into `variances` (H, lanes) if it is given.
     """
-    offsets = np.empty((len(holes.cells), laned.means.shape[1]))
-    _condition(*holes, *laned, offsets, offsets[:0] if variances is None else variances, out)
+    d, lanes = laned.means.shape
+    offsets, inverse = scratch("offsets", len(holes.cells), lanes), _inverse(d)
+    variances = offsets[:0] if variances is None else variances
+    slopes, present = scratch("slopes", d + 1, LANES), np.empty(d, np.uint32)
+    _condition(*holes, *laned, inverse, slopes, present, offsets, variances, out)
     return offsets
 
 
 def add_uncertainty(holes: Holes, laned: Laned, responsibilities: Floats, scatter: Floats) -> None:
     """Add each row's weighted conditional covariance to `scatter`, (K, d or more, d or more)."""
-    _add_uncertainty(*holes[:4], laned.precisions, responsibilities, scatter)
+    d = len(laned.means)
+    work = _inverse(d), np.zeros(LANES), scratch("lanes", d, d, LANES)
+    _add_uncertainty(*holes[:4], laned.precisions, responsibilities, *work, scatter)
+
+
+def _inverse(d: int) -> Floats:
+    return scratch("inverse", d + 1, d, LANES)
 
 
 @step
@@ -117,7 +134,7 @@ def _invert(
     return log_determinant
 
 
-@kernel
+@routine
 def _condition(
     first: Ints,
     cells: Ints,
@@ -126,13 +143,15 @@ def _condition(
     observed: Floats,
     means: Floats,
     precisions: Floats,
+    inverse: Floats,
+    slopes: Floats,
+    present: Ints,
     offsets: Floats,
     variances: Floats,
     out: Floats,
 ) -> None:
+    """The last line of `slopes` holds the correction to the density."""
     d = len(means)
-    inverse, slopes = np.empty((d + 1, d, LANES)), np.empty((d, LANES))
-    present, correction = np.empty(d, np.uint32), np.empty(LANES)
     for lane in range(0, len(out), LANES):
         for pattern in range(len(patterns) - 1):
             begin, end = patterns[pattern], patterns[pattern + 1]
@@ -142,7 +161,7 @@ def _condition(
                 present[seen] = j
                 seen += not np.isnan(observed[begin, j])
             log_determinant = _invert(precisions, cells, hole, m, lane, inverse)
-            store(correction, 0, 0.5 * (m * _LOG_2PI - log_determinant))
+            store(slopes, (d, 0), 0.5 * (m * _LOG_2PI - log_determinant))
             for r in range(begin, end):
                 row = rows[r]
                 hole = np.intp(first[row])
@@ -161,10 +180,10 @@ def _condition(
                     if len(variances):
                         store(variances, (hole + a, lane), load(inverse, (a, a, 0)))
                 for k in range(min(LANES, len(out) - lane)):
-                    out[lane + k, row] += correction[k]
+                    out[lane + k, row] += slopes[d, k]
 
 
-@kernel
+@routine
 def _add_uncertainty(
     first: Ints,
     cells: Ints,
@@ -172,13 +191,17 @@ def _add_uncertainty(
     patterns: Ints,
     precisions: Floats,
     responsibilities: Floats,
+    inverse: Floats,
+    weights: Floats,
+    sums: Floats,
     scatter: Floats,
 ) -> None:
     d = len(precisions)
-    inverse, weights = np.empty((d + 1, d, LANES)), np.zeros(LANES)
     for lane in range(0, len(scatter), LANES):
         lanes = min(LANES, len(scatter) - lane)
-        sums = np.zeros((d, d, LANES))
+        for j in range(d):
+            for c in range(d):
+                store(sums, (j, c, 0), splat(0.0))
         for pattern in range(len(patterns) - 1):
             begin, end = patterns[pattern], patterns[pattern + 1]
             for k in range(lanes):

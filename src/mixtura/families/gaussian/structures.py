@@ -7,18 +7,30 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.compute.jit import kernel
+from mixtura.compute.tape import routine
 from mixtura.families.gaussian import maximization
-from mixtura.families.gaussian.correlated_kernels import invert, whiten
+from mixtura.families.gaussian.matrices import invert, whiten
 from mixtura.families.gaussian.maximization import ROUNDS, TOLERANCE
 from mixtura.families.structure import EEE, EVV, VEE, VVV, Structure
 
+#: The correlated structures whose M steps are routines. The others need NumPy.
+IN_ROUTINES = EEE, VEE, VVV
 _ROTATION_ROUNDS = 2
 
 
-def axes(structure: Structure, scatter: Floats, sizes: Floats, previous: Floats) -> Floats:
-    """Variances along given axes, (K, d), from the scatter along them and the last variances."""
+def axes(
+    structure: Structure, scatter: Floats, seen: Floats, squares: Floats, log_determinants: Floats
+) -> Floats:
+    """Variances along given axes, (K, d); see `maximization.axes`."""
     letters = "IEV".index(structure.volume), "IEV".index(structure.shape)
-    return maximization.axes(*letters, scatter, sizes, previous)
+    means, out = np.empty(len(scatter)), np.empty(scatter.shape)
+    maximization.axes(*letters, scatter, seen, squares, log_determinants, means, out)
+    return out
+
+
+def _along(structure: Structure, spread: Floats, sizes: Floats, log_determinants: Floats) -> Floats:
+    d = spread.shape[1]
+    return axes(structure, spread, sizes[:, None].repeat(d, axis=1), np.ones(d), log_determinants)
 
 
 def covariances(
@@ -26,36 +38,54 @@ def covariances(
 ) -> Floats:
     """Covariance matrices, (K, d, d), for the correlated structures. `squares` are the products
     of the units in which the structure holds."""
-    if structure == VVV:
-        return scatter / sizes[:, None, None]
-    if structure == EEE:
-        return (scatter.sum(axis=0, keepdims=True) / sizes.sum()).repeat(len(sizes), axis=0)
+    count, d, _ = scatter.shape
+    if structure in IN_ROUTINES:
+        out = np.empty(scatter.shape)
+        if structure == VEE:
+            _proportional(scatter, sizes, previous, np.empty(count), np.empty((d, d)), out)
+        else:
+            _divide(
+                scatter.reshape(count, -1), sizes, int(structure == EEE), out.reshape(count, -1)
+            )
+        return out
     if structure == EVV:
-        volumes = _volumes(scatter)
+        volumes = np.exp(whiten(scatter)[1] / d)
         return scatter * (volumes.sum() / sizes.sum() / volumes)[:, None, None]
-    if structure == VEE:
-        return _proportional(scatter, sizes, previous[:, 0, 0].copy())
     scatter, previous = scatter / squares, previous / squares
     if structure.orientation == "V":
         spread, orientation = np.linalg.eigh(scatter)
         spread = np.maximum(spread, 1e-15 * spread[:, -1:])
-        variances = axes(structure, spread, sizes, _volumes(previous)[:, None] + 0 * spread)
+        variances = _along(structure, spread, sizes, whiten(previous)[1])
     else:
         orientation, variances = _shared_orientation(structure, scatter, sizes, previous)
     return (orientation * variances[:, None, :]) @ orientation.mT * squares
 
 
-def _volumes(matrices: Floats) -> Floats:
-    return np.exp(whiten(matrices)[1] / matrices.shape[1])
+@routine
+def _divide(scatter: Floats, sizes: Floats, pooled: int, out: Floats) -> None:
+    """Each cluster's scatter over its size, or the sum of the one over that of the other."""
+    count, size = scatter.shape
+    everyone = 0.0
+    for k in range(count):
+        everyone += sizes[k]
+    for k in range(count):
+        own, weight = (0, 1 / everyone) if pooled else (k, 1 / sizes[k])
+        for j in range(size):
+            out[own, j] = (out[own, j] if k > own else 0.0) + weight * scatter[k, j]
+    for k in range(1, count if pooled else 0):
+        for j in range(size):
+            out[k, j] = out[0, j]
 
 
-@kernel
-def _proportional(scatter: Floats, sizes: Floats, volumes: Floats) -> Floats:
+@routine
+def _proportional(
+    scatter: Floats, sizes: Floats, previous: Floats, volumes: Floats, inverse: Floats, out: Floats
+) -> None:
     """Alternate between one matrix, held in `out[0]`, and each cluster's multiple of it."""
     n_clusters, d, _ = scatter.shape
-    out, inverse, everyone = np.zeros((n_clusters, d, d)), np.zeros((d, d)), 0.0
+    everyone = 0.0
     for k in range(n_clusters):
-        everyone += sizes[k]
+        everyone, volumes[k] = everyone + sizes[k], previous[k, 0, 0]
     for _ in range(ROUNDS):
         for k in range(n_clusters):
             weight = 1 / (volumes[k] * everyone)
@@ -78,7 +108,6 @@ def _proportional(scatter: Floats, sizes: Floats, volumes: Floats) -> Floats:
         for j in range(d):
             for m in range(d):
                 out[k, j, m] = volumes[k] * out[0, j, m]
-    return out
 
 
 def _shared_orientation(
@@ -95,7 +124,7 @@ def _shared_orientation(
 
     def variances() -> Floats:
         positive = np.maximum(spread, 1e-15 * spread.max(axis=1, keepdims=True))
-        return axes(structure, positive, sizes, positive)
+        return _along(structure, positive, sizes, np.log(positive).sum(axis=1))
 
     for _ in range(ROUNDS // 3 if first else _ROTATION_ROUNDS):
         _rotate(rotated, 1 / variances(), directions)

@@ -10,13 +10,15 @@ import numpy as np
 from scipy.special import gammaln
 
 from mixtura.arrays import Floats
-from mixtura.compute.jit import kernel
+from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, load, log, reciprocal, splat, store, total, where
+from mixtura.compute.tape import routine
 
 
 def add_log_density(freedom: float, d: int, counts: Floats, distances: Floats, out: Floats) -> None:
     """Add what turns a normal's log-density at its mean into the t's at these distances."""
-    _add_log_density(freedom, _peaks(freedom, d), counts, distances, out)
+    heights = scratch("heights", len(counts))
+    _add_log_density(np.array([freedom]), _peaks(freedom, d), counts, distances, heights, out)
 
 
 @lru_cache(maxsize=64)
@@ -26,11 +28,11 @@ def _peaks(freedom: float, d: int) -> Floats:
     return gammaln(half + halves) - gammaln(half) - halves * np.log(half)
 
 
-@kernel
+@routine
 def _add_log_density(
-    freedom: float, peaks: Floats, counts: Floats, distances: Floats, out: Floats
+    nu: Floats, peaks: Floats, counts: Floats, distances: Floats, heights: Floats, out: Floats
 ) -> None:
-    heights, inverse = np.empty(len(counts)), 1 / freedom
+    freedom, inverse = nu[0], 1 / nu[0]
     for i in range(len(counts)):
         heights[i] = peaks[np.uint32(counts[i])]
     for k in range(len(out)):
@@ -43,10 +45,19 @@ def _add_log_density(
                 store(out, (k, at), load(out, (k, at)) + load(heights, at) - power * fall)
 
 
-@kernel
 def weigh(freedom: float, counts: Floats, responsibilities: Floats, distances: Floats) -> Floats:
     """Turn `distances` into responsibilities times E[u], in place. Returns each cluster's sum."""
-    sums = np.empty(len(distances))
+    _weigh(
+        np.array([freedom]), counts, responsibilities, distances, sums := np.empty(len(distances))
+    )
+    return sums
+
+
+@routine
+def _weigh(
+    nu: Floats, counts: Floats, responsibilities: Floats, distances: Floats, sums: Floats
+) -> None:
+    freedom = nu[0]
     for k in range(len(distances)):
         lanes = splat(0.0)
         for i in range(0, len(counts), LANES):
@@ -56,4 +67,3 @@ def weigh(freedom: float, counts: Floats, responsibilities: Floats, distances: F
             store(distances, (k, i), weight)
             lanes += weight
         sums[k] = total(lanes)
-    return sums

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from mixtura.arrays import Floats, Ints
+from mixtura.compute.routines import clipped, copied
 from mixtura.compute.simd import padded
 from mixtura.families.base import RARE, TILE_MULTIPLE, Block, Constraints, Entry, Statistics
 from mixtura.families.categorical import CategoricalBlock, CategoricalTile, Probabilities
@@ -52,15 +53,18 @@ class OrdinalBlock(CategoricalBlock):
         return log_softmax(-(self.nodes**2) / 2)
 
     def _table(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Floats:
-        table = kernels.probabilities(intercepts, locations, loadings, self._bounds, self.nodes)
-        return np.maximum(table, RARE)
+        table = np.empty((len(locations) * len(self.nodes), len(intercepts)))
+        kernels.probabilities(intercepts, locations, loadings, self._bounds, self.nodes, table)
+        return clipped(table, RARE)
 
     def _scores(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Scores:
-        count, table = len(locations), self._table(intercepts, locations, loadings)
-        margins = np.exp(self._log_weights) @ table.reshape(count, len(self.nodes), -1)
-        return Scores(
-            margins, intercepts[None].repeat(count, 0), locations, loadings[None].repeat(count, 0)
-        )
+        margins, rows = np.empty((2, len(locations), len(intercepts)))
+        scores = Scores(margins, rows, locations, np.empty(locations.shape))
+        table = self._table(intercepts, locations, loadings)
+        kernels.margins(table, np.exp(self._log_weights), margins)
+        kernels.spread(intercepts, scores.intercepts)
+        kernels.spread(loadings, scores.loadings)
+        return scores
 
     def initial(self, n_clusters: int) -> Scores:
         """Loadings of zero would stay zero. Reversed items turn theirs round in the first step."""
@@ -75,14 +79,17 @@ class OrdinalBlock(CategoricalBlock):
 
     def maximize(self, statistics: Statistics, sizes: Floats, previous: Any) -> Scores:
         moved = (
-            previous.intercepts[0].copy(),
-            previous.locations.copy(),
-            previous.loadings[0].copy(),
+            copied(previous.intercepts[0]),
+            copied(previous.locations),
+            copied(previous.loadings[0]),
         )
-        kernels.maximize(np.ascontiguousarray(statistics[0]), *moved, self._bounds, self.nodes)
+        kernels.maximize(statistics[0], *moved, self._bounds, self.nodes)
         return self._scores(*moved)
 
-    def repaired(self, parameters: Any) -> Scores:
+    def replays(self, tile: CategoricalTile) -> bool:
+        return super().replays(tile)
+
+    def mended(self, parameters: Any, sound: Floats) -> Scores:
         return self._scores(parameters.intercepts[0], parameters.locations, parameters.loadings[0])
 
     def marginal(self, parameters: Probabilities, index: int) -> Any:
@@ -134,16 +141,18 @@ class TraitBlock(OrdinalBlock):
     def joint(self) -> bool:
         return True
 
+    def replays(self, tile: CategoricalTile) -> bool:
+        return super().replays(tile)
+
     def _by_node(self, parameters: Any) -> Probabilities:
         return Probabilities(
             self._table(parameters.intercepts[0], parameters.locations, parameters.loadings[0])
         )
 
     def log_density(self, parameters: Any, tile: CategoricalTile, out: Floats) -> Any:
-        by_node, scores = (
-            self._by_node(parameters),
-            np.zeros((len(out) * len(self.nodes), out.shape[1])),
-        )
+        by_node = self._by_node(parameters)
+        scores = np.empty((len(out) * len(self.nodes), out.shape[1]))
+        kernels.spread(np.zeros(out.shape[1]), scores)
         super().log_density(by_node, tile, scores)
         kernels.integrate(scores, self._log_weights, out)
         return by_node, scores.reshape(len(out), len(self.nodes), -1)
@@ -152,7 +161,7 @@ class TraitBlock(OrdinalBlock):
         self, parameters: Any, tile: CategoricalTile, responsibilities: Floats, scratch: Any
     ) -> Statistics:
         by_node, posteriors = scratch
-        posteriors *= responsibilities[:, None]
+        kernels.weigh(responsibilities, posteriors)
         return super().accumulate(by_node, tile, posteriors.reshape(-1, posteriors.shape[2]), None)
 
     def _given(

@@ -9,6 +9,7 @@ import numpy as np
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
 from mixtura.compute.simd import LANES, broadcast, exp, load, log, splat, store, where
+from mixtura.compute.tape import allocating_routine, routine
 
 _NEWTON_STEPS, _HALVINGS = 4, 12
 #: The longest step of any parameter, and the gain in log-likelihood below which to stop.
@@ -44,11 +45,15 @@ def _values(intercepts: Floats, locations: Floats, loading: float) -> Floats:
     return values
 
 
-@kernel
+@allocating_routine
 def probabilities(
-    intercepts: Floats, locations: Floats, loadings: Floats, starts: Ints, nodes: Floats
-) -> Floats:
-    table = np.empty((len(locations) * len(nodes), len(intercepts)))
+    intercepts: Floats,
+    locations: Floats,
+    loadings: Floats,
+    starts: Ints,
+    nodes: Floats,
+    table: Floats,
+) -> None:
     for j in range(len(loadings)):
         own = slice(starts[j], starts[j + 1])
         _chances(
@@ -57,7 +62,34 @@ def probabilities(
             nodes,
             table[:, own],
         )
-    return table
+
+
+@routine
+def margins(table: Floats, weights: Floats, out: Floats) -> None:
+    """Each cluster's mean of a table over the nodes."""
+    for k in range(len(out)):
+        for level in range(out.shape[1]):
+            mean = 0.0
+            for q in range(len(weights)):
+                mean += weights[q] * table[k * len(weights) + q, level]
+            out[k, level] = mean
+
+
+@routine
+def spread(row: Floats, out: Floats) -> None:
+    for k in range(len(out)):
+        for j in range(len(row)):
+            out[k, j] = row[j]
+
+
+@routine
+def weigh(responsibilities: Floats, posteriors: Floats) -> None:
+    """Multiply the nodes' posteriors, (K, Q, width), by their cluster's."""
+    for k in range(len(posteriors)):
+        for q in range(posteriors.shape[1]):
+            for i in range(0, posteriors.shape[2], LANES):
+                at = k, q, i
+                store(posteriors, at, load(posteriors, at) * load(responsibilities, (k, i)))
 
 
 @step
@@ -115,7 +147,7 @@ def _newton(counts: Floats, chances: Floats, nodes: Floats) -> tuple[Floats, flo
     return slope, gain
 
 
-@kernel
+@allocating_routine
 def maximize(
     counts: Floats,
     intercepts: Floats,
@@ -157,7 +189,7 @@ def maximize(
         loadings[j] = values[-1]
 
 
-@kernel
+@routine
 def integrate(scores: Floats, log_weights: Floats, out: Floats) -> None:
     """Add the log of each cluster's mean over the nodes to `out`, (K, width), and turn `scores`,
     (K Q, width), into the nodes' posteriors within each cluster."""

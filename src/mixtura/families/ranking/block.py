@@ -62,7 +62,7 @@ class RankingBlock(SolitaryBlock[Ranking, Judges]):
     ) -> Statistics:
         """The expected verdicts between central ranks, and the gain of each swap of neighbours."""
         n_clusters, m = parameters.centres.shape
-        counts = significant(tile.lookup.histogram(responsibilities)[:, 1:])
+        counts = significant(tile.lookup.histogram(responsibilities))
         weights = np.zeros((n_clusters, len(tile.orders)))
         np.add.at(weights.T, tile.members, (counts / scratch).T[tile.owners])
         verdicts, changes = np.zeros((n_clusters, m, m)), np.zeros((*weights.shape, m - 1))
