@@ -7,21 +7,18 @@ turned into the probability of the recorded value, so that they compete fairly w
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import cast
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Bools, Floats
 from mixtura.columns.roles import Request
+from mixtura.compute.simd import padded
 from mixtura.engine.algorithms import Fit
-from mixtura.engine.data import Data, Tile
-from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
-from mixtura.engine.prior import Prior
-from mixtura.engine.sweep import fit_memberships, joint_log_density
 from mixtura.families import FAMILIES, assemble
-from mixtura.families.base import Column, Constraints, share
+from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.table import Numbers, Table
@@ -31,6 +28,7 @@ Forms = dict[str, list[Column]]
 #: A column of which the others leave less than half unexplained cannot pass for independent of
 #: them, however much better another family fits its margin: it would count their evidence again.
 _BOUND = 0.5
+_FREE = Constraints()
 
 
 def suitable_families(table: Table, name: str) -> list[type[Column]]:
@@ -59,35 +57,39 @@ class _Form:
     """One form of one column, ready to be scored."""
 
     def __init__(self, column: Column, sample: Observations) -> None:
-        self.column, self.sample, self.blocks = column, sample, assemble([column], Constraints())
-        self.cells = column.read(sample.table)[0]
+        self.column, self.cells = column, column.read(sample.table)[0]
+        (self.block,) = assemble([column], _FREE)
         self.resolution = column.log_resolution(self.cells)
-        self.features = column.features(self.cells) if self.blocks[0].structured else None
+        self.features = column.features(self.cells) if self.block.structured else None
+        #: What the resolution adds to a log-likelihood.
+        self.recording = float(self.resolution @ sample.row_weights)
 
     @cached_property
-    def _data(self) -> Data:
-        return self.sample.encode(self.blocks, 1)
-
-    def score(self, responsibilities: Floats) -> float:
-        weights, cells = self.sample.row_weights, self.cells
-        model = Model.initial(self.blocks, Prior.even(len(responsibilities), equal=True))
-        # Only interval cells make the M step itself iterative.
+    def _encoded(self) -> tuple[Any, int]:
+        """The cells as one tile, and the M steps that they need. Only interval cells make the
+        M step itself iterative."""
+        cells = self.cells
         steps = 20 if (cells.incomplete & ~cells.missing).any() else 2
-        model = fit_memberships(model, self._data, responsibilities, steps)
-        densities = self._data.reduce(partial(_log_densities, model), np.hstack)
-        fit = (responsibilities * np.minimum(densities + self.resolution, 0)).sum(axis=0) @ weights
-        return float(fit) - model.n_parameters / 2 * math.log(weights.sum())
+        return self.block.encode([cells], padded(len(cells), TILE_MULTIPLE)), steps
 
-
-def _log_densities(model: Model, tile: Tile) -> Floats:
-    return joint_log_density(model, tile)[0][:, : tile.n_rows] + math.log(model.n_components)
+    def score(self, weighted: Floats) -> float:
+        """Given the rows' responsibilities times their weights, (K, n), padded as a tile."""
+        block, (tile, steps), n = self.block, self._encoded, len(self.cells)
+        parameters, sizes = block.initial(len(weighted)), weighted.sum(axis=1)
+        for _ in range(steps):
+            kept = block.log_density(parameters, tile, np.zeros(weighted.shape))
+            statistics = block.accumulate(parameters, tile, weighted, kept)
+            parameters = block.maximize(statistics, sizes, parameters)
+        block.log_density(parameters, tile, densities := np.zeros(weighted.shape))
+        fit = np.vdot(weighted[:, :n], np.minimum(densities[:, :n] + self.resolution, 0))
+        return float(fit) - block.n_parameters(len(sizes)) / 2 * math.log(sizes.sum())
 
 
 class _Normals:
     """The forms that are normal on some scale. A few products score them all at once."""
 
     def __init__(self, forms: Sequence[_Form], weights: Floats) -> None:
-        self.forms, self.weights = forms, weights
+        self.weights = weights
         columns = [cast(Gaussian, form.column) for form in forms]
         values = np.hstack(
             [np.empty((len(weights), 0)), *(cast(Floats, f.features) for f in forms)]
@@ -103,8 +105,7 @@ class _Normals:
                 form.resolution + (0 if slopes is None else slopes)
             )
 
-    def scores(self, responsibilities: Floats) -> dict[_Form, float]:
-        weighted = responsibilities * self.weights
+    def scores(self, weighted: Floats) -> Floats:
         sizes, sums = weighted @ self.seen, weighted @ self.values
         scatter = np.maximum(weighted @ self.values**2 - sums * share(sums, sizes, 0), 0)
         variances = np.maximum(share(scatter, sizes, 0), self.floors)
@@ -113,100 +114,121 @@ class _Normals:
             - (sizes * np.log(2 * np.pi * variances) + scatter / variances).sum(axis=0) / 2
         )
         prices = (len(weighted) + self.n_shared / 2) * math.log(self.weights.sum())
-        return dict(zip(self.forms, (np.minimum(fits, 0) - prices).tolist(), strict=True))
+        return np.minimum(fits, 0) - prices
 
 
 class FormChoice:
+    """Scores are held in a table with a line for each column, and its forms side by side."""
+
     def __init__(
         self, sample: Observations, options: Forms, shareable: Collection[str] = ()
     ) -> None:
         """The `shareable` columns may be pooled, and stay in the correlated block if it explains
         most of them."""
-        self.options, self.shareable = options, shareable
+        self.options, self.weights = options, sample.row_weights
         self.plainest = [forms[0] for forms in options.values()]
         self.open = bool(shareable) or any(len(forms) > 1 for forms in options.values())
-        unlabelled = replace(sample, known=None)
-        self.forms = {
-            name: [_Form(column, unlabelled) for column in own] if self.open else []
-            for name, own in options.items()
-        }
-        self.weights = sample.row_weights
-        every = (form for own in self.forms.values() for form in own)
-        self._normals = _Normals(
-            [form for form in every if form.features is not None], self.weights
-        )
-        #: The forms' scores with one cluster, as far as they are known.
-        self._alone = self._normals.scores(np.ones((1, sample.n_rows)))
         total = float(self.weights.sum())
         #: The log-likelihood by which a less plain form must win.
         self.margin = max(math.log(max(total, 2)), 0.005 * total)
+        self._forms = [[_Form(c, sample) for c in own if self.open] for own in options.values()]
+        self._shareable = np.array([name in shareable for name in options])
+        self._lengths = np.array([len(own) for own in self._forms])
+        self._normal = np.zeros((len(options), self._lengths.max()), dtype=bool)
+        for j, own in enumerate(self._forms):
+            self._normal[j, : len(own)] = [form.features is not None for form in own]
+        normals = [form for own in self._forms for form in own if form.features is not None]
+        self._normals = _Normals(normals, self.weights)
+        #: The forms' scores with one cluster, NaN until they are needed.
+        self._alone = np.full(self._normal.shape, np.nan)
+        self._alone[self._normal] = self._normals.scores(self.weights[None])
+        #: Each column's forms, free and pooled, and what each adds to a criterion.
+        self._columns = [
+            [(f.column, replace(f.column, pooled=True)) for f in own] for own in self._forms
+        ]
+        self._prices = {
+            column: 2 * self.margin * (place > 0) - 2 * form.recording
+            for own, pairs in zip(self._forms, self._columns, strict=True)
+            for place, (form, pair) in enumerate(zip(own, pairs, strict=True))
+            for column in pair
+        }
 
     def given(self, responsibilities: Floats, correlated: bool) -> list[Column]:
         """The best form of each column, given the rows' clusters, (K, n)."""
-        gains = self._correlation_gains(responsibilities) if correlated or self.shareable else {}
-        normals, chosen, pooled = self._normals.scores(responsibilities), [], []
-        for (name, forms), plainest in zip(self.forms.items(), self.plainest, strict=True):
-            bonus, shareable = (
-                gains.get(name, 0),
-                name in self.shareable and len(responsibilities) > 1,
-            )
-            if bonus == np.inf:
-                forms, bonus, shareable = [form for form in forms if form in normals], 0, False
-            bonus *= correlated
-            best, highest = None, -np.inf
-            for form in forms if len(forms) > 1 or shareable else ():
-                score = normals[form] + bonus if form in normals else form.score(responsibilities)
-                if score > highest + self.margin:
-                    best, highest = form, score
-            chosen.append(best.column if best else forms[0].column if forms else plainest)
-            pooled.append(bool(best and shareable and self._score_alone(best) > highest))
-        if all(pooled):
-            return chosen
-        return [
-            replace(c, pooled=True) if alike else c for c, alike in zip(chosen, pooled, strict=True)
-        ]
-
-    def _score_alone(self, form: _Form) -> float:
-        if form not in self._alone:
-            self._alone[form] = form.score(np.ones((1, len(self.weights))))
-        return self._alone[form]
-
-    def _correlation_gains(self, responsibilities: Floats) -> dict[str, float]:
-        """What each column would gain, net of the penalty, by staying in the correlated block."""
-        features = {
-            name: own[-1]
-            for name, forms in self.forms.items()
-            if (own := [form.features for form in forms if form.features is not None])
-        }
-        total, d = float(self.weights.sum()), len(features)
-        wide = d >= len(self.weights) / 3
-        if d < 2 or (wide and not self.shareable):
-            return {}
-        values = np.hstack(list(features.values()))
-        seen, weighted = ~np.isnan(values), responsibilities * self.weights
-        means = share(weighted @ np.where(seen, values, 0), weighted @ seen, 0)
-        residuals = (
-            np.where(seen, values - responsibilities.T @ means, 0) * np.sqrt(self.weights)[:, None]
+        if not self.open:
+            return self.plainest
+        gains = np.zeros(len(self._forms))
+        if correlated or self._shareable.any():
+            gains[self._normal.any(axis=1)] = self._correlation_gains(responsibilities)
+        bound, several = gains == np.inf, len(responsibilities) > 1
+        shareable = self._shareable & ~bound & several
+        places = np.arange(self._normal.shape[1])
+        rivals = (places < self._lengths[:, None]) & (self._normal | ~bound[:, None])
+        contested = rivals & ((rivals.sum(axis=1) > 1) | shareable)[:, None]
+        scores = (
+            self._scores(responsibilities, contested) if several else self._scores_alone(contested)
         )
-        residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-300)
+        scores = np.where(
+            contested,
+            scores + self._normal * np.where(bound, 0, gains * correlated)[:, None],
+            -np.inf,
+        )
+        best, highest = rivals.argmax(axis=1), np.full(len(gains), -np.inf)
+        for place in places:
+            wins = scores[:, place] > highest + self.margin
+            best[wins], highest[wins] = place, scores[wins, place]
+        shareable &= highest > -np.inf
+        alone = self._scores_alone((places == best[:, None]) & shareable[:, None])
+        pooled = shareable & (alone[np.arange(len(best)), best] > highest)
+        picks = zip(self._columns, best.tolist(), (pooled & ~pooled.all()).tolist(), strict=True)
+        return [own[place][alike] for own, place, alike in picks]
+
+    def _scores(self, responsibilities: Floats, wanted: Bools) -> Floats:
+        (count, n), scores = responsibilities.shape, np.full(wanted.shape, np.nan)
+        weighted = np.zeros((count, padded(n, TILE_MULTIPLE)))
+        weighted[:, :n] = responsibilities * self.weights
+        scores[self._normal] = self._normals.scores(weighted[:, :n])
+        for j, place in np.argwhere(wanted & ~self._normal).tolist():
+            scores[j, place] = self._forms[j][place].score(weighted)
+        return scores
+
+    def _scores_alone(self, wanted: Bools) -> Floats:
+        if (unknown := wanted & np.isnan(self._alone)).any():
+            self._alone[unknown] = self._scores(np.ones((1, len(self.weights))), unknown)[unknown]
+        return self._alone
+
+    @cached_property
+    def _points(self) -> tuple[Floats, Floats]:
+        """The columns that have a normal form, in the last: values with 0 in the holes, and 1 for
+        each cell that is there."""
+        owners = np.nonzero(self._normal)[0]
+        last = np.diff(owners, append=-1) != 0
+        return self._normals.values[:, last], self._normals.seen[:, last]
+
+    def _correlation_gains(self, responsibilities: Floats) -> Floats:
+        """What each of those would gain, net of the penalty, by staying in the correlated block."""
+        (values, seen), total = self._points, float(self.weights.sum())
+        d, sharing = values.shape[1], self._shareable.any()
+        wide = d >= len(self.weights) / 3
+        if d < 2 or (wide and not sharing):
+            return np.zeros(d)
+        weighted = responsibilities * self.weights
+        means = share(weighted @ values, weighted @ seen, 0)
+        residuals = (values - responsibilities.T @ means) * seen * np.sqrt(self.weights)[:, None]
+        lengths = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+        residuals /= np.maximum(lengths, 1e-300)
         unexplained, terms = _by_factors(residuals) if wide else _by_the_others(residuals)
         gains = (-total * np.log(unexplained) - terms * math.log(total)) / 2
-        gains = np.where(residuals.any(axis=0), gains, 0).clip(0)
-        if self.shareable:
+        gains = np.where(lengths > 0, gains, 0).clip(0)
+        if sharing:
             # Where most columns are bound, they are one measurement, as pixels or spectra are.
             bound = (unexplained < _BOUND) & (gains > 0)
             gains[(gains > 0) if bound.mean() > 0.5 else bound] = np.inf
-        return dict(zip(features, gains.tolist(), strict=True))
+        return gains
 
     def cost(self, fit: Fit, criterion: str) -> float:
         """The criterion, on a scale that all choices of families share."""
-        cost = fit.criterion(criterion)
-        for column in fit.model.columns:
-            own = self.options[column.name]
-            index = own.index(column if column in own else replace(column, pooled=False))
-            cost += 2 * self.margin * (index > 0)
-            cost -= 2 * float(self.forms[column.name][index].resolution @ self.weights)
-        return cost
+        return fit.criterion(criterion) + sum(map(self._prices.__getitem__, fit.model.columns))
 
 
 def _by_the_others(residuals: Floats) -> tuple[Floats, int]:

@@ -204,9 +204,8 @@ class Preparation:
     def prior(self, count: int) -> Prior:
         """Even proportions. The known classes take the first components, or a classifier's all."""
         each = count // self.n_classes if self.spec.method == "classifier" else 1
-        classes = np.full(count, UNLABELLED)
-        classes[: each * self.n_classes] = np.arange(self.n_classes).repeat(each)
-        return Prior.even(count, self.spec.model.equal_proportions, classes)
+        classes = [g // each if g < each * self.n_classes else UNLABELLED for g in range(count)]
+        return Prior.even(count, self.spec.model.equal_proportions, np.array(classes))
 
     def settles(self, count: int) -> bool:
         """Whether every start would be the same: with one cluster, or every row's class known."""

@@ -29,7 +29,7 @@ class Model:
     def initial(cls, blocks: Sequence[Block[Any, Any]], prior: Prior) -> Self:
         """Identical components, for an M step to tell apart. Those of a class are one cluster."""
         count = len(prior.proportions)
-        keys = np.where(prior.classes < 0, -1 - np.arange(count), prior.classes)
+        keys = [own if own >= 0 else -1 - g for g, own in enumerate(prior.classes.tolist())]
         parameters = tuple(block.initial(count) for block in blocks)
         return cls(tuple(blocks), parameters, prior, _numbered(keys))
 
@@ -130,7 +130,7 @@ class Model:
     def take(self, components: Ints) -> Self:
         """Some of the components, or all in another order."""
         parameters = tuple(own.take(components) for own in self.parameters)
-        clusters = _numbered(self.clusters[components])
+        clusters = _numbered(self.clusters[components].tolist())
         return type(self)(self.blocks, parameters, self.prior.take(components), clusters)
 
     @property
@@ -165,11 +165,12 @@ class Model:
             yield from block.describe(own)
 
 
-def _numbered(keys: Ints) -> Ints:
+def _numbered(keys: list[int]) -> Ints:
     numbers: dict[int, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys.tolist()])
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def emptied(sizes: Floats) -> bool:
     """Whether a component has less than half a row; weights may be on any scale."""
-    return bool(sizes.min() < min(0.5, 1e-3 * sizes.sum()))
+    own = sizes.tolist()
+    return bool(min(own) < min(0.5, 1e-3 * sum(own)))

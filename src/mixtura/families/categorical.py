@@ -39,6 +39,8 @@ class Categorical(Column):
         if table.kind(name) != "number":
             return table.kind(name) != "date"
         cells = table.numbers(name)
+        if cells.fractional and len(cells.glimpse) > _MOST_SCORES:
+            return False
         values = exact_values(cells)
         distinct = np.unique(values)
         if cells.bounds is not None or len(distinct) > min(_MOST_CODES, len(values) / _ROWS_A_CODE):

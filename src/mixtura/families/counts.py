@@ -38,7 +38,11 @@ class CountColumn(NumericColumn):
 
     @classmethod
     def suits(cls, table: Table, name: str) -> bool:
-        if not cls.holds(table, name):
+        if (
+            table.kind(name) != "number"
+            or table.numbers(name).fractional
+            or not cls.holds(table, name)
+        ):
             return False
         values = cls.known(table, name, None)[0]
         # Two values are a yes and a no; a few that start at 1 are codes or scores.

@@ -44,10 +44,11 @@ class NumericColumn(Column):
             point, empty = bounds[:, 0] == bounds[:, 1], bounds[:, 0] > bounds[:, 1]
             values = np.where(point, bounds[:, 0], np.where(empty, np.inf, cells.values))
             cells = Numbers(values, np.where(point[:, None], np.nan, bounds))
+        least, greatest = cells.extent.tolist()
         if (
             cls.continuous
-            and np.abs(cells.extent).max() <= LARGEST
-            and cls.allows(cells.extent).all()
+            and max(-least, greatest) <= LARGEST
+            and all(cls.allows(cells.extent).tolist())
         ):
             return cells, np.empty(0, dtype=np.intp)
         outside = (np.abs(cells.values) > LARGEST) | ~(cls.allows(cells.values) | cells.incomplete)
@@ -118,7 +119,7 @@ def _evenly_spaced(distinct: Floats) -> bool:
 
 def few_whole_values(cells: Numbers) -> bool:
     """Whether the cells repeat a few whole numbers, a few even steps, or any two numbers."""
-    if cells.bounds is not None:
+    if cells.bounds is not None or len(cells.glimpse) > FEW_VALUES:
         return False
     values = exact_values(cells)
     distinct = np.unique(values)

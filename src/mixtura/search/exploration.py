@@ -30,6 +30,10 @@ _SHARED_STARTS = 3
 _CHEAP = 3e7
 #: The most classes for which the neighbouring counts get a second round of starts.
 _PRINTED = 5
+#: The margin of BIC that Kass and Raftery (1995) call very strong evidence.
+_CLEARLY = 10
+
+_Lags = list[dict[Shape | None, float]]
 
 
 class Exploration:
@@ -76,36 +80,37 @@ class Exploration:
         rough = voted or candidate.shape.structure.factors
         self.race.advance(candidate, n_runs, _LONG if rough else fully)
 
-    def _promising(self, candidate: Candidate) -> bool:
-        criteria = "bic", self.race.criterion
-        return any(self.race.behind(candidate, each) < self.window for each in criteria)
+    def _promising(self, candidates: list[Candidate]) -> list[Candidate]:
+        gaps = [self.race.gaps(each) for each in {"bic", self.race.criterion}]
+        return [each for each in candidates if any(gap(each) < self.window for gap in gaps)]
 
-    def _fading(self, count: int, shape: Shape | None, margin: float) -> bool:
-        """Whether BIC fell ever further behind over the last two counts, for one shape or
-        for all. ICL is no guide here: it can recover once every group has its cluster."""
-        gaps = []
+    def _lags(self, count: int) -> _Lags:
+        """How far BIC was behind at the last two counts, for each shape and for the best. ICL is
+        no guide here: it can recover once every group has its cluster."""
+        lags = []
         for earlier in [each for each in self.counts if 1 < each < count][-2:]:
-            own = [c for c in self.race.ranked("bic", earlier) if shape in (None, c.shape)]
-            gaps.append(self.race.behind(own[0], "bic") if own else np.inf)
-        return len(gaps) == 2 and gaps[1] >= gaps[0] > margin
+            behind, ranked = self.race.gaps("bic"), self.race.ranked("bic", earlier)
+            own: dict[Shape | None, float] = {each.shape: behind(each) for each in ranked}
+            lags.append(own | {None: behind(ranked[0]) if ranked else np.inf})
+        return lags
 
     def _heard(self, shape: Shape) -> bool:
         """Whether its partitions count, however far behind their likelihood is."""
         return self.track.prepared.forgiving and self.track.votes(shape)
 
-    def _shapes(self, count: int) -> list[Shape]:
+    def _shapes(self, count: int, lags: _Lags) -> list[Shape]:
         every = self.track.shapes(count)
         if not self.track.spec.model.automatic:
             return every
         # VVI always scouts, and so does EEE where it is cheap.
         steady = _SCOUTS[: 2 if self.track.work(count) < _CHEAP else 1]
-        heard = not self._fading(count, None, 10)
+        heard = not _fading(lags, None, _CLEARLY)
         kept = [
             s
             for s in every
             if (s.structure in steady and not s.trait)
             or (heard and self._heard(s) and not s.trait)
-            or not self._fading(count, s, self.window)
+            or not _fading(lags, s, self.window)
         ]
         return kept or every[:1]
 
@@ -114,7 +119,8 @@ class Exploration:
         return self.search.n_init or max(min(usual, 4), scaled)
 
     def _try(self, count: int) -> None:
-        race, every, too_many = self.race, self._shapes(count), self._fading(count, None, 10)
+        race, lags = self.race, self._lags(count)
+        every, too_many = self._shapes(count, lags), _fading(lags, None, _CLEARLY)
         scouts = _scouts([each for each in every if not each.trait])
         usual = _FEW_STARTS if too_many else _STARTS if len(self.counts) > 1 else _MANY_STARTS
         starts = self.proposals.fresh(count, self._affordable(count, usual))
@@ -140,7 +146,7 @@ class Exploration:
                 self._converge(candidate, 1)
 
         self.track.map(scout, range(len(scouts)), count)
-        hopeful = set(filter(self._promising, entries))
+        hopeful = self._promising(entries)
         self.track.map(go_on, entries, count)
         if traited := [each for each in every if each.trait]:
             self._try_a_trait(count, traited, starts[:shared])
@@ -155,7 +161,7 @@ class Exploration:
         followers = [race.entry(count, each) for each in shapes]
         self.track.map(lambda each: race.launch(each, guides, GLANCE), followers, count)
         efforts = {each: SHORT for each in followers if self._heard(each.shape)}
-        efforts |= {each: _MEDIUM for each in followers if self._promising(each)}
+        efforts |= dict.fromkeys(self._promising(followers), _MEDIUM)
         self.track.map(lambda each: race.advance(each, 1, efforts[each]), list(efforts), count)
 
     def _try_a_trait(self, count: int, shapes: list[Shape], fresh: list[Start]) -> None:
@@ -186,6 +192,12 @@ class Exploration:
         if count > 2 and below:
             race.launch(below, proposals.removals(candidate.fit, 3), SHORT)
             race.advance(below, 1, _MEDIUM)
+
+
+def _fading(lags: _Lags, shape: Shape | None, margin: float) -> bool:
+    """Whether it fell ever further behind."""
+    gaps = [each.get(shape, np.inf) for each in lags]
+    return len(gaps) == 2 and gaps[1] >= gaps[0] > margin
 
 
 def _scouts(shapes: list[Shape]) -> list[Shape]:

@@ -32,9 +32,11 @@ class Proposals:
         order = [init] if init != "auto" else _LATER_KINDS if again else _KINDS
         kinds = list(islice(cycle(order), 1 if self._prepared.settles(count) else n_starts))
 
+        classes = self._prepared.prior(count).classes
+
         def draw(index: int) -> Start:
             rng = np.random.default_rng((self._search.seed, count, int(again), index))
-            return Start(self._starts.draw(kinds[index], self._prepared.prior(count).classes, rng))
+            return Start(self._starts.draw(kinds[index], classes, rng))
 
         starts = track.map(draw, range(len(kinds)), count)
         if self._prepared.fixed_means:

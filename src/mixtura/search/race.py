@@ -79,10 +79,12 @@ class Race:
     def entrants(self) -> list[Candidate]:
         return list(dict.fromkeys([*self.candidates.values(), *self._finalists.values()]))
 
-    def behind(self, candidate: Candidate, criterion: str) -> float:
-        if candidate.dropped or candidate.fit.collapsed:
-            return np.inf
-        return candidate.fit.criterion(criterion) - self.leader(criterion).fit.criterion(criterion)
+    def gaps(self, criterion: str) -> Callable[[Candidate], float]:
+        """How far a candidate is behind the present leader."""
+        lead = self.leader(criterion).fit.criterion(criterion)
+        return lambda c: (
+            np.inf if c.dropped or c.fit.collapsed else c.fit.criterion(criterion) - lead
+        )
 
     def entry(self, count: int, shape: Shape) -> Candidate:
         return self.candidates.setdefault((count, shape), Candidate(count, shape))
@@ -112,7 +114,8 @@ class Race:
         done: set[Candidate] = set()
         while True:
             first, *others = self.ranked(self.criterion)[:_LEADERS]
-            close = [first, *(c for c in others if self.behind(c, self.criterion) < margin)]
+            behind = self.gaps(self.criterion)
+            close = [first, *(each for each in others if behind(each) < margin)]
             if not (waiting := [each for each in close if each not in done]):
                 return
             work(waiting[0])

@@ -1,6 +1,7 @@
 """The shapes that clusters may take: which ones a search tries on a table."""
 
 import math
+from functools import cache
 from typing import NamedTuple, Self
 
 from mixtura.families.structure import EEE, EEI, VEE, VEI, VVI, VVV, Structure
@@ -53,6 +54,7 @@ def as_named(model: ModelSpec, factors: int, heavy: float) -> list[Shape]:
     return [Shape(each, heavy if model.tails == "heavy" else math.inf) for each in structures]
 
 
+@cache
 def forgiving(tails: str, factors: int, heavy: float) -> tuple[list[Shape], list[Shape]]:
     """The shapes that vote, each wrong about real groups in its own way; and normal ones, for
     tables that they fit better."""

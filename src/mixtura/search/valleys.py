@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
+from mixtura.compute.jit import lean_kernel
+from mixtura.compute.simd import LANES, exp, load, padded, splat, total
 from mixtura.engine.observations import Observations
 from mixtura.families.base import Column, share
 from mixtura.search.starts import telling
 
 #: On the line, the sets' medians are at 0 and 1. The kernel is narrow enough to show the valley
 #: between normal groups three standard deviations apart.
-_GRID, _BANDWIDTH, _BETWEEN = np.linspace(-0.25, 1.25, 19), 0.125, slice(3, 16)
+_GRID, _BANDWIDTH, _OUTSIDE = np.linspace(-0.25, 1.25, 19), 0.125, 3
 #: Pairs of the most that a valley's floor may be, as a share of the lower peak, and its least depth
 #: in standard errors. Normal groups three standard deviations apart have a floor of 0.73. A shallow
 #: valley needs more proof, because EM draws its borders through the chance dips of a flat cloud.
@@ -123,13 +125,13 @@ class Valleys:
         Left in, the rows of a wide table would draw a valley between any two sets.
         """
         points, weights = self.points.take(rows, axis=0), self.weights[rows]
-        roots, total = np.sqrt(weights), weights.sum()
+        roots, size = np.sqrt(weights), weights.sum()
         if self.seen is None:
-            points -= weights @ points / total
+            points -= weights @ points / size
         else:
             points -= share(weights @ points, weights @ self.seen[rows], 0) * self.seen[rows]
         points *= roots[:, None]
-        target = (side - weights @ side / total) * roots
+        target = (side - weights @ side / size) * roots
         if self.lumpy.any():
             # One such column makes a valley by its own levels if it parts the rows alone, or if no
             # smooth column blurs them. It is then no witness.
@@ -141,7 +143,7 @@ class Valleys:
             if self.lumpy.all() or (self.lumpy[best] and explained > _DECISIVE):
                 points[:, self.owners == best] = 0
         n, d = points.shape
-        ridge = np.vdot(points, points) / d * (min(1, d / total) ** 2 + 1e-6) + 1e-9
+        ridge = np.vdot(points, points) / d * (min(1, d / size) ** 2 + 1e-6) + 1e-9
         if d <= n:
             solved = points @ np.linalg.inv(points.T @ points + ridge * np.eye(d))
             fitted, leverage = solved @ (target @ points), np.einsum("ij,ij->i", solved, points)
@@ -149,7 +151,7 @@ class Valleys:
             hat = np.eye(n) - ridge * np.linalg.inv(points @ points.T + ridge * np.eye(n))
             fitted, leverage = hat @ target, np.diag(hat)
         # A row of weight 3 is three rows, of which one is left out.
-        leverage = (leverage + weights / total) / np.maximum(weights, 1)
+        leverage = (leverage + weights / size) / np.maximum(weights, 1)
         return (fitted - leverage * target) / np.maximum(1 - leverage, 1e-6) / roots
 
 
@@ -172,23 +174,52 @@ def _along_the_bend(places: Floats, points: Floats, weights: Floats) -> Floats |
 
 
 def _valley(places: Floats, side: Bools, weights: Floats) -> Valley:
-    low, high = (_median(places[own], weights[own]) for own in (~side, side))
+    order, rows = places.argsort(), np.zeros((2, padded(len(places))))
+    return Valley(*_deepest(places, order, side, weights, _GRID, rows, np.empty(len(_GRID))))
+
+
+@lean_kernel
+def _deepest(
+    places: Floats,
+    order: Ints,
+    side: Bools,
+    weights: Floats,
+    grid: Floats,
+    rows: Floats,
+    counts: Floats,
+) -> tuple[float, float]:
+    """The floor and the depth of the surest valley between the sides' medians."""
+    # Half of each side's weight, less that of the rows passed.
+    below = above = 0.0
+    for i in range(len(places)):
+        below, above = below + weights[i] * (not side[i]) / 2, above + weights[i] * side[i] / 2
+        rows[0, i], rows[1, i] = places[i], weights[i]
+    low = high = np.nan
+    for rank in range(len(order)):
+        place, weight = places[order[rank]], weights[order[rank]]
+        if side[order[rank]]:
+            high, above = place if above > 0 else high, above - weight
+        else:
+            low, below = place if below > 0 else low, below - weight
+    floor, errors, left = 1.0, -1.0, 0.0
     if not high > low:
-        return Valley(1, 0)
-    gaps = (places - low) / ((high - low) * _BANDWIDTH) - _GRID[:, None] / _BANDWIDTH
-    counts = np.exp(-0.5 * gaps * gaps) @ weights
-    peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-    counts, peaks = counts[_BETWEEN], peaks[_BETWEEN]
-    # A Poisson count through this kernel has a variance of its mean over √2.
-    errors = (peaks - counts) / np.sqrt((peaks + counts) / np.sqrt(2) + 1e-9)
-    at = errors.argmax()
-    return Valley((counts[at] + 0.5) / (peaks[at] + 0.5), errors[at])
-
-
-def _median(values: Floats, weights: Floats) -> float:
-    order = np.argsort(values)
-    ends = weights[order].cumsum()
-    return float(values[order[np.searchsorted(ends, ends[-1] / 2)]])
+        return floor, 0.0
+    for g in range(len(grid)):
+        count, centre = splat(0.0), low + grid[g] * (high - low)
+        for i in range(0, rows.shape[1], LANES):
+            gap = (load(rows, (0, i)) - centre) * (1 / ((high - low) * _BANDWIDTH))
+            count += exp(-0.5 * gap * gap) * load(rows, (1, i))
+        counts[g] = total(count)
+    for g in range(len(grid) - _OUTSIDE):
+        left, right = max(left, counts[g]), 0.0
+        for later in range(g, len(grid)):
+            right = max(right, counts[later])
+        peak = min(left, right)
+        # A Poisson count through this kernel has a variance of its mean over √2.
+        depth = (peak - counts[g]) / np.sqrt((peak + counts[g]) / np.sqrt(2.0) + 1e-9)
+        if g >= _OUTSIDE and depth > errors:
+            floor, errors = (counts[g] + 0.5) / (peak + 0.5), depth
+    return floor, errors
 
 
 def _unrounded(features: Floats, rng: np.random.Generator) -> Floats:

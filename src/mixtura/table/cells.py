@@ -42,6 +42,16 @@ class Numbers:
         values = np.ascontiguousarray(self.values)
         return np.array([end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)])
 
+    @cached_property
+    def glimpse(self) -> frozenset[float]:
+        """The exact values in the first rows, where most measurements give themselves away."""
+        return frozenset(each for each in self.values[:24].tolist() if each == each)
+
+    @property
+    def fractional(self) -> bool:
+        """Whether the `glimpse` shows a fraction."""
+        return not all(map(float.is_integer, self.glimpse))
+
     @property
     def incomplete(self) -> Bools:
         return np.isnan(self.values)

@@ -148,11 +148,17 @@ class GaussianBlock(Replayable[Gaussian, N]):
         return float(self.constraints.tails) if heavy else None
 
     @cached_property
+    def margins(self) -> Floats:
+        """Each column's centre, scale, floor and number of parameters, (4, d)."""
+        return np.array(
+            [(c.centre, c.scale, c.floor, c.n_parameters) for c in self.columns]
+        ).T.copy()
+
+    @cached_property
     def floors(self) -> Floats:
-        scales = np.array([column.scale for column in self.columns])
+        _, scales, floors, _ = self.margins
         squares = scales**2 if self.constraints.standardize else np.mean(scales**2)
-        least = self.constraints.floor * self.structured * squares
-        return np.maximum([column.floor for column in self.columns], least)
+        return np.maximum(floors, self.constraints.floor * self.structured * squares)
 
     @cached_property
     def borrowed(self) -> int:
@@ -166,14 +172,13 @@ class GaussianBlock(Replayable[Gaussian, N]):
     @cached_property
     def units(self) -> Floats:
         """The unit of each column in which the structure holds."""
-        scales = np.array([column.scale for column in self.columns])
-        return scales if self.constraints.standardize else np.ones(len(scales))
+        return self.margins[1] if self.constraints.standardize else np.ones(len(self.columns))
 
     @cached_property
     def fixed(self) -> Floats | None:
         """The means held fixed, (K, d), NaN where free."""
         given = self.constraints.fixed_means
-        if not any(column.name in given for column in self.columns):
+        if not (given and any(column.name in given for column in self.columns)):
             return None
         free = np.full(len(next(iter(given.values()))), np.nan)
         return np.column_stack([c.to_normal(given.get(c.name, free)) for c in self.columns])
@@ -201,8 +206,8 @@ class GaussianBlock(Replayable[Gaussian, N]):
 
     def _pooled(self, n_clusters: int) -> tuple[Floats, Floats, Bools]:
         """The table's own means and variances, the latter within the structure."""
-        means = np.tile([column.centre for column in self.columns], (n_clusters, 1))
-        variances = np.tile([column.scale**2 for column in self.columns], (n_clusters, 1))
+        means, scales = self.margins[:2, None].repeat(n_clusters, axis=1)
+        variances = scales**2
         if self.structure.spherical:
             variances[:] = (variances / self.units**2).max() * self.units**2
         if self.fixed is not None:
@@ -212,11 +217,14 @@ class GaussianBlock(Replayable[Gaussian, N]):
     def n_parameters(self, n_clusters: int) -> int:
         d = len(self.columns)
         means = n_clusters * d if self.fixed is None else int(np.isnan(self.fixed).sum())
-        shared = sum(column.n_parameters for column in self.columns)
+        shared = int(self.margins[3].sum())
         return means + shared + self.structure.n_parameters(n_clusters, d)
 
     def _too_small(self, sizes: Floats) -> bool:
-        return len(sizes) > 1 and sizes.min() < self.structure.rows_needed(len(self.columns)) - 0.5
+        return (
+            len(sizes) > 1
+            and min(sizes.tolist()) < self.structure.rows_needed(len(self.columns)) - 0.5
+        )
 
     @abstractmethod
     def _add_normal(self, parameters: N, tile: GaussianTile, out: Floats, apart: Floats) -> Any:

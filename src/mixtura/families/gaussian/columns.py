@@ -60,7 +60,7 @@ class Gaussian(NumericColumn):
 
     @classmethod
     def allows(cls, values: Floats) -> Bools:
-        return np.ones(len(values), dtype=bool)
+        return np.True_.repeat(len(values))
 
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
@@ -84,8 +84,9 @@ class Gaussian(NumericColumn):
         log_slope = self.log_slope(np.median(values, keepdims=True)) if bent else None
         step = self.step if log_slope is None else self.step * math.exp(log_slope[0])
         floor, normal = max(step, 1e-140) ** 2 / (2 * math.pi), self.to_normal(values)
-        centre = float(np.average(normal, weights=weights))
-        variance = max(np.average((normal - centre) ** 2, weights=weights), 2 * floor)
+        total = weights.sum()
+        centre = float((normal * weights).sum() / total)
+        variance = max(((normal - centre) ** 2 * weights).sum() / total, 2 * floor)
         return replace(self, centre=centre, scale=math.sqrt(variance), floor=floor)
 
     def variants(self, table: Table, weights: Floats | None) -> list[Self]:

@@ -119,8 +119,9 @@ class DiagonalBlock(GaussianBlock[Normals]):
 
     def collapsed(self, parameters: Normals, sizes: Floats) -> bool:
         heights = parameters.covariances / self.floors
-        fine = sizes @ heights > COLLAPSE * sizes.sum()
-        return self._too_small(sizes) or bool((heights[:, fine] < 1.001).any())
+        if (small := self._too_small(sizes)) or not np.count_nonzero(low := heights < 1.001):
+            return small
+        return bool(low[:, sizes @ heights > COLLAPSE * sizes.sum()].any())
 
     def _hole_moments(self, parameters: Normals, holes: Holes) -> tuple[Floats, Floats]:
         variances = parameters.covariances.T[holes.cells[:, 1]]

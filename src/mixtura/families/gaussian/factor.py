@@ -74,19 +74,22 @@ class FactorBlock(GaussianBlock[FactorNormals]):
 
     @cached_property
     def floors(self) -> Floats:
-        least = [_LEAST_NOISE * column.scale**2 for column in self.columns]
-        return np.maximum(self._noise_block.floors, least)
+        return np.maximum(super().floors, _LEAST_NOISE * self.margins[1] ** 2)
 
     @cached_property
     def _shared(self) -> bool:
         return self.structure.orientation == "E"
 
-    def initial(self, n_clusters: int) -> FactorNormals:
+    @cached_property
+    def _first_loadings(self) -> Floats:
         """Zero loadings would stay zero. These depend on the columns' names, not their order."""
-        means, variances, floored = self._pooled(n_clusters)
         places = np.argsort(np.argsort([column.name for column in self.columns]))
         draws = np.random.default_rng(0).normal(0, 0.3, (len(places), self.structure.factors))
-        loadings = np.sqrt(variances)[:, None] * draws[places].T
+        return self.margins[1] * draws[places].T
+
+    def initial(self, n_clusters: int) -> FactorNormals:
+        means, variances, floored = self._pooled(n_clusters)
+        loadings = self._first_loadings[None].repeat(n_clusters, axis=0)
         return FactorNormals(means, np.maximum(variances, self.floors), floored, loadings)
 
     def _scores(self, parameters: FactorNormals, tile: GaussianTile) -> Scores:
