@@ -88,13 +88,13 @@ def _try(race: Race, count: int, starts: list[Start]) -> None:
     best = race.entry(
         count, next((s for plain in (EEE, EEI) for s in shapes if s.structure == plain), shapes[0])
     )
-    race.launch(best, starts, _SHORT)
+    race.launch({best: starts}, _SHORT)
     race.advance(best, 1, _MEDIUM)
     tally, guide = best.starts, race.track.posterior(best.fit.model)
     if len(shapes) > 1:
         best.runs = []
         for shape in shapes:
-            race.launch(race.entry(count, shape), [guide], _GLANCE)
+            race.launch({race.entry(count, shape): [guide]}, _GLANCE)
         best, *others = race.ranked("bic", count)
         for each in others:
             del race.candidates[count, each.shape]

@@ -30,6 +30,11 @@ class Candidate:
     def add(self, runs: Iterable[Fit]) -> None:
         self.runs = sorted([*self.runs, *runs], key=lambda each: each.merit, reverse=True)
 
+    def withdraw(self, n_runs: int) -> list[Fit]:
+        """Take out the best runs."""
+        best, self.runs = self.runs[:n_runs], self.runs[n_runs:]
+        return best
+
     def continue_as(self, fit: Fit) -> None:
         self.earlier_starts, self.runs = self.starts, [fit]
 

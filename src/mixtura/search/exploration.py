@@ -5,7 +5,7 @@ The other structures start from where those ended. At last the leaders get every
 their neighbours suggest, and run to convergence.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class Exploration:
         rough = voted or candidate.shape.structure.factors
         self.race.advance(candidate, n_runs, _LONG if rough else fully)
 
-    def _promising(self, candidates: list[Candidate]) -> list[Candidate]:
+    def _promising(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         gaps = [self.race.gaps(each) for each in {"bic", self.race.criterion}]
         return [each for each in candidates if any(gap(each) < self.window for gap in gaps)]
 
@@ -129,25 +129,18 @@ class Exploration:
                 below.fit, 2 if too_many else self._affordable(count, 8)
             )
         shared = self.search.n_init or _SHARED_STARTS
-        entries = [race.entry(count, each) for each in scouts]
-
-        def scout(turn: int) -> None:
-            race.launch(
-                entries[turn], starts[:shared] + starts[shared + turn :: len(scouts)], SHORT
-            )
-
-        def go_on(candidate: Candidate) -> None:
-            if candidate not in hopeful:
-                race.advance(candidate, 1, SHORT if too_many else _MEDIUM)
-            elif len(every) > 1:
-                race.advance(candidate, 2, _MEDIUM)
-            else:
-                race.advance(candidate, 4, _MEDIUM)
-                self._converge(candidate, 1)
-
-        self.track.map(scout, range(len(scouts)), count)
-        hopeful = self._promising(entries)
-        self.track.map(go_on, entries, count)
+        entries = {
+            race.entry(count, shape): starts[:shared] + starts[shared + turn :: len(scouts)]
+            for turn, shape in enumerate(scouts)
+        }
+        race.launch(entries, SHORT)
+        hopeful, plans = (
+            self._promising(entries),
+            dict.fromkeys(entries, (1, SHORT if too_many else _MEDIUM)),
+        )
+        race.advance_all(plans | dict.fromkeys(hopeful, (2 if len(every) > 1 else 4, _MEDIUM)))
+        for candidate in hopeful if len(every) == 1 else ():
+            self._converge(candidate, 1)
         if traited := [each for each in every if each.trait]:
             self._try_a_trait(count, traited, starts[:shared])
         if others := [each for each in every if each not in scouts and not each.trait]:
@@ -159,10 +152,10 @@ class Exploration:
         guides = self.proposals.posteriors(race.ranked("bic", count)[:n_guides])
         guides = guides or self.proposals.fresh(count, 1)
         followers = [race.entry(count, each) for each in shapes]
-        self.track.map(lambda each: race.launch(each, guides, GLANCE), followers, count)
+        race.launch(dict.fromkeys(followers, guides), GLANCE)
         efforts = {each: SHORT for each in followers if self._heard(each.shape)}
         efforts |= dict.fromkeys(self._promising(followers), _MEDIUM)
-        self.track.map(lambda each: race.advance(each, 1, efforts[each]), list(efforts), count)
+        race.advance_all({each: (1, effort) for each, effort in efforts.items()})
 
     def _try_a_trait(self, count: int, shapes: list[Shape], fresh: list[Start]) -> None:
         """Without it the first splits follow the trait, so those fits are not the only starts."""
@@ -171,7 +164,7 @@ class Exploration:
         if below := race.candidates.get((count - 1, shapes[0])):
             starts += self.proposals.splits(below.fit, 2)
         for each in (race.entry(count, shape) for shape in shapes):
-            race.launch(each, starts, GLANCE)
+            race.launch({each: starts}, GLANCE)
             race.advance(each, 1, _MEDIUM)
             starts = self.proposals.posteriors([each]) or starts
 
@@ -185,12 +178,12 @@ class Exploration:
             for above in race.ranked("bic", count + 1)[:1]:
                 starts += proposals.removals(above.fit, self._affordable(count, 8))
             starts += proposals.splits(below.fit, self._affordable(count, 8)) if below else []
-            race.launch(candidate, starts, SHORT)
+            race.launch({candidate: starts}, SHORT)
         race.advance(candidate, self._affordable(count, 8), _MEDIUM)
         self._converge(candidate, 2)
         # A good fit may have been found only now, with a cluster too many.
         if count > 2 and below:
-            race.launch(below, proposals.removals(candidate.fit, 3), SHORT)
+            race.launch({below: proposals.removals(candidate.fit, 3)}, SHORT)
             race.advance(below, 1, _MEDIUM)
 
 

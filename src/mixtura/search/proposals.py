@@ -38,7 +38,8 @@ class Proposals:
             rng = np.random.default_rng((self._search.seed, count, int(again), index))
             return Start(self._starts.draw(kinds[index], classes, rng))
 
-        starts = track.map(draw, range(len(kinds)), count)
+        turns = range(len(kinds))
+        starts = [draw(i) for i in turns] if track.light(count) else track.map(draw, turns, count)
         if self._prepared.fixed_means:
             starts.insert(0, track.posterior(track.blank(count, track.shapes(count)[0])))
         return starts

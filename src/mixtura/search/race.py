@@ -1,9 +1,9 @@
 """The race: give candidates a budget, drop those behind, raise the budget. Iterations rise first,
 and then rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from mixtura.search.candidates import Candidate
 from mixtura.search.election import Verdict, rand_indices
 from mixtura.search.shapes import Shape
 from mixtura.search.track import Start, Track
+
+Item = TypeVar("Item")
 
 #: Enough iterations to compare structures from one start, and leaders on more rows.
 GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
@@ -89,24 +91,45 @@ class Race:
     def entry(self, count: int, shape: Shape) -> Candidate:
         return self.candidates.setdefault((count, shape), Candidate(count, shape))
 
-    def launch(self, candidate: Candidate, starts: Sequence[Start], effort: Budget) -> None:
-        track, count = self.track, candidate.count
-        stage = track.filled if candidate.shape.structure.correlated else track
+    def _run_all(
+        self, work: Mapping[Candidate, Sequence[Item]], make: Callable[[Candidate, Item], Fit]
+    ) -> dict[Candidate, list[Fit]]:
+        """Make the runs side by side, and give them to their candidates, which have one count."""
+        count = max((each.count for each in work), default=1)
+        # The dearest shapes come last, and should start first.
+        batches = list(work.items())[::-1]
+        # Each thread that takes up a candidate records its tape, which light runs do not repay.
+        if len(work) == 1 or not self.track.light(count):
+            batches = [(candidate, [item]) for candidate, own in batches for item in own]
+        made: dict[Candidate, list[Fit]] = {each: [] for each in work}
+        fits = self.track.map(lambda batch: [make(batch[0], x) for x in batch[1]], batches, count)
+        for (candidate, _), own in zip(batches, fits, strict=True):
+            made[candidate] += own
+        for candidate, own in made.items():
+            candidate.add(own)
+        return made
 
-        def short_run(start: Start) -> Fit:
-            fit = stage.attempt(count, candidate.shape, start, effort)
+    def launch(self, starts: Mapping[Candidate, Sequence[Start]], effort: Budget) -> None:
+        track = self.track
+
+        def short_run(candidate: Candidate, start: Start) -> Fit:
+            stage = track.filled if candidate.shape.structure.correlated else track
+            fit = stage.attempt(candidate.count, candidate.shape, start, effort)
             return fit if stage is track else track.climb(fit.model, Budget(1, 1e-4))
 
-        candidate.add(track.map(short_run, starts, count))
+        self._run_all(starts, short_run)
 
     def advance(self, candidate: Candidate, n_runs: int, effort: Budget) -> None:
-        """Continue the best runs; if they collapse on the way, the next ones."""
-        track = self.track
+        self.advance_all({candidate: (n_runs, effort)})
+
+    def advance_all(self, plans: Mapping[Candidate, tuple[int, Budget]]) -> None:
+        """Continue so many of each one's best runs; if they collapse on the way, the next ones."""
+        waiting = list(plans)
         for _ in range(3):
-            going, candidate.runs = candidate.runs[:n_runs], candidate.runs[n_runs:]
-            resumed = track.map(lambda fit: track.resume(fit, effort), going, candidate.count)
-            candidate.add(resumed)
-            if any(candidate.fit is each for each in resumed):
+            going = {each: each.withdraw(plans[each][0]) for each in waiting}
+            resumed = self._run_all(going, lambda each, fit: self.track.resume(fit, plans[each][1]))
+            waiting = [c for c in waiting if not any(c.fit is fit for fit in resumed[c])]
+            if not waiting:
                 return
 
     def pursue(self, work: Callable[[Candidate], None], margin: float) -> None:

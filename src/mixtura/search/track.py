@@ -38,8 +38,9 @@ from mixtura.search.shapes import (
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
 
-#: Multiplications in a sweep above which its kernels, not Python, take the time.
-_HEAVY = 1.5e6
+#: Multiplications in a sweep above which a run's kernels outlast the handing over of the GIL, and
+#: above which they take nearly all its time.
+_THREADED, _HEAVY = 2e5, 1.5e6
 #: The automatic search stops at this many factors, for time's sake.
 _MOST_FACTORS = 6
 _FACTORING = Budget(20, 1e-3)
@@ -239,7 +240,7 @@ class Track:
         self, function: Callable[[Item], Returned], items: Sequence[Item], count: int
     ) -> list[Returned]:
         """Runs side by side, where threads would not just queue for the interpreter."""
-        return thread_map(function, items, self.spec.threads if self.work(count) > _HEAVY else 1)
+        return thread_map(function, items, self.spec.threads if self.work(count) > _THREADED else 1)
 
     def light(self, count: int) -> bool:
         return not self.dimension or self.work(count) <= _HEAVY
