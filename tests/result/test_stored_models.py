@@ -63,7 +63,8 @@ def test_a_model_predicts_as_it_did(case):
         if method == "predict":
             assert now.tolist() == then
         else:
-            slack = 1e-9 if method == "predict_proba" else 0
+            # An empty row's log-density is 0, and what was stored for it is rounding error.
+            slack = 1e-9 if method == "predict_proba" else 1e-15
             np.testing.assert_allclose(now, then, rtol=1e-9, atol=slack, err_msg=method)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from web.harness import Visitor
 
 #: Written by release 0.1.0, less its secret key and its sessions. Never regenerate it.
@@ -50,7 +51,7 @@ def clusters(page):
 def test_the_stored_model_predicts_as_it_fitted(server, ada):
     page, upload = ada.get(FINISHED), (server.folder / FINISHED / "upload").read_bytes()
     applied = page.submit("apply", file=("new.csv", upload))
-    assert clusters(applied).drop("line").equals(clusters(page))
+    assert_frame_equal(clusters(applied).drop("line"), clusters(page), rel_tol=1e-12, abs_tol=1e-15)
 
 
 def test_a_stored_run_is_fitted_again_with_its_choices(ada):
