@@ -5,16 +5,19 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mixtura
 from mixtura import cli
 from mixtura.compute.threads import single_threaded_blas
+from mixtura.search.rehearsal import helpers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork and /proc")
 NORMALIZE = """
@@ -43,7 +46,7 @@ def installed(tmp_path):
 
 def test_a_change_to_the_vectors_reaches_cached_kernels(installed):
     assert python(NORMALIZE, PYTHONPATH=str(installed.parent)).stdout == "4.0\n"
-    assert list(installed.rglob("*.nbi"))
+    assert list(installed.rglob("*.nbc"))
     with (installed / "compute/simd.py").open("a") as file:
         file.write(
             "\ntotal = _function(types.float64, 1, lambda *_: ir.Constant(ir.DoubleType(), 7))\n"
@@ -58,6 +61,42 @@ def test_kernels_run_where_nothing_can_be_written(installed):
     nowhere = str(installed / "__init__.py")
     done = python(NORMALIZE, PYTHONPATH=str(installed.parent), HOME=nowhere, XDG_CACHE_HOME=nowhere)
     assert done.stdout == "4.0\n", done.stderr
+
+
+REHEARSING = """
+import numpy as np, mixtura
+from mixtura.compute import jit
+from mixtura.search import rehearsal
+wanted, load = [], jit._Cache.load_overload
+jit._Cache.load_overload = lambda self, *key: wanted.append(self._name) or load(self, *key)
+rng = np.random.default_rng(0)
+X = rng.normal(size=(120, 6)) + 6 * (np.arange(120) % 2)[:, None]
+X = np.column_stack([X, rng.poisson(30, 120)])
+mixtura.Mixture().fit(X)
+X[0, 0] = np.nan
+mixtura.Mixture().fit(X)
+assert wanted
+wanted.clear()
+for scene in rehearsal._SCENES:
+    scene()
+print(wanted)
+"""
+
+
+def test_helpers_compile_only_what_a_search_uses():
+    done = python(REHEARSING, **{k: v for k, v in os.environ.items() if k == "NUMBA_CACHE_DIR"})
+    assert done.stdout == "[]\n", done.stderr
+
+
+def test_helpers_fill_the_cache_and_end_with_their_context(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    others = set(psutil.Process().children())
+    with helpers(1):
+        (helper,) = set(psutil.Process().children()) - others
+        while not list(tmp_path.rglob("*.nbc")):
+            assert helper.status() != psutil.STATUS_ZOMBIE
+            time.sleep(0.05)
+    assert not helper.is_running()
 
 
 FORKING = """

@@ -50,7 +50,7 @@ def _options(
 def main() -> None:
     # Imports make a million objects that live to the end. Searching them for cycles, on the way and
     # at exit, would take a fifth of a small fit's time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     # Windows would otherwise have a pattern of parts, or a marker such as ?, expanded as files.
     app(prog_name="mixtura", windows_expand_args=False)

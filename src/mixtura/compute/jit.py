@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 from mixtura.compute import simd
@@ -42,8 +42,28 @@ def _sources(function: Any) -> Iterator[bytes]:
             yield repr(value).encode()
 
 
+class _Files(IndexDataCacheFile):
+    """A file is named by all that it was built from. numba's own index names a file before it is
+    written, so that another process could read what an earlier version left there."""
+
+    def _name(self, key: Any) -> str:
+        digest = hashlib.sha256(repr((key, numba.__version__)).encode()).digest()
+        return str(self._data_name(int.from_bytes(digest[:8])))
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name(key), data)
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError):
+            return self._load_data(self._name(key))
+
+
 class _Cache(FunctionCache):
     """numba's own sees a change only in the kernel's file, and only by its time and size."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, None)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba would first import all that it can compile, which takes a fifth of a second. Code
@@ -58,10 +78,7 @@ class _Cache(FunctionCache):
 
 
 def kernel(function: Function, allocates: bool = True) -> Function:
-    """Compile on first call, run without the GIL, and cache on disk where that can be written.
-
-    One that allocates nothing needs no reference counts, and compiles sooner.
-    """
+    """Compile on first call, run without the GIL, and cache on disk where that can be written."""
     options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
     compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):
@@ -70,6 +87,7 @@ def kernel(function: Function, allocates: bool = True) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing. It needs no reference counts, and compiles sooner."""
     return kernel(function, allocates=False)
 
 

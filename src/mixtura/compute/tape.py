@@ -102,7 +102,8 @@ def _heading(compiled: Any, *kinds: Any) -> list[int]:
             signature, sizes = [*signature, array], [*sizes, axes, dtype.itemsize]
     if 2 + sum(5 + 2 * axes if axes else 1 for axes in sizes[::2]) > _WORDS:
         raise TypeError(f"{compiled.__name__} has too many arguments for a tape.")
-    result = compiled.get_compile_result(numba.none(*signature))
+    compiled.compile(tuple(signature))
+    result = compiled.overloads[tuple(signature)]
     return [
         result.library.get_pointer_to_function(result.fndesc.llvm_func_name),
         len(kinds),

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from mixtura.arrays import Floats, Ints
 from mixtura.report import distributions, evidence, finding, items, scatter, tables
@@ -55,7 +57,7 @@ def _picture(
     """
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     with _ONE_AT_A_TIME, matplotlib.rc_context(defaults | _LOOK):
-        figure = Figure(figsize=size, layout="constrained")
+        figure = FigureCanvasSVG(Figure(figsize=size, dpi=72)).figure
         draw(ax := figure.add_subplot())
         if (legend := ax.get_legend()) and legend.get_title().get_text():
             legend.remove()
@@ -64,6 +66,8 @@ def _picture(
             ax.set_title("", loc="left")
             ax.set_xlabel("")
         cover_glyphs(ax)
+        # A figure that holds a layout engine would be drawn twice.
+        ConstrainedLayoutEngine().execute(figure)
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(svg := io.BytesIO(), format="svg", dpi=110, metadata=metadata)
     content = base64.b64encode(svg.getvalue().replace(b"</style>", _PAGE_FONT, 1)).decode()

@@ -1,0 +1,79 @@
+"""Compiling in other processes the kernels that a first search will want last.
+
+numba compiles on one core. While the search compiles the kernels of independent columns, helpers
+run its later steps on a few rows, and it then finds their kernels in the cache.
+"""
+
+import gc
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import numpy as np
+
+from mixtura.engine.model import Model
+from mixtura.engine.observations import Observations
+from mixtura.engine.prior import Prior
+from mixtura.engine.sweep import fit_memberships
+from mixtura.families import FAMILIES, assemble
+from mixtura.families.base import Column, Constraints
+from mixtura.families.structure import Structure
+from mixtura.search.starts import Starts
+from mixtura.search.valleys import Valleys
+from mixtura.table import as_table
+
+#: The first scene is as long as the search's own share, and two more helpers get through the rest.
+_MOST_HELPERS = 3
+_HALVES = np.eye(2).repeat(10, axis=1)
+
+
+@contextmanager
+def helpers(count: int) -> Iterator[None]:
+    """Up to so many, which are ended with the context."""
+    count, quiet = min(count, _MOST_HELPERS), subprocess.DEVNULL
+    with ExitStack() as stack:
+        for turn in range(count):
+            # -P keeps files in the working folder from passing for modules.
+            words = [sys.executable, "-P", "-m", __name__, str(turn), str(count)]
+            helper = subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet)
+            stack.callback(stack.enter_context(helper).kill)
+        yield
+
+
+def _sample(family: str, holed: bool = False) -> tuple[Observations, list[Column]]:
+    rows = np.random.default_rng(0).poisson(50, (_HALVES.shape[1], 3)).astype(float)
+    rows[0, 0] = np.nan if holed else rows[0, 0]
+    table = as_table(rows)
+    return Observations(table), [FAMILIES[family].learn(table, n, None, "") for n in table.names]
+
+
+def _step(family: str, code: str = "VVI", holed: bool = False) -> None:
+    sample, columns = _sample(family, holed)
+    blocks = assemble(columns, Constraints(Structure.parse(code)))
+    fit_memberships(Model.initial(blocks, Prior.even(2)), sample.encode(blocks, 1), _HALVES)
+
+
+def _start() -> None:
+    Starts(*_sample("gaussian")).split(_HALVES, 0, np.random.default_rng(0))
+
+
+def _join() -> None:
+    Valleys(*_sample("gaussian")).join(_HALVES)
+
+
+_SCENES = (
+    partial(_step, "gaussian", "VEE"),
+    _start,
+    partial(_step, "negative_binomial"),
+    _join,
+    partial(_step, "gaussian", "EEE", holed=True),
+    partial(_step, "gaussian", "VF1"),
+)
+
+if __name__ == "__main__":
+    # The compiler makes many objects, and this process is soon gone.
+    gc.disable()
+    for scene in _SCENES[int(sys.argv[1]) :: int(sys.argv[2])]:
+        scene()
