@@ -9,7 +9,9 @@ from mixtura.arrays import Floats
 from mixtura.table import Table
 
 _PERCENT = re.compile(r"(?i)%|percent|(^|[\W_])(pct|perc)($|[\W_])")
-_MOST_DECIMALS, _GLANCE = 8, 2000
+_GLANCE = 2000
+#: For up to eight decimals.
+_POWERS = 10.0 ** np.arange(9)
 
 
 class Domain(NamedTuple):
@@ -62,7 +64,9 @@ def _decimals(values: Floats) -> int | None:
     """Values that came as float32 are compared as such."""
     with np.errstate(all="ignore"):
         kind = np.float32 if (values.astype(np.float32) == values).all() else np.float64
-        for decimals in range(_MOST_DECIMALS + 1 if len(values) else 0):
-            if all((own.round(decimals).astype(kind) == own).all() for own in (values[:8], values)):
+        head = values[:8, None]
+        possible = ((np.rint(head * _POWERS) / _POWERS).astype(kind) == head).all(axis=0)
+        for decimals in possible.nonzero()[0].tolist() if len(values) else ():
+            if (values.round(decimals).astype(kind) == values).all():
                 return decimals
     return None

@@ -5,13 +5,15 @@ centres takes at most its own centre's shift and the largest other's off that. O
 out of slack are measured again, and only those that change centre touch the sums.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import kernel, step
+from mixtura.compute.jit import kernel, lean_kernel, step
 from mixtura.compute.simd import LANES, broadcast, load, prefetch, splat, sqrt, store, where
 from mixtura.compute.threads import thread_map
-from mixtura.engine.data import LocalData, Tile
+from mixtura.engine.data import LocalData
 from mixtura.engine.nearest import about
 
 _CHUNK = 2 * LANES
@@ -24,40 +26,53 @@ class Bounds:
     """For tiles in memory that have no holes."""
 
     def __init__(self, data: LocalData, centres: Floats) -> None:
-        self.data, self.origin, self.centres = data, centres.mean(axis=0), centres
-        self.rows = [
-            (tile, np.full(tile.n_rows, -1, np.int32), np.full(tile.n_rows, -1.0))
-            for tile in data.tiles
-        ]
-        #: For each centre, the weighted sums of x − origin; then the weight, and the row count.
-        self.sums = np.zeros((len(centres), centres.shape[1] + 2))
-
-    def reassign(self, centres: Floats) -> int | None:
-        """How many rows changed centre; None if the centres lie too close for this method."""
-        count, d = centres.shape
-        moved, halves, falls = np.zeros((count + 1, d)), np.zeros(count + 1), np.empty(count)
-        if not _move(self.centres, centres, self.origin, moved, halves, falls):
-            return None
-        self.centres = centres
-
-        def update(own: tuple[Tile, Ints, Floats]) -> tuple[Floats, int]:
-            tile, labels, slack = own
-            return _reassign(
-                tile.parts[0].values, tile.weights, self.origin, moved, halves, falls, labels, slack
+        (count, d), self.threads = centres.shape, data.threads
+        self.origin, self.centres, self._last = centres.mean(axis=0), centres.copy(), centres.copy()
+        #: For each tile and centre, the weighted sums of x − origin; the weight; and the row count.
+        self._sums = np.zeros((len(data.tiles), count, d + 2))
+        self._rows: list[tuple[Any, ...]] = [
+            (
+                tile.parts[0].values,
+                tile.weights,
+                np.full(tile.n_rows, -1, np.int32),
+                np.full(tile.n_rows, -1.0),
+                sums,
             )
+            for tile, sums in zip(data.tiles, self._sums, strict=True)
+        ]
+        self._moves = self.origin, np.zeros((count + 1, d)), np.zeros(count + 1), np.empty(count)
 
-        changes, counts = zip(*thread_map(update, self.rows, self.data.threads), strict=True)
-        self.sums += sum(changes)
+    def reassign(self) -> int | None:
+        """How many rows changed centre; None if the centres lie too close for this method."""
+        if not _move(self._last, self.centres, *self._moves):
+            return None
+        counts = thread_map(lambda own: _reassign(*self._moves, *own), self._rows, self.threads)
         return sum(counts)
 
-    def offsets(self) -> tuple[Floats, Floats] | None:
-        """The sums of x − centre and their weights, (K, d) each; None if a centre has no rows."""
-        weights = self.sums[:, -2:-1].repeat(len(self.origin), axis=1)
-        sums = self.sums[:, :-2] - weights * (self.centres - self.origin)
-        return (sums, weights) if self.sums[:, -1].all() else None
+    @property
+    def occupied(self) -> bool:
+        """Whether every centre has rows."""
+        return all(map(any, self._sums[:, :, -1].T.tolist()))
+
+    def recentre(self) -> float:
+        """Move the centres to their rows' means, and give the sum of their squared shifts."""
+        return _recentre(self._sums, self.origin, self.centres, self._last)
 
 
-@kernel
+@lean_kernel
+def _recentre(sums: Floats, origin: Floats, centres: Floats, last: Floats) -> float:
+    (n_clusters, d), shift = centres.shape, 0.0
+    for k in range(n_clusters):
+        for j in range(d):
+            own = weight = 0.0
+            for tile in range(len(sums)):
+                own, weight = own + sums[tile, k, j], weight + sums[tile, k, d]
+            last[k, j], centres[k, j] = centres[k, j], origin[j] + own / weight
+            shift += (centres[k, j] - last[k, j]) ** 2
+    return shift
+
+
+@lean_kernel
 def _move(
     last: Floats, centres: Floats, origin: Floats, moved: Floats, halves: Floats, falls: Floats
 ) -> bool:
@@ -76,21 +91,22 @@ def _move(
 
 @kernel
 def _reassign(
-    values: Floats,
-    weights: Floats,
     origin: Floats,
     centres: Floats,
     halves: Floats,
     falls: Floats,
+    values: Floats,
+    weights: Floats,
     labels: Ints,
     slack: Floats,
-) -> tuple[Floats, int]:
+    sums: Floats,
+) -> int:
     d, n = len(origin), len(labels)
-    changes, due = np.zeros((len(falls), d + 2)), np.zeros(n + _CHUNK, np.uint32)
+    due = np.zeros(n + _CHUNK, np.uint32)
     rows, found, count, changed = np.zeros((d, _CHUNK)), np.zeros((2, _CHUNK)), 0, 0
     for i in range(n):
-        slack[i] -= falls[max(labels[i], 0)]
-        due[count] = i
+        slack[i] -= falls[np.uint32(max(labels[i], 0))]
+        due[np.uint32(count)] = i
         count += not slack[i] > 0
     if count * (len(falls) + _GATHER) > n * len(falls) + n * _GATHER // 4:
         count = n
@@ -106,18 +122,18 @@ def _reassign(
         else:
             for j in range(d):
                 for i in range(_CHUNK):
-                    rows[j, i] = values[j, due[start + i]] - origin[j]
+                    rows[j, i] = values[j, due[np.uint64(start + i)]] - origin[j]
         _two_nearest(rows, centres, halves, found)
         for i in range(length):
-            row, new = due[start + i], np.int32(found[0, i])
+            row, new = due[np.uint64(start + i)], np.int32(found[0, i])
             old, weight = labels[row], weights[row]
             labels[row], slack[row] = new, found[1, i]
             if new != old and weight > 0:
                 changed += 1
-                _count(changes, int(new), rows, i, weight, 1.0)
+                _count(sums, int(new), rows, i, weight, 1.0)
                 if old >= 0:
-                    _count(changes, int(old), rows, i, weight, -1.0)
-    return changes, changed
+                    _count(sums, int(old), rows, i, weight, -1.0)
+    return changed
 
 
 @step

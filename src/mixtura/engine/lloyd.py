@@ -117,11 +117,8 @@ def _with_bounds(
     if not (max_iter and all(tile.parts[0].complete for tile in data.tiles)):
         return centres, 0, max_iter
     bounds, n_iter, last_shift = Bounds(data, centres), 0, np.inf
-    while (changed := bounds.reassign(centres)) is not None and (offsets := bounds.offsets()):
+    while n_iter < max_iter and (changed := bounds.reassign()) is not None and bounds.occupied:
         if not changed or last_shift <= shift:
-            return centres, n_iter, n_iter
-        moves, n_iter = offsets[0] / offsets[1], n_iter + 1
-        centres, last_shift = centres + moves, (moves**2).sum()
-        if n_iter == max_iter:
-            break
-    return centres, n_iter, max_iter
+            return bounds.centres, n_iter, n_iter
+        last_shift, n_iter = bounds.recentre(), n_iter + 1
+    return bounds.centres, n_iter, max_iter

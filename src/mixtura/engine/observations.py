@@ -201,9 +201,7 @@ def _first_rows(keys: Any) -> Ints:
 
 def _bounding_rows(cells: Numbers) -> Ints:
     """The first least, greatest, fractional, zero and interval cell, where there is one."""
-    values = np.ascontiguousarray(cells.values)
-    least, greatest = Numbers(values).extent
     # Most measurements have a fraction in their first rows.
-    head = values[:100] if (values[:100] % 1 > 0).any() else values
-    marks = values == least, values == greatest, head > np.floor(head), values == 0
-    return np.array([m.argmax() for m in (*marks, cells.intervals) if m.any()], dtype=np.intp)
+    head = cells.values[:100] if cells.fractional else cells.values
+    marks = [head > np.floor(head), *([] if cells.bounds is None else [cells.intervals])]
+    return np.array([*cells.landmarks, *(m.argmax() for m in marks if m.any())], dtype=np.intp)

@@ -64,12 +64,12 @@ class NumericColumn(Column):
         """A value and a weight for each cell that says anything."""
         values = representative(cls.supported(table.numbers(name))[0])
         known = ~np.isnan(values)
-        if not known.any():
+        if not (count := np.count_nonzero(known)):
             raise InputError(
                 f'{table.source}, column "{name}": no cell is {cls.support}. '
                 "Leave the column out, or name another family for it."
             )
-        if not known.all():
+        if count < len(values):
             values, weights = values[known], None if weights is None else weights[known]
         return np.ascontiguousarray(values), np.ones(len(values)) if weights is None else weights
 
@@ -144,7 +144,7 @@ def recording_step(values: Floats) -> float:
     steps = np.diff(ordered)
     # Values that differ only by rounding error are one value.
     apart = steps > 4e-15 * np.abs(ordered[1:])
-    every = steps[apart]
+    every = steps if apart.all() else steps[apart]
     if not len(every):
         return abs(float(ordered[0])) * 1e-3 or 1e-3
     if len(every) < 0.55 * len(values):

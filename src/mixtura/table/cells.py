@@ -36,11 +36,23 @@ class Numbers:
         return type(self)(self.values[rows], None if self.bounds is None else self.bounds[rows])
 
     @cached_property
+    def landmarks(self) -> Ints:
+        """The first rows with the least value, the greatest and zero, where there are such."""
+        # One pass over a column of a row-major array costs more than a copy and three over that.
+        values = np.ascontiguousarray(self.values)
+        if len(values) and not np.isnan(values[least := values.argmin()]):
+            rows = [least, values.argmax()]
+        else:
+            ends = (values == end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax))
+            rows = [each.argmax() for each in ends if each.any()]
+        if rows and values[rows[0]] <= 0 and values[zero := (values == 0).argmax()] == 0:
+            rows.append(zero)
+        return np.array(rows, dtype=np.intp)
+
+    @cached_property
     def extent(self) -> Floats:
         """The least and the greatest exact value; NaN if there is none."""
-        # One pass over a column of a row-major array costs more than a copy and two over that.
-        values = np.ascontiguousarray(self.values)
-        return np.array([end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)])
+        return self.values[self.landmarks[:2]] if len(self.landmarks) else np.full(2, np.nan)
 
     @cached_property
     def glimpse(self) -> frozenset[float]:

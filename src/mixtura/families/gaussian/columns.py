@@ -70,7 +70,8 @@ class Gaussian(NumericColumn):
                 f'{table.source}, column "{name}": the values are too small to '
                 "square. Use another unit."
             )
-        censored = bool(cls.supported(table.numbers(name))[0].intervals.any())
+        cells = cls.supported(table.numbers(name))[0]
+        censored = cells.bounds is not None and bool(cells.intervals.any())
         return cls.measure(name, values, weights, censored)
 
     @classmethod
