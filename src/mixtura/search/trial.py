@@ -110,13 +110,18 @@ class Trial:
         if not self.choice.open:
             return self.choice.plainest
         starts, outcomes, best = Starts(self.sample, self.choice.plainest), [], 0
-        attempts = _ATTEMPTS[: None if self._correlated else 2]
+        attempts, plainest = (
+            _ATTEMPTS[: None if self._correlated else 2],
+            self._track(self.choice.plainest),
+        )
         # Neighbouring counts give much the same forms.
         sparse = self.prepared.forgiving and len(self.counts) > len(_SPARSE)
         counts = [each for each in self.counts if not sparse or each in _SPARSE or each > 9]
         for done, count in enumerate(counts):
             progress.report("Choosing each column's family", done / len(counts))
-            tries = (self._alternate(self._draw(starts, kind, count), s) for kind, s in attempts)
+            # The dearest comes last, and should start first.
+            begun = [(self._draw(starts, kind, count), each) for kind, each in attempts][::-1]
+            tries = plainest.map(lambda each: self._alternate(*each), begun, count)[::-1]
             outcomes.append(min(tries, key=lambda each: each[:2]))
             best = min(range(done + 1), key=lambda i: outcomes[i][:2])
             if done - best >= PATIENCE:

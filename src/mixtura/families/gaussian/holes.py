@@ -1,22 +1,23 @@
 """The incomplete cells of a correlated block, and their distribution given the rest of the row.
 
 With P the precision matrix and m a row's missing columns, the holes have covariance (P_mm)⁻¹ and
-mean μ_m − (P_mm)⁻¹ P_mo (x_o − μ_o). Only that small block is inverted, once for the rows that
+mean μ_m − (P_mm)⁻¹ P_mo (x_o − μ_o). Only that small block is factored, once for the rows that
 share a pattern, and for eight clusters at a time: one in each lane.
 """
 
-import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import step
-from mixtura.compute.scratch import scratch
+from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, broadcast, load, log, padded, splat, store
 from mixtura.compute.tape import routine
+from mixtura.families.gaussian.normal import LOG_2PI
 
-_LOG_2PI = math.log(2 * math.pi)
+#: Numbers of holes are stored unsigned, but are counted down.
+_whole: Any = np.intp
 
 
 class Holes(NamedTuple):
@@ -61,7 +62,7 @@ class Laned(NamedTuple):
     @classmethod
     def of(cls, means: Floats, precisions: Floats) -> Self:
         d, lanes = means.shape[1], padded(len(means))
-        _to_lanes(means, precisions, *(laned := cls(np.empty((d, lanes)), np.empty((d, d, lanes)))))
+        _to_lanes(means, precisions, *(laned := cls(aligned(d, lanes), aligned(d, d, lanes))))
         return laned
 
 
@@ -81,57 +82,66 @@ def condition(holes: Holes, laned: Laned, out: Floats, variances: Floats | None 
     part, and writes the conditional variances into `variances` (H, lanes) if it is given.
     """
     d, lanes = laned.means.shape
-    offsets, inverse = scratch("offsets", len(holes.cells), lanes), _inverse(d)
+    offsets = scratch("offsets", len(holes.cells), lanes)
     variances = offsets[:0] if variances is None else variances
-    slopes, present = scratch("slopes", d + 1, LANES), np.empty(d, np.uint32)
-    _condition(*holes, *laned, inverse, slopes, present, offsets, variances, out)
+    lines, present = scratch("lines", 2, d + 1, LANES), np.empty(d, np.uint32)
+    _condition(*holes, *laned, _blocks(d), lines, present, offsets, variances, out)
     return offsets
 
 
 def add_uncertainty(holes: Holes, laned: Laned, responsibilities: Floats, scatter: Floats) -> None:
     """Add each row's weighted conditional covariance to `scatter`, (K, d or more, d or more)."""
     d = len(laned.means)
-    work = _inverse(d), np.zeros(LANES), scratch("lanes", d, d, LANES)
+    work = _blocks(d), np.zeros(LANES), scratch("lanes", d, d, LANES)
     _add_uncertainty(*holes[:4], laned.precisions, responsibilities, *work, scatter)
 
 
-def _inverse(d: int) -> Floats:
-    return scratch("inverse", d + 1, d, LANES)
+def _blocks(d: int) -> Floats:
+    """Room for the factors of a block, and for its inverse."""
+    return scratch("blocks", 2, d, d, LANES)
+
+
+# The steps take rows two at a time, and an odd one twice, so that a sum need not wait for the last.
 
 
 @step
-def _invert(
-    precisions: Floats, cells: Ints, hole: np.intp, m: np.intp, lane: int, inverse: Floats
-) -> Floats:
-    """The inverse of the block of a row's m holes, by Goodnight's sweep over the lower triangle;
-    returns its log-determinant. The last line of `inverse` is scratch."""
-    spare = len(inverse) - 1
-    for a in range(m):
-        for b in range(a + 1):
-            store(
-                inverse, (a, b, 0), load(precisions, (cells[hole + a, 1], cells[hole + b, 1], lane))
-            )
-    log_determinant = splat(0.0)
+def _factor(precisions: Floats, cells: Ints, hole: int, m: int, lane: int, out: Floats) -> None:
+    """L D Lᵀ of the block of a row's m holes, in `out[0]`: L below the diagonal, 1 / D on it, and
+    D Lᵀ above it."""
     for p in range(m):
-        for b in range(m):
-            store(inverse, (spare, b, 0), load(inverse, (max(b, p), min(b, p), 0)))
-        pivot = load(inverse, (p, p, 0))
-        log_determinant += log(pivot)
-        reciprocal = 1.0 / pivot
-        for a in range(m):
-            multiple = load(inverse, (spare, a, 0)) * reciprocal
-            for b in range(a + 1):
-                entry = load(inverse, (a, b, 0)) - multiple * load(inverse, (spare, b, 0))
-                store(inverse, (a, b, 0), entry)
-        for b in range(m):
-            store(inverse, (max(b, p), min(b, p), 0), load(inverse, (spare, b, 0)) * reciprocal)
-        store(inverse, (p, p, 0), 0.0 - reciprocal)
-    for a in range(m):
-        for b in range(a + 1):
-            entry = 0.0 - load(inverse, (a, b, 0))
-            store(inverse, (a, b, 0), entry)
-            store(inverse, (b, a, 0), entry)
-    return log_determinant
+        column, inverse = cells[hole + p, 1], splat(0.0)
+        for a in range(p, m, 2):
+            b = min(a + 1, m - 1)
+            one = load(precisions, (column, cells[hole + a, 1], lane))
+            other = load(precisions, (column, cells[hole + b, 1], lane))
+            for c in range(p):
+                one -= load(out, (0, a, c, 0)) * load(out, (0, c, p, 0))
+                other -= load(out, (0, b, c, 0)) * load(out, (0, c, p, 0))
+            inverse = 1.0 / one if a == p else inverse
+            store(out, (0, p, a, 0), one)
+            store(out, (0, p, b, 0), other)
+            store(out, (0, a, p, 0), one * inverse)
+            store(out, (0, b, p, 0), other * inverse)
+        store(out, (0, p, p, 0), inverse)
+
+
+@step
+def _invert(m: int, out: Floats) -> None:
+    """The inverse Z from those factors, in `out[1]`, last line first: Z = D⁻¹ L⁻¹ + (I − Lᵀ) Z."""
+    for p in range(m - 1, -1, -1):
+        for a in range(p + 1, m, 2):
+            b, one, other = min(a + 1, m - 1), splat(0.0), splat(0.0)
+            for c in range(p + 1, m):
+                one -= load(out, (1, a, c, 0)) * load(out, (0, c, p, 0))
+                other -= load(out, (1, b, c, 0)) * load(out, (0, c, p, 0))
+            store(out, (1, a, p, 0), one)
+            store(out, (1, p, a, 0), one)
+            store(out, (1, b, p, 0), other)
+            store(out, (1, p, b, 0), other)
+        own = load(out, (0, p, p, 0))
+        for c in range(p + 1, m):
+            own -= load(out, (1, p, c, 0)) * load(out, (0, c, p, 0))
+        store(out, (1, p, p, 0), own)
 
 
 @routine
@@ -143,44 +153,60 @@ def _condition(
     observed: Floats,
     means: Floats,
     precisions: Floats,
-    inverse: Floats,
-    slopes: Floats,
+    blocks: Floats,
+    lines: Floats,
     present: Ints,
     offsets: Floats,
     variances: Floats,
     out: Floats,
 ) -> None:
-    """The last line of `slopes` holds the correction to the density."""
+    """`lines` hold a row's observed cells less the means, and then its holes on their way through
+    the factors. After the first comes the correction to the density."""
     d = len(means)
     for lane in range(0, len(out), LANES):
         for pattern in range(len(patterns) - 1):
             begin, end = patterns[pattern], patterns[pattern + 1]
-            hole = np.intp(first[rows[begin]])
-            m, seen = np.intp(first[rows[begin] + 1]) - hole, 0
+            hole = _whole(first[rows[begin]])
+            m, seen = _whole(first[rows[begin] + 1]) - hole, 0
             for j in range(d):
-                present[seen] = j
+                present[np.uint32(seen)] = j
                 seen += not np.isnan(observed[begin, j])
-            log_determinant = _invert(precisions, cells, hole, m, lane, inverse)
-            store(slopes, (d, 0), 0.5 * (m * _LOG_2PI - log_determinant))
+            _factor(precisions, cells, hole, m, lane, blocks)
+            _invert(m if len(variances) else 0, blocks)
+            correction = splat(m * LOG_2PI)
+            for a in range(m):
+                correction += log(load(blocks, (0, a, a, 0)))
+            store(lines, (0, d, 0), 0.5 * correction)
             for r in range(begin, end):
                 row = rows[r]
-                hole = np.intp(first[row])
-                for a in range(m):
-                    column, slope = cells[hole + a, 1], splat(0.0)
+                hole = _whole(first[row])
+                for p in range(d - m):
+                    j = present[p]
+                    store(lines, (0, p, 0), broadcast(observed, (r, j)) - load(means, (j, lane)))
+                for a in range(0, m, 2):
+                    b, one, other = min(a + 1, m - 1), splat(0.0), splat(0.0)
+                    upper, lower = cells[hole + a, 1], cells[hole + b, 1]
                     for p in range(d - m):
-                        j = present[p]
-                        offset = broadcast(observed, (r, j)) - load(means, (j, lane))
-                        slope -= load(precisions, (column, j, lane)) * offset
-                    store(slopes, (a, 0), slope)
+                        one -= load(precisions, (upper, present[p], lane)) * load(lines, (0, p, 0))
+                        other -= load(precisions, (lower, present[p], lane)) * load(
+                            lines, (0, p, 0)
+                        )
+                    store(lines, (1, a, 0), one)
+                    store(lines, (1, b, 0), other)
                 for a in range(m):
-                    offset = splat(0.0)
-                    for b in range(m):
-                        offset += load(inverse, (a, b, 0)) * load(slopes, (b, 0))
-                    store(offsets, (hole + a, lane), offset)
+                    one = load(lines, (1, a, 0))
+                    for c in range(a):
+                        one -= load(blocks, (0, a, c, 0)) * load(lines, (1, c, 0))
+                    store(lines, (1, a, 0), one)
+                for a in range(m - 1, -1, -1):
+                    one = load(lines, (1, a, 0)) * load(blocks, (0, a, a, 0))
+                    for c in range(m - 1, a, -1):
+                        one -= load(blocks, (0, c, a, 0)) * load(offsets, (hole + c, lane))
+                    store(offsets, (hole + a, lane), one)
                     if len(variances):
-                        store(variances, (hole + a, lane), load(inverse, (a, a, 0)))
+                        store(variances, (hole + a, lane), load(blocks, (1, a, a, 0)))
                 for k in range(min(LANES, len(out) - lane)):
-                    out[lane + k, row] += slopes[d, k]
+                    out[lane + k, row] += lines[0, d, k]
 
 
 @routine
@@ -191,7 +217,7 @@ def _add_uncertainty(
     patterns: Ints,
     precisions: Floats,
     responsibilities: Floats,
-    inverse: Floats,
+    blocks: Floats,
     weights: Floats,
     sums: Floats,
     scatter: Floats,
@@ -200,7 +226,7 @@ def _add_uncertainty(
     for lane in range(0, len(scatter), LANES):
         lanes = min(LANES, len(scatter) - lane)
         for j in range(d):
-            for c in range(d):
+            for c in range(j + 1):
                 store(sums, (j, c, 0), splat(0.0))
         for pattern in range(len(patterns) - 1):
             begin, end = patterns[pattern], patterns[pattern + 1]
@@ -209,15 +235,17 @@ def _add_uncertainty(
                 for r in range(begin, end):
                     weight += responsibilities[lane + k, rows[r]]
                 weights[k] = weight
-            hole = np.intp(first[rows[begin]])
-            m = np.intp(first[rows[begin] + 1]) - hole
-            _invert(precisions, cells, hole, m, lane, inverse)
+            hole = _whole(first[rows[begin]])
+            m = _whole(first[rows[begin] + 1]) - hole
+            _factor(precisions, cells, hole, m, lane, blocks)
+            _invert(m, blocks)
+            each = load(weights, 0)
             for a in range(m):
-                for b in range(m):
+                for b in range(a + 1):
                     entry = (cells[hole + a, 1], cells[hole + b, 1], 0)
-                    share = load(weights, 0) * load(inverse, (a, b, 0))
-                    store(sums, entry, load(sums, entry) + share)
+                    store(sums, entry, load(sums, entry) + each * load(blocks, (1, a, b, 0)))
         for k in range(lanes):
             for j in range(d):
-                for c in range(d):
-                    scatter[lane + k, j, c] += sums[j, c, k]
+                for c in range(j + 1):
+                    own = scatter[lane + k, j, c] + sums[j, c, k]
+                    scatter[lane + k, j, c] = scatter[lane + k, c, j] = own

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.compute.jit import step
-from mixtura.compute.scratch import scratch
+from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, broadcast, load, padded, splat, store, total
 from mixtura.compute.tape import routine
 
@@ -26,7 +26,7 @@ def whiten(matrices: Floats, scales: Floats = NONE, floors: Floats = NONE) -> tu
     With `floors`, Σ is each matrix less those on its diagonal, after any of the `scales` below 1.
     """
     count, d = matrices.shape[:2]
-    whiteners, log_determinants = np.empty((count, d + d % 2, padded(d))), np.empty(count)
+    whiteners, log_determinants = aligned(count, d + d % 2, padded(d)), np.empty(count)
     _whiten(matrices, scales, floors, whiteners, log_determinants)
     return whiteners, log_determinants
 
