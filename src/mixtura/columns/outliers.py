@@ -63,7 +63,8 @@ class Fences:
         spared = {}
         for name, (low, high) in self.limits.items():
             far = self._outside(name, values := suspects.table.numbers(name).values)
-            spared[name] = _groups(*_tally(values[far], suspects.row_weights[far]), low, high)
+            tally = _tally(values[far], suspects.row_weights[far]) if far.any() else None
+            spared[name] = _groups(*tally, low, high) if tally else []
         return type(self)(self.limits, spared)
 
 

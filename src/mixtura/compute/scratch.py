@@ -8,6 +8,8 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.compute.simd import LANES
 
+#: A thread holds its arrays for good, so none of over 32 MB.
+_MOST_KEPT = 2**22
 _held = threading.local()
 
 
@@ -24,7 +26,8 @@ def scratch(name: str, *shape: int) -> Floats:
     be paged in for every tile."""
     room, view = _held.__dict__.get(name, (None, None))
     if view is None or view.shape != shape:
-        size = math.prod(shape)
+        if (size := math.prod(shape)) > _MOST_KEPT:
+            return aligned(*shape)
         room = aligned(size) if room is None or len(room) < size else room
         view = room[:size].reshape(shape)
         _held.__dict__[name] = room, view

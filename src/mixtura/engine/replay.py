@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mixtura.arrays import Floats
 from mixtura.compute.routines import copy, require_at_least
+from mixtura.compute.scratch import scratch
 from mixtura.compute.tape import Tape, arrays_of, recording, routine
 from mixtura.engine.assignment import impose
 from mixtura.engine.data import Data, LocalData, Tile
@@ -24,6 +25,8 @@ from mixtura.families.base import replayable
 #: Nothing interrupts a tape, so a run's iterations times its multiplications in each may not take
 #: more than a few seconds. Python costs a larger run little anyway.
 _MOST_WORK = 2e10
+#: A tape holds a dozen arrays as large as the parameters. With more, Python costs little.
+_MOST_NUMBERS = 30_000
 #: The history of a run is laid out before it starts.
 _MOST_ITERATIONS = 100_000
 #: A search comes back to a form only while it is at one count of clusters.
@@ -39,33 +42,34 @@ class Replay:
         """None if the model or the rows need Python."""
         if not isinstance(data, LocalData) or len(data.tiles) > 1 or type(model.prior) is not Prior:
             return None
-        prior, tile = model.prior, data.tiles[0]
+        prior, tile, size = model.prior, data.tiles[0], sum(each.size for each in _arrays(model))
+        if size > _MOST_NUMBERS or length > min(_MOST_ITERATIONS, _MOST_WORK / size / tile.width):
+            return None
         key = threading.get_ident(), prior.equal, prior.classes.tobytes(), *map(id, model.blocks)
-        if (replay := data.replays.get(key)) is None:
-            if not all(map(replayable, model.blocks, tile.parts)):
-                return None
+        replay = data.replays.get(key)
+        if replay is None and all(map(replayable, model.blocks, tile.parts)):
             if len(data.replays) >= _KEPT:
                 data.replays.clear()
             replay = data.replays[key] = cls(model, tile)
-        return replay if length <= min(_MOST_ITERATIONS, _MOST_WORK / replay._work) else None
+        return replay
 
     def __init__(self, model: Model, tile: Tile) -> None:
         arrays, self._tile = _arrays(model), tile
-        self._work = tile.width * sum(each.size for each in arrays)
         # The parameters, those one and two M steps ago, and those before a leap.
         vectors = np.zeros((4, sum(-(-each.nbytes // 8) for each in arrays)))
         self._views, n_continuous = _views(vectors[0], arrays)
         self._model = model = _with(model, self._views)
-        self._memberships, register = np.empty((model.n_components, tile.n_rows)), np.zeros(1)
+        self._memberships = scratch("memberships", model.n_components, tile.n_rows)
+        register = np.zeros(1)
         with recording() as calls:
-            scores, scratch = joint_log_density(model, tile)
+            scores, kept = joint_log_density(model, tile)
             self._totals = totals = keep_posterior(model, tile, scores)[0]
             copy(totals[-2:-1], register)
             model.penalize(register)
             swept = len(calls)
             copy(impose(self._memberships, tile.weights, scores), totals)
             imposed = len(calls)
-            sums = accumulate(model, tile, tile.parts, scores, scratch)
+            sums = accumulate(model, tile, tile.parts, scores, kept)
             following = model.maximize(totals[:-2], *sums)
             copy(vectors[1], vectors[2])
             copy(vectors[0], vectors[1])
