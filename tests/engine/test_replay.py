@@ -7,6 +7,7 @@ from elliptical import planted
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mixtura import Mixture
 from mixtura.engine.algorithms import Budget, run
 from mixtura.engine.data import Known
 from mixtura.engine.model import Model
@@ -100,3 +101,10 @@ def test_a_subclass_is_not_taped_unless_it_says_so():
         data, start = Observations(table).encode(blocks, 1), soften((counts > 3) * 1, 2)
         fits.append(run(Model.initial(blocks, Prior.even(2)), data, start=start))
     assert fits[1].log_likelihood == pytest.approx(fits[0].log_likelihood, abs=1e-6)
+
+
+def test_runs_side_by_side_give_what_they_give_in_turn():
+    X = planted(np.random.default_rng(0), 700, 12, 3)[0]
+    one, four = (Mixture(n_jobs=jobs).fit(X) for jobs in (1, 4))
+    assert one.candidates_.equals(four.candidates_)
+    assert (one.predict_proba(X) == four.predict_proba(X)).all()

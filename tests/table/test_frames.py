@@ -9,6 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mixtura.errors import InputError
 from mixtura.table import Categories, Numbers, as_table, read_table, typed
@@ -206,3 +208,11 @@ def test_typed():
     codes = np.array([1, -1], dtype=np.int32)
     assert typed("b", Categories(codes, ("false", "true")), rules).to_list() == [True, None]
     assert typed("n", Categories(codes, ("1", "3")), rules).to_list() == [3, None]
+
+
+@given(st.lists(st.sampled_from([np.nan, -np.inf, -2.5, -0.0, 0.0, 1.0, 7.0]), max_size=8))
+def test_landmarks_are_the_first_extremes_and_zero(values):
+    cells, seen = Numbers(np.array(values)), [each for each in values if each == each]
+    marks = [min(seen), max(seen), *[0] * (0 in seen)] if seen else []
+    assert cells.landmarks.tolist() == [values.index(each) for each in marks]
+    np.testing.assert_equal(cells.extent, marks[:2] or [np.nan] * 2)

@@ -7,12 +7,12 @@ turned into the probability of the recorded value, so that they compete fairly w
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.roles import Request
 from mixtura.compute.simd import padded
 from mixtura.engine.algorithms import Fit
@@ -125,7 +125,7 @@ class FormChoice:
     ) -> None:
         """The `shareable` columns may be pooled, and stay in the correlated block if it explains
         most of them."""
-        self.options, self.weights = options, sample.row_weights
+        self.weights = sample.row_weights
         self.plainest = [forms[0] for forms in options.values()]
         self.open = bool(shareable) or any(len(forms) > 1 for forms in options.values())
         total = float(self.weights.sum())
@@ -165,23 +165,23 @@ class FormChoice:
         places = np.arange(self._normal.shape[1])
         rivals = (places < self._lengths[:, None]) & (self._normal | ~bound[:, None])
         contested = rivals & ((rivals.sum(axis=1) > 1) | shareable)[:, None]
-        scores = (
-            self._scores(responsibilities, contested) if several else self._scores_alone(contested)
-        )
-        scores = np.where(
-            contested,
-            scores + self._normal * np.where(bound, 0, gains * correlated)[:, None],
-            -np.inf,
-        )
-        best, highest = rivals.argmax(axis=1), np.full(len(gains), -np.inf)
-        for place in places:
-            wins = scores[:, place] > highest + self.margin
-            best[wins], highest[wins] = place, scores[wins, place]
+        score = partial(self._scores, responsibilities) if several else self._scores_alone
+        bonuses = self._normal * (np.where(bound, 0, gains) * correlated)[:, None]
+        scores = np.where(contested, score(contested) + bonuses, -np.inf)
+        best, highest = self._plainest_of_the_best(scores, rivals.argmax(axis=1))
         shareable &= highest > -np.inf
         alone = self._scores_alone((places == best[:, None]) & shareable[:, None])
         pooled = shareable & (alone[np.arange(len(best)), best] > highest)
         picks = zip(self._columns, best.tolist(), (pooled & ~pooled.all()).tolist(), strict=True)
         return [own[place][alike] for own, place, alike in picks]
+
+    def _plainest_of_the_best(self, scores: Floats, default: Ints) -> tuple[Ints, Floats]:
+        """Each column's form and its score. A later form must win by the margin."""
+        best, highest = default, np.full(len(scores), -np.inf)
+        for place, own in enumerate(scores.T):
+            wins = own > highest + self.margin
+            best, highest = np.where(wins, place, best), np.where(wins, own, highest)
+        return best, highest
 
     def _scores(self, responsibilities: Floats, wanted: Bools) -> Floats:
         (count, n), scores = responsibilities.shape, np.full(wanted.shape, np.nan)

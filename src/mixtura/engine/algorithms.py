@@ -8,7 +8,7 @@ from typing import Any
 
 from mixtura.arrays import Floats
 from mixtura.engine.data import Data
-from mixtura.engine.iteration import iterate
+from mixtura.engine.iteration import Plan, iterate
 from mixtura.engine.model import Model, emptied
 from mixtura.engine.replay import Replay
 from mixtura.engine.sweep import (
@@ -206,13 +206,13 @@ def run(
         kind = ALGORITHMS[name] if isinstance(name, str) else name
         algorithm, tolerance = kind(budget, (*key, link)), float(budget.tol * data.total_weight)
         imposed = 0 if start is None or link else imposed_steps(model, 1)
-        accelerate = kind is EM and budget.accelerate and tolerance > 0
-        plan = imposed, algorithm.least, algorithm.length, tolerance, accelerate
+        accelerate = bool(kind is EM and budget.accelerate and tolerance)
+        plan = Plan(imposed, algorithm.least, algorithm.length, tolerance, accelerate)
         if kind is EM and not watch and (replay := Replay.of(model, data, algorithm.length)):
-            model, result, history, settled = replay.run(model, start if imposed else None, *plan)
+            model, result, history, settled = replay.run(model, start, plan)
         else:
             steps = _Steps(algorithm, model, data, start, watch)
-            settled = iterate(steps.tasks, algorithm.history, *plan)[1] or bool(algorithm.chain)
+            settled = iterate(steps.tasks, algorithm.history, plan)[1] or bool(algorithm.chain)
             model, result, history = steps.model, steps.result, list(algorithm.history.values())
         latest = Fit(
             model,

@@ -2,7 +2,7 @@
 Python functions, or on a small table a tape of the kernels that those functions call."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
@@ -14,6 +14,17 @@ from mixtura.compute.tape import Tasks, perform
 IMPOSE, SWEEP, CONCLUDE, MAXIMIZE, LEAP, RETREAT = range(6)
 
 
+class Plan(NamedTuple):
+    #: M steps on given memberships, before the first iteration.
+    imposed: int
+    #: The bounds on the number of iterations.
+    least: int
+    most: int
+    #: On the objective; at 0 a run does not settle.
+    tolerance: float
+    accelerate: bool
+
+
 @register_jitable
 def _settled(earlier: float, gain: float, tolerance: float) -> bool:
     """Whether the last gain, and all that the gains' decay says is to come (Aitken), are small."""
@@ -22,23 +33,16 @@ def _settled(earlier: float, gain: float, tolerance: float) -> bool:
     return gain < earlier and gain * earlier / (earlier - gain) < tolerance
 
 
-def iterate(
-    tasks: Tasks,
-    history: Any,
-    imposed: int,
-    least: int,
-    most: int,
-    tolerance: float,
-    accelerate: bool,
-) -> tuple[int, bool]:
-    """After some `imposed` steps, take from `least` to `most` iterations, and note the objective
-    after n of them as `history[n]`. Returns their number, and whether they settled.
+def iterate(tasks: Tasks, history: Any, plan: Plan) -> tuple[int, bool]:
+    """Note the objective after n iterations as `history[n]`. Returns their number, and whether they
+    settled.
 
     To `accelerate` is to use the squared extrapolation of Varadhan and Roland (2008). After plain
     steps θ₀, θ₁, θ₂ whose errors shrink by λ a step, the limit is near (1 − a)² θ₀ + 2a(1 − a) θ₁ +
     a² θ₂, for a stride a = 1 / (1 − λ). The gains shrink by λ², which gives λ with no norm on the
     parameters. A leap is kept if, one M step later, it has lost nothing.
     """
+    imposed, least, most, tolerance, accelerate = plan
     for _ in range(imposed):
         perform(tasks, IMPOSE, 0.0)
     second = third = math.nan

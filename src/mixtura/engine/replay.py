@@ -5,7 +5,7 @@ What is recorded is the ordinary sweep and M step, on a model whose arrays are v
 
 import threading
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,20 @@ from mixtura.compute.scratch import scratch
 from mixtura.compute.tape import Tape, arrays_of, recording, routine
 from mixtura.engine.assignment import impose
 from mixtura.engine.data import Data, LocalData, Tile
-from mixtura.engine.iteration import CONCLUDE, IMPOSE, LEAP, MAXIMIZE, RETREAT, SWEEP, iterate_tape
+from mixtura.engine.iteration import (
+    CONCLUDE,
+    IMPOSE,
+    LEAP,
+    MAXIMIZE,
+    RETREAT,
+    SWEEP,
+    Plan,
+    iterate_tape,
+)
 from mixtura.engine.model import Model
 from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import Sweep, accumulate, joint_log_density, keep_posterior
-from mixtura.families.base import replayable
+from mixtura.families.base import Replayable, replayable
 
 #: Nothing interrupts a tape, so a run's iterations times its multiplications in each may not take
 #: more than a few seconds. Python costs a larger run little anyway.
@@ -58,9 +67,13 @@ class Replay:
         # The parameters, those one and two M steps ago, and those before a leap.
         vectors = np.zeros((4, sum(-(-each.nbytes // 8) for each in arrays)))
         self._views, n_continuous = _views(vectors[0], arrays)
-        self._model = model = _with(model, self._views)
+        self._model = _with(model, self._views)
         self._memberships = scratch("memberships", model.n_components, tile.n_rows)
-        register = np.zeros(1)
+        self._record(vectors, n_continuous)
+
+    def _record(self, vectors: Floats, n_continuous: int) -> None:
+        """Parameters keep what they derive in the sweep, so all that needs it must follow one."""
+        model, tile, register = self._model, self._tile, np.zeros(1)
         with recording() as calls:
             scores, kept = joint_log_density(model, tile)
             self._totals = totals = keep_posterior(model, tile, scores)[0]
@@ -78,7 +91,7 @@ class Replay:
             copy(vectors[0], vectors[3])
             _extrapolate(vectors, n_continuous, register)
             require_at_least(model.prior.proportions[:, None], _POSITIVE, register)
-            mended = (block.mended(own, register) for block, own in model.parts())  # type: ignore[attr-defined]
+            mended = (cast(Replayable, b).mended(own, register) for b, own in model.parts())
             self._become(replace(model, parameters=tuple(mended)))
             leapt = len(calls)
             copy(vectors[3], vectors[0])
@@ -99,15 +112,15 @@ class Replay:
                 copy(array, view)
 
     def run(
-        self, model: Model, memberships: Floats | None, *plan: Any
+        self, model: Model, memberships: Floats | None, plan: Plan
     ) -> tuple[Model, Sweep, list[float], bool]:
-        """`iterate` from this model, with the `plan` as its arguments after the history."""
+        """The last model, its totals, the history, and whether the run settled."""
         for view, array in zip(self._views, _arrays(model), strict=True):
             view[...] = array
-        if memberships is not None:
+        if plan.imposed and memberships is not None:
             self._memberships[...] = memberships[:, self._tile.rows]
-        history = np.empty(plan[2] + 1)
-        n_iter, settled = iterate_tape(self._tape, history, *plan)
+        history = np.empty(plan.most + 1)
+        n_iter, settled = iterate_tape(self._tape, history, plan)
         last = _with(model, [each.copy() for each in self._views])
         return last, Sweep(self._totals.copy(), [], []), history[: n_iter + 1].tolist(), settled
 
