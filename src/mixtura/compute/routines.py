@@ -12,7 +12,7 @@ from mixtura.compute.tape import routine
 
 def copy(source: NDArray[Any], target: NDArray[Any]) -> None:
     """Both are contiguous, and of one type and size."""
-    _copy(source.ravel().view(np.uint8), target.ravel().view(np.uint8))
+    _copy(np.frombuffer(source, np.uint8), np.frombuffer(target, np.uint8))
 
 
 def copied(values: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Arrays for kernels to work in."""
 
+import ctypes
 import math
 import threading
 
@@ -17,7 +18,7 @@ def aligned(*shape: int) -> Floats:
     """An empty array in which no vector straddles two cache lines."""
     size = math.prod(shape)
     room = np.empty(size + LANES)
-    start = -room.ctypes.data // room.itemsize % LANES
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) // room.itemsize % LANES
     return room[start : start + size].reshape(shape)
 
 

@@ -10,12 +10,13 @@ the next must pass through routines alone: they do not run while they are being 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple, Self, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba._dispatcher import compute_fingerprint
 from numba.extending import intrinsic, overload
 
 from mixtura.arrays import Floats, Ints
@@ -77,38 +78,34 @@ class Tape(NamedTuple):
     def of(cls, calls: Sequence[Call], tasks: Sequence[tuple[int, int]], register: Floats) -> Self:
         listing: list[int] = []
         for compiled, arguments in calls:
-            kinds = [
-                int if type(each) is int else (each.dtype, each.ndim, each.flags.c_contiguous)
-                for each in arguments
-            ]
-            listing += _heading(compiled, *kinds)
-            listing += [each if type(each) is int else id(each) for each in arguments]
+            if (key := (compiled, compute_fingerprint(arguments))) not in _headings:
+                _headings[key] = _heading(compiled, arguments)
+            heading, integers = _headings[key]
+            listing += heading
+            listing += map(id, arguments)
+            for place in integers:
+                listing[place] = arguments[place]
         rows = np.empty((len(calls), _WORDS), dtype=np.int64)
         _lay_out(np.array(listing, dtype=np.int64), rows)
         return cls(rows, np.array(tasks), register)
 
 
-@cache
-def _heading(compiled: Any, *kinds: Any) -> list[int]:
-    """A routine's address and its number of arguments; then each one's axes and its item's size,
-    which is 0 for an integer."""
-    signature, sizes = list[Any](), list[int]()
-    for kind in kinds:
-        if kind is int:
-            signature, sizes = [*signature, numba.int64], [*sizes, 0, 0]
-        else:
-            dtype, axes, contiguous = kind
-            array = numba.types.Array(numba.from_dtype(dtype), axes, "C" if contiguous else "A")
-            signature, sizes = [*signature, array], [*sizes, axes, dtype.itemsize]
-    if 2 + sum(5 + 2 * axes if axes else 1 for axes in sizes[::2]) > _WORDS:
-        raise TypeError(f"{compiled.__name__} has too many arguments for a tape.")
-    compiled.compile(tuple(signature))
-    result = compiled.overloads[tuple(signature)]
-    return [
-        result.library.get_pointer_to_function(result.fndesc.llvm_func_name),
-        len(kinds),
-        *sizes,
-    ]
+#: For each routine and the types of its arguments.
+_headings: dict[tuple[Any, bytes], tuple[list[int], list[int]]] = {}
+
+
+def _heading(compiled: Any, arguments: tuple[Any, ...]) -> tuple[list[int], list[int]]:
+    """A routine's address and its number of arguments, then each one's axes and its item's size,
+    which are 0 for an integer. Also the integers' places, counted from the end."""
+    integers = [place - len(arguments) for place, x in enumerate(arguments) if type(x) is int]
+    sizes = [(0, 0) if type(each) is int else (each.ndim, each.itemsize) for each in arguments]
+    words = 2 + sum(5 + 2 * axes if axes else 1 for axes, _ in sizes)
+    if words > _WORDS or len(integers) + sum(axes > 0 for axes, _ in sizes) < len(arguments):
+        raise TypeError(f"The arguments of {compiled.__name__} do not fit on a tape.")
+    compiled.compile(signature := tuple(map(numba.typeof, arguments)))
+    result = compiled.overloads[signature]
+    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    return [address, len(arguments), *chain(*sizes)], integers
 
 
 @_intrinsic

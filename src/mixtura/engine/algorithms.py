@@ -37,7 +37,7 @@ class Budget:
     accelerate: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Fit:
     """A model, evaluated on the rows that it was fitted to."""
 

@@ -51,21 +51,22 @@ class Replay:
         """None if the model or the rows need Python."""
         if not isinstance(data, LocalData) or len(data.tiles) > 1 or type(model.prior) is not Prior:
             return None
-        prior, tile, size = model.prior, data.tiles[0], sum(each.size for each in _arrays(model))
-        if size > _MOST_NUMBERS or length > min(_MOST_ITERATIONS, _MOST_WORK / size / tile.width):
-            return None
+        prior, tile = model.prior, data.tiles[0]
         key = threading.get_ident(), prior.equal, prior.classes.tobytes(), *map(id, model.blocks)
-        replay = data.replays.get(key)
-        if replay is None and all(map(replayable, model.blocks, tile.parts)):
+        if (replay := data.replays.get(key)) is None:
+            size = sum(each.size for each in _arrays(model))
+            if size > _MOST_NUMBERS or not all(map(replayable, model.blocks, tile.parts)):
+                return None
             if len(data.replays) >= _KEPT:
                 data.replays.clear()
             replay = data.replays[key] = cls(model, tile)
-        return replay
+        return replay if length <= replay.longest else None
 
     def __init__(self, model: Model, tile: Tile) -> None:
         arrays, self._tile = _arrays(model), tile
         # The parameters, those one and two M steps ago, and those before a leap.
         vectors = np.zeros((4, sum(-(-each.nbytes // 8) for each in arrays)))
+        self.longest = min(_MOST_ITERATIONS, _MOST_WORK / vectors.shape[1] / tile.width)
         self._views, n_continuous = _views(vectors[0], arrays)
         self._model = _with(model, self._views)
         self._memberships = scratch("memberships", model.n_components, tile.n_rows)
@@ -126,17 +127,17 @@ class Replay:
 
 
 def _arrays(model: Model) -> list[NDArray[Any]]:
-    return [
-        model.prior.proportions,
-        *(a for own in model.parameters for a in own.arrays().values()),
-    ]
+    fields = [getattr(own, name) for own in model.parameters for name in own.__dataclass_fields__]
+    return [model.prior.proportions, *fields]
 
 
 def _with(model: Model, arrays: list[NDArray[Any]]) -> Model:
     """The model with other `_arrays`."""
     parameters, start = [], 1
     for own in model.parameters:
-        parameters.append(type(own)(*arrays[start : (start := start + len(own.__match_args__))]))
+        parameters.append(
+            type(own)(*arrays[start : (start := start + len(own.__dataclass_fields__))])
+        )
     prior = Prior(arrays[0], model.prior.equal, model.prior.classes)
     return Model(model.blocks, tuple(parameters), prior, model.clusters)
 

@@ -73,7 +73,7 @@ class Poll:
         )
 
     def _posterior(self, candidate: Candidate) -> Floats:
-        return np.nan_to_num(posterior(candidate.fit.model, self.track.data))
+        return np.fmax(posterior(candidate.fit.model, self.track.data), 0)
 
     def _clusters(self, candidate: Candidate, certain: bool = False) -> int:
         return int(self.valleys.join(self._posterior(candidate), certain).max()) + 1
@@ -92,7 +92,7 @@ class Poll:
         posteriors = [self._posterior(each) for each in sound]
         cast = [
             Ballot(
-                np.nan_to_num(each.fit.criterion("bic"), nan=1e300, posinf=1e300),
+                np.fmin(each.fit.criterion("bic"), 1e300),
                 self.track.votes(each.shape),
                 each.fit.model.structure is None or not each.shape.structure.correlated,
                 each.count,

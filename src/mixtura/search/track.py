@@ -65,6 +65,8 @@ class Track:
         self.prepared, self.spec, self.columns, self.graph = prepared, prepared.spec, columns, graph
         self._blocks: dict[Shape, tuple[Block[Any, Any], ...]] = {}
         self._blanks: dict[tuple[int, Shape], Model] = {}
+        #: The parameters of each pooled block, repeated for each count.
+        self._copies: dict[tuple[int, int], Parameters] = {}
         blocks = self.blocks(Shape(VVI))
         self.data: Data = rows.encode(blocks, self.spec.threads)
         self.n_rows = rows.n_rows
@@ -180,16 +182,17 @@ class Track:
     def _settled(self, model: Model) -> Model:
         if not self._pooled:
             return model
-        blocks, parameters = list(model.blocks), list(model.parameters)
+        blocks, parameters, count = list(model.blocks), list(model.parameters), model.n_components
         for b, (block, own) in self._pooled.items():
-            blocks[b], parameters[b] = block, own.take(np.zeros(model.n_components, dtype=np.intp))
+            if (b, count) not in self._copies:
+                self._copies[b, count] = own.take(np.zeros(count, dtype=np.intp))
+            blocks[b], parameters[b] = block, self._copies[b, count]
         return Model(tuple(blocks), tuple(parameters), model.prior, model.clusters)
 
     def blank(self, count: int, shape: Shape) -> Model:
         if (count, shape) not in self._blanks:
-            self._blanks[count, shape] = Model.initial(
-                self.blocks(shape), self.prepared.prior(count)
-            )
+            prior = self.prepared.prior(count)
+            self._blanks[count, shape] = Model.initial(self.blocks(shape), prior)
         return self._blanks[count, shape]
 
     def begin(self, count: int, shape: Shape, start: Start, steps: int = 2) -> Model:
@@ -226,10 +229,10 @@ class Track:
         algorithm = climber(self.spec.search.algorithms)
         fit = run(self._settled(model), self.data, (algorithm,), budget, start=start)
         if self._pooled:
-            fit = replace(fit, model=replace(fit.model, blocks=model.blocks))
-        return (
-            replace(fit, tolerance=effort.tol) if fit.converged or effort.max_iter is None else fit
-        )
+            fit.model = Model(model.blocks, fit.model.parameters, fit.model.prior, model.clusters)
+        if fit.converged or effort.max_iter is None:
+            fit.tolerance = effort.tol
+        return fit
 
     def resume(self, earlier: Fit, effort: Budget) -> Fit:
         if earlier.tolerance <= effort.tol:

@@ -140,5 +140,5 @@ class Trial:
             own = track.shapes(count, factors=False)
             shape = next((each for each in own if each.structure == wanted), own[-1])
             fit = track.attempt(count, shape, Start(memberships), _ROUND)
-            memberships = np.nan_to_num(posterior(fit.model, track.data))
+            memberships = np.fmax(posterior(fit.model, track.data), 0)
         return fit.collapsed, self.choice.cost(fit, "bic"), columns

@@ -64,6 +64,7 @@ class Valleys:
         )
         self.owners = np.arange(len(columns)).repeat([each.shape[1] for each in features])
         self.lumpy = np.array([column.lumpy for column in columns])
+        self._any_lumpy = bool(self.lumpy.any())
         self._known: dict[bytes, Valley] = {}
 
     def join(self, posterior: Floats, certain: bool = False) -> Ints:
@@ -76,8 +77,12 @@ class Valleys:
         rows = labels == np.arange(len(posterior))[:, None]
 
         @cache
+        def rows_of(members: Members) -> Bools:
+            return rows[list(members)].any(axis=0)
+
+        @cache
         def parted(a: Members, b: Members) -> bool:
-            valley = self.between(rows[list(a)].any(axis=0), rows[list(b)].any(axis=0))
+            valley = self.between(rows_of(a), rows_of(b))
             return valley.parts(certain) and (len(a + b) == 2 or valley.floor <= _CURVED)
 
         groups: list[Members] = [(k,) for k in range(len(posterior))]
@@ -101,15 +106,15 @@ class Valleys:
     def between(self, one: Bools, other: Bools) -> Valley:
         # In one order, so that it does not matter which thread asks first.
         one, other = (one, other) if one.argmax() < other.argmax() else (other, one)
-        if (key := np.packbits([one, other]).tobytes()) not in self._known:
+        if (key := np.packbits(one).tobytes() + np.packbits(other).tobytes()) not in self._known:
             self._known[key] = self._measure(one, other)
         return self._known[key]
 
     def _measure(self, one: Bools, other: Bools) -> Valley:
-        if not (one.any() and other.any()):
-            return Valley(1, 0)
-        both = np.flatnonzero(one | other)
+        (both,) = (one | other).nonzero()
         side, weights = other[both], self.weights[both]
+        if not 0 < np.count_nonzero(side) < len(side):
+            return Valley(1, 0)
         valley = _valley(places := self._project(both, side), side, weights)
         doubtful = valley.parts(certain=False) and valley.floor > _EMPTY
         if (
@@ -132,7 +137,7 @@ class Valleys:
             points -= share(weights @ points, weights @ self.seen[rows], 0) * self.seen[rows]
         points *= roots[:, None]
         target = (side - weights @ side / size) * roots
-        if self.lumpy.any():
+        if self._any_lumpy:
             # One such column makes a valley by its own levels if it parts the rows alone, or if no
             # smooth column blurs them. It is then no witness.
             between: Any = np.bincount(self.owners, (target @ points) ** 2)
@@ -145,7 +150,9 @@ class Valleys:
         n, d = points.shape
         ridge = np.vdot(points, points) / d * (min(1, d / size) ** 2 + 1e-6) + 1e-9
         if d <= n:
-            solved = points @ np.linalg.inv(points.T @ points + ridge * np.eye(d))
+            gram = points.T @ points
+            gram.flat[:: d + 1] += ridge
+            solved = points @ np.linalg.inv(gram)
             fitted, leverage = solved @ (target @ points), np.einsum("ij,ij->i", solved, points)
         else:
             hat = np.eye(n) - ridge * np.linalg.inv(points @ points.T + ridge * np.eye(n))

@@ -150,12 +150,16 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
 
     def collapsed(self, parameters: CorrelatedNormals, sizes: Floats) -> bool:
         count, d = parameters.means.shape
-        if self._too_small(sizes) or (total := sizes.sum()) <= count + d:
+        if self._too_small(sizes) or (total := sum(sizes.tolist())) <= count + d:
             return True
-        if not len(floored := parameters.covariances[parameters.floored]):
+        if not np.count_nonzero(parameters.floored):
             return False
-        units, heights, directions = spectra(floored, self.floors, np.full(len(floored), np.nan))
         pooled = (sizes @ parameters.covariances.reshape(count, -1)).reshape(d, d)
+        # No direction has more than the trace.
+        if (pooled.diagonal() / self.floors).sum() <= COLLAPSE * total:
+            return False
+        floored = parameters.covariances[parameters.floored]
+        units, heights, directions = spectra(floored, self.floors, np.full(len(floored), np.nan))
         thin = (directions[:, :, :d] / units[:, None])[heights < 1.001]
         return bool(((thin @ pooled * thin).sum(axis=1) > COLLAPSE * total).any())
 
