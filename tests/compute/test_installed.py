@@ -5,19 +5,16 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mixtura
 from mixtura import cli
 from mixtura.compute.threads import single_threaded_blas
-from mixtura.search.rehearsal import helpers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork and /proc")
 NORMALIZE = """
@@ -88,15 +85,27 @@ def test_helpers_compile_only_what_a_search_uses():
     assert done.stdout == "[]\n", done.stderr
 
 
-def test_helpers_fill_the_cache_and_end_with_their_context(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    others = set(psutil.Process().children())
-    with helpers(1):
-        (helper,) = set(psutil.Process().children()) - others
-        while not list(tmp_path.rglob("*.nbc")):
-            assert helper.status() != psutil.STATUS_ZOMBIE
-            time.sleep(0.05)
-    assert not helper.is_running()
+HELPED = """
+import psutil, time, numpy as np
+from pathlib import Path
+from mixtura.engine.assignment import normalize
+from mixtura.search.rehearsal import helpers
+with helpers({threads}):
+    assert not psutil.Process().children()
+    normalize(np.zeros((2, 8)), np.ones(8), np.empty(8))
+    started = psutil.Process().children()
+    while started and not list(Path({cache!r}).rglob("matrices.*.nbc")):
+        assert started[0].status() != psutil.STATUS_ZOMBIE
+        time.sleep(0.05)
+print(len(started), len(psutil.Process().children()))
+"""
+
+
+@pytest.mark.parametrize(("threads", "refusal", "count"), [(2, "", 1), (1, "", 0), (2, "1", 0)])
+def test_helpers_fill_the_cache_and_end_with_their_context(tmp_path, threads, refusal, count):
+    code = HELPED.format(threads=threads, cache=str(tmp_path))
+    done = python(code, NUMBA_CACHE_DIR=str(tmp_path), MIXTURA_NO_HELPERS=refusal)
+    assert done.stdout == f"{count} 0\n", done.stderr
 
 
 FORKING = """

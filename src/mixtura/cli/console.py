@@ -126,9 +126,8 @@ def _stop(number: int, _: object) -> None:
 
 
 @contextmanager
-def working(cores: int = 1) -> Iterator[None]:
-    """Show a progress bar on a terminal, and say when kernels are being compiled. A search for a
-    mixture may have more `cores` to compile them."""
+def working() -> Iterator[None]:
+    """Show a progress bar on a terminal, and say when kernels are being compiled."""
     from numba.core import event
 
     class Compiling(event.Listener):
@@ -141,11 +140,6 @@ def working(cores: int = 1) -> Iterator[None]:
                     "Compiling kernels for this machine. They are kept for later runs.",
                     file=sys.stderr,
                 )
-                # The service would count the helpers' memory against the job's.
-                if cores > 1 and not _records_wanted():
-                    from mixtura.search.rehearsal import helpers
-
-                    stack.enter_context(helpers(cores - 1))
 
         def on_end(self, _: object) -> None:
             """Nothing to add."""

@@ -94,7 +94,6 @@ def fit(
         from mixtura.analysis.completion import completed
         from mixtura.cli import distance_methods, outputs
         from mixtura.columns.preparation import Inputs
-        from mixtura.compute.threads import thread_count
         from mixtura.methods.kmeans import fit_kmeans
         from mixtura.methods.mixture import fit_mixture
         from mixtura.report.r_output import require_rdata
@@ -111,8 +110,7 @@ def fit(
             require_rdata()
         destination = outputs.Destination(output, [data, descriptor, edges])
         destination.check(outputs.FIT_FILES)
-        cores = thread_count(jobs) if method == "mixture" else 1
-        with working(cores), connected(scheduler, jobs, worker_memory):
+        with working(), connected(scheduler, jobs, worker_memory):
             rows = form.read_parts(data) if scheduler else form.read(data)
             table = Inputs(rows).table
             compare, weights = o.compared(table, compare), weights and table.require(weights)

@@ -74,7 +74,7 @@ def impute(
             Destination(output, [data, model], OF_IMPUTATION),
         )
         destination.check([*IMPUTATION_FILES, *drawn])
-        with working(1 if model else thread_count(jobs)):
+        with working():
             if model:
                 fitted = o.saved_mixture(model, "cannot fill cells")
                 reading = fitted.read(form.read(data, fitted.schema.rules), thread_count(jobs))

@@ -10,6 +10,7 @@ from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
 from mixtura.search.poll import Poll
 from mixtura.search.race import Outcome
+from mixtura.search.rehearsal import helpers
 from mixtura.search.trial import Trial
 from mixtura.spec.spec import Spec
 
@@ -19,7 +20,7 @@ _OUTLIER_ROUNDS = 3
 
 def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
     graph = graph_of(inputs, spec)
-    with single_threaded_blas(), np.errstate(all="ignore"):
+    with single_threaded_blas(), np.errstate(all="ignore"), helpers(spec.threads):
         prepared = Preparation(inputs, spec)
         for rounds_left in reversed(range(_OUTLIER_ROUNDS)):
             trial, exploration = Trial(prepared), None

@@ -5,13 +5,17 @@ run its later steps on a few rows, and it then finds their kernels in the cache.
 """
 
 import gc
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numba.core import event
 
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
@@ -29,16 +33,38 @@ _MOST_HELPERS = 3
 _HALVES = np.eye(2).repeat(10, axis=1)
 
 
-@contextmanager
-def helpers(count: int) -> Iterator[None]:
-    """Up to so many, which are ended with the context."""
-    count, quiet = min(count, _MOST_HELPERS), subprocess.DEVNULL
-    with ExitStack() as stack:
+class _Helpers(event.Listener):
+    """They start when a kernel that can be cached is first compiled."""
+
+    def __init__(self, count: int, stack: ExitStack) -> None:
+        self.count, self.stack = count, stack
+
+    def on_start(self, compiling: Any) -> None:
+        if compiling.data["dispatcher"].stats.cache_path is None:
+            return
+        count, self.count, quiet = self.count, 0, subprocess.DEVNULL
         for turn in range(count):
             # -P keeps files in the working folder from passing for modules.
             words = [sys.executable, "-P", "-m", __name__, str(turn), str(count)]
-            helper = subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet)
-            stack.callback(stack.enter_context(helper).kill)
+            with suppress(OSError):
+                helper = subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet)
+                self.stack.callback(self.stack.enter_context(helper).kill)
+
+    def on_end(self, compiling: Any) -> None:
+        """Nothing to add."""
+
+
+@contextmanager
+def helpers(threads: int) -> Iterator[None]:
+    """One for each further thread, should anything need compiling. They end with the context."""
+    # Where Python is frozen or embedded, the executable is the application itself.
+    python = Path(sys.executable or "").name.lower().startswith("python")
+    count = (
+        min(threads - 1, _MOST_HELPERS)
+        if python and not os.environ.get("MIXTURA_NO_HELPERS")
+        else 0
+    )
+    with ExitStack() as stack, event.install_listener("numba:compile", _Helpers(count, stack)):
         yield
 
 

@@ -20,6 +20,9 @@ _TICK = 0.1
 _BAD_INPUT = 2
 _LONGEST_MESSAGE = 4000
 
+#: The memory of helpers that compile would count against the job's.
+_ENVIRONMENT = {"MIXTURA_PROGRESS": "json", "MIXTURA_NO_HELPERS": "1", "PYTHONIOENCODING": "utf-8"}
+
 
 class Failed(Exception):
     """The child did not finish. The message is for the user."""
@@ -42,7 +45,7 @@ def supervise(
         child = subprocess.Popen(
             command,
             cwd=folder,
-            env=os.environ | {"MIXTURA_PROGRESS": "json", "PYTHONIOENCODING": "utf-8"},
+            env=os.environ | _ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=err,
