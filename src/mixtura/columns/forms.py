@@ -8,6 +8,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from hashlib import sha256
 from typing import Any, cast
 
 import numpy as np
@@ -68,8 +69,8 @@ class _Form:
     def _encoded(self) -> tuple[Any, int]:
         """The cells as one tile, and the M steps that they need. Only interval cells make the
         M step itself iterative."""
-        cells = self.cells
-        steps = 20 if (cells.incomplete & ~cells.missing).any() else 2
+        cells, usual = self.cells, 1 if self.block.closed_form else 2
+        steps = 20 if (cells.incomplete & ~cells.missing).any() else usual
         return self.block.encode([cells], padded(len(cells), TILE_MULTIPLE)), steps
 
     def score(self, weighted: Floats) -> float:
@@ -133,7 +134,10 @@ class FormChoice:
         self.margin = max(math.log(max(total, 2)), 0.005 * total)
         self._forms = [[_Form(c, sample) for c in own if self.open] for own in options.values()]
         self._shareable = np.array([name in shareable for name in options])
+        self._sharing = bool(self._shareable.any())
+        self._weighed: dict[tuple[bytes, bool], tuple[Floats, Floats, Ints, Bools]] = {}
         self._lengths = np.array([len(own) for own in self._forms])
+        self._places = np.arange(self._lengths.max())
         self._normal = np.zeros((len(options), self._lengths.max()), dtype=bool)
         for j, own in enumerate(self._forms):
             self._normal[j, : len(own)] = [form.features is not None for form in own]
@@ -157,23 +161,32 @@ class FormChoice:
         """The best form of each column, given the rows' clusters, (K, n)."""
         if not self.open:
             return self.plainest
-        gains = np.zeros(len(self._forms))
-        if correlated or self._shareable.any():
-            gains[self._normal.any(axis=1)] = self._correlation_gains(responsibilities)
-        bound, several = gains == np.inf, len(responsibilities) > 1
-        shareable = self._shareable & ~bound & several
-        places = np.arange(self._normal.shape[1])
-        rivals = (places < self._lengths[:, None]) & (self._normal | ~bound[:, None])
-        contested = rivals & ((rivals.sum(axis=1) > 1) | shareable)[:, None]
-        score = partial(self._scores, responsibilities) if several else self._scores_alone
-        bonuses = self._normal * (np.where(bound, 0, gains) * correlated)[:, None]
-        scores = np.where(contested, score(contested) + bonuses, -np.inf)
-        best, highest = self._plainest_of_the_best(scores, rivals.argmax(axis=1))
-        shareable &= highest > -np.inf
-        alone = self._scores_alone((places == best[:, None]) & shareable[:, None])
+        # Several attempts start from one partition, and with one cluster all have the same.
+        key = sha256(np.ascontiguousarray(responsibilities)).digest(), correlated or self._sharing
+        if key not in self._weighed:
+            self._weighed[key] = self._weigh(responsibilities, key[1])
+        scores, bonuses, default, shareable = self._weighed[key]
+        best, highest = self._plainest_of_the_best(scores + bonuses * correlated, default)
+        shareable = shareable & (highest > -np.inf)
+        alone = self._scores_alone((self._places == best[:, None]) & shareable[:, None])
         pooled = shareable & (alone[np.arange(len(best)), best] > highest)
         picks = zip(self._columns, best.tolist(), (pooled & ~pooled.all()).tolist(), strict=True)
         return [own[place][alike] for own, place, alike in picks]
+
+    def _weigh(self, responsibilities: Floats, joint: bool) -> tuple[Floats, Floats, Ints, Bools]:
+        """The scores of the forms that compete, and what correlation would add to them; each
+        column's plainest form among those; and whether it may be pooled."""
+        gains = np.zeros(len(self._forms))
+        if joint:
+            gains[self._normal.any(axis=1)] = self._correlation_gains(responsibilities)
+        bound, several = gains == np.inf, len(responsibilities) > 1
+        shareable = self._shareable & ~bound & several
+        rivals = (self._places < self._lengths[:, None]) & (self._normal | ~bound[:, None])
+        contested = rivals & ((rivals.sum(axis=1) > 1) | shareable)[:, None]
+        score = partial(self._scores, responsibilities) if several else self._scores_alone
+        scores = np.where(contested, score(contested), -np.inf)
+        bonuses = self._normal * np.where(bound, 0, gains)[:, None]
+        return scores, bonuses, rivals.argmax(axis=1), shareable
 
     def _plainest_of_the_best(self, scores: Floats, default: Ints) -> tuple[Ints, Floats]:
         """Each column's form and its score. A later form must win by the margin."""
@@ -208,7 +221,7 @@ class FormChoice:
     def _correlation_gains(self, responsibilities: Floats) -> Floats:
         """What each of those would gain, net of the penalty, by staying in the correlated block."""
         (values, seen), total = self._points, float(self.weights.sum())
-        d, sharing = values.shape[1], self._shareable.any()
+        d, sharing = values.shape[1], self._sharing
         wide = d >= len(self.weights) / 3
         if d < 2 or (wide and not sharing):
             return np.zeros(d)

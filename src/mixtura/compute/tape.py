@@ -24,6 +24,8 @@ from mixtura.compute.jit import Function, kernel, lean_kernel
 
 #: Room for a routine's address and its arguments, in words.
 _WORDS = 128
+#: Layouts to remember. A search needs a few dozen, and each takes some kilobytes.
+_KEPT = 500
 #: Where NumPy's C interface keeps an array's data, shape and strides.
 _DATA, _SHAPE, _STRIDES = (object.__basicsize__ + 8 * word for word in (0, 2, 3))
 
@@ -61,11 +63,6 @@ def recording() -> Iterator[list[Call]]:
         _recording.reset(token)
 
 
-def arrays_of(calls: Sequence[Call]) -> list[Any]:
-    """What must be kept alive for as long as a tape of these calls is played."""
-    return [each for _, arguments in calls for each in arguments]
-
-
 class Tape(NamedTuple):
     """Numbered tasks, each a stretch of the calls."""
 
@@ -76,36 +73,48 @@ class Tape(NamedTuple):
 
     @classmethod
     def of(cls, calls: Sequence[Call], tasks: Sequence[tuple[int, int]], register: Floats) -> Self:
-        listing: list[int] = []
-        for compiled, arguments in calls:
-            if (key := (compiled, compute_fingerprint(arguments))) not in _headings:
-                _headings[key] = _heading(compiled, arguments)
-            heading, integers = _headings[key]
-            listing += heading
-            listing += map(id, arguments)
-            for place in integers:
-                listing[place] = arguments[place]
+        """The calls' arrays must be kept alive for as long as the tape is played."""
+        routines, arguments = zip(*calls, strict=True)
+        if (layout := _layouts.get(key := (routines, compute_fingerprint(arguments)))) is None:
+            if len(_layouts) >= _KEPT:
+                _layouts.clear()
+            layout = _layouts[key] = _layout(calls)
+        (headings, integers), everything = layout, list(chain(*arguments))
+        words = list(map(id, everything))
+        for place in integers:
+            words[place] = everything[place]
         rows = np.empty((len(calls), _WORDS), dtype=np.int64)
-        _lay_out(np.array(listing, dtype=np.int64), rows)
+        _lay_out(headings, np.array(words, dtype=np.int64), rows)
         return cls(rows, np.array(tasks), register)
 
 
-#: For each routine and the types of its arguments.
-_headings: dict[tuple[Any, bytes], tuple[list[int], list[int]]] = {}
+#: By routines and the types of their arguments: for whole tapes, and for single calls.
+_layouts: dict[Any, tuple[Ints, list[int]]] = {}
+_headings: dict[Any, list[int]] = {}
 
 
-def _heading(compiled: Any, arguments: tuple[Any, ...]) -> tuple[list[int], list[int]]:
+def _layout(calls: Sequence[Call]) -> tuple[Ints, list[int]]:
+    """The calls' headings, and the places of the integers among all their arguments."""
+    headings: list[int] = []
+    for compiled, arguments in calls:
+        if (key := (compiled, compute_fingerprint(arguments))) not in _headings:
+            _headings[key] = _heading(compiled, arguments)
+        headings += _headings[key]
+    everything = enumerate(chain(*(arguments for _, arguments in calls)))
+    return np.array(headings, dtype=np.int64), [i for i, each in everything if type(each) is int]
+
+
+def _heading(compiled: Any, arguments: tuple[Any, ...]) -> list[int]:
     """A routine's address and its number of arguments, then each one's axes and its item's size,
-    which are 0 for an integer. Also the integers' places, counted from the end."""
-    integers = [place - len(arguments) for place, x in enumerate(arguments) if type(x) is int]
+    which are 0 for an integer."""
     sizes = [(0, 0) if type(each) is int else (each.ndim, each.itemsize) for each in arguments]
     words = 2 + sum(5 + 2 * axes if axes else 1 for axes, _ in sizes)
-    if words > _WORDS or len(integers) + sum(axes > 0 for axes, _ in sizes) < len(arguments):
+    if words > _WORDS or any(item and not axes for axes, item in sizes):
         raise TypeError(f"The arguments of {compiled.__name__} do not fit on a tape.")
     compiled.compile(signature := tuple(map(numba.typeof, arguments)))
     result = compiled.overloads[signature]
     address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
-    return [address, len(arguments), *chain(*sizes)], integers
+    return [address, len(arguments), *chain(*sizes)]
 
 
 @_intrinsic
@@ -117,15 +126,15 @@ def _word_at(_: Any, address: Any) -> Any:
 
 
 @lean_kernel
-def _lay_out(listing: Ints, calls: Ints) -> None:
+def _lay_out(headings: Ints, words: Ints, calls: Ints) -> None:
     """Write each call's arguments as numba passes them. An array is two owners, which a routine
     does without, its size and its item's, its data, its shape and its strides."""
-    at = 0
+    at = argument = 0
     for call in range(len(calls)):
-        calls[call, 0], count, word = listing[at], listing[at + 1], 2
+        calls[call, 0], count, word = headings[at], headings[at + 1], 2
         for each in range(count):
-            axes, item = listing[at + 2 + 2 * each], listing[at + 3 + 2 * each]
-            calls[call, word] = value = listing[at + 2 + 2 * count + each]
+            axes, item = headings[at + 2 + 2 * each], headings[at + 3 + 2 * each]
+            calls[call, word] = value = words[argument + each]
             if item:
                 calls[call, word], calls[call, word + 1], calls[call, word + 2] = 0, 0, 1
                 calls[call, word + 3], calls[call, word + 4] = item, _word_at(value + _DATA)
@@ -137,7 +146,7 @@ def _lay_out(listing: Ints, calls: Ints) -> None:
                     _word_at(value + _STRIDES) + 8 * axis
                 )
             word += 5 + 2 * axes if item else 1
-        at += 2 + 3 * count
+        at, argument = at + 2 + 2 * count, argument + count
 
 
 @_intrinsic

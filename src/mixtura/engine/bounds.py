@@ -115,15 +115,13 @@ def _reassign(
     for start in range(0, count, _CHUNK):
         length = min(_CHUNK, count - start)
         if length == _CHUNK and due[start + _CHUNK - 1] - due[start] == _CHUNK - 1:
-            for j in range(d):
-                for i in range(0, _CHUNK, LANES):
-                    store(rows, (j, i), load(values, (j, due[start] + i)) - broadcast(origin, j))
-                    prefetch(values, (j, due[start] + i + 4 * _CHUNK))
+            _measure(values, int(due[start]), origin, rows, found)
         else:
             for j in range(d):
                 for i in range(_CHUNK):
-                    rows[j, i] = values[j, due[np.uint64(start + i)]] - origin[j]
-        _two_nearest(rows, centres, halves, found)
+                    rows[j, i] = values[j, due[np.uint64(start + i)]]
+            _measure(rows, 0, origin, rows, found)
+        _two_nearest(rows, centres, halves, found, values, int(due[start + _CHUNK]))
         for i in range(length):
             row, new = due[np.uint64(start + i)], np.int32(found[0, i])
             old, weight = labels[row], weights[row]
@@ -134,6 +132,20 @@ def _reassign(
                 if old >= 0:
                     _count(sums, int(old), rows, i, weight, -1.0)
     return changed
+
+
+@step
+def _measure(values: Floats, first: int, origin: Floats, rows: Floats, found: Floats) -> None:
+    """Take a chunk of rows about the origin, and write their squared norms."""
+    left = right = splat(0.0)
+    for j in range(len(rows)):
+        x = load(values, (j, first)) - broadcast(origin, j)
+        y = load(values, (j, first + LANES)) - broadcast(origin, j)
+        store(rows, (j, 0), x)
+        store(rows, (j, LANES), y)
+        left, right = left + x * x, right + y * y
+    store(found, (1, 0), left)
+    store(found, (1, LANES), right)
 
 
 @step
@@ -160,13 +172,21 @@ def _ranked(
 
 
 @step
-def _two_nearest(rows: Floats, centres: Floats, halves: Floats, found: Floats) -> None:
-    """Write each row's nearest centre and its slack."""
+def _two_nearest(
+    rows: Floats, centres: Floats, halves: Floats, found: Floats, values: Floats, following: int
+) -> None:
+    """Write each row's nearest centre and its slack. Meanwhile the `following` rows are fetched, a
+    few columns with each pair of centres: all at once would stall the processor."""
     left = right = splat(np.inf), splat(np.inf), splat(0.0)
     for k in range(0, len(centres) - 1, 2):
         a = b = broadcast(halves, k)
         c = e = broadcast(halves, k + 1)
+        turn = k // 2
         for j in range(len(rows)):
+            if j == turn:
+                prefetch(values, (j, following))
+                prefetch(values, (j, following + LANES))
+                turn += len(centres) // 2
             x, y = load(rows, (j, 0)), load(rows, (j, LANES))
             first, second = broadcast(centres, (k, j)), broadcast(centres, (k + 1, j))
             a -= first * x
@@ -178,9 +198,7 @@ def _two_nearest(rows: Floats, centres: Floats, halves: Floats, found: Floats) -
             _ranked(e, k + 1, _ranked(b, k, right)),
         )
     for i, (least, runner_up, label) in ((0, left), (LANES, right)):
-        norm = splat(0.0)
-        for j in range(len(rows)):
-            norm += load(rows, (j, i)) * load(rows, (j, i))
+        norm = load(found, (1, i))
         # Rounding must never add to the slack.
         near, far = norm + 2.0 * least + 1e-13 * norm, norm + 2.0 * runner_up - 1e-13 * norm
         store(found, (0, i), label)

@@ -172,13 +172,17 @@ class Observations:
 
 def repetitive(sample: Table) -> list[str]:
     """The columns that repeat their values enough to be levels."""
-    keys = {name: _keys(_plain_cells(sample, name, True)) for name in sample.names}
+    head = sample.take(slice(1000))
+
+    def keys(rows: Table, name: str) -> Any:
+        return _keys(_plain_cells(rows, name, True))
+
     return [
         name
-        for name, own in keys.items()
+        for name in sample.names
         # Most measurements give themselves away in their first rows.
-        if len(np.unique(own[:1000])) < min(len(own), 1000)
-        and len(_first_rows(own)) <= min(MAX_LEVELS, len(own) / 2)
+        if len(np.unique(keys(head, name))) < head.n_rows
+        and len(_first_rows(keys(sample, name))) <= min(MAX_LEVELS, sample.n_rows / 2)
     ]
 
 

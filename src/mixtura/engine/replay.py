@@ -4,7 +4,7 @@ What is recorded is the ordinary sweep and M step, on a model whose arrays are v
 """
 
 import threading
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, Self, cast
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mixtura.arrays import Floats
 from mixtura.compute.routines import copy, require_at_least
 from mixtura.compute.scratch import scratch
-from mixtura.compute.tape import Tape, arrays_of, recording, routine
+from mixtura.compute.tape import Tape, recording, routine
 from mixtura.engine.assignment import impose
 from mixtura.engine.data import Data, LocalData, Tile
 from mixtura.engine.iteration import (
@@ -29,7 +29,7 @@ from mixtura.engine.iteration import (
 from mixtura.engine.model import Model
 from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import Sweep, accumulate, joint_log_density, keep_posterior
-from mixtura.families.base import Replayable, replayable
+from mixtura.families.base import Parameters, Replayable, replayable
 
 #: Nothing interrupts a tape, so a run's iterations times its multiplications in each may not take
 #: more than a few seconds. Python costs a larger run little anyway.
@@ -54,16 +54,17 @@ class Replay:
         prior, tile = model.prior, data.tiles[0]
         key = threading.get_ident(), prior.equal, prior.classes.tobytes(), *map(id, model.blocks)
         if (replay := data.replays.get(key)) is None:
-            size = sum(each.size for each in _arrays(model))
+            arrays = _arrays(prior, model.parameters)
+            size = sum([each.size for each in arrays])
             if size > _MOST_NUMBERS or not all(map(replayable, model.blocks, tile.parts)):
                 return None
             if len(data.replays) >= _KEPT:
                 data.replays.clear()
-            replay = data.replays[key] = cls(model, tile)
+            replay = data.replays[key] = cls(model, arrays, tile)
         return replay if length <= replay.longest else None
 
-    def __init__(self, model: Model, tile: Tile) -> None:
-        arrays, self._tile = _arrays(model), tile
+    def __init__(self, model: Model, arrays: list[NDArray[Any]], tile: Tile) -> None:
+        self._tile = tile
         # The parameters, those one and two M steps ago, and those before a leap.
         vectors = np.zeros((4, sum(-(-each.nbytes // 8) for each in arrays)))
         self.longest = min(_MOST_ITERATIONS, _MOST_WORK / vectors.shape[1] / tile.width)
@@ -87,13 +88,13 @@ class Replay:
             following = model.maximize(totals[:-2], *sums)
             copy(vectors[1], vectors[2])
             copy(vectors[0], vectors[1])
-            self._become(following)
+            self._become(following.prior, following.parameters)
             moved = len(calls)
             copy(vectors[0], vectors[3])
             _extrapolate(vectors, n_continuous, register)
             require_at_least(model.prior.proportions[:, None], _POSITIVE, register)
-            mended = (cast(Replayable, b).mended(own, register) for b, own in model.parts())
-            self._become(replace(model, parameters=tuple(mended)))
+            mended = [cast(Replayable, b).mended(own, register) for b, own in model.parts()]
+            self._become(model.prior, mended)
             leapt = len(calls)
             copy(vectors[3], vectors[0])
         tasks = {
@@ -105,10 +106,10 @@ class Replay:
             RETREAT: (leapt, len(calls)),
         }
         self._tape = Tape.of(calls, [tasks[each] for each in sorted(tasks)], register)
-        self._held = arrays_of(calls)
+        self._held = calls
 
-    def _become(self, model: Model) -> None:
-        for array, view in zip(_arrays(model), self._views, strict=True):
+    def _become(self, prior: Prior, parameters: Sequence[Parameters]) -> None:
+        for array, view in zip(_arrays(prior, parameters), self._views, strict=True):
             if array is not view:
                 copy(array, view)
 
@@ -116,7 +117,7 @@ class Replay:
         self, model: Model, memberships: Floats | None, plan: Plan
     ) -> tuple[Model, Sweep, list[float], bool]:
         """The last model, its totals, the history, and whether the run settled."""
-        for view, array in zip(self._views, _arrays(model), strict=True):
+        for view, array in zip(self._views, _arrays(model.prior, model.parameters), strict=True):
             view[...] = array
         if plan.imposed and memberships is not None:
             self._memberships[...] = memberships[:, self._tile.rows]
@@ -126,9 +127,9 @@ class Replay:
         return last, Sweep(self._totals.copy(), [], []), history[: n_iter + 1].tolist(), settled
 
 
-def _arrays(model: Model) -> list[NDArray[Any]]:
-    fields = [getattr(own, name) for own in model.parameters for name in own.__dataclass_fields__]
-    return [model.prior.proportions, *fields]
+def _arrays(prior: Prior, parameters: Sequence[Parameters]) -> list[NDArray[Any]]:
+    fields = [getattr(own, name) for own in parameters for name in own.__dataclass_fields__]
+    return [prior.proportions, *fields]
 
 
 def _with(model: Model, arrays: list[NDArray[Any]]) -> Model:

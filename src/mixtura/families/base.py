@@ -177,6 +177,9 @@ class Block(ABC, Generic[C, P]):
     columns: tuple[C, ...]
     constraints: Constraints
 
+    #: Whether, with no interval cells, one M step reaches the maximum from anywhere.
+    closed_form: ClassVar[bool] = False
+
     @classmethod
     def assemble(cls, columns: tuple[C, ...], constraints: Constraints) -> "list[Block[Any, Any]]":
         """The blocks for these columns. Their encodings may not depend on `constraints`."""

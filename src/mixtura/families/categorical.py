@@ -120,6 +120,8 @@ class CategoricalTile(NamedTuple):
 
 @dataclass(frozen=True)
 class CategoricalBlock(Replayable[Categorical, Probabilities]):
+    closed_form = True
+
     @cached_property
     def _lengths(self) -> Ints:
         return np.array([len(column.levels) for column in self.columns])

@@ -19,6 +19,7 @@ LARGEST = 1e140
 FEW_VALUES = 7
 #: The same for other even steps, such as 0, 0.5 and 1. More of those are a rounded measurement.
 _FEW_STEPS = 5
+_PROBED = 1000
 
 
 @dataclass(frozen=True)
@@ -138,8 +139,11 @@ def recording_step(values: Floats) -> float:
     """The step that the values are recorded in: the least gap between them.
 
     Where nearly all values repeat, the few that do not, such as a mean typed into a blank cell,
-    are passed over.
+    are passed over. Where a thousand fractions all differ, the step is some millionth of their
+    spread or less, too fine for any model to feel, and their own least gap stands for it.
     """
+    if len(values) >= 4 * _PROBED and not whole(probe := values[:: len(values) // _PROBED]):
+        values = probe if len(np.unique(probe)) == len(probe) else values
     ordered = np.sort(values)
     steps = np.diff(ordered)
     # Values that differ only by rounding error are one value.

@@ -65,6 +65,8 @@ class PointOrRest:
 
 @dataclass(frozen=True)
 class PointMassBlock(Replayable[Any, MassesAndNormals]):
+    closed_form = True
+
     @cached_property
     def _rest(self) -> DiagonalBlock:
         return DiagonalBlock(self.columns, Constraints())
@@ -148,7 +150,7 @@ class PointMassBlock(Replayable[Any, MassesAndNormals]):
         """A cluster with next to nothing but the spike has too few other values to gain by them."""
         amounts = sizes[:, None] * (1 - parameters.masses) > _FEW_OTHERS
         variances = np.where(amounts, parameters.covariances, parameters.covariances.max(axis=0))
-        return self._rest.collapsed(replace(parameters, covariances=variances), sizes)
+        return self._rest.collapsed(Normals(parameters.means, variances, parameters.floored), sizes)
 
     def distances(self, parameters: MassesAndNormals, tile: PointMassTile, out: Floats) -> None:
         self._rest.distances(parameters, tile.rest, out)

@@ -20,6 +20,8 @@ class Poisson(CountColumn):
 
 @dataclass(frozen=True)
 class PoissonBlock(CountBlock[CountParameters]):
+    closed_form = True
+
     def initial(self, n_clusters: int) -> CountParameters:
         return CountParameters(np.tile([column.mean for column in self.columns], (n_clusters, 1)))
 

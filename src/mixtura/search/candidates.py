@@ -25,7 +25,7 @@ class Candidate:
     dropped: bool = False
     #: Whether a cluster too small to be a group keeps it from being chosen.
     tiny: bool = False
-    _scores: dict[str, tuple[Fit, float]] = field(default_factory=dict, init=False)
+    _scores: dict[str, tuple[Fit, tuple[float, int]]] = field(default_factory=dict, init=False)
 
     def add(self, runs: Iterable[Fit]) -> None:
         self.runs = sorted([*self.runs, *runs], key=lambda each: each.merit, reverse=True)
@@ -42,22 +42,21 @@ class Candidate:
     def fit(self) -> Fit:
         return self.runs[0]
 
-    def rank(self, criterion: str) -> tuple[bool, bool, bool, float, int]:
+    def rank(self, criterion: str) -> tuple[bool, bool, bool, tuple[float, int]]:
         """The criterion is taken short of rounding noise, and the smaller model wins a tie."""
         fit = self.runs[0]
         if (known := self._scores.get(criterion)) is None or known[0] is not fit:
             value = fit.criterion(criterion)
-            known = self._scores[criterion] = (
-                fit,
-                math.inf if math.isnan(value) else round(value, 4),
-            )
-        return self.dropped, fit.collapsed, self.tiny, known[1], fit.model.n_parameters
+            score = math.inf if math.isnan(value) else round(value, 4), fit.model.n_parameters
+            known = self._scores[criterion] = fit, score
+        return self.dropped, fit.collapsed, self.tiny, known[1]
 
     @property
     def starts(self) -> tuple[int, int]:
         """How many starts were made, and how many of them reached the best fit."""
         margin = _SAME * (1 + self.fit.total_weight / 1e4)
-        reached = sum(abs(each.merit[1] - self.fit.merit[1]) <= margin for each in self.runs)
+        best = self.fit.merit[1]
+        reached = sum(abs(each.merit[1] - best) <= margin for each in self.runs)
         return self.earlier_starts or (len(self.runs), reached)
 
     def record(self) -> dict[str, Any]:
@@ -81,7 +80,6 @@ class Candidate:
             "log_likelihood": fit.log_likelihood if scored else None,
             "n_parameters": fit.model.n_parameters,
             **{name: fit.criterion(name) if eligible else None for name in CRITERIA},
-            "n_starts": self.starts[0],
-            "n_best": self.starts[1],
+            **dict(zip(("n_starts", "n_best"), self.starts, strict=True)),
             "status": next((name for name, holds in states.items() if holds), "stopped early"),
         }

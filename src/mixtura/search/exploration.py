@@ -87,9 +87,10 @@ class Exploration:
     def _lags(self, count: int) -> _Lags:
         """How far BIC was behind at the last two counts, for each shape and for the best. ICL is
         no guide here: it can recover once every group has its cluster."""
-        lags = []
-        for earlier in [each for each in self.counts if 1 < each < count][-2:]:
-            behind, ranked = self.race.gaps("bic"), self.race.ranked("bic", earlier)
+        if not (last := [each for each in self.counts if 1 < each < count][-2:]):
+            return []
+        lags, behind = [], self.race.gaps("bic")
+        for ranked in (self.race.ranked("bic", earlier) for earlier in last):
             own: dict[Shape | None, float] = {each.shape: behind(each) for each in ranked}
             lags.append(own | {None: behind(ranked[0]) if ranked else np.inf})
         return lags

@@ -1,7 +1,7 @@
 """The shapes that clusters may take: which ones a search tries on a table."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Self
 
 from mixtura.families.structure import EEE, EEI, VEE, VEI, VVI, VVV, Structure
@@ -28,6 +28,7 @@ class Shape(NamedTuple):
     floor: float = 0.0
     trait: bool = False
 
+    @lru_cache(maxsize=4096)  # noqa: B019
     def simplest(self, count: int, d: int) -> Self:
         """The first shape that means the same with one cluster or one column."""
         structure = self.structure.simplest(count, d)

@@ -119,7 +119,8 @@ class Trial:
         counts = [each for each in self.counts if not sparse or each in _SPARSE or each > 9]
         for done, count in enumerate(counts):
             progress.report("Choosing each column's family", done / len(counts))
-            begun = [(self._draw(starts, kind, count), each) for kind, each in attempts]
+            drawn = {kind: self._draw(starts, kind, count) for kind in dict(attempts)}
+            begun = [(drawn[kind], each) for kind, each in attempts]
             tries = plainest.map(lambda each: self._alternate(*each), begun, count)
             outcomes.append(min(tries, key=lambda each: each[:2]))
             best = min(range(done + 1), key=lambda i: outcomes[i][:2])

@@ -220,11 +220,12 @@ class GaussianBlock(Replayable[Gaussian, N]):
         shared = int(self.margins[3].sum())
         return means + shared + self.structure.n_parameters(n_clusters, d)
 
+    @cached_property
+    def _least_size(self) -> float:
+        return self.structure.rows_needed(len(self.columns)) - 0.5
+
     def _too_small(self, sizes: Floats) -> bool:
-        return (
-            len(sizes) > 1
-            and min(sizes.tolist()) < self.structure.rows_needed(len(self.columns)) - 0.5
-        )
+        return len(sizes) > 1 and bool(min(sizes.tolist()) < self._least_size)
 
     @abstractmethod
     def _add_normal(self, parameters: N, tile: GaussianTile, out: Floats, apart: Floats) -> Any:

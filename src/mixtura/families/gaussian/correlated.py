@@ -152,7 +152,7 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         count, d = parameters.means.shape
         if self._too_small(sizes) or (total := sum(sizes.tolist())) <= count + d:
             return True
-        if not np.count_nonzero(parameters.floored):
+        if not any(parameters.floored.tolist()):
             return False
         pooled = (sizes @ parameters.covariances.reshape(count, -1)).reshape(d, d)
         # No direction has more than the trace.

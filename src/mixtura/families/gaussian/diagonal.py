@@ -118,10 +118,10 @@ class DiagonalBlock(GaussianBlock[Normals]):
         return parameters
 
     def collapsed(self, parameters: Normals, sizes: Floats) -> bool:
-        heights = parameters.covariances / self.floors
-        if (small := self._too_small(sizes)) or not np.count_nonzero(low := heights < 1.001):
+        if (small := self._too_small(sizes)) or not any(parameters.floored.tolist()):
             return small
-        return bool(low[:, sizes @ heights > COLLAPSE * sizes.sum()].any())
+        heights = parameters.covariances / self.floors
+        return bool((heights < 1.001)[:, sizes @ heights > COLLAPSE * sizes.sum()].any())
 
     def _hole_moments(self, parameters: Normals, holes: Holes) -> tuple[Floats, Floats]:
         variances = parameters.covariances.T[holes.cells[:, 1]]

@@ -38,6 +38,7 @@ class Scores(Probabilities):
 class OrdinalBlock(CategoricalBlock):
     #: Where the trait is evaluated.
     nodes: ClassVar[Floats] = np.zeros(1)
+    closed_form = False
 
     @classmethod
     def assemble(cls, columns: Any, constraints: Constraints) -> list[Block[Any, Any]]:
