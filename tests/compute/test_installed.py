@@ -51,6 +51,20 @@ def test_a_change_to_the_vectors_reaches_cached_kernels(installed):
     assert python(NORMALIZE, PYTHONPATH=str(installed.parent)).stdout == "7.0\n"
 
 
+def test_a_change_to_the_tapes_gives_their_kernels_new_names(installed):
+    """They reach that file only through an intrinsic, or through a function in a third file."""
+    code = """
+from mixtura.compute import crew, jit
+from mixtura.engine import replay
+print(*(b"".join(jit._sources(each.py_func)).hex() for each in (crew._serve, replay._run)))
+"""
+    before = python(code, PYTHONPATH=str(installed.parent)).stdout.split()
+    with (installed / "compute/tape.py").open("a") as file:
+        file.write("\nUNUSED = 1\n")
+    after = python(code, PYTHONPATH=str(installed.parent)).stdout.split()
+    assert len({*before, *after}) == 4
+
+
 def test_kernels_run_where_nothing_can_be_written(installed):
     """A file in the place of each folder stops root too."""
     for package in installed.rglob("__init__.py"):

@@ -162,7 +162,7 @@ class FormChoice:
         if not self.open:
             return self.plainest
         # Several attempts start from one partition, and with one cluster all have the same.
-        key = sha256(np.ascontiguousarray(responsibilities)).digest(), correlated or self._sharing
+        key = sha256(responsibilities.tobytes()).digest(), correlated or self._sharing
         if key not in self._weighed:
             self._weighed[key] = self._weigh(responsibilities, key[1])
         scores, bonuses, default, shareable = self._weighed[key]

@@ -30,6 +30,8 @@ _LENGTHS = 3
 #: Odds within which a cluster covers a row, and beyond which a row that only a cluster of
 #: leftovers claims is a stray. Any other row must be grossly far.
 _COVERED, _FAR = 1e4, 1e7
+#: JSON has no infinity.
+_GREATEST = float(np.finfo(float).max)
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,14 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
         return None
     values, counts = _tally(cells.values[exact], None if weights is None else weights[exact])
     # One value may be a point mass, such as zero, beside others of any size.
-    spike = float(values[counts.argmax()]) if counts.max() > 0.2 * counts.sum() else np.nan
-    bulk, ends = values[values != spike], np.append(0, counts[values != spike].cumsum())
-    if ends[-1] < 3 * SMALLEST_GROUP:
+    ends, commonest, bulk, spikes = counts.cumsum(), counts.argmax(), values, []
+    if counts[commonest] > 0.2 * ends[-1]:
+        bulk, spikes = np.delete(values, commonest), [float(values[commonest])]
+        ends = np.delete(counts, commonest).cumsum()
+    if (total := ends[-1].item() if len(ends) else 0) < 3 * SMALLEST_GROUP:
         return None
-    trim = max(1, int(MOST * ends[-1]))
-    low, high = bulk[np.searchsorted(ends, [trim + 0.5, ends[-1] - trim - 0.5]) - 1].tolist()
+    trim = max(1, int(MOST * total))
+    low, high = bulk[ends.searchsorted([trim + 0.5, total - trim - 0.5])].tolist()
     if low == high:
         return None
     lower, upper = low - _LENGTHS * (high - low), high + _LENGTHS * (high - low)
@@ -94,8 +98,7 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
         # A skewed column has a long tail, which only the logarithms can judge.
         smallest = low or float(bulk[bulk > 0][0])
         upper = max(upper, high * min(high / smallest, 1e100) ** 1.25)
-    lower, upper = np.nan_to_num([np.fmin(lower, spike), np.fmax(upper, spike)]).tolist()
-    return lower, upper
+    return max(min([lower, *spikes]), -_GREATEST), min(max([upper, *spikes]), _GREATEST)
 
 
 def _groups(far: Floats, counts: Floats, low: float, high: float) -> list[tuple[float, float]]:

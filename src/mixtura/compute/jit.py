@@ -23,6 +23,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
 }
+STEP: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False}
 
 
 @cache
@@ -34,10 +35,9 @@ def _sources(function: Any) -> Iterator[bytes]:
     """All that a function is compiled from: its file, the vectors, and what it names elsewhere."""
     yield from map(_file_digest, (function.__code__.co_filename, __file__, simd.__file__))
     for value in map(function.__globals__.get, function.__code__.co_names):
-        if hasattr(value, "py_func"):
-            yield from _sources(value.py_func)
-        elif isinstance(value, FunctionType):
-            yield _file_digest(value.__code__.co_filename)
+        # Kernels, steps and intrinsics all wrap a function.
+        if isinstance(inner := getattr(value, "__wrapped__", value), FunctionType):
+            yield from _sources(inner)
         elif isinstance(value, int | float):
             yield repr(value).encode()
 
@@ -97,5 +97,5 @@ def step(function: Function) -> Function:
     Python cannot call it, and it cannot allocate: it does without reference counts, which would
     cost more than a short inner loop does.
     """
-    inner: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(**_OPTIONS | inner)(function))
+    options: dict[str, Any] = STEP | {"no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))

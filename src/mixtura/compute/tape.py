@@ -23,7 +23,7 @@ from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import Function, kernel, lean_kernel
 
 #: Room for a routine's address and its arguments, in words.
-_WORDS = 128
+WORDS = 128
 #: Layouts to remember. A search needs a few dozen, and each takes some kilobytes.
 _KEPT = 500
 #: Where NumPy's C interface keeps an array's data, shape and strides.
@@ -66,26 +66,29 @@ def recording() -> Iterator[list[Call]]:
 class Tape(NamedTuple):
     """Numbered tasks, each a stretch of the calls."""
 
-    calls: Ints  #: (calls, _WORDS)
+    calls: Ints  #: (calls, WORDS)
     stretches: Ints  #: (tasks, 2) where each starts and stops
     #: (1,) through which a task takes a number and gives one back.
     register: Floats
 
     @classmethod
     def of(cls, calls: Sequence[Call], tasks: Sequence[tuple[int, int]], register: Floats) -> Self:
-        """The calls' arrays must be kept alive for as long as the tape is played."""
-        routines, arguments = zip(*calls, strict=True)
-        if (layout := _layouts.get(key := (routines, compute_fingerprint(arguments)))) is None:
-            if len(_layouts) >= _KEPT:
-                _layouts.clear()
-            layout = _layouts[key] = _layout(calls)
-        (headings, integers), everything = layout, list(chain(*arguments))
-        words = list(map(id, everything))
-        for place in integers:
-            words[place] = everything[place]
-        rows = np.empty((len(calls), _WORDS), dtype=np.int64)
-        _lay_out(headings, np.array(words, dtype=np.int64), rows)
+        lay_out(calls, rows := np.empty((len(calls), WORDS), dtype=np.int64))
         return cls(rows, np.array(tasks), register)
+
+
+def lay_out(calls: Sequence[Call], rows: Ints) -> None:
+    """Write a row for `make` from each call, whose arrays must outlive that row's use."""
+    routines, arguments = zip(*calls, strict=True)
+    if (layout := _layouts.get(key := (routines, compute_fingerprint(arguments)))) is None:
+        if len(_layouts) >= _KEPT:
+            _layouts.clear()
+        layout = _layouts[key] = _layout(calls)
+    (headings, integers), everything = layout, list(chain(*arguments))
+    words = list(map(id, everything))
+    for place in integers:
+        words[place] = everything[place]
+    _write_words(headings, np.array(words, dtype=np.int64), rows)
 
 
 #: By routines and the types of their arguments: for whole tapes, and for single calls.
@@ -109,7 +112,7 @@ def _heading(compiled: Any, arguments: tuple[Any, ...]) -> list[int]:
     which are 0 for an integer."""
     sizes = [(0, 0) if type(each) is int else (each.ndim, each.itemsize) for each in arguments]
     words = 2 + sum(5 + 2 * axes if axes else 1 for axes, _ in sizes)
-    if words > _WORDS or any(item and not axes for axes, item in sizes):
+    if words > WORDS or any(item and not axes for axes, item in sizes):
         raise TypeError(f"The arguments of {compiled.__name__} do not fit on a tape.")
     compiled.compile(signature := tuple(map(numba.typeof, arguments)))
     result = compiled.overloads[signature]
@@ -126,7 +129,7 @@ def _word_at(_: Any, address: Any) -> Any:
 
 
 @lean_kernel
-def _lay_out(headings: Ints, words: Ints, calls: Ints) -> None:
+def _write_words(headings: Ints, words: Ints, calls: Ints) -> None:
     """Write each call's arguments as numba passes them. An array is two owners, which a routine
     does without, its size and its item's, its data, its shape and its strides."""
     at = argument = 0
@@ -150,15 +153,15 @@ def _lay_out(headings: Ints, words: Ints, calls: Ints) -> None:
 
 
 @_intrinsic
-def _make(_: Any, calls: Any, row: Any) -> Any:
+def make(_: Any, calls: Any, row: Any) -> Any:
     """Make a call. Its second word takes the routine's result and error, of which it has none. The
     words past its arguments do no harm, since in every 64-bit convention the caller clears them."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data, word = context.make_array(calls)(context, builder, arguments[0]).data, ir.IntType(64)
-        first = builder.gep(data, [builder.mul(arguments[1], word(_WORDS))])
-        places = [builder.gep(first, [word(i)]) for i in range(_WORDS)]
-        unused, kind = builder.ptrtoint(places[1], word), ir.FunctionType(word, [word] * _WORDS)
+        first = builder.gep(data, [builder.mul(arguments[1], word(WORDS))])
+        places = [builder.gep(first, [word(i)]) for i in range(WORDS)]
+        unused, kind = builder.ptrtoint(places[1], word), ir.FunctionType(word, [word] * WORDS)
         address = builder.inttoptr(builder.load(first), kind.as_pointer())
         builder.call(address, [unused, unused, *map(builder.load, places[2:])])
         return context.get_dummy_value()
@@ -179,7 +182,7 @@ def _played(tasks, task, number):  # type: ignore[no-untyped-def]
     def play(tasks, task, number):  # type: ignore[no-untyped-def]
         tasks.register[0] = number
         for row in range(tasks.stretches[task, 0], tasks.stretches[task, 1]):
-            _make(tasks.calls, row)
+            make(tasks.calls, row)
         return tasks.register[0]
 
     return play

@@ -34,6 +34,10 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
 
+def pool(workers: int) -> ThreadPoolExecutor:
+    return _pool(workers, os.getpid())
+
+
 @cache
 def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     """One pool a process: a forked child inherits its parent's pool but not its threads."""
@@ -63,8 +67,8 @@ def thread_map(
             stopped = True
             raise
 
-    pool = _pool(threads - 1, os.getpid())
-    others = [pool.submit(copy_context().run, work) for _ in range(min(threads, len(items)) - 1)]
+    submit = pool(threads - 1).submit
+    others = [submit(copy_context().run, work) for _ in range(min(threads, len(items)) - 1)]
     work()
     for other in others:
         if not other.cancel():

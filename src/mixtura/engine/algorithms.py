@@ -1,16 +1,18 @@
 """EM, Classification EM, Stochastic EM and its annealed form: four rules in one loop."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixtura.arrays import Floats
+from mixtura.compute.crew import Crew
+from mixtura.compute.threads import thread_map
 from mixtura.engine.data import Data
 from mixtura.engine.iteration import Plan, iterate
 from mixtura.engine.model import Model, emptied
-from mixtura.engine.replay import Replay
+from mixtura.engine.replay import Ending, Replay
 from mixtura.engine.sweep import (
     Draw,
     Given,
@@ -204,29 +206,64 @@ def run(
     fit: Fit | None = None
     for link, name in enumerate(algorithms):
         kind = ALGORITHMS[name] if isinstance(name, str) else name
-        algorithm, tolerance = kind(budget, (*key, link)), float(budget.tol * data.total_weight)
-        imposed = 0 if start is None or link else imposed_steps(model, 1)
-        accelerate = bool(kind is EM and budget.accelerate and tolerance)
-        plan = Plan(imposed, algorithm.least, algorithm.length, tolerance, accelerate)
-        if kind is EM and not watch and (replay := Replay.of(model, data, algorithm.length)):
-            model, result, history, settled = replay.run(model, start, plan)
+        algorithm = kind(budget, (*key, link))
+        plan = _plan(algorithm, Run(model, budget, None if link else start), data)
+        if kind is EM and not watch and (replay := Replay.of(model, data, plan.most)):
+            ending = replay.begin(model, start, plan)()
         else:
             steps = _Steps(algorithm, model, data, start, watch)
             settled = iterate(steps.tasks, algorithm.history, plan)[1] or bool(algorithm.chain)
-            model, result, history = steps.model, steps.result, list(algorithm.history.values())
-        latest = Fit(
-            model,
-            result.log_likelihood,
-            result.classification_log_likelihood,
-            result.sizes,
-            data.total_weight,
-            settled,
-            tuple(history),
-            tuple(algorithm.chain),
-        )
-        fit = latest.after(fit) if fit else latest
+            ending = steps.model, steps.result, list(algorithm.history.values()), settled
+        latest = _fit(ending, data, tuple(algorithm.chain))
+        fit, model = latest.after(fit) if fit else latest, latest.model
     assert fit is not None
     return fit
+
+
+class Run(NamedTuple):
+    model: Model
+    budget: Budget
+    start: Floats | None = None
+
+
+def run_all(
+    runs: Iterable[Run], data: Data, name: str, crew: Crew, twins: int, threads: int
+) -> list[Fit]:
+    """What `run` gives for each. The crew plays those on a tape while the next are being made
+    ready, with so many `twins` of each tape. So many `threads` then share the rest."""
+    endings: dict[int, Callable[[], Ending]] = {}
+    others: dict[int, Run] = {}
+    with crew.shift():
+        for place, each in enumerate(runs):
+            plan = _plan(EM(each.budget, ()), each, data)
+            if name == "em" and (
+                tape := Replay.of(each.model, data, plan.most, crew, place % twins)
+            ):
+                endings[place] = tape.begin(each.model, each.start, plan)
+            else:
+                others[place] = each
+        fits = {place: _fit(ending(), data) for place, ending in endings.items()}
+
+    def stepped(each: Run) -> Fit:
+        return run(each.model, data, (name,), each.budget, start=each.start)
+
+    fits.update(zip(others, thread_map(stepped, list(others.values()), threads), strict=True))
+    return [fits[place] for place in range(len(fits))]
+
+
+def _plan(algorithm: EM, asked: Run, data: Data) -> Plan:
+    imposed = 0 if asked.start is None else imposed_steps(asked.model, 1)
+    tolerance = float(asked.budget.tol * data.total_weight)
+    accelerate = bool(type(algorithm) is EM and asked.budget.accelerate and tolerance)
+    return Plan(imposed, algorithm.least, algorithm.length, tolerance, accelerate)
+
+
+def _fit(ending: Ending, data: Data, chain: tuple[Model, ...] = ()) -> Fit:
+    model, result, history, settled = ending
+    observed, classified = result.totals[-2:].tolist()
+    return Fit(
+        model, observed, classified, result.sizes, data.total_weight, settled, (*history,), chain
+    )
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
-from mixtura.compute.jit import lean_kernel
+from mixtura.compute.jit import STEP
 from mixtura.compute.tape import Tasks, perform
 
 #: The tasks: an M step on given memberships; an E step, which gives the objective; the last one; an
@@ -33,6 +33,7 @@ def _settled(earlier: float, gain: float, tolerance: float) -> bool:
     return gain < earlier and gain * earlier / (earlier - gain) < tolerance
 
 
+@register_jitable(**STEP)
 def iterate(tasks: Tasks, history: Any, plan: Plan) -> tuple[int, bool]:
     """Note the objective after n iterations as `history[n]`. Returns their number, and whether they
     settled.
@@ -77,6 +78,3 @@ def iterate(tasks: Tasks, history: Any, plan: Plan) -> tuple[int, bool]:
                 longest = max(2.0, stride / 2)
                 perform(tasks, RETREAT, 0.0)
     return most, settled
-
-
-iterate_tape = lean_kernel(iterate)

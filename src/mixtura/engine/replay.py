@@ -4,15 +4,17 @@ What is recorded is the ordinary sweep and M step, on a model whose arrays are v
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, Ints
+from mixtura.compute.crew import Crew
+from mixtura.compute.jit import lean_kernel, step
 from mixtura.compute.routines import copy, require_at_least
-from mixtura.compute.scratch import scratch
+from mixtura.compute.scratch import scratch, working_on
 from mixtura.compute.tape import Tape, recording, routine
 from mixtura.engine.assignment import impose
 from mixtura.engine.data import Data, LocalData, Tile
@@ -24,7 +26,7 @@ from mixtura.engine.iteration import (
     RETREAT,
     SWEEP,
     Plan,
-    iterate_tape,
+    iterate,
 )
 from mixtura.engine.model import Model
 from mixtura.engine.prior import Prior
@@ -41,18 +43,26 @@ _MOST_ITERATIONS = 100_000
 #: A search comes back to a form only while it is at one count of clusters.
 _KEPT = 32
 _POSITIVE = np.array([np.finfo(float).tiny])
+_NOBODY = np.empty((0, 1))
+
+#: An array's shape, its type, and its first byte.
+Place = tuple[tuple[int, ...], Any, int]
+#: The last model, its totals, the history, and whether the run settled.
+Ending = tuple[Model, Sweep, list[float], bool]
 
 
 class Replay:
-    """It serves the thread that made it."""
+    """It serves a crew, or else the thread that made it."""
 
     @classmethod
-    def of(cls, model: Model, data: Data, length: int) -> Self | None:
-        """None if the model or the rows need Python."""
+    def of(
+        cls, model: Model, data: Data, length: int, crew: Crew | None = None, twin: int = 0
+    ) -> Self | None:
+        """None if the model or the rows need Python. Runs of one form go at once only on twins."""
         if not isinstance(data, LocalData) or len(data.tiles) > 1 or type(model.prior) is not Prior:
             return None
-        prior, tile = model.prior, data.tiles[0]
-        key = threading.get_ident(), prior.equal, prior.classes.tobytes(), *map(id, model.blocks)
+        prior, tile, owner = model.prior, data.tiles[0], crew or threading.get_ident()
+        key = owner, twin, prior.equal, prior.classes.tobytes(), *map(id, model.blocks)
         if (replay := data.replays.get(key)) is None:
             arrays = _arrays(prior, model.parameters)
             size = sum([each.size for each in arrays])
@@ -60,18 +70,22 @@ class Replay:
                 return None
             if len(data.replays) >= _KEPT:
                 data.replays.clear()
-            replay = data.replays[key] = cls(model, arrays, tile)
+            replay = data.replays[key] = cls(model, arrays, tile, crew)
         return replay if length <= replay.longest else None
 
-    def __init__(self, model: Model, arrays: list[NDArray[Any]], tile: Tile) -> None:
-        self._tile = tile
+    def __init__(
+        self, model: Model, arrays: list[NDArray[Any]], tile: Tile, crew: Crew | None
+    ) -> None:
+        self._tile, self._crew, self._bench = tile, crew, crew.bench() if crew else None
+        self._places, n_continuous, size = _places(arrays)
+        self.longest = min(_MOST_ITERATIONS, _MOST_WORK / size / tile.width)
         # The parameters, those one and two M steps ago, and those before a leap.
-        vectors = np.zeros((4, sum(-(-each.nbytes // 8) for each in arrays)))
-        self.longest = min(_MOST_ITERATIONS, _MOST_WORK / vectors.shape[1] / tile.width)
-        self._views, n_continuous = _views(vectors[0], arrays)
+        vectors = np.zeros((4, size))
+        self._vector, self._views = vectors[0], _views(vectors[0], self._places)
         self._model = _with(model, self._views)
-        self._memberships = scratch("memberships", model.n_components, tile.n_rows)
-        self._record(vectors, n_continuous)
+        with working_on(self._bench):
+            self._memberships = scratch("memberships", model.n_components, tile.n_rows)
+            self._record(vectors, n_continuous)
 
     def _record(self, vectors: Floats, n_continuous: int) -> None:
         """Parameters keep what they derive in the sweep, so all that needs it must follow one."""
@@ -113,18 +127,62 @@ class Replay:
             if array is not view:
                 copy(array, view)
 
-    def run(
-        self, model: Model, memberships: Floats | None, plan: Plan
-    ) -> tuple[Model, Sweep, list[float], bool]:
-        """The last model, its totals, the history, and whether the run settled."""
-        for view, array in zip(self._views, _arrays(model.prior, model.parameters), strict=True):
+    def begin(self, model: Model, memberships: Floats | None, plan: Plan) -> Callable[[], Ending]:
+        """Make a run, or post it for the crew. The result waits for its end."""
+        views = _views(vector := np.empty(len(self._vector)), self._places)
+        for view, array in zip(views, _arrays(model.prior, model.parameters), strict=True):
             view[...] = array
+        imposed = _NOBODY
         if plan.imposed and memberships is not None:
-            self._memberships[...] = memberships[:, self._tile.rows]
+            imposed = np.array(memberships[:, self._tile.rows], dtype=float, order="C")
+        terms, totals = np.array(plan, dtype=float), np.empty(len(self._totals))
         history = np.empty(plan.most + 1)
-        n_iter, settled = iterate_tape(self._tape, history, plan)
-        last = _with(model, [each.copy() for each in self._views])
-        return last, Sweep(self._totals.copy(), [], []), history[: n_iter + 1].tolist(), settled
+        own = vector, imposed, totals, terms, history
+        arguments = *self._tape, self._vector, self._memberships, self._totals, *own
+        if self._crew and self._bench:
+            ticket = self._crew.post((_run, arguments), self._bench, self)
+        else:
+            _run(*arguments)
+
+        def ending() -> Ending:
+            if self._crew:
+                self._crew.wait(ticket)
+            n_iter, settled = terms[:2].tolist()
+            objectives = history[: int(n_iter) + 1].tolist()
+            return _with(model, views), Sweep(totals, [], []), objectives, bool(settled)
+
+        return ending
+
+
+@lean_kernel
+def _run(
+    calls: Ints,
+    stretches: Ints,
+    register: Floats,
+    vector: Floats,
+    memberships: Floats,
+    totals: Floats,
+    own_vector: Floats,
+    own_memberships: Floats,
+    own_totals: Floats,
+    terms: Floats,
+    history: Floats,
+) -> None:
+    """Put a run's own arrays in the tape's, play it, and take the results out. The `terms` are a
+    `Plan`, and then begin with what `iterate` gives."""
+    _move(own_vector, vector)
+    for k in range(len(own_memberships)):
+        _move(own_memberships[k], memberships[k])
+    plan = Plan(int(terms[0]), int(terms[1]), int(terms[2]), terms[3], terms[4] > 0)
+    terms[0], terms[1] = iterate(Tape(calls, stretches, register), history, plan)
+    _move(vector, own_vector)
+    _move(totals, own_totals)
+
+
+@step
+def _move(source: Floats, target: Floats) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
 
 
 def _arrays(prior: Prior, parameters: Sequence[Parameters]) -> list[NDArray[Any]]:
@@ -143,16 +201,20 @@ def _with(model: Model, arrays: list[NDArray[Any]]) -> Model:
     return Model(model.blocks, tuple(parameters), prior, model.clusters)
 
 
-def _views(vector: Floats, arrays: list[NDArray[Any]]) -> tuple[list[NDArray[Any]], int]:
-    """Parts of the vector that are like the arrays, and how much of it the continuous ones take,
-    which come first."""
-    n_continuous = sum(each.size for each in arrays if each.dtype.kind == "f")
-    views, starts = list[NDArray[Any]](), [0, n_continuous]
+def _places(arrays: list[NDArray[Any]]) -> tuple[list[Place], int, int]:
+    """Where the arrays lie in a vector; how much of it the continuous ones take, which come first;
+    and its length."""
+    n_continuous = sum([each.size for each in arrays if each.dtype.kind == "f"])
+    places, starts = list[Place](), [0, n_continuous]
     for each in arrays:
         discrete = each.dtype.kind != "f"
-        views.append(np.ndarray(each.shape, each.dtype, vector, 8 * starts[discrete]))
+        places.append((each.shape, each.dtype, 8 * starts[discrete]))
         starts[discrete] += -(-each.nbytes // 8)
-    return views, n_continuous
+    return places, n_continuous, starts[1]
+
+
+def _views(vector: Floats, places: list[Place]) -> list[NDArray[Any]]:
+    return [np.ndarray(shape, kind, vector, start) for shape, kind, start in places]
 
 
 @routine

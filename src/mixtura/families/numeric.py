@@ -19,7 +19,9 @@ LARGEST = 1e140
 FEW_VALUES = 7
 #: The same for other even steps, such as 0, 0.5 and 1. More of those are a rounded measurement.
 _FEW_STEPS = 5
+#: So many values are enough to tell that a long column's step is too fine to matter.
 _PROBED = 1000
+_NO_ROWS = np.empty(0, dtype=np.intp)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class NumericColumn(Column):
             and max(-least, greatest) <= LARGEST
             and all(cls.allows(cells.extent).tolist())
         ):
-            return cells, np.empty(0, dtype=np.intp)
+            return cells, _NO_ROWS
         outside = (np.abs(cells.values) > LARGEST) | ~(cls.allows(cells.values) | cells.incomplete)
         return (cells.without(outside) if outside.any() else cells), np.flatnonzero(outside)
 

@@ -1,5 +1,6 @@
 """The `spiked` family: one repeated value, such as a default or a cap, or else normal."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,7 +14,8 @@ from mixtura.families.numeric import FEW_VALUES, exact_values, representative
 from mixtura.table import Table
 from mixtura.table.cells import Numbers
 
-_LEAST_SHARE = 0.05
+#: Of the cells, and in number, that must hold the spike.
+_LEAST_SHARE, _FEWEST = 0.05, 10
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,16 @@ class Spiked(Gaussian):
         if not (cls.holds(table, name) and super().suits(table, name)):
             return False
         values = exact_values(table.numbers(name))
+        least, ordered = max(math.ceil(_LEAST_SHARE * len(values)), _FEWEST), np.sort(values)
+        if not np.count_nonzero(ordered[least - 1 :] == ordered[: 1 - least]):
+            return False
         distinct, counts = np.unique(values, return_counts=True)
         if len(distinct) <= FEW_VALUES:
             return False
         second, first = np.sort(counts)[-2:]
         # Zeros below positive amounts have a family of their own.
         amounts = counts[0] == first and distinct[0] == 0
-        return bool(first >= max(_LEAST_SHARE * len(values), 3 * second, 10)) and not amounts
+        return bool(first >= 3 * second) and not amounts
 
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:

@@ -25,7 +25,8 @@ class ZeroInflated(LogNormal):
 
     @classmethod
     def suits(cls, table: Table, name: str) -> bool:
-        return super().suits(table, name) and bool((table.numbers(name).values == 0).any())
+        zeros = table.kind(name) == "number" and bool(table.numbers(name).extent[0] == 0)
+        return zeros and super().suits(table, name)
 
     @classmethod
     def allows(cls, values: Floats) -> Bools:

@@ -243,6 +243,12 @@ class Election:
 
 def rand_indices(labels: Sequence[Ints], counts: Ints, weights: Floats) -> Floats:
     """The adjusted Rand index of every two partitions, over pairs of rows drawn by weight."""
+    places: dict[bytes, int] = {}
+    firsts = [places.setdefault(each.tobytes(), i) for i, each in enumerate(labels)]
+    if len(places) < len(labels):
+        distinct, which = np.unique(firsts, return_inverse=True)
+        own = rand_indices([labels[i] for i in distinct], counts[distinct], weights)
+        return own[np.ix_(which, which)]
     starts = np.cumsum(counts) - counts
     members = np.zeros((counts.sum(), len(weights)), dtype=np.float32)
     members[np.array(labels) + starts[:, None], np.arange(len(weights))] = np.sqrt(

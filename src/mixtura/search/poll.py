@@ -110,7 +110,7 @@ class Poll:
             certain = self._clusters(sound[0], certain=True) if i == 0 else 0
             return replace(ballot, clusters=self.valleys.join(posteriors[i]), certain=certain)
 
-        cast = self.track.map(joined, range(len(cast)), sound[0].count)
+        cast = list(map(joined, range(len(cast))))
         return dict(zip(cast, sound, strict=True))
 
     def _decide(self) -> tuple[dict[Ballot, Candidate], Verdict]:

@@ -1,6 +1,7 @@
 """Where the runs of a search start: fresh partitions, and what other candidates found."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -34,12 +35,11 @@ class Proposals:
 
         classes = self._prepared.prior(count).classes
 
-        def draw(index: int) -> Start:
+        def draw(index: int) -> Floats:
             rng = np.random.default_rng((self._search.seed, count, int(again), index))
-            return Start(self._starts.draw(kinds[index], classes, rng))
+            return self._starts.draw(kinds[index], classes, rng)
 
-        turns = range(len(kinds))
-        starts = [draw(i) for i in turns] if track.light(count) else track.map(draw, turns, count)
+        starts = [Start(partial(draw, index)) for index in range(len(kinds))]
         if self._prepared.fixed_means:
             starts.insert(0, track.posterior(track.blank(count, track.shapes(count)[0])))
         return starts
@@ -64,7 +64,7 @@ class Proposals:
         distinct: list[Start] = []
         for start in (self._track.posterior(each.fit.model) for each in candidates):
             new = start.memberships
-            if np.isfinite(new).all() and not any(_alike(new, old) for old, _ in distinct):
+            if np.isfinite(new).all() and not any(_alike(new, old.memberships) for old in distinct):
                 distinct.append(start)
         return distinct
 

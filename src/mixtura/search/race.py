@@ -3,6 +3,7 @@ and then rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from mixtura.engine.sweep import posterior
 from mixtura.search.candidates import Candidate
 from mixtura.search.election import Verdict, rand_indices
 from mixtura.search.shapes import Shape
-from mixtura.search.track import Start, Track
+from mixtura.search.track import Climb, Start, Track
 
 Item = TypeVar("Item")
 
@@ -24,6 +25,8 @@ Item = TypeVar("Item")
 GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
 #: For the other counts, in the table of fits. Gaussians creep on for long and gain little.
 _FULLY, _ROUGHLY = Budget(1000, 1e-8), Budget(30, 1e-5)
+#: To bring a fit from rows with filled holes to the rows themselves.
+_ONE_STEP = Budget(1, 1e-4)
 _LEADERS = 3
 #: A log-likelihood that is no more than this behind is no clear loss (Kass and Raftery, 1995).
 _AS_GOOD = 5
@@ -91,33 +94,18 @@ class Race:
     def entry(self, count: int, shape: Shape) -> Candidate:
         return self.candidates.setdefault((count, shape), Candidate(count, shape))
 
-    def _run_all(
-        self, work: Mapping[Candidate, Sequence[Item]], make: Callable[[Candidate, Item], Fit]
-    ) -> dict[Candidate, list[Fit]]:
-        """Make the runs side by side, and give them to their candidates, which have one count."""
-        count = max((each.count for each in work), default=1)
-        # The dearest shapes come last, and should start first.
-        batches = list(work.items())[::-1]
-        # Each thread that takes up a candidate records its tape, which light runs do not repay.
-        if len(work) == 1 or not self.track.light(count):
-            batches = [(candidate, [item]) for candidate, own in batches for item in own]
-        made: dict[Candidate, list[Fit]] = {each: [] for each in work}
-        fits = self.track.map(lambda batch: [make(batch[0], x) for x in batch[1]], batches, count)
-        for (candidate, _), own in zip(batches, fits, strict=True):
-            made[candidate] += own
-        for candidate, own in made.items():
-            candidate.add(own)
-        return made
-
     def launch(self, starts: Mapping[Candidate, Sequence[Start]], effort: Budget) -> None:
-        track = self.track
-
-        def short_run(candidate: Candidate, start: Start) -> Fit:
-            stage = track.filled if candidate.shape.structure.correlated else track
-            fit = stage.attempt(candidate.count, candidate.shape, start, effort)
-            return fit if stage is track else track.climb(fit.model, Budget(1, 1e-4))
-
-        self._run_all(starts, short_run)
+        """Make short runs for candidates that have one count."""
+        track, stages = self.track, dict[Track, list[tuple[Candidate, Start]]]()
+        for each, start in _dearest_first(starts):
+            stage = track.filled if each.shape.structure.correlated else track
+            stages.setdefault(stage, []).append((each, start))
+        for stage, entries in stages.items():
+            count = entries[0][0].count
+            fits = stage.attempt_all(count, [(c.shape, start) for c, start in entries], effort)
+            if stage is not track:
+                fits = track.climb_all([Climb(each.model, _ONE_STEP) for each in fits])
+            _hand_out([each for each, _ in entries], fits)
 
     def advance(self, candidate: Candidate, n_runs: int, effort: Budget) -> None:
         self.advance_all({candidate: (n_runs, effort)})
@@ -126,9 +114,10 @@ class Race:
         """Continue so many of each one's best runs; if they collapse on the way, the next ones."""
         waiting = list(plans)
         for _ in range(3):
-            going = {each: each.withdraw(plans[each][0]) for each in waiting}
-            resumed = self._run_all(going, lambda each, fit: self.track.resume(fit, plans[each][1]))
-            waiting = [c for c in waiting if not any(c.fit is fit for fit in resumed[c])]
+            going = _dearest_first({each: each.withdraw(plans[each][0]) for each in waiting})
+            resumed = self.track.resume_all([(fit, plans[each][1]) for each, fit in going])
+            _hand_out([each for each, _ in going], resumed)
+            waiting = [each for each in waiting if each.fit not in resumed]
             if not waiting:
                 return
 
@@ -214,16 +203,12 @@ class Race:
                     replace(best, chain=fit.chain) if lost else replace(fit, tolerance=effort.tol)
                 )
             chosen.continue_as(chosen.fit if self._elected and best.collapsed else best)
-        for each in self.finalists() if self.track.graph is None else ():
-            if (
-                self.track.n_rows <= DIGEST_ROWS
-                and each is not chosen
-                and self.track.light(each.count)
-            ):
-                further = self.track.resume(each.fit, _ROUGHLY if self.track.dimension else _FULLY)
-                each.continue_as(
-                    each.fit if further.collapsed or self._passes(further) else further
-                )
+        track = self.track
+        if track.graph is None and track.n_rows <= DIGEST_ROWS:
+            others = [c for c in self.finalists() if c is not chosen and track.light(c.count)]
+            plans = [(each.fit, _ROUGHLY if track.dimension else _FULLY) for each in others]
+            for each, fit in zip(others, track.resume_all(plans), strict=True):
+                each.continue_as(each.fit if fit.collapsed or self._passes(fit) else fit)
 
     def add_covariates(self, design: Design, effort: Budget) -> None:
         """The count is chosen without them, as is usual. Then they join each finalist's fit."""
@@ -250,3 +235,13 @@ class Race:
             model = begin.begin(count, shape, start)
             fit = run(model, self.track.data, search.algorithms, effort, (search.seed, count))
             self.entry(count, shape).add([replace(fit, tolerance=effort.tol)])
+
+
+def _dearest_first(work: Mapping[Candidate, Sequence[Item]]) -> list[tuple[Candidate, Item]]:
+    """The dearest shapes come last in a round, and should start first."""
+    return [(each, item) for each, own in reversed([*work.items()]) for item in own]
+
+
+def _hand_out(owners: Sequence[Candidate], fits: Sequence[Fit]) -> None:
+    for owner, own in groupby(zip(owners, fits, strict=True), key=lambda pair: pair[0]):
+        owner.add(fit for _, fit in own)

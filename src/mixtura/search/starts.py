@@ -181,7 +181,7 @@ def _smoothed(features: Floats, graph: Any, weights: Floats) -> Floats:
 
 def _midranks(values: Floats) -> Floats:
     ordered = np.sort(values)
-    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
+    ranks = ordered.searchsorted(values) + ordered.searchsorted(values, side="right")
     return np.where(np.isnan(values), np.nan, ranks)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from mixtura.arrays import Floats
 from mixtura.columns.preparation import Preparation
+from mixtura.compute.crew import Crew
 from mixtura.compute.threads import thread_map
-from mixtura.engine.algorithms import Budget, Fit, climber, run
+from mixtura.engine.algorithms import Budget, Fit, Run, climber, run, run_all
 from mixtura.engine.data import Data, LocalData
 from mixtura.engine.field import Field
 from mixtura.engine.model import Model
@@ -48,10 +49,26 @@ _FACTORING = Budget(20, 1e-3)
 _FILL_FLOOR = 0.01
 
 
-class Start(NamedTuple):
-    memberships: NDArray[Any]  #: responsibilities, (G, n), or labels, (n,)
+@dataclass
+class Start:
+    #: Responsibilities, (G, n), or labels, (n,); or what draws them while other runs go on.
+    source: NDArray[Any] | Callable[[], Floats]
     #: The prior of the fit that they come from, if any.
     parent: Prior | None = None
+
+    @property
+    def memberships(self) -> NDArray[Any]:
+        if callable(self.source):
+            self.source = self.source()
+        return self.source
+
+
+class Climb(NamedTuple):
+    model: Model
+    effort: Budget
+    #: Iterations that its run has already taken.
+    spent: int = 0
+    start: Start | None = None
 
 
 class Track:
@@ -216,18 +233,57 @@ class Track:
     def attempt(self, count: int, shape: Shape, start: Start, effort: Budget) -> Fit:
         if self.graph:
             return self.climb(self.begin(count, shape, start, steps=1), effort)
-        return self.climb(self.blank(count, shape), effort, start=start.memberships)
+        return self.climb(self.blank(count, shape), effort, start=start)
+
+    def attempt_all(
+        self, count: int, entries: Sequence[tuple[Shape, Start]], effort: Budget
+    ) -> list[Fit]:
+        if self.graph:
+            return self.map(lambda each: self.attempt(count, *each, effort), entries, count)
+        return self.climb_all(
+            [Climb(self.blank(count, shape), effort, 0, start) for shape, start in entries]
+        )
 
     def climb(
-        self, model: Model, effort: Budget, spent: int = 0, start: Floats | None = None
+        self, model: Model, effort: Budget, spent: int = 0, start: Start | None = None
     ) -> Fit:
         """Maximise, within both this effort and the user's bound."""
-        allowed = self.spec.search.budget.max_iter
-        limits = [n for n in (effort.max_iter, allowed and allowed - spent) if n is not None]
+        settled, budget, given = self._run(climb := Climb(model, effort, spent, start))
+        return self._ended(climb, run(settled, self.data, (self._climber,), budget, start=given))
+
+    def climb_all(self, climbs: Sequence[Climb]) -> list[Fit]:
+        """Side by side. Those of one candidate come together."""
+        if self.spec.threads == 1 or len(climbs) < 2:
+            return [self.climb(*each) for each in climbs]
+        count = max(each.model.n_components for each in climbs)
+        alike = climbs[0].model.blocks is climbs[-1].model.blocks
+        threads = self.spec.threads if self.work(count) > _THREADED else 1
+        # A twin has to be recorded, which light runs repay only if there is nothing else to do.
+        twins = threads if alike or not self.light(count) else 1
+        runs = map(self._run, climbs)
+        fits = run_all(runs, self.data, self._climber, self._crew, twins, threads)
+        return list(map(self._ended, climbs, fits))
+
+    @cached_property
+    def _crew(self) -> Crew:
+        return Crew(self.spec.threads)
+
+    @cached_property
+    def _climber(self) -> str:
+        return climber(self.spec.search.algorithms)
+
+    def _run(self, climb: Climb) -> Run:
+        (model, effort, spent, start), allowed = climb, self.spec.search.budget.max_iter
+        limit = effort.max_iter
+        if allowed is not None:
+            left = allowed and allowed - spent
+            limit = left if limit is None else min(limit, left)
         # A field's objective may fall, which gives an extrapolation nothing to go by.
-        budget = Budget(min(limits, default=None), effort.tol, accelerate=self.graph is None)
-        algorithm = climber(self.spec.search.algorithms)
-        fit = run(self._settled(model), self.data, (algorithm,), budget, start=start)
+        budget = Budget(limit, effort.tol, accelerate=self.graph is None)
+        return Run(self._settled(model), budget, start.memberships if start else None)
+
+    def _ended(self, climb: Climb, fit: Fit) -> Fit:
+        model, effort = climb.model, climb.effort
         if self._pooled:
             fit.model = Model(model.blocks, fit.model.parameters, fit.model.prior, model.clusters)
         if fit.converged or effort.max_iter is None:
@@ -235,15 +291,18 @@ class Track:
         return fit
 
     def resume(self, earlier: Fit, effort: Budget) -> Fit:
-        if earlier.tolerance <= effort.tol:
-            return earlier
-        return self.climb(earlier.model, effort, earlier.n_iter).after(earlier)
+        return self.resume_all([(earlier, effort)])[0]
+
+    def resume_all(self, plans: Sequence[tuple[Fit, Budget]]) -> list[Fit]:
+        due = {fit: Climb(fit.model, e, fit.n_iter) for fit, e in plans if fit.tolerance > e.tol}
+        further = dict(zip(due, self.climb_all(list(due.values())), strict=True))
+        return [further[fit].after(fit) if fit in further else fit for fit, _ in plans]
 
     def map(
         self, function: Callable[[Item], Returned], items: Sequence[Item], count: int
     ) -> list[Returned]:
-        """Runs side by side, where threads would not just queue for the interpreter."""
-        return thread_map(function, items, self.spec.threads if self.work(count) > _THREADED else 1)
+        """Side by side, where threads would not just queue for the interpreter."""
+        return thread_map(function, items, 1 if self.work(count) <= _HEAVY else self.spec.threads)
 
     def light(self, count: int) -> bool:
         return not self.dimension or self.work(count) <= _HEAVY

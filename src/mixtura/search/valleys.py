@@ -57,12 +57,12 @@ class Valleys:
         features = [
             f if c.lumpy else _unrounded(f, rng) for c, f in zip(columns, features, strict=True)
         ]
-        points = np.hstack([_standard(each) for each in features])
+        self.owners = np.arange(len(columns)).repeat([each.shape[1] for each in features])
+        points = _standard(np.hstack(features), self.owners)
         self.points, self.seen = (
             np.nan_to_num(points),
             ~np.isnan(points) if np.isnan(points).any() else None,
         )
-        self.owners = np.arange(len(columns)).repeat([each.shape[1] for each in features])
         self.lumpy = np.array([column.lumpy for column in columns])
         self._any_lumpy = bool(self.lumpy.any())
         self._known: dict[bytes, Valley] = {}
@@ -231,16 +231,22 @@ def _deepest(
 
 def _unrounded(features: Floats, rng: np.random.Generator) -> Floats:
     """Equal values, spread over their step, so that rounding makes no valleys."""
-    distinct, which, counts = np.unique(features, return_inverse=True, return_counts=True)
-    gaps = np.diff(distinct[~np.isnan(distinct)])
-    if features.shape[1] > 1 or not len(gaps):
+    if features.shape[1] > 1:
         return features
-    steps = np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
-    steps = np.resize(steps, len(distinct)) * (counts > 1)
+    distinct, which, counts = np.unique(features, return_inverse=True, return_counts=True)
+    known = distinct[~np.isnan(distinct)]
+    if not len(gaps := known[1:] - known[:-1]):
+        return features
+    steps = np.zeros(len(distinct))
+    steps[0], steps[len(gaps)] = gaps[0], gaps[-1]
+    np.minimum(gaps[1:], gaps[:-1], out=steps[1 : len(gaps)])
+    steps *= counts > 1
     return features + steps[which.reshape(features.shape)] * (rng.random(features.shape) - 0.5)
 
 
-def _standard(features: Floats) -> Floats:
+def _standard(features: Floats, owners: Ints) -> Floats:
+    """Centred, with a mean square of 1 over the features of each column."""
     seen = ~np.isnan(features)
     centred = features - share(np.nansum(features, axis=0), seen.sum(axis=0) * 1.0, 0)
-    return centred / (np.sqrt(np.nansum(centred**2) / len(features)) or 1)
+    spreads = np.sqrt(np.bincount(owners, np.nansum(centred**2, axis=0)) / len(features))
+    return centred / np.where(spreads > 0, spreads, 1)[owners]

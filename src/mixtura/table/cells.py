@@ -59,7 +59,7 @@ class Numbers:
         """The exact values in the first rows, where most measurements give themselves away."""
         return frozenset(each for each in self.values[:24].tolist() if each == each)
 
-    @property
+    @cached_property
     def fractional(self) -> bool:
         """Whether the `glimpse` shows a fraction."""
         return not all(map(float.is_integer, self.glimpse))

@@ -299,12 +299,12 @@ class Table:
         return rows
 
     def _column(self, name: str) -> TableColumn:
-        return self._columns[self.require(name)]
+        return self._columns.get(name) or self._columns[self.require(name)]
 
     def _reading(self, name: str, form: str) -> Any:
-        if (name, form) not in self._taken:
-            self._taken[name, form] = self._column(name).cells(form).take(self._index)
-        return self._taken[name, form]
+        if (cells := self._taken.get((name, form))) is None:
+            cells = self._taken[name, form] = self._column(name).cells(form).take(self._index)
+        return cells
 
 
 def assembled(names: Sequence[str], raws: Sequence[Raw], origin: Origin, options: Options) -> Table:

@@ -60,7 +60,7 @@ class Gaussian(NumericColumn):
 
     @classmethod
     def allows(cls, values: Floats) -> Bools:
-        return np.True_.repeat(len(values))
+        return ~np.isnan(values)
 
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:

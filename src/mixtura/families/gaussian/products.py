@@ -3,6 +3,7 @@
 import numpy as np
 
 from mixtura.arrays import Floats
+from mixtura.compute.jit import step
 from mixtura.compute.simd import LANES, broadcast, load, splat, store, total
 from mixtura.compute.tape import routine
 
@@ -12,22 +13,26 @@ _CHUNK = 512
 
 @routine
 def multiply(left: Floats, right: Floats, out: Floats) -> None:
-    """`out` = `left` @ `right`, four rows and two vectors at a time. Past the last row of `left`,
-    that row is taken again."""
+    """`out` = `left` @ `right`, six rows at a time, whose sums just fit the registers of AVX2. Past
+    the last row of `left`, that row is taken again."""
     last = len(left) - 1
-    for i in range(0, right.shape[1], 2 * LANES):
-        for a in range(0, last + 1, 4):
-            b, c, e = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-            a0 = a1 = b0 = b1 = c0 = c1 = e0 = e1 = splat(0.0)
+    for i in range(0, right.shape[1], LANES):
+        for first in range(0, last + 1, 6):
+            a, b, c, e, f, g = rows = _six(first, last)
+            p = q = r = s = t = u = splat(0.0)
             for j in range(len(right)):
-                x, y = load(right, (j, i)), load(right, (j, i + LANES))
-                a0, a1 = a0 + broadcast(left, (a, j)) * x, a1 + broadcast(left, (a, j)) * y
-                b0, b1 = b0 + broadcast(left, (b, j)) * x, b1 + broadcast(left, (b, j)) * y
-                c0, c1 = c0 + broadcast(left, (c, j)) * x, c1 + broadcast(left, (c, j)) * y
-                e0, e1 = e0 + broadcast(left, (e, j)) * x, e1 + broadcast(left, (e, j)) * y
-            for row, first, second in ((a, a0, a1), (b, b0, b1), (c, c0, c1), (e, e0, e1)):
-                store(out, (row, i), first)
-                store(out, (row, i + LANES), second)
+                x = load(right, (j, i))
+                p, q = p + broadcast(left, (a, j)) * x, q + broadcast(left, (b, j)) * x
+                r, s = r + broadcast(left, (c, j)) * x, s + broadcast(left, (e, j)) * x
+                t, u = t + broadcast(left, (f, j)) * x, u + broadcast(left, (g, j)) * x
+            for place, sums in enumerate((p, q, r, s, t, u)):
+                store(out, (rows[place], i), sums)
+
+
+@step
+def _six(a: int, last: int) -> tuple[int, int, int, int, int, int]:
+    b, c, e = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+    return a, b, c, e, min(a + 4, last), min(a + 5, last)
 
 
 def inner_products(left: Floats, right: Floats) -> Floats:
