@@ -33,7 +33,7 @@ def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
         learn = partial(Gaussian.learn, table, weights=weights, settings="")
         threads = spec.threads if table.n_rows >= DIGEST_ROWS else 1
         learned = thread_map(learn, prepared.screening.used, threads)
-        columns = tuple(replace(each, censored=False) for each in learned)
+        columns = tuple(replace(c, censored=False) if c.censored else c for c in learned)
         standardize = spec.model.standardize
         if standardize is None and (standardize := _in_unlike_units(columns)):
             text = "The columns' spreads differ widely, so each was scaled to 1; "

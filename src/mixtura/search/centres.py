@@ -62,7 +62,9 @@ class CentreSearch:
         self.points = prepared.source.encode([encoder], prepared.spec.threads)
         scaled = tuple(
             replace(c, centre=c.centre / unit, scale=c.scale / unit, floor=c.floor / unit**2)
-            for c, unit in zip(block.columns, block.units, strict=True)
+            if unit != 1
+            else c
+            for c, unit in zip(block.columns, block.units.tolist(), strict=True)
         )
         self.sphere = DiagonalBlock(scaled, Constraints(EII))
         self.max_iter = self.search.budget.max_iter or 0

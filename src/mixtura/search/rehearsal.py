@@ -94,6 +94,7 @@ _SCENES = (
     _start,
     partial(_step, "negative_binomial"),
     _join,
+    partial(_step, "poisson"),
     partial(_step, "gaussian", "EEE", holed=True),
     partial(_step, "gaussian", "VF1"),
 )
