@@ -103,8 +103,9 @@ def test_a_subclass_is_not_taped_unless_it_says_so():
     assert fits[1].log_likelihood == pytest.approx(fits[0].log_likelihood, abs=1e-6)
 
 
-def test_runs_side_by_side_give_what_they_give_in_turn():
-    X = planted(np.random.default_rng(0), 700, 12, 3)[0]
+@pytest.mark.parametrize(("rows", "holes"), [(700, 0), (60, 0), (300, 0.3)])
+def test_runs_side_by_side_give_what_they_give_in_turn(rows, holes):
+    X = planted(np.random.default_rng(0), rows, 12, 3, holes=holes)[0]
     one, four = (Mixture(n_jobs=jobs).fit(X) for jobs in (1, 4))
     assert one.candidates_.equals(four.candidates_)
     assert (one.predict_proba(X) == four.predict_proba(X)).all()

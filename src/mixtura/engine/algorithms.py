@@ -236,9 +236,8 @@ def run_all(
     with crew.shift():
         for place, each in enumerate(runs):
             plan = _plan(EM(each.budget, ()), each, data)
-            if name == "em" and (
-                tape := Replay.of(each.model, data, plan.most, crew, place % twins)
-            ):
+            tape = name == "em" and Replay.of(each.model, data, plan.most, crew, place % twins)
+            if tape:
                 endings[place] = tape.begin(each.model, each.start, plan)
             else:
                 others[place] = each

@@ -141,11 +141,11 @@ def recording_step(values: Floats) -> float:
     """The step that the values are recorded in: the least gap between them.
 
     Where nearly all values repeat, the few that do not, such as a mean typed into a blank cell,
-    are passed over. Where a thousand fractions all differ, the step is some millionth of their
-    spread or less, too fine for any model to feel, and their own least gap stands for it.
+    are passed over. Where a thousand fractions all differ, the step is far too fine for a model to
+    feel, and their own least gap stands for it.
     """
     if len(values) >= 4 * _PROBED and not whole(probe := values[:: len(values) // _PROBED]):
-        values = probe if len(np.unique(probe)) == len(probe) else values
+        values = probe if np.diff(np.sort(probe)).all() else values
     ordered = np.sort(values)
     steps = np.diff(ordered)
     # Values that differ only by rounding error are one value.

@@ -110,8 +110,7 @@ class Poll:
             certain = self._clusters(sound[0], certain=True) if i == 0 else 0
             return replace(ballot, clusters=self.valleys.join(posteriors[i]), certain=certain)
 
-        cast = list(map(joined, range(len(cast))))
-        return dict(zip(cast, sound, strict=True))
+        return {joined(i): each for i, each in enumerate(sound)}
 
     def _decide(self) -> tuple[dict[Ballot, Candidate], Verdict]:
         progress.report("Looking for gaps between the clusters", 0.9)

@@ -39,8 +39,8 @@ from mixtura.search.shapes import (
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
 
-#: Multiplications in a sweep above which a run's kernels outlast the handing over of the GIL, and
-#: above which they take nearly all its time.
+#: Multiplications in a sweep above which the kernels of a run in Python outlast the handing over of
+#: the GIL, and above which they take nearly all its time.
 _THREADED, _HEAVY = 2e5, 1.5e6
 #: The automatic search stops at this many factors, for time's sake.
 _MOST_FACTORS = 6

@@ -104,7 +104,7 @@ class Valleys:
                 return np.array([clusters[k] for k in range(len(posterior))])
 
     def between(self, one: Bools, other: Bools) -> Valley:
-        # In one order, so that it does not matter which thread asks first.
+        # In one order, so that it does not matter which fit asks first.
         one, other = (one, other) if one.argmax() < other.argmax() else (other, one)
         if (key := np.packbits(one).tobytes() + np.packbits(other).tobytes()) not in self._known:
             self._known[key] = self._measure(one, other)

@@ -89,7 +89,7 @@ def missing_codes(numbers: Numbers) -> list[float]:
     """
     # A code that is this rare in a long column is left to the tests for outliers.
     glance = numbers.take(slice(None, None, len(numbers) // _GLANCE + 1))
-    if any(_CODES.isdisjoint(each.extent.tolist()) for each in (numbers, glance)):
+    if _CODES.isdisjoint(numbers.extent.tolist()) or _CODES.isdisjoint(glance.extent.tolist()):
         return []
     distinct, counts = np.unique(numbers.values[~numbers.incomplete], return_counts=True)
     plain = np.flatnonzero(~np.isin(distinct, list(_CODES)))
