@@ -71,11 +71,13 @@ def impose(memberships: Floats, weights: Floats, out: Floats) -> Floats:
 def _impose(memberships: Floats, weights: Floats, out: Floats, totals: Floats) -> None:
     n_clusters, n_rows = memberships.shape
     for k in range(n_clusters):
-        size = 0.0
         for i in range(len(weights)):
             out[k, i] = memberships[k, i] * weights[i] if i < n_rows else 0.0
-            size += out[k, i]
-        totals[k] = size
+        # In the loop above, the order of a sum would depend on where the arrays happen to lie.
+        size = splat(0.0)
+        for i in range(0, len(weights), LANES):
+            size += load(out, (k, i))
+        totals[k] = total(size)
     totals[n_clusters] = totals[n_clusters + 1] = np.nan
 
 
