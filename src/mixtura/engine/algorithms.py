@@ -230,7 +230,11 @@ def run_all(
     runs: Iterable[Run], data: Data, name: str, crew: Crew, twins: int, threads: int
 ) -> list[Fit]:
     """What `run` gives for each. The crew plays those on a tape while the next are being made
-    ready, with so many `twins` of each tape. So many `threads` then share the rest."""
+    ready, with so many `twins` of each tape. So many `threads` share the rest meanwhile."""
+
+    def stepped(each: Run) -> Fit:
+        return run(each.model, data, (name,), each.budget, start=each.start)
+
     endings: dict[int, Callable[[], Ending]] = {}
     others: dict[int, Run] = {}
     with crew.shift():
@@ -241,12 +245,8 @@ def run_all(
                 endings[place] = tape.begin(each.model, each.start, plan)
             else:
                 others[place] = each
-        fits = {place: _fit(ending(), data) for place, ending in endings.items()}
-
-    def stepped(each: Run) -> Fit:
-        return run(each.model, data, (name,), each.budget, start=each.start)
-
-    fits.update(zip(others, thread_map(stepped, list(others.values()), threads), strict=True))
+        fits = dict(zip(others, thread_map(stepped, [*others.values()], threads), strict=True))
+        fits |= {place: _fit(ending(), data) for place, ending in endings.items()}
     return [fits[place] for place in range(len(fits))]
 
 
