@@ -259,7 +259,7 @@ def _plan(algorithm: EM, asked: Run, data: Data) -> Plan:
 
 def _fit(ending: Ending, data: Data, chain: tuple[Model, ...] = ()) -> Fit:
     model, result, history, settled = ending
-    observed, classified = result.totals[-2:].tolist()
+    observed, classified = result.log_likelihood, result.classification_log_likelihood
     return Fit(
         model, observed, classified, result.sizes, data.total_weight, settled, (*history,), chain
     )

@@ -175,8 +175,9 @@ def _ranked(
 def _two_nearest(
     rows: Floats, centres: Floats, halves: Floats, found: Floats, values: Floats, following: int
 ) -> None:
-    """Write each row's nearest centre and its slack. Meanwhile the `following` rows are fetched, a
-    few columns with each pair of centres: all at once would stall the processor."""
+    """Write each row's nearest centre and its slack, over the norms that `_measure` has `found`.
+    Meanwhile the `following` rows are fetched, a few columns with each pair of centres: all at once
+    would stall the processor."""
     left = right = splat(np.inf), splat(np.inf), splat(0.0)
     for k in range(0, len(centres) - 1, 2):
         a = b = broadcast(halves, k)

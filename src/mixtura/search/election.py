@@ -245,10 +245,8 @@ def rand_indices(labels: Sequence[Ints], counts: Ints, weights: Floats) -> Float
     """The adjusted Rand index of every two partitions, over pairs of rows drawn by weight."""
     places: dict[bytes, int] = {}
     firsts = [places.setdefault(each.tobytes(), i) for i, each in enumerate(labels)]
-    if len(places) < len(labels):
-        distinct, which = np.unique(firsts, return_inverse=True)
-        own = rand_indices([labels[i] for i in distinct], counts[distinct], weights)
-        return own[np.ix_(which, which)]
+    distinct, which = np.unique(firsts, return_inverse=True)
+    labels, counts = [labels[i] for i in distinct], counts[distinct]
     starts = np.cumsum(counts) - counts
     members = np.zeros((counts.sum(), len(weights)), dtype=np.float32)
     members[np.array(labels) + starts[:, None], np.arange(len(weights))] = np.sqrt(
@@ -259,4 +257,5 @@ def rand_indices(labels: Sequence[Ints], counts: Ints, weights: Floats) -> Float
     each = np.diag(both)
     chance = np.outer(each, each)
     # The slack makes partitions of one cluster agree.
-    return (both - chance + 1e-4) / ((each[:, None] + each) / 2 - chance + 1e-4)
+    indices = (both - chance + 1e-4) / ((each[:, None] + each) / 2 - chance + 1e-4)
+    return indices[np.ix_(which, which)]

@@ -274,12 +274,9 @@ class Track:
 
     def _run(self, climb: Climb) -> Run:
         (model, effort, spent, start), allowed = climb, self.spec.search.budget.max_iter
-        limit = effort.max_iter
-        if allowed is not None:
-            left = allowed and allowed - spent
-            limit = left if limit is None else min(limit, left)
+        limits = [n for n in (effort.max_iter, allowed and allowed - spent) if n is not None]
         # A field's objective may fall, which gives an extrapolation nothing to go by.
-        budget = Budget(limit, effort.tol, accelerate=self.graph is None)
+        budget = Budget(min(limits, default=None), effort.tol, accelerate=self.graph is None)
         return Run(self._settled(model), budget, start.memberships if start else None)
 
     def _ended(self, climb: Climb, fit: Fit) -> Fit:

@@ -299,7 +299,7 @@ class Table:
         return rows
 
     def _column(self, name: str) -> TableColumn:
-        return self._columns.get(name) or self._columns[self.require(name)]
+        return self._columns[self.require(name)]
 
     def _reading(self, name: str, form: str) -> Any:
         if (cells := self._taken.get((name, form))) is None:
