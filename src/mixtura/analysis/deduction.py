@@ -7,7 +7,7 @@ import numpy as np
 
 from mixtura.analysis.filling import Fill, gathered
 from mixtura.arrays import Bools
-from mixtura.columns.ties import Hint, Tie, as_values, own_cells
+from mixtura.columns.ties import Deduction, Hint, Tie, as_values, own_cells
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import Column
 from mixtura.families.numeric import NumericColumn
@@ -20,9 +20,15 @@ def _usable(ties: Sequence[Tie], table: Table) -> Iterator[Tie]:
 
 def deduce(ties: Sequence[Tie], table: Table) -> dict[str, Fill]:
     found = (each for tie in _usable(ties, table) for each in tie.deduce(table))
-    fills = gathered([(name, Fill.bare(rows, values)) for name, rows, values in found])
+    fills = gathered([(deduction.name, _as_fill(deduction)) for deduction in found])
     # Two ties may give the same cell.
     return {name: f.take(np.unique(f.rows, return_index=True)[1]) for name, f in fills.items()}
+
+
+def _as_fill(deduction: Deduction) -> Fill:
+    fill = Fill.bare(deduction.rows, deduction.values).certain()
+    limits = deduction.limits
+    return fill if limits is None else replace(fill, lower=limits[0], upper=limits[1])
 
 
 def narrowed(reading: Reading, ties: Sequence[Tie]) -> Reading:

@@ -49,6 +49,11 @@ class Fill:
     def numeric(self) -> bool:
         return self.values.dtype != object
 
+    def certain(self) -> Self:
+        if self.numeric:
+            return replace(self, lower=self.values, upper=self.values)
+        return replace(self, probability=np.ones(len(self.rows)))
+
     def _as_text(self) -> Self:
         """For numbers that are levels to the model, as a score deduced from its total is."""
         texts = np.array([number_text(value) for value in self.values.tolist()], dtype=object)

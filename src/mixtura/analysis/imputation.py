@@ -171,7 +171,7 @@ def complete(
             numbers = fill.numeric and isinstance(own_cells(table, name), Numbers)
             yield name, _valid(fill, table.numbers(name), domain(name)) if numbers else fill
 
-    exact = {name: _certain(fill) for name, fill in deduced(source)}
+    exact = dict(deduced(source))
     if exact:
         again = Reading.of(reading.model, _filled(source, exact), reading.threads)
         reading = replace(reading, table=again.table, cells=again.cells, rejected=again.rejected)
@@ -180,19 +180,15 @@ def complete(
     gates = (source.amendments(name).get("gate", ())[:1] for name in fills)
     if tied := {name for tie in ties for name in tie.names}.union(*gates):
         partly = _filled(source, {name: fills[name] for name in tied & fills.keys()})
-        fills = as_asked(source, partly, gathered([*fills.items(), *deduced(partly)]))
+        # What follows from guesses is a guess, of a doubt that is not known.
+        following = [(name, Fill.bare(fill.rows, fill.values)) for name, fill in deduced(partly)]
+        fills = as_asked(source, partly, gathered([*fills.items(), *following]))
     in_order = {name: fills[name] for name in source.given if name in fills}
     return Imputation(in_order, source, reading, rules)
 
 
 def _filled(table: Table, fills: Mapping[str, Fill]) -> Table:
     return table.filled({name: (fill.rows, fill.values) for name, fill in fills.items()})
-
-
-def _certain(fill: Fill) -> Fill:
-    if fill.numeric:
-        return replace(fill, lower=fill.values, upper=fill.values)
-    return replace(fill, probability=np.ones(len(fill.rows)))
 
 
 def _open_rows(reading: Reading) -> Iterator[tuple[str, Ints]]:
@@ -216,7 +212,7 @@ def _tidied(
         if isinstance(cells, Numbers):
             # An interval may leave a single value, as "<1" does for a count.
             settled = rows[~cells.incomplete[rows]]
-            yield name, _certain(Fill.bare(settled, cells.values[settled]))
+            yield name, Fill.bare(settled, cells.values[settled]).certain()
 
 
 def _valid(fill: Fill, cells: Numbers, domain: Domain) -> Fill:

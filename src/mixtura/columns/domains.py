@@ -9,7 +9,6 @@ from mixtura.arrays import Floats
 from mixtura.table import Table
 
 _PERCENT = re.compile(r"(?i)%|percent|(^|[\W_])(pct|perc)($|[\W_])")
-_GLANCE = 2000
 #: For up to eight decimals.
 _POWERS = 10.0 ** np.arange(9)
 
@@ -29,8 +28,7 @@ class Domain(NamedTuple):
             return cls(
                 0 if form == "duration" and low >= 0 else None, None, 0 if form == "date" else None
             )
-        values = cells.values[:: -(-len(cells) // _GLANCE)]
-        decimals = _decimals(values[~np.isnan(values)])
+        decimals = decimals_of(cells.values[~cells.incomplete])
         if not low >= 0 or (cells.bounds is not None and (cells.bounds[:, 1] < -1e-300).any()):
             return cls(None, None, decimals)
         suffix = table.show(name, 1).endswith("%")
@@ -60,8 +58,8 @@ class Domain(NamedTuple):
         return values
 
 
-def _decimals(values: Floats) -> int | None:
-    """Values that came as float32 are compared as such."""
+def decimals_of(values: Floats) -> int | None:
+    """How many they are written with; None for more than eight. float32 is compared as such."""
     with np.errstate(all="ignore"):
         kind = np.float32 if (values.astype(np.float32) == values).all() else np.float64
         head = values[:8, None]

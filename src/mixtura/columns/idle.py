@@ -37,7 +37,15 @@ def _totals(table: Table) -> Ints:
         return np.empty(0, dtype=np.intp)
     columns = (own_cells(table, name) for name in table.given if table.kind(name) == "number")
     values = np.array([each.values for each in columns if isinstance(each, Numbers)]).T
-    return rows[_are_sums(values, rows)] if values.size else rows[:0]
+    if not values.size:
+        return rows[:0]
+    # Among many rows called "Total loss", some will equal their neighbours' sum by chance.
+    labels = texts[rows].select(
+        pl.concat_str(pl.when(called).then(pl.all().cast(pl.String)), ignore_nulls=True)
+    )
+    sums, label = _are_sums(values, rows), np.unique(labels.to_series(), return_inverse=True)[1]
+    holds = np.bincount(label, sums) > np.bincount(label) / 2
+    return rows[sums & holds[label]] if holds.mean() >= 0.5 else rows[:0]
 
 
 def _are_sums(values: Floats, rows: Ints) -> Bools:

@@ -59,6 +59,7 @@ def inspect_columns(table: Table, roles: Roles) -> tuple[list[ColumnView], list[
         )
         screening = screen(digest, roles.requests)
         left_out |= screening.left_out
+        notices += screening.suspicions
         for name in screening.used:
             request = roles.requests.get(name)
             families[name] = (

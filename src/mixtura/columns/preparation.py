@@ -106,6 +106,7 @@ class Preparation:
         self.counts = self._asked_counts(known)
         self.digest = self.source.digest(spec.search.seed)
         self.screening = sift(self.digest.table, self.requests)
+        self.notices += self.screening.suspicions
         # With a given start, every row has its place.
         self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
         # Rows that a random sample may miss, and that every sample holds.

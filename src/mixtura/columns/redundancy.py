@@ -1,4 +1,8 @@
-"""Columns that other columns determine. They add no information, and they count it twice."""
+"""Columns that other columns determine. They add no information, and they count it twice.
+
+Some rows suggest a relation, and all the rows that hold its columns must prove it. It must also
+stand out: in a spectrum or a roll call, every column nearly follows from others.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
@@ -6,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from mixtura.arrays import Floats
+from mixtura.columns.identifiers import repeats_evenly
 from mixtura.columns.ties import (
-    ROUNDING,
     SLIPS,
     Band,
     Linear,
@@ -17,19 +21,28 @@ from mixtura.columns.ties import (
     sample_of,
     without_slips,
 )
-from mixtura.families.numeric import recording_step
+from mixtura.families.numeric import FEW_VALUES, exact_values, recording_step, whole
 from mixtura.findings import Finding
 from mixtura.table import Numbers, Table
+from mixtura.table.spelling import listed, quoted
 
-#: Spare rows, beyond one a column, without which an exact fit proves nothing.
+#: Distinct rows, beyond one a column, without which an exact fit proves nothing.
 _SPARE_ROWS = 10
+#: The neighbouring columns that are searched together. The cost grows with their cube.
+_MOST_TOGETHER = 60
+#: A relation stands out if the best fit without one of its columns errs so many times as much.
+_STANDS_OUT = 20
 #: In a smaller table, or one with fewer other columns, levels that agree may be the groups.
 _FEWEST_ROWS, _FEWEST_LEFT = 50, 3
 #: The rows that a twin must get right which a guess of the commonest level gets wrong; and a band
 #: or a coarser form, which a few clear groups resemble more easily.
 _FEWEST_GAINED, _FEWEST_FOR_COARSER = 15, 35
+#: The same for a twin with the very same labels, as two votes or two items of a test may have.
+_FEWEST_FOR_ITEMS = 100
 #: A column of more levels than this, with fewer rows to each, says little of any cluster.
 _MANY_LEVELS, _ROWS_A_LEVEL = 12, 20
+#: Where more columns than this nearly follow one, another may follow it wholly by chance.
+_MOST_NEAR_MISSES = 2
 #: The density at a cut, as a share of the lower peak beside it. Groups that can be parted without
 #: an error have under a tenth.
 _THICK = 0.3
@@ -41,89 +54,120 @@ def redundant_columns(
     table: Table, names: Sequence[str], keep: Collection[str]
 ) -> dict[str, Finding]:
     """The columns among `names` to leave out, with reasons; never one in `keep`."""
-    table, found = sample_of(table), dict[str, Finding]()
+    sample, found = sample_of(table), dict[str, Finding]()
     numeric = [n for n in names if n not in keep and table.kind(n) in ("number", "date")]
-    for tie in (Linear, Product):
-        found |= _sums(table, [name for name in numeric if name not in found], tie)
+    for kind in (Linear, Product):
+        usable = [n for n in numeric if kind is Linear or table.numbers(n).extent[0] > 0]
+        for block, values in _complete_blocks(sample, [n for n in usable if n not in found], kind):
+            for members in _suggested_relations(block, values):
+                if not found.keys() & members and (why := _relation(table, members, kind, found)):
+                    found[str(why.column)] = why
     rest = [name for name in names if name not in found and name not in keep]
-    mapped = _mappings(table, rest) if table.n_rows >= _FEWEST_ROWS else {}
+    mapped = _mappings(table, sample, rest) if table.n_rows >= _FEWEST_ROWS else {}
     return found | mapped if len(rest) - len(mapped) >= _FEWEST_LEFT else found
 
 
 def _finding(kind: str, text: str, name: str, *others: str) -> Finding:
-    listing = " and ".join(f'"{other}"' for other in others)
+    listing = listed(map(quoted, others))
     return Finding.of(kind, f"redundant: {text.format(listing)}", column=name, others=others)
 
 
-def _sums(table: Table, names: list[str], tie: type[Linear]) -> dict[str, Finding]:
-    """Exact relations between numbers, on the tie's scale."""
-    if len(names) < 2:
-        return {}
-    written = np.array([table.numbers(name).values for name in names])
-    sound = np.abs(tie.forward(written)) < 1e100
-    # Give up the columns with most holes until enough rows are complete.
-    complete, usable = np.ones(table.n_rows, dtype=bool), list[int]()
-    for j in np.argsort(-sound.sum(axis=1), kind="stable")[: table.n_rows].tolist():
-        in_range = tie is Linear or not (written[j] <= 0).any()
-        if in_range and (complete & sound[j]).sum() > len(usable) + _SPARE_ROWS:
-            complete, usable = complete & sound[j], [*usable, j]
-    if len(usable) < 2:
-        return {}
-    written = written[usable := sorted(usable)][:, complete].T
-    kept = written[without_slips(tie.forward(written))]
-    varies = np.flatnonzero(np.ptp(kept, axis=0))
-    names, kept = [names[usable[j]] for j in varies], kept[:, varies]
-    halves = [recording_step(each) / 2 + 1e-14 * np.abs(each).max() for each in kept.T]
-    values, found = tie.forward(kept), {}
-    errors: Floats = np.abs(tie.forward(kept + halves) - values) + 1e-14 * np.abs(values)
-    while len(names) > 1 and (relation := _first_relation(values, errors)) is not None:
-        members = np.flatnonzero(relation)
-        # Nothing tells a ratio from a product but that it was added to the table last.
-        victim = members[_derived(relation[members]) if tie is Linear else -1]
-        others, name = [names[m] for m in members if m != victim], names.pop(victim)
-        texts = "a copy of {}, up to scale", "an exact linear combination of {}"
-        texts = texts if tie is Linear else ("a power of {}", "a product or ratio of {}")
-        found[name] = _finding(tie.kinds[0], texts[len(others) > 1], name, *others)
-        values, errors = np.delete(values, victim, axis=1), np.delete(errors, victim, axis=1)
-    return found
+def _complete_blocks(
+    table: Table, names: list[str], kind: type[Linear]
+) -> Iterator[tuple[list[str], Floats]]:
+    """Sets of columns that together cover all, each with its complete rows, (n, d)."""
+    values = kind.forward(np.array([table.numbers(name).values for name in names]))
+    known, uncovered = np.abs(values) < 1e100, set(range(len(names)))
+    while len(names) > 1 and uncovered:
+        first, complete, block = min(uncovered), np.ones(table.n_rows, dtype=bool), list[int]()
+        # A derived column usually stands near those that it comes from.
+        nearest = np.argsort(np.abs(np.arange(len(names)) - first), kind="stable")
+        for j in nearest[: 2 * _MOST_TOGETHER].tolist():
+            enough = (complete & known[j]).sum() >= 1.5 * len(block) + _SPARE_ROWS
+            # A column that few rows have would decide which rows are looked at.
+            if enough and len(block) < _MOST_TOGETHER and known[j].sum() > known[first].sum() / 2:
+                complete, block = complete & known[j], sorted([*block, j])
+        uncovered -= {first, *block}
+        if len(block) > 1:
+            yield [names[j] for j in block], values[block][:, complete].T
 
 
-def _first_relation(values: Floats, errors: Floats) -> Floats | None:
-    """Coefficients, on standardised columns, of a sum that is constant up to the cells' errors."""
-    centred = values - values.mean(axis=0)
+def _suggested_relations(names: list[str], values: Floats) -> Iterator[list[str]]:
+    """The members of sums that are nearly constant in these rows, (n, d), the heaviest first."""
+    values = np.unique(values, axis=0)
+    centred = (kept := values[without_slips(values)]) - kept.mean(axis=0)
     # Scaled before it is squared, which tiny or huge units would not survive.
-    widths = np.abs(centred).max(axis=0)
-    scales = widths * np.linalg.norm(centred / widths, axis=0)
-    standard = centred / scales
-    triangle = np.asarray(np.linalg.qr(standard, mode="r"))
-    for j in np.flatnonzero(np.abs(np.diag(triangle)) < ROUNDING):
-        slopes = np.linalg.lstsq(triangle[:j, :j], triangle[:j, j])[0]
-        members = np.flatnonzero(
-            np.abs(slopes) > max(5 * abs(triangle[j, j]) / np.sqrt(len(values) - j), 1e-9)
-        )
-        if len(members) > len(values) / 4:
-            continue
-        relation = np.zeros(values.shape[1])
-        relation[members], relation[j] = (
-            np.linalg.lstsq(standard[:, members], standard[:, j])[0],
-            -1,
-        )
-        allowed = 1.2 * errors @ np.abs(relation / scales)
-        # Columns of a few values each are so coarse that their rounding would excuse anything.
-        residuals = standard @ relation
-        if (np.abs(residuals) <= allowed).all() and np.linalg.norm(residuals) < ROUNDING:
-            return relation
+    centred /= np.abs(centred).max(axis=0).clip(1e-300)
+    triangle = np.asarray(np.linalg.qr(centred / np.linalg.norm(centred, axis=0).clip(1), mode="r"))
+    basis: list[int] = []
+    for j in np.flatnonzero(np.ptp(kept, axis=0)).tolist() if len(kept) > len(names) + 2 else ():
+        if basis and abs(triangle[j, j]) < 1 / _STANDS_OUT:
+            slopes, rises, misfit = _regression(triangle, basis, j)
+            if rises.max() > _STANDS_OUT**2 * misfit:
+                terms = np.array(basis)
+                # Terms within four standard errors of zero go, the weaker half at a time.
+                while (weak := int((rises < 16 * misfit / (len(kept) - len(terms))).sum())) > 0:
+                    terms = terms[np.sort(np.argsort(rises)[(weak + 1) // 2 :])]
+                    slopes, rises, misfit = _regression(triangle, terms.tolist(), j)
+                heaviest_first = np.append(terms, j)[np.argsort(-np.abs(np.append(slopes, 1)))]
+                yield [names[member] for member in heaviest_first]
+                continue
+        basis.append(j)
+
+
+def _regression(triangle: Floats, terms: list[int], target: int) -> tuple[Floats, Floats, float]:
+    """The slopes, what leaving out each term adds to the residual sum of squares, and that sum."""
+    inverse = np.linalg.pinv(triangle[:, terms])
+    slopes = inverse @ triangle[:, target]
+    misfit = ((triangle[:, terms] @ slopes - triangle[:, target]) ** 2).sum()
+    return slopes, slopes**2 / (inverse**2).sum(axis=1), max(float(misfit), 1e-24)
+
+
+def _relation(
+    table: Table, members: list[str], kind: type[Linear], found: dict[str, Finding]
+) -> Finding | None:
+    """The reason to leave out one of the members, if the table proves that they are tied."""
+    # Any that only seemed to take part, in the rows that suggested it, go first.
+    tie = kind.learn(table, members, _SPARE_ROWS)
+    for name in members[:0:-1]:
+        fewer = [member for member in members if member != name]
+        if len(fewer) > 1 and (smaller := kind.learn(table, fewer, _SPARE_ROWS)):
+            tie, members = smaller, fewer
+    if tie is None or _is_smoothness(table, tie):
+        return None
+    needed = {name for why in found.values() for name in why.others}
+    members = [name for name in table.names if name in members]
+    for name in (name for name in _likeliest_derived(table, members, tie) if name not in needed):
+        others = [member for member in members if member != name]
+        if kind.learn(table, [name, *others], _SPARE_ROWS):
+            return _finding(kind.kinds[0], kind.wordings[len(others) > 1], name, *others)
     return None
 
 
-def _derived(coefficients: Floats) -> int:
-    """Which member of a relation to drop, in any order of columns: the total, if there is one."""
-    if len(coefficients) == 2:
-        return 1
-    for side in (coefficients > 0, coefficients < 0):
-        if side.sum() == 1:
-            return int(side.argmax())
-    return int(np.abs(coefficients).argmax())
+def _is_smoothness(table: Table, tie: Linear) -> bool:
+    """Whether three members are nearly one column, as neighbours in a spectrum are. Some sum of
+    those is always small, so only one that is exact proves anything."""
+    values = tie.forward(np.array([table.numbers(name).values for name in tie.names]))
+    alike = np.abs(np.corrcoef(values[:, np.isfinite(values).all(axis=0)])) > 0.99
+    return bool(alike.sum(axis=1).max() > 2 and (tie.slack or 0) > 1e-7)
+
+
+def _likeliest_derived(table: Table, members: list[str], tie: Linear) -> list[str]:
+    """The members that may go: a coarser copy, a difference, a total, or else the last in the
+    table. One that has far more cells than another stays, since it alone speaks for those rows."""
+    signs = dict(zip(tie.names, np.sign(tie.coefficients).tolist(), strict=True))
+    values = {name: exact_values(table.numbers(name)) for name in members}
+    distinct = {name: len(np.unique(values[name])) for name in members}
+    negative = [name for name in members if values[name].min() < 0]
+
+    def evidence(name: str) -> tuple[bool, ...]:
+        if len(members) == 2 or isinstance(tie, Product):
+            return (len(members) == 2 and distinct[name] < 0.8 * max(distinct.values()),)
+        return negative == [name], list(signs.values()).count(signs[name]) == 1
+
+    fewest = min(map(len, values.values()))
+    allowed = [name for name in reversed(members) if 0.7 * len(values[name]) <= fewest]
+    return sorted(allowed, key=evidence, reverse=True)
 
 
 def _keys(table: Table, name: str) -> Floats:
@@ -135,40 +179,35 @@ def _keys(table: Table, name: str) -> Floats:
     )
 
 
-def _mappings(table: Table, names: list[str]) -> dict[str, Finding]:
+def _mappings(table: Table, sample: Table, names: list[str]) -> dict[str, Finding]:
     """Columns of levels that follow from one other column. The finest forms are asked first."""
     if len(names) < 2:
         return {}
-    keys = np.array([_keys(table, name) for name in names])
-    ordered = np.sort(keys, axis=1)
-    distinct, holes = 1 + (np.diff(ordered) > 0).sum(axis=1), np.isnan(keys).sum(axis=1)
-    if not (levelled := distinct <= table.n_rows / 5).any():
+    keys = np.array([_keys(sample, name) for name in names])
+    distinct, holes = 1 + (np.diff(np.sort(keys)) > 0).sum(axis=1), np.isnan(keys).sum(axis=1)
+    if not (levelled := distinct <= sample.n_rows / 5).any():
         return {}
     numeric = [table.kind(name) in ("number", "date") for name in names]
-    # Rows that are sorted by group would be alike in every column.
-    keys, found = keys[:, np.random.default_rng(0).permutation(table.n_rows)], dict[str, Finding]()
+    # The rows are shuffled, from an order that owes nothing to the file's.
+    keys = keys[:, np.random.default_rng(0).permutation(np.lexsort(keys[:_MOST_TOGETHER]))]
     rows = np.ascontiguousarray(np.where(levelled, keys.T, np.nan), dtype=np.float32)
+    found: dict[str, Finding] = {}
     for s in np.lexsort((numeric, holes, -distinct)).tolist():
-        for t in _suspects(keys[s], rows, s):
-            both, rest = (names[t], names[s]), table.n_rows - holes[t]
-            shared = (~np.isnan(keys[t] + keys[s])).sum()
-            if found.keys() & set(both) or distinct[t] > distinct[s] or shared < 0.8 * rest:
-                continue
-            thin = distinct[s] > max(_MANY_LEVELS, table.n_rows / _ROWS_A_LEVEL)
-            gained = (
-                shared
-                - np.unique(keys[t][~np.isnan(keys[t] + keys[s])], return_counts=True)[1].max()
-            )
-            if gained >= _FEWEST_GAINED and (
-                why := _mapping(table, both, numeric[s], thin, gained)
-            ):
-                found[why.column or ""] = why
+        followers, near_misses = list[Finding | None](), 0
+        for t in _suspects(keys[s], rows, s) if names[s] not in found else ():
+            if names[t] not in found and distinct[t] <= distinct[s]:
+                follows, why = _mapping(table, names[t], names[s])
+                followers, near_misses = [*followers, why], near_misses + (not follows)
+            if near_misses > _MOST_NEAR_MISSES:
+                break
+        else:
+            found |= {str(why.column): why for why in followers if why}
     return found
 
 
 def _suspects(key: Floats, rows: Floats, place: int) -> Iterator[int]:
     """Columns that hardly differ between rows that are next to each other in this one."""
-    order = np.argsort(key)[: (~np.isnan(key)).sum()]
+    order = np.argsort(key, kind="stable")[: (~np.isnan(key)).sum()]
     # Where values repeat, the pairs that share one are enough, and are spared the changes of level.
     equal = np.flatnonzero(np.diff(key[order]) == 0)
     pairs = equal if 2 * len(equal) > len(order) else np.arange(len(order) - 1)
@@ -177,40 +216,75 @@ def _suspects(key: Floats, rows: Floats, place: int) -> Iterator[int]:
     near = rows[:, (first := max(0, place - reach)) : place + reach]
     ones, nexts = near[order[pairs]], near[order[pairs + 1]]
     others = near[: len(pairs)]
-    changes, by_chance = ((np.abs(ones - each) > 0).sum(axis=0) for each in (nexts, others))
+    changes, by_chance = ((np.abs(ones - rest) > 0).sum(axis=0) for rest in (nexts, others))
     return (
         first + j for j in np.flatnonzero(changes < 0.3 * by_chance).tolist() if first + j != place
     )
 
 
-def _mapping(
-    table: Table, names: tuple[str, str], numeric: bool, thin: bool, gained: int
-) -> Finding | None:
-    (target, source), most = names, 2 * SLIPS * gained
-    lookup = Lookup.learn(table, names)
-    if lookup and lookup.misses <= most and lookup.one_to_one:
-        return _finding("recoding", "the levels of {} under other names", target, source)
-    if gained < _FEWEST_FOR_COARSER:
-        return None
+def _mapping(table: Table, target: str, source: str) -> tuple[bool, Finding | None]:
+    """Whether the target follows from the source, and the reason, if any, to leave one out.
+
+    To follow is not enough. A patient's age follows from the patient's number, and is no copy.
+    """
+    names, targets, sources = (target, source), _keys(table, target), _keys(table, source)
+    shared = ~np.isnan(targets + sources)
+    gained = shared.sum() - np.unique(targets[shared], return_counts=True)[1].max(initial=0)
+    if gained < _FEWEST_GAINED or shared.sum() < 0.7 * (~np.isnan(targets)).sum():
+        return False, None
+    lookup, numeric = Lookup.learn(table, names), table.kind(source) in ("number", "date")
+    if lookup and lookup.misses > 2 * SLIPS * gained:
+        lookup = None
+    if lookup and lookup.one_to_one:
+        items = set(lookup.pairs) == set(lookup.pairs.values()) and gained < _FEWEST_FOR_ITEMS
+        twins = not items and all(_holds_levels(table, name, _MANY_LEVELS) for name in names)
+        return True, _finding(
+            "recoding", "the levels of {} under other names", *names
+        ) if twins else None
     band = Band.learn(table, names) if numeric else None
-    if band and band.misses <= most:
-        drawn = band.misses <= most / 2 and _cuts_through(band, table.numbers(source).values)
-        return _finding("band", "bands of {}", target, source) if drawn else None
-    if not lookup or lookup.misses > most or (thin and numeric):
-        return None
-    if thin:
-        return _finding("finer", "a finer form of {}, with few rows to a level", source, target)
-    return _finding("coarser", "a coarser form of {}", target, source)
+    if band and band.misses > SLIPS * gained:
+        band = None
+    if gained < _FEWEST_FOR_COARSER or not _holds_levels(table, target, 0):
+        return bool(lookup or band), None
+    if band and _cuts_through(band, sources[shared]):
+        return True, _finding("band", "bands of {}", *names)
+    return bool(lookup or band), _nesting(
+        *names, sources[shared]
+    ) if lookup and not numeric else None
+
+
+def _holds_levels(table: Table, name: str, n_loose: int) -> bool:
+    """Whether it is text, or whole numbers in even steps with few gaps, or at most `n_loose`."""
+    if table.kind(name) not in ("number", "date"):
+        return True
+    values = np.unique(exact_values(table.numbers(name)))
+    compact = np.ptp(values) < 2 * len(values) * np.diff(values).min()
+    return table.kind(name) == "number" and whole(values) and (compact or len(values) <= n_loose)
+
+
+def _nesting(coarse: str, fine: str, codes: Floats) -> Finding | None:
+    """The fine one stays, unless it has too few rows to a level to be fitted, or names subjects."""
+    counts = np.unique(codes, return_counts=True)[1]
+    if len(counts) <= _MANY_LEVELS or counts.mean() >= _ROWS_A_LEVEL:
+        return _finding("coarser", "a coarser form of {}", coarse, fine)
+    if counts.mean() < _ROWS_A_LEVEL / 2 or repeats_evenly(counts):
+        return _finding("finer", "a finer form of {}, with few rows to a level", fine, coarse)
+    return None
 
 
 def _cuts_through(band: Band, values: Floats) -> bool:
-    """Whether most cuts go through the thick of the rows. Groups would have valleys there."""
-    values = np.sort(values[~np.isnan(values)])
+    """Whether most cuts go through the thick of a measurement. Groups would have valleys there,
+    and treatments are often given to runs of numbered plots or subjects."""
+    values, counts = np.sort(values), np.unique(values, return_counts=True)[1]
     cuts = np.mean(band.cuts, axis=1)
     bands, step, thick = np.split(values, np.searchsorted(values, cuts)), recording_step(values), 0
+    # A band of one value among many, such as zero, is a state of its own.
+    lone = any(len(part) and part[0] == part[-1] for part in bands) and len(cuts) == 1
+    if len(counts) > FEW_VALUES and (lone or (whole(values) and repeats_evenly(counts))):
+        return False
     for cut, sides in zip(cuts, pairwise(bands), strict=True):
         if all(map(len, sides)):
-            reach = max(1.001 * step, min(each.std() for each in sides) / 2)
+            reach = max(1.001 * step, min(side.std() for side in sides) / 2)
             there, *peaks = (
                 (np.searchsorted(values, at + reach) - np.searchsorted(values, at - reach)).max()
                 for at in (cut, *sides)

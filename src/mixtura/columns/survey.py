@@ -6,14 +6,14 @@ What is found here becomes part of the columns' rules, so that new rows are read
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import takewhile
-from typing import Any
+from itertools import groupby, takewhile
+from typing import Any, cast
 
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
-from mixtura.columns.ties import is_measured, own_cells, sample_of
-from mixtura.families.numeric import FEW_VALUES
+from mixtura.columns.ties import own_cells, sample_of
+from mixtura.families.numeric import few_whole_values
 from mixtura.findings import Finding, Option
 from mixtura.table import Categories, Numbers, Table
 from mixtura.table.spelling import counted, level_key, listed, name_key, quoted, unique_names
@@ -22,9 +22,10 @@ Changes = dict[str, dict[str, Any]]
 
 _TICKS = {"x", "1", "y", "yes", "true", "checked", "selected", "on", "✓", "✔"}
 _DENIAL = re.compile(r"(no|not|non|n/?a|none|never|skipped|does ?n.?o?t)\b")
-_CODE_NAME = re.compile(
-    r"(?i:(^|[\W_])(zip|postal|post ?code|zipcode|plz|fips|code)\d?($|[\W_]code$))|[a-z](Zip|Code)$"
+_POSTAL_NAME = re.compile(
+    r"(?i:(^|[\W_])(zip|postal|post ?code|zipcode|plz|fips)\d?($|[\W_]?code$))|[a-z]Zip$"
 )
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])code\d?$)|[a-z]Code$")
 _STEM = re.compile(r"(.*[^\W_])[\W_]")
 #: Fewer rows show no structure. A gate has at most so many levels, and so many columns before a
 #: question are tried as one.
@@ -32,30 +33,41 @@ _FEWEST_ROWS, _MOST_GATE_LEVELS, _NEAREST = 30, 12, 40
 #: −ln of the chance of a pattern above which it is no chance, among a million pairs of columns.
 _BEYOND_CHANCE = 17
 #: The shares of slips: answers where the question was not asked, and of refusals where it was.
-_SLIPS, _REFUSALS = 0.02, 0.25
+_SLIPS, _REFUSALS = 0.02, 0.5
+#: A column of one value with fewer blanks than this is a constant with holes.
+_UNTICKED = 0.4
 #: A smaller share of rows with the same holes is a batch that went unmeasured.
 _RARE = 0.05
 
 _BOOKKEEPING = {
     *("startdate", "enddate", "status", "ipaddress", "progress", "finished", "starttime"),
     *("locationlatitude", "locationlongitude", "userlanguage", "lastmodifiedtime", "datestamp"),
-    *("startlanguage", "seed", "datecreated", "datemodified", "networkid", "duration"),
+    *("seed", "datecreated", "datemodified", "networkid", "duration", "completiontime"),
+    *("submitdate", "timestamp"),
 }
-#: These show that a survey tool wrote the table. A table of projects has the others too.
+#: Names that only a survey tool gives. A table of projects has the others too.
 _OF_AN_EXPORT = {
     *("responseid", "respondentid", "collectorid", "duration(inseconds)", "recordeddate"),
-    *("distributionchannel", "completiontime", "submitdate", "lastpage", "interviewtime"),
+    *("distributionchannel", "lastpage", "interviewtime", "startlanguage"),
 }
 
 
-def bookkeeping(names: Sequence[str]) -> list[str]:
-    """The columns in which a survey tool records when and how each response came in."""
-    keys = {name: name_key(name) for name in names}
-    found = [name for name in names if keys[name] in _BOOKKEEPING | _OF_AN_EXPORT]
-    if len(found) > 2 and any(keys[name] in _OF_AN_EXPORT for name in found):
-        return found
-    asks = any(name.endswith("?") for name in names)
-    return [name for name in names[:1] if asks and keys[name] == "timestamp"]
+def bookkeeping(table: Table) -> list[str]:
+    """The columns in which a survey tool records when and how each response came in.
+
+    They stand together, and two of their names are the tool's own; or they are times that stand
+    before the questions.
+    """
+    keys = list(map(name_key, table.names))
+    known = [key in _BOOKKEEPING | _OF_AN_EXPORT for key in keys]
+    if len(_OF_AN_EXPORT.intersection(keys)) > 1:
+        return [
+            n
+            for j, n in enumerate(table.names)
+            if known[j] and sum(known[max(j - 1, 0) : j + 2]) > 1
+        ]
+    asked = next((j for j, name in enumerate(table.names) if name.endswith("?")), 0)
+    return [n for j, n in enumerate(table.names[:asked]) if known[j] and table.kind(n) == "date"]
 
 
 def understood(table: Table, free: Collection[str]) -> tuple[Table, list[Finding]]:
@@ -83,10 +95,16 @@ def _codes(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]:
     """A few codes compete as levels in any case. Postal codes are too many for that."""
 
     def are_codes(name: str) -> bool:
-        if not (_CODE_NAME.search(name) and isinstance(cells := own_cells(table, name), Numbers)):
+        named = (postal := _POSTAL_NAME.search(name)) or _CODE_NAME.search(name)
+        if not (named and isinstance(cells := own_cells(table, name), Numbers)):
             return False
-        values = np.unique(cells.values[~cells.incomplete])
-        return table.kind(name) == "number" and len(values) > 12 and not (values % 1).any()
+        values, counts = np.unique(cells.values[~cells.incomplete], return_counts=True)
+        if table.kind(name) != "number" or len(values) <= 12 or (values % 1).any() or values[0] < 0:
+            return False
+        # Two measurements are a step apart twice as often as they are equal.
+        gaps = np.diff(values)
+        beside = (counts[:-1] * counts[1:])[gaps == gaps.min()].sum()
+        return bool(np.median(values) >= 100 if postal else counts @ (counts - 1) > 3 * beside)
 
     found = {name: {"kind": "category"} for name in names if are_codes(name)}
     return found, _notice("codes", "Took the numbers for codes, not amounts, in", found)
@@ -105,16 +123,17 @@ def _lone_value(table: Table, name: str) -> tuple[str, float] | None:
 
 
 def _ticks(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]:
-    """One value among blanks is a tick if it looks like one, or has such a column beside it."""
-    lone = [_lone_value(table, name) for name in names] if table.n_rows >= _FEWEST_ROWS else []
+    """One value among many blanks is a tick if it looks like one, or has such a column beside it.
+    Among several, an answer may be ticked by nearly everybody."""
+    lone = {name: _lone_value(table, name) for name in names if table.n_rows >= _FEWEST_ROWS}
     found: Changes = {}
-    for j, each in enumerate(lone):
-        if each and each[1] > _SLIPS and each[0] != "0":
-            beside = [other[1] for other in lone[max(j - 1, 0) : j + 2] if other]
-            # Constants with a few holes stand side by side too.
-            blank = max(beside) > _REFUSALS
-            if blank and (len(beside) > 1 or each[0] in _TICKS or each[0] in level_key(names[j])):
-                found[names[j]] = {"ticked": True}
+    for _, neighbours in groupby(lone.items(), lambda item: item[1] is None):
+        run = {name: column for name, column in neighbours if column and column[0] != "0"}
+        sparse = [name for name, (_, blanks) in run.items() if blanks > _UNTICKED]
+        for name, (value, blanks) in run.items():
+            likely = value in _TICKS or value in level_key(name)
+            if blanks > _SLIPS and (len(sparse) > 1 or (likely and sparse)):
+                found[name] = {"ticked": True}
     return found, _notice("ticks", "Read a blank as no in", found)
 
 
@@ -179,8 +198,12 @@ def _follow_ups(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]
 
     def gate(name: str) -> Categories | None:
         if name not in gates:
-            cells = None if is_measured(sample, name) else sample.categories(name)
-            gates[name] = cells if cells and 1 < len(cells.levels) <= _MOST_GATE_LEVELS else None
+            cells = own_cells(sample, name)
+            if isinstance(cells, Numbers):
+                coded = table.kind(name) == "number" and few_whole_values(cells)
+                cells = sample.categories(name) if coded else cells
+            few = isinstance(cells, Categories) and 1 < len(cells.levels) <= _MOST_GATE_LEVELS
+            gates[name] = cast(Categories, cells) if few else None
         return gates[name]
 
     for name in names if sample.n_rows >= _FEWEST_ROWS else ():
@@ -204,11 +227,7 @@ def _ways_to_skip(table: Table, name: str) -> Iterator[tuple[str | None, Bools, 
     """What may be written where the question was not asked, those rows, and the rows that tell."""
     cells = own_cells(table, name)
     least, answered = _BEYOND_CHANCE / math.log(table.n_rows), ~cells.missing
-    if isinstance(cells, Numbers):
-        zeros = cells.extent[0] == 0 and (cells.values == 0).sum() > least
-        if zeros and len(np.unique(cells.values[answered])) > FEW_VALUES:
-            yield "0", cells.values == 0, answered
-    elif 2 < len(cells.levels) <= _MOST_GATE_LEVELS:
+    if isinstance(cells, Categories) and 2 < len(cells.levels) <= _MOST_GATE_LEVELS:
         for code, level in enumerate(cells.levels):
             if _DENIAL.match(level_key(level)):
                 yield level, cells.codes == code, answered

@@ -11,23 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixtura.arrays import Bools, Floats, Ints
+from mixtura.columns.domains import decimals_of
 from mixtura.errors import InputError
+from mixtura.families.numeric import exact_values, few_whole_values
 from mixtura.findings import Finding
 from mixtura.table import Cells, Numbers, Table
+from mixtura.table.partitions import sample_positions
 
 _ROWS = 4000
 #: An exact relation leaves no more of a column's spread than this to rounding.
-ROUNDING = 0.03
+_ROUNDING = 0.03
 #: The share of rows that may break a relation, as slips of the hand do.
 SLIPS = 0.01
-#: Looking for those costs the square of the columns.
-_MOST_TRIMMED = 100
 
 
-def sample_of(table: Table) -> Table:
-    return (
-        table.take(slice(None, None, -(-table.n_rows // _ROWS))) if table.n_rows > _ROWS else table
-    )
+def sample_of(table: Table, size: int = _ROWS) -> Table:
+    """Drawn at random, because every tenth row may be one wave of a panel."""
+    return table.take(sample_positions(table.n_rows, size, 0)) if table.n_rows > size else table
 
 
 def own_cells(table: Table, name: str) -> Cells:
@@ -36,12 +36,6 @@ def own_cells(table: Table, name: str) -> Cells:
         if table.kind(name) in ("number", "date"):
             return table.numbers(name)
     return table.categories(name)
-
-
-def is_measured(table: Table, name: str) -> bool:
-    """Whether it holds numbers that mostly differ, by its first rows."""
-    cells = own_cells(table, name)
-    return isinstance(cells, Numbers) and len(set(cells.values[:60].tolist())) > 30
 
 
 def values_at(cells: Cells, rows: Ints) -> NDArray[Any]:
@@ -60,6 +54,8 @@ class Deduction(NamedTuple):
     name: str
     rows: Ints
     values: NDArray[Any]
+    #: The ends, (2, cells), of what the other cells' rounding leaves open, if anything.
+    limits: Floats | None = None
 
 
 class Hint(NamedTuple):
@@ -112,11 +108,25 @@ class Constant(Tie):
         yield Deduction(self.names[0], rows, as_values(self.value).repeat(len(rows)))
 
 
+def _rounding(cells: Numbers, values: Floats) -> Floats:
+    """How far each of some `values` of a column may be from the number that it was rounded from."""
+    written = exact_values(cells)
+    if (decimals := decimals_of(written)) is None:
+        # Single precision, unless that would swallow the spread of a column far from zero.
+        return (
+            np.minimum(1e-7 * np.abs(values), 1e-5 * written.std()) + 1e-14 * np.abs(values).max()
+        )
+    steps = np.rint(written * 10**decimals).clip(-(2**62), 2**62).astype(np.int64)
+    # Codes and small counts are exact. Their rounding would excuse anything.
+    step = 0 if few_whole_values(cells) else np.gcd.reduce(steps - steps[0]) / 10**decimals
+    return np.full(len(values), step / 2 + 1e-14 * np.abs(values).max())
+
+
 def without_slips(values: Floats) -> Bools:
     """The rows of (n, d) values but the few of greatest leverage, where slips in a sum would be."""
     kept, count = np.ones(len(values), dtype=bool), int(SLIPS * len(values))
     # In rounds, because a large slip hides the smaller ones.
-    for share in np.array_split(range(count), 3) if values.shape[1] <= _MOST_TRIMMED else ():
+    for share in np.array_split(range(count), 3):
         if len(share):
             centred = values[kept] - values[kept].mean(axis=0)
             centred /= np.abs(centred).max(axis=0).clip(1e-300)
@@ -132,7 +142,13 @@ class Linear(Tie):
 
     centre: Sequence[float]
     coefficients: Sequence[float]
+    #: How far from 0 rounding takes the sum in nearly all rows; None if that was not stored.
+    slack: float | None = None
+    #: Each member's standard deviation, on the scale of the sum.
+    spreads: Sequence[float] = ()
     kinds = ("combination",)
+    #: For the first member, where there is one other and where there are several.
+    wordings = ("a copy of {}, up to scale", "an exact linear combination of {}")
 
     @staticmethod
     def forward(values: Floats) -> Floats:
@@ -143,26 +159,53 @@ class Linear(Tie):
         return values
 
     @classmethod
-    def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
-        values = cls.forward(np.column_stack([table.numbers(name).values for name in names]))
-        values = values[np.isfinite(values).all(axis=1)]
-        if len(values) < len(names) + 3:
+    def learn(cls, table: Table, names: Sequence[str], spare_rows: int = 3) -> Self | None:
+        """It must hold, up to rounding, in all but a few of the rows that have every member."""
+        members = [table.numbers(name) for name in names]
+        written = np.column_stack([cells.values for cells in members])
+        # A repeated row proves nothing new, and sparse counts would agree in their zeros.
+        written = np.unique(written[np.isfinite(cls.forward(written)).all(axis=1)], axis=0)
+        if len(written) < len(names) + spare_rows or not np.ptp(written, axis=0).all():
             return None
-        values = values[without_slips(values)]
-        centred = values - values.mean(axis=0)
-        coefficients = np.append(-1, np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0])
-        exact = (centred @ coefficients).std() < ROUNDING * centred[:, 0].std()
-        tie = cls(names, values.mean(axis=0).tolist(), coefficients.tolist())
-        return tie if exact and coefficients.all() else None
+        halves = np.column_stack(list(map(_rounding, members, written.T)))
+        values = cls.forward(written)
+        errors = cls.forward(written + halves) - values + 1e-14 * np.abs(values)
+        holds, reach = without_slips(values), np.ones(len(values))
+        scaled = (values - values[holds].mean(axis=0)) / (scales := np.ptp(values, axis=0))
+        design = np.column_stack([np.ones(len(values)), scaled[:, 1:]])
+        for _ in range(2):
+            weights = holds / reach
+            slopes = np.linalg.lstsq(design * weights[:, None], scaled[:, 0] * weights)[0]
+            coefficients, residuals = np.append(-1, slopes[1:]), design @ slopes - scaled[:, 0]
+            # Errors that are uniform within these limits have a standard deviation of 0.58 reach.
+            reach = np.linalg.norm(errors / scales * coefficients, axis=1) + 1e-13
+        holds = np.abs(residuals) <= 2.5 * reach
+        if (~holds).mean() > SLIPS or np.mean((residuals / reach)[holds] ** 2) > 1:
+            return None
+        if not (residuals[holds].std() < _ROUNDING * scaled[holds, 0].std() and slopes[1:].all()):
+            return None
+        centre = values[0] - scaled[0] * scales + np.eye(len(names))[0] * slopes[0] * scales
+        slack = float(np.quantile(np.abs(residuals[holds]), 1 - SLIPS)) + 1e-9
+        spreads = (scaled[holds].std(axis=0) * np.abs(coefficients)).tolist()
+        return cls(names, centre.tolist(), (coefficients / scales).tolist(), slack, spreads)
 
     def deduce(self, table: Table) -> Iterator[Deduction]:
+        """Nothing, if this table's complete rows break the relation."""
         members = [table.numbers(name) for name in self.names]
-        offsets = self.forward(np.column_stack([each.values for each in members])) - self.centre
-        alone = (~np.isfinite(offsets)).sum(axis=1) == 1
+        offsets = self.forward(np.column_stack([cells.values for cells in members])) - self.centre
+        unknown, slack = (~np.isfinite(offsets)).sum(axis=1), self.slack or 0
+        broken = np.abs(offsets[unknown == 0] @ self.coefficients) > 3 * (self.slack or np.inf)
+        if broken.sum() > 1 + 5 * SLIPS * len(broken):
+            return
         for j, name in enumerate(self.names):
-            rows = np.flatnonzero(alone & members[j].missing)
+            # A small part is lost in the rounding of the large ones.
+            if self.spreads and slack > self.spreads[j]:
+                continue
+            rows = np.flatnonzero((unknown == 1) & members[j].missing)
             rest = np.nan_to_num(offsets[rows]) @ self.coefficients
-            yield Deduction(name, rows, self.backward(self.centre[j] - rest / self.coefficients[j]))
+            values = self.centre[j] - rest / self.coefficients[j]
+            limits = values + np.array([[-slack], [slack]]) / abs(self.coefficients[j])
+            yield Deduction(name, rows, self.backward(values), self.backward(limits))
 
 
 @dataclass(frozen=True)
@@ -170,6 +213,7 @@ class Product(Linear):
     """The same on logarithms: a product, a ratio or a power."""
 
     kinds = ("product",)
+    wordings = ("a power of {}", "a product or ratio of {}")
 
     @staticmethod
     def forward(values: Floats) -> Floats:
@@ -294,7 +338,7 @@ _BY_KIND = {kind: tie for tie in (Constant, Linear, Product, Lookup, Band) for k
 
 def find_ties(table: Table, left_out: Mapping[str, Finding]) -> list[Tie]:
     """The ties that hold in these rows, among those for which columns were left out."""
-    table, ties = table.take(slice(None, None, -(-table.n_rows // (5 * _ROWS)))), list[Tie]()
+    table, ties = sample_of(table, 5 * _ROWS), list[Tie]()
     for name, reason in left_out.items():
         finer = reason.kind == "finer"
         names = [*reason.others, name] if finer else [name, *reason.others]

@@ -172,17 +172,16 @@ class Observations:
 
 def repetitive(sample: Table) -> list[str]:
     """The columns that repeat their values enough to be levels."""
-    head = sample.take(slice(1000))
+    # Among so many rows drawn at random, any column of up to `MAX_LEVELS` repeats one.
+    few = sample.take(sample_positions(sample.n_rows, 1000, 0))
 
-    def keys(rows: Table, name: str) -> Any:
-        return _keys(_plain_cells(rows, name, True))
+    def n_distinct(rows: Table, name: str) -> int:
+        return pl.Series(_keys(_plain_cells(rows, name, True))).n_unique()
 
     return [
         name
         for name in sample.names
-        # Most measurements give themselves away in their first rows.
-        if len(np.unique(keys(head, name))) < head.n_rows
-        and len(_first_rows(keys(sample, name))) <= min(MAX_LEVELS, sample.n_rows / 2)
+        if n_distinct(few, name) < few.n_rows and n_distinct(sample, name) <= MAX_LEVELS + 1
     ]
 
 

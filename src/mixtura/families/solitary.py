@@ -68,9 +68,9 @@ def own_texts(table: Table, name: str) -> Parsed:
 
 
 def some_texts(table: Table, name: str, count: int) -> list[str]:
-    """Up to `count` cells that are not missing, from all along the column."""
+    """Up to `count` complete cells, spread over the column's sorted texts."""
     texts = table.texts(name)
-    codes = texts.codes[~texts.missing]
+    codes = np.sort(texts.codes[~texts.incomplete])
     return [texts.levels[code] for code in codes[:: len(codes) // count + 1].tolist()]
 
 

@@ -10,6 +10,7 @@ from mixtura.columns.labels import cluster_names
 from mixtura.columns.preparation import Preparation
 from mixtura.columns.schema import Schema
 from mixtura.columns.screening import identifiers_among
+from mixtura.columns.ties import sample_of
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.field import Field
 from mixtura.engine.observations import DIGEST_ROWS
@@ -46,7 +47,7 @@ def conclude(
             fields[len(names)] = model.prior
     reasons = roles.withheld | screening.left_out
     unused = [name for name in roles.withheld if name != roles.labels]
-    naming = {*screening.identifiers, *identifiers_among(table.take(slice(DIGEST_ROWS)), unused)}
+    naming = {*screening.identifiers, *identifiers_among(sample_of(table, DIGEST_ROWS), unused)}
     model, names, figures = alternatives[count]
     summary = Summary(
         method=spec.method,

@@ -66,10 +66,19 @@ class TableColumn(ABC):
         """The numbers as they stand, with any codes for missing cells."""
 
     @cached_property
-    def codes(self) -> list[float]:
-        """Numbers that were found to mark missing cells, where nobody said what does."""
+    def _odd_values(self) -> tuple[list[float], bool]:
+        """Numbers that may mark missing cells, where nobody said what does, and whether they do:
+        by this column's evidence, or because several columns have them."""
         told = self.stored or self.conventions.options.missing is not None
-        return [] if told or self.kind != "number" else markers.missing_codes(self._written)
+        if told or self.kind != "number":
+            return [], False
+        values, proved = markers.missing_codes(self._written)
+        return values, proved or any(self.conventions.code_counts[v] > 1 for v in values)
+
+    @property
+    def codes(self) -> list[float]:
+        values, are_codes = self._odd_values
+        return values if are_codes else []
 
     @cached_property
     def numbers(self) -> Numbers:
@@ -109,9 +118,13 @@ class TableColumn(ABC):
         return self._assumptions()
 
     def _assumptions(self) -> list[Assumption]:
-        opening = f"Read {listed(map(number_text, self.codes))} as missing in"
-        remedy = "; ", Option("missing"), " changes that."
-        return [Assumption("code_as_missing", opening, remedy)] if self.codes else []
+        values, are_codes = self._odd_values
+        listing, option = listed(map(number_text, values)), Option("missing")
+        if are_codes:
+            opening = f"Read {listing} as missing in"
+            return [Assumption("code_as_missing", opening, ("; ", option, " changes that."))]
+        remedy = ". If that marks a missing cell, name it with ", option, "."
+        return [Assumption("suspect", f"Kept {listing} as a value in", remedy)] if values else []
 
     def rule(self) -> dict[str, Any]:
         rule: dict[str, Any] = {"kind": self.kind} | amendments.among(self.stored)

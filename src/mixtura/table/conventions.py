@@ -3,9 +3,11 @@
 In order: the user's options, the rules stored with a model, and the habits of the other columns.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ import polars as pl
 from mixtura.arrays import Floats
 from mixtura.errors import InputError
 from mixtura.table import amendments, markers
+from mixtura.table.cells import Numbers
 from mixtura.table.dates import FORMS, ORDERS, DateSurvey
 from mixtura.table.numerals import Survey
 from mixtura.table.spelling import quoted
@@ -24,6 +27,8 @@ Rule = Mapping[str, Any]
 
 KINDS = ("number", "date", "category", "text", "empty")
 _WIDE = 30
+#: A word in more of a column's cells than this share is as likely an answer as a hole.
+_RARE = 0.1
 _PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?)?$"
 #: A point that cannot be one between thousands.
 _TELLING = r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\."
@@ -68,7 +73,8 @@ class _Habit(NamedTuple):
 
 
 class _MarkerUse(NamedTuple):
-    among_numbers: frozenset[str]
+    #: The columns of numbers or dates that have each marker.
+    among_numbers: Counter[str]
     anywhere: frozenset[str]
 
 
@@ -129,24 +135,38 @@ class Conventions:
         texts = (j for j, raw in enumerate(self.columns) if as_series(raw).dtype == pl.String)
         return any(self.words(j).censoring.keys() - markers.UNDETECTED for j in texts)
 
+    @cached_property
+    def code_counts(self) -> Counter[float]:
+        """For numbers that may mark a missing cell, the columns in which they stand apart."""
+        columns = (as_series(raw) for raw in self.columns)
+        readable = (
+            cells for cells in columns if cells.dtype == pl.String or cells.dtype.is_numeric()
+        )
+        numbers = (Numbers(cells.cast(pl.Float64, strict=False).to_numpy()) for cells in readable)
+        return Counter(code for cells in numbers for code in markers.missing_codes(cells)[0])
+
     def means_missing(self, marker: str, position: int, column_has_blanks: bool) -> bool:
         """Whether a word such as NA, found among levels, marks a missing cell."""
         use = self._marker_use
         if marker in use.among_numbers:
-            return not (column_has_blanks and use.among_numbers & markers.ALWAYS)
-        marked_otherwise = use.among_numbers or use.anywhere & markers.ALWAYS
-        return marker in markers.LIKELY and not (
-            marked_otherwise or self._is_code(marker, position)
-        )
+            marks = not (column_has_blanks and use.among_numbers.keys() & markers.ALWAYS)
+        else:
+            marked_otherwise = use.among_numbers or use.anywhere & markers.ALWAYS
+            marks = marker in markers.LIKELY and not marked_otherwise
+        return marks and not self._may_be_an_answer(marker, position)
 
-    def _is_code(self, marker: str, position: int) -> bool:
-        """Whether it is NA among codes such as EU and APAC."""
+    def _may_be_an_answer(self, marker: str, position: int) -> bool:
+        """Whether it is NA among codes such as EU and APAC, a minus beside a plus, or a None that
+        is more than a program's rare word for a hole in all columns."""
         words = self.words(position)
         others = words.without(markers.ALL).drop_nulls().unique()
-        coded = others.str.contains("^[A-Z]{2,5}$").all() and words.markers[marker] == "NA"
-        return (
-            coded and len(others) > 1 and others.filter(others != "NO").str.contains(_REGION).any()
-        )
+        if marker in ("none", "nil"):
+            cells = words.without(())
+            common = (cells.str.to_lowercase() == marker).sum() > _RARE * len(cells)
+            return common or self._marker_use.among_numbers[marker] < 2
+        if words.markers[marker] == "NA" and others.str.contains("^[A-Z]{2,5}$").all():
+            return len(others) > 1 and others.filter(others != "NO").str.contains(_REGION).any()
+        return marker == "-" and "+" in others
 
     @cached_property
     def _shown(self) -> dict[str, tuple[set[str], set[str]]]:
@@ -184,7 +204,7 @@ class Conventions:
     def _marker_use(self) -> _MarkerUse:
         used = list(map(self._markers_in, range(len(self.columns))))
         measured = (own for own, habit in zip(used, self._habits, strict=True) if habit.measured)
-        return _MarkerUse(frozenset().union(*measured), frozenset().union(*used))
+        return _MarkerUse(Counter(chain(*measured)), frozenset().union(*used))
 
     def _markers_in(self, position: int) -> set[str]:
         """The markers in a column, with "" for null. A column of blanks alone shows no habit."""

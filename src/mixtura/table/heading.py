@@ -1,12 +1,13 @@
 """Finding the header among a file's first rows, and the notes among its last."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
+from mixtura.arrays import Floats
 from mixtura.table import markers
 from mixtura.table.dates import DateSurvey
 from mixtura.table.numerals import UNITS, NumberNotation, Survey
@@ -18,9 +19,13 @@ _STARTS_AS_VALUE = re.compile(r"[-+−<>≤≥=\[({?$€£¥., ]*(?:\d|inf\b)")
 _UNIT = re.compile(rf"[(\[]\D.*[)\]]|{UNITS}")
 #: Words that label a row of sums.
 SUMS = "(?:grand |sub-? ?)?totals?|totale|totaal|total général|sum|summe|gesamt|合计|合計|итого"
-_SUMMARY = re.compile(rf"(?:(?P<sum>{SUMS})|mean|average|median)(?: ?\(.*\))?:?")
+_SUMMARY = re.compile(
+    rf"(?:(?P<sum>{SUMS})|(?P<mean>mean|average)|(?P<median>median))(?: ?\(.*\))?:?"
+)
 #: Rows between the names and the data: units, a question's text, an export's own keys.
 _MOST_SUBHEADINGS = 3
+#: Cells of a row that are looked for in the whole file.
+_MOST_LOOKED_UP = 10
 _DASHES = re.compile("[-–—]*")
 
 
@@ -53,8 +58,9 @@ class Heading(NamedTuple):
 class Outline:
     """What a file's first rows, none of them empty, show of the shape of its table."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.rows = rows
+    def __init__(self, rows: Sequence[Row], recurs: Callable[[int, int], bool]) -> None:
+        """`recurs` says of a cell, by its row and column, whether the file has it again below."""
+        self.rows, self.recurs = rows, recurs
         body = rows[len(rows) // 2 :]
         columns = [list(filter(_is_filled, column)) for column in zip(*body, strict=True)]
         self.width = sum(any(column) for column in zip(*body, strict=True))
@@ -133,19 +139,13 @@ class Outline:
         return self.under(max(candidates, key=merit))
 
     def under(self, header: int) -> Heading:
-        below = self.rows[header + 1 : -1][:_MOST_SUBHEADINGS] or self.rows[header + 1 :][:1]
+        after = range(header + 1, len(self.rows))
+        below = after[:-1][:_MOST_SUBHEADINGS] or after[:1]
         return Heading(header, header + 1 + len(list(takewhile(self._is_subheading, below))))
 
-    def _is_subheading(self, row: Row) -> bool:
+    def _is_subheading(self, index: int) -> bool:
+        row = self.rows[index]
         cells = [row[j] for j in self.measured if _is_filled(row[j])]
-        if any(
-            row[j] == other[j]
-            for other in self.rows[-20:]
-            if other is not row
-            for j in self.measured
-            if _is_filled(row[j])
-        ):
-            return False
         if not cells:
             # A dash is the unit of a pure number, unless this table marks missing cells so.
             dashed = (
@@ -154,7 +154,17 @@ class Outline:
             return all(map(_DASHES.fullmatch, row)) and len(list(dashed)) == 1
         # A question may begin with its number, as a value does.
         values = [cell for cell in cells if _is_value(cell) and cell.count(" ") < 2]
-        return not values and (len(cells) > 1 or bool(_UNIT.fullmatch(cells[0])))
+        worded = not values and (len(cells) > 1 or bool(_UNIT.fullmatch(cells[0])))
+        return worded and not self._is_like_the_data(index)
+
+    def _is_like_the_data(self, index: int) -> bool:
+        """Whether it has a word for a limit, or cells that come again below."""
+        row = self.rows[index]
+        filled = [j for j, cell in enumerate(row) if _is_filled(cell)][:_MOST_LOOKED_UP]
+        again = [j for j in filled if self.recurs(index, j) or row[j].lower() in markers.CENSORING]
+        return bool(self.measured.keys() & again) or 2 * len(again) > len(
+            set(filled) - self.measured.keys()
+        )
 
     def _may_be_header(self, first: int) -> bool:
         """Whether a row with no word above a column of numbers is a header all the same."""
@@ -167,7 +177,7 @@ class Outline:
         return 2 * sum(recurs) <= len(recurs)
 
     def _is_numbered_header(self, row: Row, body: Sequence[Row]) -> bool:
-        """Columns named 0, 1, 2, or by rising years or wavelengths unlike the values below."""
+        """Columns named 0, 1, 2, or by years or wavelengths unlike the rows below."""
         if any(
             row[j][:1].isalpha() and _is_filled(row[j]) and not fits(row[j])
             for j, fits in self.measured.items()
@@ -177,23 +187,29 @@ class Outline:
         names, below = values[0], values[1:]
         if not row[0] and len(names) > 1 and 0 in self.measured:
             names, below = names[1:], below[:, 1:]
-        if len(names) < 2 or not (np.diff(names) > 0).all():
+        if len(names) < 2 or np.isnan(names).any() or not _in_order(names):
             return False
         low, high = np.fmin.reduce(below), np.fmax.reduce(below)
         if all(row[j] == str(n) for n, j in enumerate(list(self.measured)[-len(names) :])):
             return bool(((names < low) | (names > high)).any() or (below % 1 > 0).any())
+        if len(below) < 5:
+            return False
         far = (names < 2 * low - high) | (names > 2 * high - low)
-        return len(below) >= 5 and 2 * far.sum() > len(far)
+        years = bool(((names > 1500) & (names < 2200) & (names % 1 == 0)).all())
+        # One row in 2,500 has seven values in order by chance, and fewer have five in even steps.
+        patterns = [_in_order] * (len(names) >= 7) + [_in_steps] * (len(names) >= 5 - 3 * years)
+        alone = any(fits(names) and not any(map(fits, below)) for fits in patterns)
+        return alone or 2 * far.sum() > len(far)
 
-    def summary(self, row: Row) -> str | None:
-        """For a row at the end: "sum" if its label says so and its numbers must show it, "sure" if
-        the label is enough, and None if it has no such label."""
+    def summary(self, row: Row) -> tuple[int, str] | None:
+        """For a row at the end that is labelled as a summary: the label's column, and "sum",
+        "mean" or "median"."""
         words = {j: c.lower() for j, c in enumerate(row) if _is_filled(c) and not _is_value(c)}
         if len(words) != 1 or _size(row) < 2 or not self.measured:
             return None
         ((j, word),) = words.items()
         label = _SUMMARY.fullmatch(word)
-        return label and ("sum" if label["sum"] and j not in self.measured else "sure")
+        return (j, str(label.lastgroup)) if label else None
 
     def is_note(self, row: Row, set_apart: bool) -> bool:
         """Whether a row at the end is a remark. `set_apart`: it is short, or follows a gap."""
@@ -207,6 +223,19 @@ class Outline:
             or ": " in text
             or (j in self.measured and " " in text and not _is_value(text))
         )
+
+
+def _in_order(values: Floats) -> bool:
+    """Whether they only rise or only fall, holes aside."""
+    steps = np.diff(values[~np.isnan(values)])
+    return bool(2 * len(steps) >= len(values) and ((steps > 0).all() or (steps < 0).all()))
+
+
+def _in_steps(values: Floats) -> bool:
+    """Whether they do so evenly. Two years are at most a decade apart."""
+    steps = np.abs(np.diff(values))
+    even = np.ptp(steps) < 0.01 * steps[0] and (len(steps) > 1 or steps[0] <= 10)
+    return bool(even) and _in_order(values)
 
 
 def _number(cell: str) -> float:

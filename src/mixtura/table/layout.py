@@ -63,7 +63,7 @@ class _Search:
         if not len(rows):
             raise InputError(f"{self.source} is empty.", kind="empty_table")
         first = rows[: np.clip(_OUTLINED_CELLS // self.grid.cells.width, 30, _OUTLINED_ROWS)]
-        outline = Outline(self._texts(first))
+        outline = Outline(self._texts(first), lambda i, j: self._recurs(int(first[i]), j))
         gaps = [self._follows_gap(row) for row in first]
         heading = outline.under(0) if header.line else outline.heading(gaps, header.present)
         top = heading.start if heading.header is None else heading.header
@@ -121,6 +121,10 @@ class _Search:
     def _texts(self, rows: Ints) -> list[Row]:
         return [[(cell or "").strip() for cell in row] for row in self.grid.cells[rows].iter_rows()]
 
+    def _recurs(self, row: int, column: int) -> bool:
+        cells = self.grid.cells.to_series(column)
+        return cells[row] in cells[row + 1 :]
+
     def _follows_gap(self, row: int) -> bool:
         return bool(row > 0 and self.sizes[row - 1] == 0)
 
@@ -151,28 +155,29 @@ class _Search:
         data = np.setdiff1d(rows, last[[bool(outline.summary(each)) for each in texts]], True)
         for row, cells in zip(last[::-1], texts[::-1], strict=True):
             set_apart = row >= apart or self.grid.widths[row] < usual
-            label = outline.summary(cells)
-            total = label == "sure" or (label and self._adds_up(data, cells, outline))
-            if not (total or outline.is_note(cells, set_apart)):
+            j, label = outline.summary(cells) or (next(j for j, c in enumerate(cells) if c), "")
+            # A label among the numbers can be nothing else. One among names may be a name.
+            summary = label and (
+                j in outline.measured or self._sums_up(data, cells, label, outline)
+            )
+            if not (summary or outline.is_note(cells, set_apart)):
                 break
-            j = next(j for j, cell in enumerate(cells) if cell)
-            if (
-                not cells[j][0].isdigit()
-                and (self.grid.cells.to_series(j)[rows[0] : row] == cells[j]).any()
-            ):
+            if (self.grid.cells.to_series(j)[rows[0] : row] == cells[j]).any():
                 break
             end -= 1
         self._note("skipped_footer", "Skipped the totals or notes on {}.", rows[end:])
         return rows[:end]
 
-    def _adds_up(self, rows: Ints, total: Row, outline: Outline) -> bool:
-        """Whether any of its numbers is the sum of these rows'. The others may be rates."""
-        for j, mark in ((j, mark) for j in outline.measured if total[j] for mark in ".,"):
-            notation = NumberNotation(mark, *Survey([total[j]]).affixes())
-            if (span := notation.read(total[j])) and span[0]:
+    def _sums_up(self, rows: Ints, summary: Row, label: str, outline: Outline) -> bool:
+        """Whether any of its numbers is that statistic of these rows'. The others may be rates."""
+        for j, mark in ((j, mark) for j in outline.measured if summary[j] for mark in ".,"):
+            notation = NumberNotation(mark, *Survey([summary[j]]).affixes())
+            if (span := notation.read(summary[j])) and span[0]:
                 cells = markers.trimmed(self.grid.cells.to_series(j)[rows])
-                whole = np.nansum(parse(cells, notation).numbers.values)
-                if abs(whole - span[0]) <= SUM_TOLERANCE * abs(span[0]):
+                values = pl.Series(parse(cells, notation).numbers.values, nan_to_null=True)
+                rounding = 0.5 / 10 ** sum(map(str.isdigit, summary[j].partition(mark)[2]))
+                error = abs((getattr(values, label)() or 0) - span[0])
+                if error <= max(SUM_TOLERANCE * abs(span[0]), rounding):
                     return True
         return False
 

@@ -30,16 +30,24 @@ ABOVE = frozenset({"alq", *(f"{sign}{limit}" for sign in (">", "> ") for limit i
 CENSORING = UNDETECTED | BELOW | ABOVE
 
 _NO_WORDS = pl.Series(dtype=pl.String)
+#: Up to so many cells, what a sample shows does not depend on their order.
 _GLANCE = 20_000
 # 99, 998, 999.9, 8888, −9 and the like.
 _NINES = [10**digits - 1 for digits in range(1, 9)]
-_CODES = frozenset(
-    sign * code
+_USUAL_CODES = frozenset(
+    sign * (nines + tenths)
     for nines in _NINES
-    for code in (nines, nines - 1, nines - 2, nines // 9 * 8, nines // 9 * 7)
-    + ((nines + 0.9,) if 9 < nines < 10**4 else ())
+    for tenths in ((0, 0.9) if 9 < nines < 10**4 else (0,))
     for sign in ((1, -1) if nines > 9 else (-1,))
 )
+_CODES = _USUAL_CODES | {
+    sign * code
+    for nines in _NINES
+    for code in (nines - 1, nines - 2, nines // 9 * 8, nines // 9 * 7)
+    for sign in ((1, -1) if nines > 9 else (-1,))
+}
+#: More distinct values than this are a measurement, and no list of prices or time zones.
+_MANY_VALUES = 12
 
 # Unicode white space, with the padding and zero-width marks that exports leave.
 _PADDING = " \t\r\n\x00\x0b\x0c\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
@@ -77,30 +85,32 @@ class Words:
 
 
 def sample(cells: pl.Series, size: int = 100) -> list[str]:
-    """Up to `size` cells that are not null, from all along the column."""
+    """Up to `size` cells that are not null, spread over the sorted column."""
     cells = cells.drop_nulls()
-    return cells.gather_every(len(cells) // size + 1).to_list()
+    cells = cells.sample(_GLANCE, seed=0) if len(cells) > _GLANCE else cells
+    return cells.sort().gather_every(len(cells) // size + 1).to_list()
 
 
-def missing_codes(numbers: Numbers) -> list[float]:
-    """Repeated values such as 999 and −99 that cannot be measurements like the others.
-
-    They lie beyond the others by twice their range, or are the only negative ones.
-    """
-    # A code that is this rare in a long column is left to the tests for outliers.
-    glance = numbers.take(slice(None, None, len(numbers) // _GLANCE + 1))
-    if _CODES.isdisjoint(numbers.extent.tolist()) or _CODES.isdisjoint(glance.extent.tolist()):
-        return []
+def missing_codes(numbers: Numbers) -> tuple[list[float], bool]:
+    """Repeated values such as 999 and −99 that lie beyond the others by twice their range, or are
+    the only negative ones; and whether the column alone proves that they are codes."""
+    if _CODES.isdisjoint(numbers.extent.tolist()):
+        return [], False
     distinct, counts = np.unique(numbers.values[~numbers.incomplete], return_counts=True)
-    plain = np.flatnonzero(~np.isin(distinct, list(_CODES)))
-    if len(plain) < 2:
-        return []
-    low, high = distinct[plain[[0, -1]]]
+    if len(plain := distinct[~np.isin(distinct, list(_CODES))]) < 2:
+        return [], False
+    low, high = plain[[0, -1]]
     # Among 199 and 299, 999 is a price.
-    priced = 2 * (np.abs(distinct[plain]) % 10 >= 9).sum() > len(plain)
+    priced = 2 * (np.abs(plain) % 10 >= 9).sum() > len(plain)
     far = (distinct < low - 2 * (high - low)) | ((distinct > high + 2 * (high - low)) & ~priced)
     coded = far | ((distinct < 0) & (low >= 0))
-    return distinct[coded].tolist() if 1 < counts[coded].sum() < counts.sum() / 2 else []
+    if not 1 < counts[coded].sum() < counts.sum() / 2:
+        return [], False
+    codes = distinct[coded].tolist()
+    usual = np.array([code for code in codes if code in _USUAL_CODES])
+    # Beside a few scattered values, 99 may be one more price, and −9 a time zone.
+    scale = (np.diff(plain) == 1).all() and (np.abs(usual) > 9).any()
+    return codes, bool(len(usual) and (len(plain) > _MANY_VALUES or scale or usual.min() < -9))
 
 
 def listed_markers(text: str) -> list[str]:

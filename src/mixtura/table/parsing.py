@@ -27,7 +27,7 @@ _REPEATED = (" If it marks a missing cell, name it with ", Option("missing"), ".
 
 _LIST = r"^[0-9]{1,2}(?:, ?[0-9]{1,2}){2,}$"
 # So few distinct numbers may be the codes of a scale.
-_FEW_VALUES = 12
+_FEW_VALUES, _ROWS_A_LEVEL = 12, 4
 _FEW_TYPOS = 20
 _TYPO_SHARE = 0.1
 
@@ -117,6 +117,10 @@ def _are_typos(others: pl.Series, n_cells: int, exact: Floats, whole: bool) -> b
     if len(np.unique(exact)) <= _FEW_VALUES:
         # In 0, 1, 2, "3+" the text recurs, as a level does and a typo does not.
         recurring = len(others) >= max(3, 2 * n_texts)
+        # Nor is a whole word a slip of the hand, where the numbers recur as levels do.
+        words = others.str.contains(r"^\p{L}[\p{L} .'-]+\p{L}\.?$").all()
+        if words and whole and len(exact) >= _ROWS_A_LEVEL * len(np.unique(exact)):
+            return False
         return not recurring and len(others) <= max(_TYPO_SHARE * n_cells, min(1, n_cells - 2))
     if whole and n_texts > 3:
         # Ticket and invoice numbers are digits in some rows and have letters in others.
