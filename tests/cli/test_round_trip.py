@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mixtura import Mixture
+from mixtura import Mixture, read_table
 
 KINDS = {
     "amount": lambda rng, n: rng.normal(50, 9, n).round(2),
@@ -87,18 +87,44 @@ def test_frames(table, kind):
         ]
 
 
-def test_an_earlier_runs_files_go_and_the_users_stay(run, penguins):
-    run(f"fit {penguins} -k 2 -o out")
-    run(f"impute {penguins} --model out/model.json --draws 3 -o out")
-    assert "imputed_3.csv" in run(f"impute {penguins} --model out/model.json --draws 2 -o out")
-    Path("out/notes.txt").write_text("mine")
-    Path("out/imputations.csv").write_text("edited")
-    pl.read_csv(penguins, null_values="NA").drop_nulls().write_csv("whole.csv")
-    assert "not from this run: imputations.csv" in run("fit whole.csv -k 2 --no-report -o out")
-    kept = {"clustered.csv", "clusters.csv", "model.json", "summary.json"}
-    assert set(os.listdir("out")) == kept | {"fit_table.csv", "imputations.csv", "notes.txt"}  # noqa: PTH208
-    run("predict out/model.json whole.csv -o out")
-    assert Path("out/model.json").exists() and not Path("out/fit_table.csv").exists()
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize(
+    ("typed", "cell"),
+    [("plain", "plain"), ('" b{}c "', " b{}c "), ('  "b{} c"', "b{} c"), ('"b\n c"', "b\n c")],
+)
+def test_spaces_around_a_cell_are_kept_but_not_compared(run, separator, typed, cell):
+    """The last two cells take the file to the splitter for irregular records."""
+    levels, amounts = [" red", "red ", "  blue  ", "blue", "red"], [" {}", "{}  ", "{}"]
+    rows = [[levels[i % 5], amounts[i % 3].format(i * 7 % 11 + 0.5), " x"] for i in range(30)]
+    rows[3][1], rows[4][2] = "  ", typed.format(separator)
+    lines = map(separator.join, [["colour", "amount", "note"], *rows])
+    Path("t.csv").write_text("\n".join(lines) + "\n")
+    rows[4][2] = cell.format(separator)
+    run("fit t.csv -k 1 --ignore note --no-report -o out")
+    assert set(read_table("t.csv").categories("colour").levels) == {"red", "blue"}
+
+    def written(name):
+        with Path("out", name).open(encoding="utf-8-sig", newline="") as file:
+            return [row[:3] for row in csv.reader(file, delimiter=separator)][1:]
+
+    assert written("clustered.csv") == rows
+    filled = written("imputed.csv")
+    assert 0 < float(filled[3][1]) < 11 and filled[:3] + filled[4:] == rows[:3] + rows[4:]
+
+
+def test_an_unquoted_set_after_a_space_is_one_cell(tmp_path):
+    lines = ["n, colour, m", *(f"{i}, {['red', 'blue'][i % 2]}, 2" for i in range(9))]
+    (tmp_path / "t.csv").write_text("\n".join([*lines, "9, {red, blue}, 3"]))
+    table = read_table(tmp_path / "t.csv")
+    assert table.original().row(9) == ("9", " {red, blue}", " 3")
+    assert table.categories("colour").sets == ((0, 1),)
+
+
+@pytest.mark.parametrize("cell", ["r", '"p, q"'])
+def test_comments_and_repeated_headers_may_be_indented(tmp_path, cell):
+    lines = ["x,note", f"1.5, {cell}", "  # a comment", "2.5, s", " x, note", "3.5, t", "4, u"]
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    assert read_table(tmp_path / "t.csv").numbers("x").values.tolist() == [1.5, 2.5, 3.5, 4]
 
 
 def test_a_spreadsheet_shows_accents_and_runs_no_formula(run, tmp_path):

@@ -36,6 +36,8 @@ _SEPARATOR_NAMES = {
 _NO_SEPARATOR = "\x1f"
 # A lone surrogate, which no decoded text can hold.
 _END = "\ud800"
+# Another, which stands before a cell's leading spaces while the reader would drop them.
+_SHIELD = "\ud801"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?[^\w\n]*(?=\n)', re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"\s*[+-]?[\d.]*(?:,\d+)?\s*")
 _SNIFFED_LINES = 200
@@ -102,11 +104,17 @@ def _lines(data: bytes) -> Iterator[str]:
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:
-    # The limit is shared by the whole process, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_LENGTH.most))
+    # The limit is shared by the whole process, so it is only ever raised. It counts shields.
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.CELL_LENGTH.most))
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _shielded(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Have `_reader` skip only the spaces before a quotation mark. Others are part of the cell."""
+    start = re.compile(f'(?:^|(?<={re.escape(separator)}))(?= ++(?!"))')
+    return (line if separator == " " else start.sub(_SHIELD, line) for line in lines)
 
 
 def _rejoined(fields: list[str], separator: str) -> list[str]:
@@ -114,11 +122,12 @@ def _rejoined(fields: list[str], separator: str) -> list[str]:
     cells: list[str] = []
     opened = None
     for field in fields:
-        if opened is not None and field.rstrip().endswith(("}", "]")) and field[:1] not in "{[":
+        opens = field.lstrip(" ").startswith(("{", "["))
+        if opened is not None and field.rstrip().endswith(("}", "]")) and not opens:
             cells[opened:] = [separator.join([*cells[opened:], field])]
             opened = None
             continue
-        if field.startswith(("{", "[")):
+        if opens:
             opened = None if "}" in field or "]" in field or ")" in field else len(cells)
         cells.append(field)
     return cells
@@ -232,7 +241,7 @@ def _packed(records: list[list[str]]) -> pl.Series:
 def _records(data: bytes, separator: str, source: str) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
     # A last line of our own, which only an unclosed quotation mark can swallow.
-    reader = _reader(chain(_lines(data), [_END]), separator)
+    reader = _reader(chain(_shielded(_lines(data), separator), [_END]), separator)
     usual = statistics.mode([width for width in _widths(_lines(data), separator) if width] or [1])
     start = 1
     try:
@@ -241,6 +250,7 @@ def _records(data: bytes, separator: str, source: str) -> Iterator[tuple[int, li
                 return
             if fields and fields[-1].rstrip().endswith(_END):
                 break
+            fields = [field.replace(_SHIELD, "") for field in fields]
             yield start, (_rejoined(fields, separator) if len(fields) > usual else fields) or [""]
             start = reader.line_num + 1
     except csv.Error:

@@ -136,7 +136,7 @@ class _Search:
 
     def _comments(self, rows: Ints) -> Bools:
         """Lines that start with # and have not the table's width, and Markdown's code fences."""
-        starts = self.grid.cells.to_series().str.contains("^(?:#|```)").fill_null(False)
+        starts = self.grid.cells.to_series().str.contains("^ *(?:#|```)").fill_null(False)
         marked, widths = starts.to_numpy()[rows], self.grid.widths[rows]
         if marked.all() or not marked.any():
             return np.zeros(len(rows), dtype=bool)
@@ -162,7 +162,7 @@ class _Search:
             )
             if not (summary or outline.is_note(cells, set_apart)):
                 break
-            if (self.grid.cells.to_series(j)[rows[0] : row] == cells[j]).any():
+            if cells[j] in markers.trimmed(self.grid.cells.to_series(j)[rows[0] : row]):
                 break
             end -= 1
         self._note("skipped_footer", "Skipped the totals or notes on {}.", rows[end:])
@@ -186,7 +186,8 @@ class _Search:
         cells = self.grid.cells
         if cells.width == 1:
             return rows
-        equal = (pl.nth(j).eq_missing(name) for j, name in enumerate(cells.row(header)[:50]))
+        texts = (pl.nth(j).str.strip_chars().fill_null("") for j in range(min(cells.width, 50)))
+        equal = (text == text.get(int(header)) for text in texts)
         repeats = cells.select(pl.all_horizontal(equal)).to_series().to_numpy()[rows]
         if repeats.all():
             return rows
