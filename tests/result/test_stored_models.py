@@ -82,7 +82,7 @@ def test_the_command_line_writes_what_it_did(case, tmp_path):
     result = CliRunner().invoke(app, list(map(str, arguments)))
     assert result.exit_code == 0, result.output
     names = sorted(file.name for file in (folder / "predicted").iterdir())
-    written = {file.name for file in tmp_path.iterdir()}
+    written = {file.name for file in tmp_path.glob("[!.]*")}
     assert sorted(written - {"clustered.csv", "summary.json"}) == names
     for name in names:
         now, then = (pl.read_csv(place / name) for place in (tmp_path, folder / "predicted"))

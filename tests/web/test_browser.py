@@ -107,7 +107,7 @@ def test_from_sign_up_to_the_command_lines_results(shared, server, browser, tmp_
     # In the service's own spelling, because the report quotes its command.
     command = "fit data.csv --r-output --output=results --descriptor=descriptor.csv --clusters=2"
     mixtura(*command.split(), cwd=tmp_path, check=True)
-    expected = {file.name: file.read_bytes() for file in (tmp_path / "results").iterdir()}
+    expected = {file.name: file.read_bytes() for file in (tmp_path / "results").glob("[!.]*")}
     downloaded = unzipped((tmp_path / "prostate-results.zip").read_bytes())
     assert {"report.html", "output.RData", "imputed.csv"} < downloaded.keys() == expected.keys()
     assert [name for name in expected if downloaded[name] != expected[name]] == []

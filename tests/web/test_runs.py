@@ -7,6 +7,8 @@ import pytest
 import xlsxwriter
 from web.harness import Visitor, mixtura, two_groups, until, zipped
 
+from mixtura.report.manifest import MANIFEST
+
 NAME = "<img src=x onerror=alert(1)>"
 LEVEL = "<script>alert(2)</script>"
 
@@ -55,6 +57,7 @@ def test_no_path_of_the_server_is_in_the_results(server, finished):
         assert str(server.folder.parent).encode() not in content, name
         assert finished.open(f"results/{name}").content == content
     assert finished.open("results/upload").status == 404
+    assert finished.open(f"results/{MANIFEST}").status == 404
 
 
 def test_a_run_is_closed_to_everyone_but_its_owner(server, ada, finished):
@@ -89,7 +92,8 @@ def test_an_earlier_model_is_applied_as_the_command_line_applies_it(finished, tm
     (tmp_path / "new.csv").write_bytes(new)
     (tmp_path / "model.json").write_bytes(finished.results()["model.json"])
     mixtura("predict", "model.json", "new.csv", "-o", "out", cwd=tmp_path, check=True)
-    assert applied.results() == {f.name: f.read_bytes() for f in (tmp_path / "out").iterdir()}
+    visible = (tmp_path / "out").glob("[!.]*")
+    assert applied.results() == {file.name: file.read_bytes() for file in visible}
     assert "2 clusters in 3 rows" in applied.settled().text
 
 

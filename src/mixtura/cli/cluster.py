@@ -4,12 +4,20 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 
 from mixtura.compute import progress
 from mixtura.errors import InputError
 from mixtura.findings import Option
 
 _CONNECT_SECONDS = 10
+
+
+def part_files(data: str, scheduler: str | None) -> list[Path]:
+    """The files that DATA stands for on Dask, where it may be a pattern or a folder."""
+    from mixtura.table.partitions import matching_files
+
+    return matching_files(data) if scheduler else []
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`mixtura compare`."""
 
+import json
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,6 +16,7 @@ from mixtura.flags import flag
 if TYPE_CHECKING:
     from mixtura.table import Table
 
+_FILE = "comparison.json"
 _MOST_SHOWN = 20
 
 
@@ -49,9 +51,14 @@ def compare(
     """
     with command():
         from mixtura.analysis.labellings import Labelling, compare_labellings, label_column
+        from mixtura.cli.destination import Destination
 
         sources = [_source(text) for text in partitions]
-        tables = {path: _read(path, form) for path in dict.fromkeys(p for p, _ in sources)}
+        paths = dict.fromkeys(path for path, _ in sources)
+        destination = Destination(output, paths, ()) if output else None
+        if destination:
+            destination.check([_FILE])
+        tables = {path: _read(path, form) for path in paths}
         labellings: list[Labelling] = []
         for path, column in sources:
             table = tables[path]
@@ -66,11 +73,12 @@ def compare(
                 kind="option",
             )
         pairs = [compare_labellings(a, b, key) for a, b in combinations(labellings, 2)]
-        if output:
-            _write(pairs, output, list(tables))
+        if destination:
+            with destination.staged() as stage:
+                _write(pairs, stage / _FILE)
         _show(pairs)
-        if output:
-            say(f"Wrote comparison.json in {output}")
+        if destination:
+            destination.conclude()
 
 
 def _source(text: str) -> tuple[str, str | None]:
@@ -86,15 +94,10 @@ def _read(path: str, form: o.Format) -> "Table":
     return (o.Format() if Path(path).name == "clusters.csv" else form).read(path)
 
 
-def _write(pairs: list[dict[str, Any]], folder: Path, inputs: list[str]) -> None:
-    import json
-
-    from mixtura.report.files import check_destination, write_text
-
-    check_destination(folder, ["comparison.json"], inputs)
+def _write(pairs: list[dict[str, Any]], path: Path) -> None:
     worded = [pair | {"notices": findings.sentences(pair["notices"], flag)} for pair in pairs]
     text = json.dumps({"pairs": worded}, indent=1, ensure_ascii=False)
-    write_text(folder / "comparison.json", text + "\n")
+    path.write_text(text + "\n", encoding="utf-8")
 
 
 def _show(pairs: list[dict[str, Any]]) -> None:

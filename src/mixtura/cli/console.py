@@ -119,7 +119,7 @@ def _finding_of(error: InputError | OSError | MemoryError) -> Finding:
 def _stop(number: int, _: object) -> None:
     """An exception could be swallowed by a compiler's callback, or wait for other threads."""
     if files := sys.modules.get("mixtura.report.files"):
-        files.discard_staged()
+        files.clean_up()
     show_cursor = "\x1b[?25h" if sys.stderr.isatty() else ""
     os.write(2, f"{show_cursor}\nStopped.\n".encode())
     os._exit(128 + number)

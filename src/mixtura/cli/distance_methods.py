@@ -10,7 +10,8 @@ import polars as pl
 
 from mixtura.arrays import Floats
 from mixtura.cli.console import say, show_notes, show_table
-from mixtura.cli.outputs import Destination, command_line
+from mixtura.cli.destination import Destination
+from mixtura.cli.outputs import command_line
 from mixtura.cli.summary import show_columns, show_comparison, show_sizes
 from mixtura.columns.screening import with_new_identifiers
 from mixtura.compute import progress

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mixtura.cli import explanation as e
 from mixtura.cli import fit_options as f
 from mixtura.cli import options as o
-from mixtura.cli.cluster import connected
+from mixtura.cli.cluster import connected, part_files
 from mixtura.cli.console import command, working
 from mixtura.errors import InputError, require_choice
 from mixtura.findings import Option
@@ -93,6 +93,7 @@ def fit(
     with command():
         from mixtura.analysis.completion import completed
         from mixtura.cli import distance_methods, outputs
+        from mixtura.cli.destination import FIT_FILES, Destination
         from mixtura.columns.preparation import Inputs
         from mixtura.methods.kmeans import fit_kmeans
         from mixtura.methods.mixture import fit_mixture
@@ -108,8 +109,8 @@ def fit(
         )
         if r_output:
             require_rdata()
-        destination = outputs.Destination(output, [data, descriptor, edges])
-        destination.check(outputs.FIT_FILES)
+        destination = Destination(output, [data, *part_files(data, scheduler), descriptor, edges])
+        destination.check(FIT_FILES)
         with working(), connected(scheduler, jobs, worker_memory):
             rows = form.read_parts(data) if scheduler else form.read(data)
             table = Inputs(rows).table

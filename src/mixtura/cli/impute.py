@@ -55,7 +55,7 @@ def impute(
     with command():
         from mixtura.analysis import imputation
         from mixtura.analysis.multiple import impute_many
-        from mixtura.cli.outputs import OF_IMPUTATION, Destination
+        from mixtura.cli.destination import OF_IMPUTATION, Destination
         from mixtura.columns.preparation import Inputs
         from mixtura.compute.threads import thread_count
         from mixtura.methods.mixture import fit_mixture

@@ -1,82 +1,24 @@
 """The files that `fit` writes."""
 
-import re
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from mixtura.analysis.explanation import explain
-from mixtura.cli.console import say, show_notes
-from mixtura.cli.explanation import INTERVALS_FILE, Checks, show_checks
+from mixtura.cli.console import show_notes
+from mixtura.cli.destination import Destination
+from mixtura.cli.explanation import Checks, show_checks
 from mixtura.cli.summary import show_fit, show_study
 from mixtura.compute import progress
 from mixtura.flags import flag
-from mixtura.report.files import FilePath, check_destination, is_untouched_result, staged
 from mixtura.report.results import comparable, comparison, summary_document
-from mixtura.report.row_files import IMPUTATION_FILES, write_rows
-from mixtura.report.study import STUDY_FILES, Study
+from mixtura.report.row_files import write_rows
+from mixtura.report.study import Study
 from mixtura.result import storage
 from mixtura.result.fitted import Result
 from mixtura.table import write_csv
-
-FIT_FILES = ("clusters.csv", "clustered.csv", "summary.json", "model.json")
-_DRAWS = r"imputed_\d+\.csv"
-#: Patterns for the results that one run writes and the next may not.
-OF_IMPUTATION = (*IMPUTATION_FILES, _DRAWS)
-OF_ROWS = (
-    *("alternatives.csv", "summary.json", "report.html", "output.RData", "tree.nwk"),
-    *("dendrogram.png", *STUDY_FILES, INTERVALS_FILE, *OF_IMPUTATION),
-)
-OF_A_FIT = (*OF_ROWS, "model.json")
-
-
-@dataclass(frozen=True)
-class Destination:
-    folder: Path
-    #: Files that no result may replace.
-    inputs: Sequence[FilePath | None]
-    #: Earlier results that this run outdates, whether or not it writes them.
-    outdates: Sequence[str] = OF_A_FIT
-    written: list[str] = field(default_factory=list)
-
-    def check(self, names: Iterable[str]) -> None:
-        check_destination(self.folder, names, self.inputs)
-
-    @contextmanager
-    def staged(self) -> Iterator[Path]:
-        with staged(self.folder, self.inputs) as stage:
-            yield stage
-            self.written[:] = sorted(file.name for file in stage.iterdir())
-
-    def conclude(self) -> None:
-        """Remove what is left of an earlier run, and say what the folder holds."""
-        inputs = [each for each in self.inputs if each and Path(each).exists()]
-        stale = [
-            file
-            for file in sorted(self.folder.iterdir())
-            if re.fullmatch("|".join(self.outdates), file.name)
-            and file.name not in self.written
-            and not any(file.is_file() and file.samefile(each) for each in inputs)
-        ]
-        ours = list(filter(is_untouched_result, stale))
-        for file in ours:
-            file.unlink()
-        say()
-        say(f"Wrote {_listing(self.written)} in {self.folder}")
-        if ours:
-            say(f"Removed an earlier run's {_listing(file.name for file in ours)}")
-        if others := [file.name for file in stale if file not in ours]:
-            say(f"Also there, but not from this run: {_listing(others)}")
-
-
-def _listing(names: Iterable[str]) -> str:
-    names = sorted(names, key=lambda name: (bool(re.fullmatch(_DRAWS, name)) and len(name), name))
-    if len(draws := [name for name in names if re.fullmatch(_DRAWS, name)]) > 2:
-        names[-len(draws) :] = [f"{draws[0]} to {draws[-1]}"]
-    return ", ".join(names)
 
 
 @dataclass(frozen=True)
@@ -143,7 +85,7 @@ def write_fit(
 
 def command_line(destination: Destination) -> str:
     """The command as typed, but with no folders: a report is made to be sent to others."""
-    paths = {Path(each) for each in (destination.folder, *destination.inputs) if each}
+    paths = {destination.folder, *destination.inputs}
 
     def bare(word: str) -> str:
         option, sign, value = word.partition("=") if word.startswith("--") else ("", "", word)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mixtura.cli import options as o
-from mixtura.cli.cluster import connected
+from mixtura.cli.cluster import connected, part_files
 from mixtura.cli.console import command, say, show_notes, working
 from mixtura.errors import InputError
 from mixtura.findings import Finding
@@ -30,7 +30,7 @@ def predict(
     with command():
         from mixtura.analysis.drift import drift
         from mixtura.cli import distance_methods
-        from mixtura.cli.outputs import OF_ROWS, Destination
+        from mixtura.cli.destination import OF_ROWS, ROW_FILES, Destination
         from mixtura.cli.summary import show_sizes
         from mixtura.columns.screening import with_new_identifiers
         from mixtura.compute.threads import thread_count
@@ -39,8 +39,8 @@ def predict(
         from mixtura.result.medoids import MedoidModel, open_any
         from mixtura.table.spelling import plural
 
-        destination = Destination(output, [model, data], OF_ROWS)
-        destination.check(["clusters.csv", "clustered.csv", "summary.json"])
+        destination = Destination(output, [model, data, *part_files(data, scheduler)], OF_ROWS)
+        destination.check(ROW_FILES)
         fitted, threads = storage.read(model, open_any), thread_count(jobs)
         if isinstance(fitted, MedoidModel):
             if scheduler:

@@ -22,7 +22,7 @@ def rename(
     mixtura rename mixtura-results 0=Loyal "1=At risk"
     """
     with command():
-        from mixtura.cli.outputs import Destination
+        from mixtura.cli.destination import Destination
         from mixtura.report.renaming import write_renamed
 
         changes: dict[str, str] = {}
@@ -35,7 +35,8 @@ def rename(
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Give the one that a fit wrote.")
         destination = Destination(folder, [], ())
-        with destination.staged() as stage:
-            renamed = write_renamed(folder, stage, changes)
+        results = destination.results()
+        with destination.staged(rewriting=results) as stage:
+            renamed = write_renamed(folder, results, stage, changes)
         say(f"The clusters are {', '.join(map(str, renamed))}.", "bold")
         destination.conclude()

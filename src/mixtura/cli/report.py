@@ -33,12 +33,13 @@ def report(
     with command():
         from mixtura.analysis.completion import completed
         from mixtura.cli import outputs
+        from mixtura.cli.destination import FIT_FILES, Destination
         from mixtura.cli.explanation import Checks
         from mixtura.compute.threads import thread_count
         from mixtura.methods.revisit import with_rows
 
-        destination = outputs.Destination(output, [data, model])
-        destination.check(outputs.FIT_FILES)
+        destination = Destination(output, [data, model])
+        destination.check(FIT_FILES)
         fitted = o.saved_mixture(model, "have no report of this kind")
         with working():
             table = form.read(data, fitted.schema.rules)

@@ -71,8 +71,8 @@ def tree(
     mixtura tree genes.csv --metric correlation --linkage average -k 4
     """
     with command():
+        from mixtura.cli.destination import Destination
         from mixtura.cli.distance_methods import write_outcome
-        from mixtura.cli.outputs import Destination
         from mixtura.methods.trees import fit_tree
 
         counts = o.cluster_counts(clusters)

@@ -3,7 +3,8 @@
 import codecs
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from mixtura.errors import InputError
 from mixtura.names import checked_names
 from mixtura.report.markup import MARKED_NAME, marked_name
 from mixtura.report.r_output import write_rdata
-from mixtura.report.results import Assignment
+from mixtura.report.results import Assignment, read_summary
 from mixtura.result import storage
 from mixtura.table import read_table
 from mixtura.table.writing import guarded
@@ -23,47 +24,54 @@ from mixtura.table.writing import guarded
 _TABLES = ("clusters", "clustered", "coefficients", "comparisons", "parameter_intervals")
 
 
-def write_renamed(folder: Path, stage: Path, changes: Mapping[str, str]) -> list[Any]:
-    """Write into `stage` each of the folder's results that names the clusters."""
-    summary = _summary(folder)
+def write_renamed(
+    folder: Path, results: Container[str], stage: Path, changes: Mapping[str, str]
+) -> list[Any]:
+    """Write into `stage` each of the folder's `results` that names the clusters."""
+    if (summary := read_summary(folder)) is None:
+        raise InputError(f"{folder} holds no summary.json of a fit. Give a fit's folder.")
+    present = {path.name for path in folder.iterdir() if path.name in results and path.is_file()}
     old = summary.get("cluster_names", list(range(summary["n_clusters"])))
     new = checked_names(old, changes)
     names = dict(zip(map(str, old), new, strict=True))
     renamed = _renamed(summary, names) | {"cluster_names": new}
     (stage / "summary.json").write_text(storage.dumps(renamed), encoding="utf-8")
     # A prediction may stand beside a model that it does not belong to.
-    if "drift" not in summary and (folder / "model.json").exists():
+    if "drift" not in summary and "model.json" in present:
         document = storage.read(folder / "model.json", dict) | {"cluster_names": new}
         document["format_version"] = storage.FORMAT_VERSION
         text = json.dumps(document, indent=1, default=lambda array: array.tolist()) + "\n"
         (stage / "model.json").write_text(text, encoding="utf-8")
     columns = dict.fromkeys(_TABLES, "cluster") | {"alternatives": f"k{len(new)}"}
     for stem, column in columns.items():
-        if (path := folder / f"{stem}.csv").exists():
-            _rewrite(path, stage / path.name, column, names)
-    if (path := folder / "report.html").exists():
-
-        def relabel(match: re.Match[str]) -> str:
-            k = int(match["place"])
-            return (
-                marked_name(k, Markup(match["tag"]).unescape(), new[k])
-                if k < len(new)
-                else match[0]
-            )
-
-        page = MARKED_NAME.sub(relabel, path.read_text(encoding="utf-8"))
-        (stage / path.name).write_text(page, encoding="utf-8")
-    if (folder / "output.RData").exists() and (stage / "clustered.csv").exists():
-        _rewrite_rdata(stage)
+        if (name := f"{stem}.csv") in present:
+            with _still_readable(folder / name):
+                _rewrite(folder / name, stage / name, column, names)
+    if (name := "report.html") in present:
+        with _still_readable(folder / name):
+            page = _relabelled((folder / name).read_text(encoding="utf-8"), new)
+        (stage / name).write_text(page, encoding="utf-8")
+    if {"output.RData", "model.json", "clusters.csv", "clustered.csv"} <= present:
+        with _still_readable(folder / "clusters.csv"):
+            _rewrite_rdata(stage)
     return new
 
 
-def _summary(folder: Path) -> dict[str, Any]:
+@contextmanager
+def _still_readable(path: Path) -> Iterator[None]:
     try:
-        summary = json.loads((folder / "summary.json").read_bytes())
-        return {**summary, "n_clusters": int(summary["n_clusters"])}
-    except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(f"{folder} holds no summary.json of a fit. Give a fit's folder.") from None
+        yield
+    except (pl.exceptions.PolarsError, UnicodeError):
+        raise InputError(f"{path} is no longer as it was written. Move it away.") from None
+
+
+def _relabelled(page: str, names: Sequence[Any]) -> str:
+    def relabel(match: re.Match[str]) -> str:
+        k = int(match["place"])
+        tag = Markup(match["tag"]).unescape()
+        return marked_name(k, tag, names[k]) if k < len(names) else match[0]
+
+    return MARKED_NAME.sub(relabel, page)
 
 
 def _renamed(value: Any, names: Mapping[str, Any], key: str = "") -> Any:
@@ -89,10 +97,7 @@ def _rewrite(source: Path, target: Path, column: str, names: Mapping[str, Any]) 
         rows = rows.with_columns(pl.col(column).replace(old, new))
     if source.stem == "clusters" and (chances := [f"p_{n}" for n in names])[0] in present:
         rows = rows.rename(dict(zip(chances, (f"p_{n}" for n in names.values()), strict=True)))
-    try:
-        rows.sink_csv(target, separator=separator, include_bom=header.startswith(codecs.BOM_UTF8))
-    except pl.exceptions.PolarsError:
-        raise InputError(f"{source} is no longer as it was written. Move it away.") from None
+    rows.sink_csv(target, separator=separator, include_bom=header.startswith(codecs.BOM_UTF8))
 
 
 def _rewrite_rdata(stage: Path) -> None:

@@ -1,7 +1,9 @@
 """The contents of `clusters.csv` and `summary.json`."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -93,6 +95,16 @@ def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, An
     }
     parameters = fitted.parameters().filter(pl.col("parameter") != "correlation")
     return document | summary | {"parameters": parameters.to_dicts()}
+
+
+def read_summary(folder: Path) -> dict[str, Any] | None:
+    """The folder's summary.json, unless it has none that mixtura could have written."""
+    path = folder / "summary.json"
+    try:
+        summary = json.loads(path.read_bytes()) if path.is_file() else {}
+        return summary if len(summary["sizes"]) == summary["n_clusters"] else None
+    except (LookupError, OSError, RecursionError, TypeError, ValueError):
+        return None
 
 
 def comparable(table: Table, name: str) -> bool:

@@ -26,7 +26,7 @@ from mixtura.engine.prior import Prior
 from mixtura.engine.sweep import fit_memberships
 from mixtura.errors import InputError
 from mixtura.report.drawing import Ellipses, cover_glyphs, draw_points, dress, frame_points
-from mixtura.report.files import FilePath, staged
+from mixtura.report.files import FilePath, replacing
 from mixtura.report.palette import INK, MUTED, colour
 from mixtura.report.plane import Plane
 from mixtura.report.scene import Scene
@@ -122,8 +122,8 @@ class Stages:
         if path.suffix.lower() != ".gif":
             raise InputError(f"The animation is a GIF, so name it {path.stem}.gif.")
         content = self._gif()
-        with staged(path.parent) as stage:
-            (stage / path.name).write_bytes(content)
+        with replacing(path) as draft:
+            draft.write_bytes(content)
 
     def _repr_html_(self) -> str:
         source = f"data:image/gif;base64,{base64.b64encode(self._gif()).decode()}"

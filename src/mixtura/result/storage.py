@@ -23,6 +23,7 @@ from mixtura.findings import Finding
 from mixtura.result.fitted import Alternative, Result, Summary
 from mixtura.result.migrations import MIGRATIONS
 from mixtura.result.reference import Reference, Spread
+from mixtura.table import streams
 
 FORMAT, FORMAT_VERSION = "mixtura model", len(MIGRATIONS) + 1
 _FIGURES = (
@@ -104,7 +105,7 @@ def _model_record(model: Model, columns: bool = True) -> dict[str, Any]:
 def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
     """Open a model file. Whatever goes wrong in `build` means that the file is damaged."""
     try:
-        content = Path(path).read_bytes()
+        content = streams.read_path(Path(path))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     try:

@@ -19,7 +19,7 @@ import numpy as np
 from mixtura.compute.forking import require_threads
 from mixtura.errors import InputError
 from mixtura.findings import Option
-from mixtura.table import containers, delimited, limits, statistical, workbook
+from mixtura.table import containers, delimited, limits, statistical, streams, workbook
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.dates import ORDERS
 from mixtura.table.grid import Grid
@@ -185,7 +185,8 @@ def read_bytes(path: FilePath) -> tuple[bytes, str]:
     piped = os.fspath(path) == "-"
     source = "standard input" if piped else printable(Path(path).name)
     try:
-        data = sys.stdin.buffer.read() if piped else Path(path).expanduser().read_bytes()
+        file = Path(path).expanduser()
+        data = streams.noted(sys.stdin.buffer.read()) if piped else streams.read_path(file)
     except FileNotFoundError:
         raise InputError(
             f"{printable(os.fspath(path))}: no such file. Check the path.", kind="no_such_file"

@@ -107,7 +107,7 @@ class Partitions:
         """
         import dask
 
-        if not (paths := _matches(pattern)):
+        if not (paths := matching_files(pattern)):
             raise InputError(f"No file matches {pattern}.", kind="no_such_file")
         parts = [
             dask.delayed(_with_keys)(dask.delayed(read)(), _hive_keys(path))
@@ -227,7 +227,7 @@ def _shuffles(frame: Any) -> bool:
     return any("shuffle" in type(step).__name__.lower() for step in steps)
 
 
-def _matches(pattern: str) -> list[Path]:
+def matching_files(pattern: str) -> list[Path]:
     """The files, and those anywhere under the folders, with part.2 before part.10."""
     found = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
     files = {

@@ -40,6 +40,7 @@ def _end_with(server: int) -> None:
 
 def _perform(job: Job) -> None:
     # Imported only now, so that the threads which their libraries start are as nice.
+    from mixtura.report.manifest import MANIFEST
     from mixtura.web import digests
     from mixtura.web.bundle import unpack
 
@@ -49,6 +50,8 @@ def _perform(job: Job) -> None:
         digests.write_understanding(bundle, descriptor, job.format())
     else:
         _run_mixtura(job.arguments(bundle.data, descriptor))
+        # No command writes here again, and all that is here can be downloaded.
+        Path(files.RESULTS, MANIFEST).unlink()
         digests.write_overview()
         shutil.make_archive(Path(files.ARCHIVE).stem, "zip", files.RESULTS)
 
