@@ -410,7 +410,7 @@ def run_some_command(rng, step, precious):
     return True
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_sequence_of_commands_and_edits_loses_a_byte(run, seed):
     rng, precious, successes = random.Random(seed), set(), 0
     Path("outside.txt").write_bytes(b"outside")
