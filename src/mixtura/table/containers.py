@@ -8,7 +8,9 @@ import decimal
 import json
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -172,9 +174,38 @@ def from_arrow(table: Any) -> list[pl.Series]:
         if pa.types.is_decimal256(kind):
             return part.column(0).cast(pa.string()).cast(pa.float64())
         # Only a field's metadata tells of pandas' own types, unless pandas has been imported.
-        return pl.DataFrame(part).to_series()
+        cells = pl.DataFrame(part).to_series()
+        if not getattr(kind, "ordered", False) or cells.dtype == pl.Enum:
+            return cells
+        orders = (_dictionary_texts(chunk.dictionary) for chunk in part.column(0).chunks)
+        return _level_texts(from_polars(cells)).cast(ordered_type(orders))
 
     return [from_polars(pl.Series(plain(j))) for j in range(table.num_columns)]
+
+
+def _level_texts(cells: pl.Series) -> pl.Series:
+    levels = cells.drop_nulls().unique()
+    texts = pl.Series(map(_as_text, levels), dtype=pl.String)
+    return cells.replace_strict(levels, texts, default=None, return_dtype=pl.String)
+
+
+def _dictionary_texts(dictionary: Any) -> pl.Series:
+    return _level_texts(from_arrow(sys.modules["pyarrow"].table({"": dictionary}))[0])
+
+
+def ordered_type(orders: Iterable[pl.Series]) -> pl.DataType:
+    """Levels in an order that agrees with each part's own; in none if the parts disagree."""
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for order in orders:
+        levels = order.drop_nulls().unique(maintain_order=True).to_list()
+        for level in levels[:1]:
+            sorter.add(level)
+        for lower, higher in pairwise(levels):
+            sorter.add(higher, lower)
+    try:
+        return pl.Enum(list(sorter.static_order()))
+    except CycleError:
+        return pl.Categorical()
 
 
 def _from_extension(column: pl.Series) -> pl.Series:
@@ -207,6 +238,8 @@ def _from_pandas(column: Any) -> Raw:
         return names.gather(codes).cast(
             pl.Enum(names.unique(maintain_order=True)) if dtype.ordered else pl.Categorical
         )
+    if getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False):
+        return from_arrow(sys.modules["pyarrow"].table({"": column}))[0]
     if dtype.name.startswith("period"):
         return _from_vector(column.dt.to_timestamp().to_numpy())
     if getattr(dtype, "tz", None):
@@ -238,8 +271,8 @@ def rebuilt(
     if _is_from("pyarrow", container, "Table"):
         table = container.select(positions).take(np.arange(len(container))[rows])
         for j, change in changes.items():
-            cells = _rebuilt_arrow(table.column(j), *change)
-            table = table.set_column(j, table.column_names[j], cells)
+            field, cells = table.field(j), _rebuilt_arrow(table.column(j), *change)
+            table = table.set_column(j, field if cells.type == field.type else field.name, cells)
         return table
     frame = container.iloc[rows, positions].copy()
     for j, change in changes.items():
@@ -251,6 +284,17 @@ def _rebuilt_arrow(old: Any, new: pl.Series, filled: Bools) -> Any:
     import pyarrow as pa
     from pyarrow import compute
 
+    if pa.types.is_dictionary(old.type):
+        # The old dictionary is kept, with its order and its unused levels.
+        dictionary = old.combine_chunks().dictionary
+        texts = _dictionary_texts(dictionary)
+        if isinstance(new.dtype, pl.Enum):
+            order = texts.cast(new.dtype, strict=False).arg_sort().to_numpy()
+            dictionary, texts = dictionary.take(order), texts.gather(order)
+        codes = compute.index_in(_level_texts(new).to_arrow(), texts.to_arrow(), skip_nulls=True)
+        if codes.null_count == new.null_count():
+            codes = codes.cast(old.type.index_type)
+            return pa.DictionaryArray.from_arrays(codes, dictionary, ordered=old.type.ordered)
     if new.dtype != from_arrow(pa.table({"": old[:0]}))[0].dtype or isinstance(
         old.type, pa.BaseExtensionType
     ):
