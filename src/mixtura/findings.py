@@ -29,6 +29,7 @@ _OF_READ_TABLE = {
     "header",
     "header_row",
     "encoding",
+    "catalog",
     "missing",
 }
 

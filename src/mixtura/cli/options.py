@@ -122,6 +122,12 @@ HeaderRow = Annotated[
     int | None, Option(metavar="N", help="The line that holds the column names, from 1.")
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding.")]
+Catalog = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", resolve_path=True, help="The sas7bcat file with a SAS table's value labels."
+    ),
+]
 Missing = Annotated[
     str | None, Option(metavar="A,B", help="What marks a missing cell, besides a blank and ?.")
 ]
@@ -139,6 +145,7 @@ class Format:
     header_row: HeaderRow = None
     encoding: Encoding = None
     missing: Missing = None
+    catalog: Catalog = None
 
     def _arguments(self) -> dict[str, Any]:
         from mixtura.table.markers import listed_markers

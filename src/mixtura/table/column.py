@@ -10,7 +10,7 @@ import polars as pl
 
 from mixtura.arrays import Floats, Ints
 from mixtura.findings import Finding, Option
-from mixtura.table import amendments, dates, levels, markers
+from mixtura.table import amendments, codebook, dates, levels, markers
 from mixtura.table.assumption import Assumption
 from mixtura.table.cells import MISSING, Categories, Cells, Numbers
 from mixtura.table.conventions import Conventions, Raw, Rule, as_series
@@ -69,10 +69,11 @@ class TableColumn(ABC):
     def _odd_values(self) -> tuple[list[float], bool]:
         """Numbers that may mark missing cells, where nobody said what does, and whether they do:
         by this column's evidence, or because several columns have them."""
-        told = self.stored or self.conventions.options.missing is not None
+        told = "kind" in self.stored or self.conventions.options.missing is not None
         if told or self.kind != "number":
             return [], False
         values, proved = markers.missing_codes(self._written)
+        values = [v for v in values if number_text(v) not in self.stored.get("labels", ())]
         return values, proved or any(self.conventions.code_counts[v] > 1 for v in values)
 
     @property
@@ -115,12 +116,12 @@ class TableColumn(ABC):
 
     @cached_property
     def assumed(self) -> list[Assumption]:
-        return self._assumptions()
+        return self._assumptions() + codebook.assumptions(self.raw, self.stored)
 
     def _assumptions(self) -> list[Assumption]:
         values, are_codes = self._odd_values
         listing, option = listed(map(number_text, values)), Option("missing")
-        if are_codes:
+        if values and are_codes:
             opening = f"Read {listing} as missing in"
             return [Assumption("code_as_missing", opening, ("; ", option, " changes that."))]
         remedy = ". If that marks a missing cell, name it with ", option, "."
@@ -128,6 +129,7 @@ class TableColumn(ABC):
 
     def rule(self) -> dict[str, Any]:
         rule: dict[str, Any] = {"kind": self.kind} | amendments.among(self.stored)
+        rule |= codebook.among(self.stored)
         if missing := self.named_markers | set(map(number_text, self.codes)):
             rule["missing"] = sorted(missing)
         if self.kind == "number":
@@ -140,7 +142,7 @@ class TableColumn(ABC):
 
     def rule_once_filled(self) -> Rule:
         """The rule by which the cells that `filled` gives are read as these are."""
-        return self.stored or (self.rule() if self.kind == "number" else {})
+        return self.rule() if self.kind == "number" and "kind" not in self.stored else self.stored
 
     def show(self, value: float) -> str:
         return rounded(value)

@@ -40,6 +40,8 @@ def checked_rule(name: str, rule: object) -> Rule:
     """A stored rule, once it is known to be sound. Keys from later releases are let through."""
     if isinstance(rule, Mapping) and isinstance(missing := rule.get("missing", []), list | tuple):
         texts = [*missing, rule.get("prefix", ""), rule.get("suffix", "")]
+        labels = rule.get("labels", {})
+        texts += [*labels, *labels.values()] if isinstance(labels, Mapping) else [None]
         chosen = all(rule[key] in choices for key, choices in _CHOICES.items() if key in rule)
         numbers = [rule.get(key, 0) for key in ("last_year", "below", "above")]
         typed = all(isinstance(n, int | float) for n in numbers) and amendments.are_sound(rule)

@@ -46,15 +46,19 @@ _BATCH_CELLS = 500_000
 _SMALL_GRID = 10_000_000
 
 
+def guessed_encoding(data: bytes) -> tuple[str | None, list[Finding]]:
+    """The likeliest encoding, and a notice unless it is Unicode."""
+    era = chardet.EncodingEra.MODERN_WEB
+    encoding = chardet.detect(data, encoding_era=era, max_bytes=len(data))["encoding"]
+    if not encoding or encoding.lower().startswith(("ascii", "utf")):
+        return encoding, []
+    remedy = Option("encoding"), " changes that."
+    return encoding, [Finding.of("encoding", f"Read the text as {encoding}; ", *remedy)]
+
+
 def as_utf8(data: bytes, encoding: str | None, source: str) -> tuple[bytes, list[Finding]]:
     """The text in UTF-8, with no byte-order mark and plain line ends; a notice of any guess."""
-    notices = []
-    if encoding is None:
-        era = chardet.EncodingEra.MODERN_WEB
-        encoding = chardet.detect(data, encoding_era=era, max_bytes=len(data))["encoding"]
-        if encoding and not encoding.lower().startswith(("ascii", "utf")):
-            remedy = Option("encoding"), " changes that."
-            notices.append(Finding.of("encoding", f"Read the text as {encoding}; ", *remedy))
+    encoding, notices = guessed_encoding(data) if encoding is None else (encoding, [])
     try:
         text = data.decode(encoding or "utf-8")
     except LookupError:

@@ -48,6 +48,7 @@ def read_table(
     header_row: int | None = None,
     encoding: str | None = None,
     missing: str | Iterable[str] | None = None,
+    catalog: FilePath | None = None,
     rules: Mapping[str, Rule] | None = None,
 ) -> Table:
     """Read delimited text, a workbook, Parquet, JSON, or a file of SPSS, Stata or SAS.
@@ -73,6 +74,8 @@ def read_table(
     encoding : str
     missing : str or several
         What marks a missing cell, besides a blank and "?". Other words are then levels.
+    catalog : str or path
+        The sas7bcat file that holds the value labels of a SAS table.
     rules : dict
         From `Table.rules`, to read new rows as an earlier table was read.
     """
@@ -86,6 +89,10 @@ def read_table(
     for what in (what for start, what in _NOT_TABLES.items() if data.startswith(start)):
         advice = "Export the table from the program that made it, as CSV or xlsx."
         raise InputError(f"{source} is {what}, not a table. {advice}", kind="unreadable")
+    kind = statistical.kind_of(data)
+    if catalog is not None and kind not in statistical.SAS:
+        text = f"{source} is not a SAS table. Leave out "
+        raise InputError(text, Option("catalog"), ".", kind="option")
     if data.startswith(workbook.SIGNATURES):
         grid, notices = workbook.read_sheet(data, sheet, source)
         origin = Origin(source, notices=tuple(notices))
@@ -99,11 +106,10 @@ def read_table(
         )
     elif data.startswith(_PARQUET) and b"\0" in data[:4096]:
         table = _from_parquet(data, source, options)
-    elif kind := statistical.kind_of(data):
-        frame = statistical.read_frame(data, kind, source)
-        containers.check_shape(frame.shape, source)
-        raws = list(map(containers.from_polars, frame))
-        table = assembled(frame.columns, raws, Origin(source), options)
+    elif kind:
+        labels = None if catalog is None else read_bytes(catalog)
+        options = replace(options, true_numbers=True)
+        table = statistical.read(data, source, encoding, labels, options)
     else:
         marked = data.startswith(_MARKS)
         data, notices = delimited.as_utf8(data, encoding, source)

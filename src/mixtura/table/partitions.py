@@ -1,6 +1,7 @@
 """A table held in parts by Dask. Parts are read where they are needed, and never gathered."""
 
 import glob
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ import polars as pl
 
 from mixtura.arrays import Ints
 from mixtura.errors import InputError
+from mixtura.table.containers import from_arrow, ordered_type
 from mixtura.table.conventions import Options
 from mixtura.table.files import as_table, read_table
 from mixtura.table.origin import Origin
@@ -30,6 +32,8 @@ _PREVIEW_ROWS = 25_000
 _WINDOW = 16
 #: Beside the cells of a part that is a file: each row's line in it.
 _LINE = "\0line"
+#: Beside them too: the rules of the columns that have value labels, as JSON.
+_RULES = "\0rules"
 #: The folder in which Hive keeps the rows that lack a value.
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -70,6 +74,13 @@ class Reader:
             for cells, places in pieces
             if len(places)
         ]
+        for name in self.names:
+            kinds = dict.fromkeys(cells[name].dtype for cells in typed if name in cells)
+            orders = [kind.categories for kind in kinds if isinstance(kind, pl.Enum)]
+            if orders and len(kinds) > 1:
+                shared = ordered_type(orders) if len(orders) == len(kinds) else pl.Categorical()
+                levels = pl.selectors.by_name(name, require_all=False).cast(pl.String).cast(shared)
+                typed = [cells.with_columns(levels) for cells in typed]
         positions = np.concatenate([places for _, places in pieces])
         cells = pl.concat(typed, how="diagonal_relaxed") if typed else pl.DataFrame()
         return self.table(cells, positions), positions
@@ -124,7 +135,7 @@ class Partitions:
         kept = [(part, *shape) for part, shape in zip(parts, shapes, strict=True) if shape[0]]
         if not kept:
             raise InputError(f"{source} has no rows.", kind="empty_table")
-        filled, lengths, names = zip(*kept, strict=True)
+        filled, lengths, names, labelled = zip(*kept, strict=True)
         if odd := next((own for own in names if set(own) != set(names[0])), None):
             name = min(set(odd) ^ set(names[0]))
             raise InputError(
@@ -132,9 +143,13 @@ class Partitions:
                 kind="no_such_column",
                 column=name,
             )
-        return cls(
-            filled, np.cumsum([0, *lengths]), Reader(source, names[0]), tuple(n for n, _ in shapes)
-        )
+        rules: dict[str, Any] = {}
+        for name, rule in (item for part_rules in labelled for item in part_rules.items()):
+            first = rules.setdefault(name, rule)
+            first["labels"] = rule["labels"] | first["labels"]
+            first["missing"] = sorted({*first.get("missing", ()), *rule.get("missing", ())})
+        reader = Reader(source, names[0], rules)
+        return cls(filled, np.cumsum([0, *lengths]), reader, tuple(shape[0] for shape in shapes))
 
     @property
     def n_rows(self) -> int:
@@ -281,16 +296,29 @@ def _from_file(path: Path, options: Mapping[str, Any]) -> pl.DataFrame:
     # What an option settled here must stay settled when the cells are read again.
     settled = any(options.get(key) for key in ("decimal", "dates", "missing"))
     return (table.native() if settled else table.original()).with_columns(
-        pl.Series(_LINE, table.lines)
+        pl.Series(_LINE, table.lines), pl.lit(json.dumps(table.label_rules())).alias(_RULES)
     )
 
 
 def _from_parquet(path: Path, start: int, length: int) -> pl.DataFrame:
-    return as_table(pl.scan_parquet(path, glob=False).slice(start, length).collect()).original()
+    from pyarrow import parquet
+
+    cells = pl.scan_parquet(path, glob=False).slice(start, length).collect()
+    with parquet.ParquetFile(path) as file:
+        # polars keeps the order of levels only in files that it wrote itself.
+        if names := [f.name for f in file.schema_arrow if getattr(f.type, "ordered", False)]:
+            sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
+            first, last = np.cumsum(sizes).searchsorted([start, start + len(cells) - 1], "right")
+            groups = file.read_row_groups(range(first, last + 1), names)
+            columns = from_arrow(groups.slice(start - sum(sizes[:first]), length))
+            cells = cells.with_columns(**dict(zip(names, columns, strict=True)))
+    return as_table(cells).original()
 
 
-def _shape(cells: pl.DataFrame) -> tuple[int, tuple[str, ...]]:
-    return len(cells), tuple(name for name in cells.columns if name != _LINE)
+def _shape(cells: pl.DataFrame) -> tuple[int, tuple[str, ...], dict[str, Any]]:
+    """The number of rows, the names, and the rules of columns with value labels."""
+    names = tuple(name for name in cells.columns if name not in (_LINE, _RULES))
+    return len(cells), names, json.loads(cells[_RULES][0]) if _RULES in cells else {}
 
 
 def _apply(

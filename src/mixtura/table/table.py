@@ -12,7 +12,7 @@ import polars as pl
 from mixtura.arrays import Bools, Ints, Rows
 from mixtura.errors import InputError
 from mixtura.findings import Finding
-from mixtura.table import amendments, containers, limits
+from mixtura.table import amendments, codebook, containers, limits
 from mixtura.table.cells import Categories, Numbers
 from mixtura.table.column import Fills, NumberColumn, TableColumn, TemporalColumn
 from mixtura.table.conventions import Conventions, Options, Raw, Rule, checked_rule
@@ -218,6 +218,10 @@ class Table:
             name: self._column(name).rule() for name in (self.names if names is None else names)
         }
 
+    def label_rules(self) -> dict[str, Rule]:
+        """What a file's value labels say of its columns, which the cells alone do not show."""
+        return {name: c.stored for name, c in self._columns.items() if "labels" in c.stored}
+
     def with_rules(self, rules: Mapping[str, Rule] | None) -> "Table":
         """The same cells, read by rules that `rules` gave. Other columns are read as before."""
         if not rules:
@@ -229,6 +233,9 @@ class Table:
         for name, position in positions.items():
             if (known := name if name in rules else by_key.get(name_key(name))) is not None:
                 rule, places[known] = checked_rule(known, rules[known]), position
+                raws[position], rule = codebook.matched(
+                    raws[position], stored.get(position, {}), rule
+                )
                 stored[position] = {} if rule.get("kind") == "empty" else rule
         for name, rule in rules.items():
             if isinstance(rule, Mapping) and "indicators" in rule:
