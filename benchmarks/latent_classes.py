@@ -1,4 +1,4 @@
-"""Coverage of the intervals over planted surveys, and speed beside StepMix.
+"""Coverage of the intervals and level of the tests over planted surveys, and speed beside StepMix.
 
 python benchmarks/latent_classes.py
 """
@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from contenders import timed
 from measuring import header, line
+from scipy.stats import chi2
 
 from mixtura import Mixture
 
@@ -30,6 +31,32 @@ def coverage():
         for name, weighted in (("no weights", False), ("sampling weights", True)):
             hits = list(pool.map(partial(covered, weighted=weighted), range(TABLES)))
             line(name, *(f"{share:.1%}" for share in np.mean(hits, axis=0)))
+
+
+def alarms(seed, gap):
+    """Whether each check speaks against one cluster, in 500 rows with unrelated sampling weights.
+
+    Three rows in ten lie `gap` standard deviations off in the first of two columns.
+    """
+    rng = np.random.default_rng(seed)
+    rows, weights = rng.normal(size=(500, 2)), rng.lognormal(0, 0.8, 500)
+    rows[:, 0] += gap * (rng.random(500) < 0.3)
+    model = Mixture([1, 2], families="gaussian", covariance="VVI", criterion="bic", n_jobs=1)
+    single = model.fit(rows, sample_weight=weights).with_clusters(1)
+    criteria = model.fit_table_.select("bic", "sabic").to_numpy()
+    return [
+        single.likelihood_ratio_test(19, seed).p_value <= 0.05,
+        *(criteria.argmin(axis=0) > 0),
+        single.local_dependence()["residual"][0] > chi2.isf(0.05, 9) / 9,
+    ]
+
+
+def levels():
+    header(f"Sampling weights, {TABLES} tables", "Ratio test", "BIC", "SABIC", "Residual")
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for name, gap in (("one cluster", 0), ("two, 3 deviations apart", 3)):
+            raised = list(pool.map(partial(alarms, gap=gap), range(TABLES)))
+            line(name, *(f"{share:.1%}" for share in np.mean(raised, axis=0)))
 
 
 def speed():
@@ -58,5 +85,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ("speed", "coverage"):
-        {"speed": speed, "coverage": coverage}[section]()
+    for section in sys.argv[1:] or ("speed", "coverage", "levels"):
+        {"speed": speed, "coverage": coverage, "levels": levels}[section]()

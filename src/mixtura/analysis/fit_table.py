@@ -97,7 +97,8 @@ def unidentified(fitted: Result) -> list[Finding]:
 
 def local_dependence(fitted: Result, reading: Reading, posterior: Floats) -> pl.DataFrame:
     """Bivariate residuals, worst first: Pearson's χ² between a pair's table and what the clusters
-    explain of it, over its degrees of freedom (Vermunt and Magidson, 2005).
+    explain of it, over its degrees of freedom (Vermunt and Magidson, 2005), and over the pair's
+    design effect (Rao and Scott, 1984).
 
     Pairs whose dependence is part of the model are left out.
     """
@@ -108,23 +109,23 @@ def local_dependence(fitted: Result, reading: Reading, posterior: Floats) -> pl.
     own = [each for each in variables(sample.reading) if each.sketch() is None][:_MOST_COLUMNS]
     if len(own) < 2:
         return pl.DataFrame(schema=schema)
-    size = fitted.summary.total_weight * len(sample.rows) / fitted.summary.n_rows
-    memberships = np.vstack(
-        sample.reading.map(lambda tile: sample.reading.evaluate(tile)[0].copy())
-    )
-    memberships *= (sample.weights * size)[:, None]
+    components = np.vstack(sample.reading.map(lambda tile: sample.reading.evaluate(tile)[0].copy()))
+    size = 1 / sample.squares.sum()
+    memberships = components * (sample.weights * size)[:, None]
     indicators = [_indicators(each.cells) for each in own]
     lengths = np.array([each.shape[1] for each in indicators])
     starts, stacked = np.cumsum(lengths) - lengths, np.hstack(indicators)
     seen, owners = np.add.reduceat(stacked, starts, axis=1), np.arange(len(own)).repeat(lengths)
     observed, expected = stacked.T * memberships.sum(axis=1) @ stacked, np.zeros((len(owners),) * 2)
-    for weights in memberships.T:
-        shares = share(weights @ stacked, (weights @ seen)[owners], 0)
+    by_component = share(memberships.T @ stacked, (memberships.T @ seen)[:, owners], 0)
+    for weights, shares in zip(memberships.T, by_component, strict=True):
         expected += (seen.T * weights @ seen)[np.ix_(owners, owners)] * np.outer(shares, shares)
     terms = share((observed - expected) ** 2, np.where(expected > 1e-6, expected, 0), 0)
     residuals = np.add.reduceat(np.add.reduceat(terms, starts, 0), starts, 1) / np.outer(
         lengths - 1, lengths - 1
     ).clip(1)
+    misfits = share((stacked - components @ by_component) ** 2, sample.weights @ stacked, 0)
+    residuals /= _design_effects(sample, np.add.reduceat(misfits, starts, axis=1) * seen)
     places = {name: place for place, name in enumerate(fitted.schema.used)}
     pairs = [
         (*sorted((a.column.name, b.column.name), key=places.__getitem__), residuals[j, m])
@@ -135,6 +136,18 @@ def local_dependence(fitted: Result, reading: Reading, posterior: Floats) -> pl.
     return pl.DataFrame(pairs, schema, orient="row").sort(
         "residual", descending=True, maintain_order=True
     )
+
+
+def _design_effects(sample: Sample, misfits: Floats) -> Floats:
+    """Of each pair of columns, (d, d), beyond Kish's: above 1 if heavy rows give rare answers.
+
+    A row adds to the variance of a pair's table as the product of its two cells' `misfits`, (n, d).
+    """
+    actual, average = (
+        misfits.T * (weights / weights.sum()) @ misfits
+        for weights in (sample.squares, sample.weights)
+    )
+    return share(actual, average, 1)
 
 
 def _indicators(cells: Any) -> Floats:

@@ -7,7 +7,8 @@ import polars as pl
 from scipy.special import betaincinv
 
 from mixtura.analysis.imputation import checked_level
-from mixtura.analysis.resampling import bootstrap
+from mixtura.analysis.resampling import bootstrap, squared_weights
+from mixtura.analysis.rows import effective_sizes, fitted_weights, variables
 from mixtura.arrays import Floats
 from mixtura.engine.model import Model
 from mixtura.errors import InputError
@@ -41,8 +42,7 @@ def _rare_limits(fitted: Result, table: pl.DataFrame, tail: float) -> tuple[Floa
 
     No reweighting brings up a level that a cluster never showed, so the bootstrap gives [0, 0].
     """
-    values, model = table["value"].to_numpy(), fitted.model
-    sizes = np.resize(model.prior.proportions * fitted.summary.total_weight, len(values))
+    values, sizes = table["value"].to_numpy(), _sizes(fitted, table)
     probability = table["parameter"].str.ends_with("probability").to_numpy()
     events = values.clip(0, 1) * sizes
     rare = probability & (np.minimum(events, sizes - events) < _FEW_EVENTS)
@@ -50,6 +50,19 @@ def _rare_limits(fitted: Result, table: pl.DataFrame, tail: float) -> tuple[Floa
     return np.where(rare, lower.clip(max=values), values), np.where(
         rare, upper.clip(values), values
     )
+
+
+def _sizes(fitted: Result, table: pl.DataFrame) -> Floats:
+    """The effective number of rows behind each line: those of its cluster that have the cell."""
+    reading = fitted.read(None, 1)
+    posterior, weights = reading.posterior(), fitted_weights(fitted, reading)
+    weights = np.ones(len(posterior)) if weights is None else weights
+    squares, count = squared_weights(weights, fitted.summary.weight_kind), posterior.shape[1]
+    sizes: dict[str | None, Floats] = {None: effective_sizes(posterior, weights, squares)}
+    for column, cells, *_ in variables(reading):
+        counted = np.ones_like(posterior) if column.pooled else posterior
+        sizes[column.name] = effective_sizes(counted * ~cells.missing[:, None], weights, squares)
+    return np.concatenate([sizes[name] for name in table["column"][::count]])
 
 
 def chain(fitted: Result) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura.analysis.filling import completed_numbers
-from mixtura.analysis.rows import Sample, ordered
+from mixtura.analysis.rows import Sample, effective_sizes, ordered
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import share
 from mixtura.table import Categories, Numbers, Table
@@ -97,7 +97,8 @@ def profile(sample: Sample, names: Sequence[str]) -> Profiles:
     strengths = np.column_stack([each.strengths for each in contrasts])
     # A large cluster pulls the whole table towards itself, so judge it against the other rows.
     rest = (1 - rows.memberships.sum(axis=0)).clip(min=0)
-    errors = np.sqrt(rest / sample.posterior.sum(axis=0).clip(min=1))
+    sizes = effective_sizes(sample.posterior, sample.weights, sample.squares)
+    errors = np.sqrt(rest / sizes.clip(min=1))
     bars = np.where(rest > 1e-9, (_SIGNIFICANT * errors).clip(_NOTABLE * rest, 1), np.inf)
     chosen = [_telling(rows, contrasts, k, own, bars[k]) for k, own in enumerate(strengths)]
     traits = [
@@ -108,7 +109,10 @@ def profile(sample: Sample, names: Sequence[str]) -> Profiles:
     differences = np.column_stack([each.differences for each in contrasts])
     levels = {n: c.level for n, c in zip(names, contrasts, strict=True) if c.level is not None}
     oddness = np.abs(strengths).max(axis=0) @ np.array([each.oddness for each in contrasts])
-    order = np.lexsort((oddness, sample.posterior.max(axis=1) < 0.9))
+    unsupported = np.zeros(len(oddness), dtype=bool)
+    for rejected in sample.reading.rejected.values():
+        unsupported[rejected] = True
+    order = np.lexsort((oddness, sample.posterior.max(axis=1) < 0.9, unsupported))
     typical = [
         sample.rows[order[rows.labels[order] == k][:_TYPICAL_ROWS]].tolist()
         for k in range(len(traits))

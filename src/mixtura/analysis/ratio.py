@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import logsumexp
 
 from mixtura.analysis.resampling import (
     Refitter,
@@ -20,14 +21,15 @@ from mixtura.analysis.resampling import (
     weighted_sample,
 )
 from mixtura.arrays import Floats, Ints
-from mixtura.engine.data import Known
+from mixtura.engine.data import LocalData, Tile
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.engine.prior import UNLABELLED
-from mixtura.engine.sweep import posterior
+from mixtura.engine.sweep import joint_log_density, posterior
 from mixtura.errors import InputError
 from mixtura.families import assemble
+from mixtura.families.base import share
 from mixtura.result.fitted import Result
 from mixtura.search.starts import Starts
 from mixtura.spec.checks import whole_number
@@ -44,7 +46,7 @@ class RatioTest:
     Attributes
     ----------
     n_clusters : K
-    statistic : twice the gain in log-likelihood from one more cluster
+    statistic : twice the gain in log-likelihood from one more cluster, over any design effect
     null : (resamples,) the same, in tables drawn from the model with K clusters
     n_rows : the rows used, at most 100,000
     """
@@ -65,10 +67,15 @@ class RatioTest:
 
 
 def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: int = 1) -> RatioTest:
-    """The drawn tables have the real one's missing cells and known labels, and the same search."""
+    """The drawn tables have the real one's missing cells, known labels and sampling weights, and
+    the same search."""
     count = whole_number("The number of resamples", n_resamples, FEWEST_RESAMPLES)
     model, refitter = fitted.model.portrait, Refitter.of(fitted)
-    rows = _unweighted(rows_in_memory(fitted, "The likelihood-ratio test"), seed)
+    source = rows_in_memory(fitted, "The likelihood-ratio test")
+    if fitted.summary.weight_kind == "sampling":
+        rows = weighted_sample(source, _MOST_ROWS, seed)
+    else:
+        rows = _unweighted(source, seed)
     model = replace(model, prior=model.prior.bare)
     if refitter.algorithm != "em" or model.constraints.fixed_means:
         raise InputError(
@@ -77,7 +84,7 @@ def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: in
     observed, forms = Reading.of(model, rows.table, 1).cells, _forms(model, rows.table)
 
     def real(rng: np.random.Generator) -> tuple[float, Model]:
-        return _statistic(model, forms, observed, rows.known, rng)
+        return _statistic(model, forms, observed, rows, rng)
 
     ((statistic, null_model),) = repeat("Testing", real, 1, seed, 1)
 
@@ -87,14 +94,14 @@ def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: in
             [new.without(old.missing) for new, old in zip(*pair, strict=True)]
             for pair in zip(complete, observed, strict=True)
         ]
-        return _statistic(null_model, forms, cells, rows.known, rng)[0]
+        return _statistic(null_model, forms, cells, rows, rng)[0]
 
     null = repeat("Testing one more cluster", drawn, count, seed + 1, threads)
     return RatioTest(model.n_clusters, statistic, np.array(null), rows.n_rows)
 
 
 def _unweighted(source: Observations, seed: int) -> Observations:
-    """Each row as many times as its weight says, or a sample of that table."""
+    """Each row as many times as its frequency says, or a sample of that table."""
     rows = weighted_sample(source, source.n_rows, seed)
     ends, rng = rows.row_weights.cumsum(), np.random.default_rng(seed)
     total = max(1, round(ends[-1]))
@@ -127,21 +134,43 @@ def _statistic(
     model: Model,
     forms: list[Model],
     cells: list[list[Cells]],
-    known: Known | None,
+    rows: Observations,
     rng: np.random.Generator,
 ) -> tuple[float, Model]:
-    """The ratio for these rows, and their model with K clusters. `forms[0]` is that of `model`."""
-    refitter, tiles = Refitter(model, "em"), [encoded(form, cells, known) for form in forms]
+    """The ratio for these cells, and their model with K clusters. `forms[0]` is that of `model`,
+    and `rows` lend their labels and weights."""
+    refitter, known = Refitter(model, "em"), rows.known
+    tiles = [encoded(form, cells, known, rows.weights) for form in forms]
     fewer = refitter.climb(model, tiles[0])
     trials = _trials(fewer.model, cells, posterior(fewer.model, tiles[0]), known is None, rng)
-    highest = fewer.log_likelihood
+    highest, its_data = fewer, tiles[0]
     for form, data in zip(forms, tiles, strict=True):
         starts = (Refitter(form, "em").start(data, *trial) for trial in trials)
         leader = best(refitter.climb(start, data, _GLANCE) for start in starts)
         more = best([leader, refitter.climb(leader.model, data)])
-        if not more.collapsed:
-            highest = max(highest, more.log_likelihood)
-    return 2 * (highest - fewer.log_likelihood), fewer.model
+        if not more.collapsed and more.log_likelihood > highest.log_likelihood:
+            highest, its_data = more, data
+    ratio = 2 * (highest.log_likelihood - fewer.log_likelihood)
+    if rows.weights is not None:
+        gains = _log_densities(highest.model, its_data) - _log_densities(fewer.model, tiles[0])
+        ratio /= _design_effect(gains, rows.weights)
+    return ratio, fewer.model
+
+
+def _log_densities(model: Model, data: LocalData) -> Floats:
+    def of_tile(tile: Tile) -> Floats:
+        return logsumexp(joint_log_density(model, tile)[0][:, : tile.n_rows], axis=0)
+
+    return data.reduce(of_tile, np.concatenate)
+
+
+def _design_effect(gains: Floats, weights: Floats) -> float:
+    """Of the rows' gains in log-density (Rao and Scott, 1984).
+
+    Drawn cells are unrelated to the weights, whereas real ones seldom are. Over this, a ratio has
+    about one distribution whether heavy or light rows lie where the further cluster does.
+    """
+    return float(share(weights**2 @ gains**2, weights @ gains**2, 1))
 
 
 def _trials(

@@ -86,7 +86,12 @@ def simulated(model: Model, labels: Ints, rng: np.random.Generator) -> list[list
     ]
 
 
-def encoded(model: Model, cells: list[list[Cells]], known: Known | None = None) -> LocalData:
+def encoded(
+    model: Model,
+    cells: list[list[Cells]],
+    known: Known | None = None,
+    weights: Floats | None = None,
+) -> LocalData:
     n_rows = len(cells[0][0])
     tiles = [
         make_tile(
@@ -94,11 +99,12 @@ def encoded(model: Model, cells: list[list[Cells]], known: Known | None = None) 
             [[each.take(span) for each in own] for own in cells],
             span,
             span.start,
-            known=known and known.take(span),
+            None if weights is None else weights[span],
+            known and known.take(span),
         )
         for span in spans(n_rows)
     ]
-    return LocalData(tiles, n_rows, 1)
+    return LocalData(tiles, n_rows if weights is None else float(weights.sum()), 1)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from mixtura.arrays import Floats, Ints
 from mixtura.columns.outliers import MOST, SMALLEST_GROUP
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
-from mixtura.families.base import Block, Column
+from mixtura.families.base import Block, Column, share
 from mixtura.result.fitted import Result
 from mixtura.table import Cells
 
@@ -56,14 +56,16 @@ def variables(reading: Reading) -> Iterator[Variable]:
 
 
 def subset(reading: Reading, rows: Ints) -> Reading:
-    """Some rows, in rising order. Cells that the model rejected are plainly missing there."""
+    """Some rows, in rising order."""
     if len(rows) == reading.table.n_rows:
-        return replace(reading, rejected={})
+        return reading
+    places = {name: np.flatnonzero(np.isin(rows, bad)) for name, bad in reading.rejected.items()}
+    rejected: dict[str, Ints] = {name: bad for name, bad in places.items() if len(bad)}
     cells = [[each.take(rows) for each in own] for own in reading.cells]
     known = reading.known and reading.known.take(rows)
     model = replace(reading.model, prior=reading.model.prior.within(rows))
     table = reading.table.take(rows)
-    return replace(reading, model=model, table=table, cells=cells, rejected={}, known=known)
+    return replace(reading, model=model, table=table, cells=cells, rejected=rejected, known=known)
 
 
 def fitted_weights(fitted: Result, reading: Reading) -> Floats | None:
@@ -72,6 +74,11 @@ def fitted_weights(fitted: Result, reading: Reading) -> Floats | None:
     if training and reading.table is training.table and isinstance(training.source, Observations):
         return training.source.weights
     return None
+
+
+def effective_sizes(posterior: Floats, weights: Floats, squares: Floats) -> Floats:
+    """For each cluster, how many rows of equal weight would be as precise as its own (Kish)."""
+    return share((weights @ posterior) ** 2, squares @ posterior, 0)
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,8 @@ class Sample:
     rows: Ints  #: (n,) in the whole table
     posterior: Floats  #: (n, K)
     weights: Floats  #: (n,), with sum 1
+    #: (n,) how many independent observations each row is worth: 1, unless it has a frequency.
+    repeats: Floats
 
     @classmethod
     def of(
@@ -100,22 +109,32 @@ class Sample:
         n_rows, count = posterior.shape
         weights = fitted_weights(fitted, reading) if weights is None else weights
         weights = np.ones(n_rows) if weights is None else weights
+        frequencies = weights if fitted.summary.weight_kind == "frequency" else np.ones(n_rows)
         size = np.clip(_WORK / (len(fitted.schema.used) * count), _FEWEST_ROWS, _MOST_ROWS)
         labels = posterior.argmax(axis=1)
         sizes = np.bincount(labels[weights > 0], minlength=count).clip(min=1)
         chances = np.maximum(size / sizes.sum(), size / (count * sizes)).clip(max=1)[labels]
         rows = np.flatnonzero((np.random.default_rng(0).random(n_rows) < chances) & (weights > 0))
-        weights = weights[rows] / chances[rows]
-        return cls(subset(reading, rows), rows, posterior[rows], weights / weights.sum())
+        chances = chances[rows]
+        weights = weights[rows] / chances
+        # A row's repeats are drawn all together or not at all, so they are worth the less.
+        repeats = 1 / (chances / frequencies[rows] + 1 - chances)
+        return cls(subset(reading, rows), rows, posterior[rows], weights / weights.sum(), repeats)
 
     def ordinary(self) -> Self:
         """Without the rows that are far from every cluster, unless all are."""
         if not len(kept := np.flatnonzero(~self.reading.outliers())):
             return self
         weights = self.weights[kept] / self.weights[kept].sum()
+        reading = subset(self.reading, kept)
         return type(self)(
-            subset(self.reading, kept), self.rows[kept], self.posterior[kept], weights
+            reading, self.rows[kept], self.posterior[kept], weights, self.repeats[kept]
         )
+
+    @property
+    def squares(self) -> Floats:
+        """What each row's squared influence counts for in a variance, (n,)."""
+        return self.weights**2 / self.repeats
 
     @property
     def memberships(self) -> Floats:

@@ -20,7 +20,7 @@ from mixtura.compute.forking import require_threads
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.data import Known
 from mixtura.engine.logit import Design
-from mixtura.engine.observations import DIGEST_ROWS, Observations, Source
+from mixtura.engine.observations import DIGEST_ROWS, Observations, Source, sampling_unit
 from mixtura.engine.prior import UNLABELLED, Prior
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES
@@ -41,7 +41,8 @@ _OF_EACH_LABEL, _OF_STRAYS = 50, 100
 _ASSUMED = {
     "frequency": ("The weights are whole numbers, so they count rows; ", "sampling"),
     "sampling": (
-        "The weights are not whole numbers, so they are sampling weights, scaled to average 1; ",
+        "The weights are not whole numbers, so they are sampling weights, scaled to average 1 and "
+        "divided by their design effect; ",
         "frequency",
     ),
 }
@@ -118,11 +119,11 @@ class Preparation:
             self._fence()
 
     def _weigh(self, weights: Floats) -> Floats:
-        """Sampling weights say how rows compare, and leave the sample as large as it is."""
+        """Sampling weights say how rows compare, and count for their effective number."""
         asked, whole = self.spec.search.weight_kind, bool((weights == np.rint(weights)).all())
         self.weight_kind = asked if asked != "auto" else "frequency" if whole else "sampling"
         if self.weight_kind == "sampling":
-            self.weight_unit = float(weights[weights > 0].mean())
+            self.weight_unit = sampling_unit(weights)
         if asked == "auto":
             text, other = _ASSUMED[self.weight_kind]
             self.notices.append(

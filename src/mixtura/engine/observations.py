@@ -36,6 +36,15 @@ def _any_of(predicates: Sequence[Predicate], rows: "Observations") -> Bools:
     return picked
 
 
+def sampling_unit(weights: Floats) -> float:
+    """What sampling weights are divided by: their mean times Kish's design effect.
+
+    They then sum to the effective number of rows, as do their squares. So a weighted likelihood
+    varies about as that of so many plain rows, and criteria and tests can take it for one.
+    """
+    return float(np.average(weights, weights=weights / weights.max()))
+
+
 class Source(Protocol):
     """All the rows, wherever they are held. The search sees them only through this."""
 

@@ -7,7 +7,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.columns.idle import idle_rows
 from mixtura.columns.labels import known_from_cells
-from mixtura.engine.observations import Observations, any_of
+from mixtura.engine.observations import Observations, any_of, sampling_unit
 from mixtura.errors import InputError
 from mixtura.findings import Option
 from mixtura.result.fitted import Result, Training
@@ -24,7 +24,7 @@ def with_rows(fitted: Result, table: Table, weights: Floats | None) -> Result:
     if summary.weight_kind and weights is None:
         raise InputError("The fit had weights. Give them with ", Option("sample_weight"), ".")
     if weights is not None and summary.weight_kind == "sampling":
-        weights = weights / weights[weights > 0].mean()
+        weights = weights / sampling_unit(weights)
     classes = [name for name, reason in summary.left_out.items() if reason.kind == "classes"]
     source = Observations(
         table,
