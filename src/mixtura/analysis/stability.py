@@ -1,6 +1,6 @@
 """Whether other starts, and other samples, give the same clusters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -73,11 +73,10 @@ class Stability:
 def stability(fitted: Result, n_resamples: int = 50, seed: int = 0, threads: int = 1) -> Stability:
     """Refit the chosen model `n_resamples` times from new starts, and as often to resamples."""
     count = whole_number("The number of resamples", n_resamples, 1)
-    model = fitted.model.portrait
-    refitter = replace(Refitter.of(fitted), model=model)
+    model, refitter = fitted.model, Refitter.of(fitted)
     sample = weighted_sample(rows_in_memory(fitted, "Stability"), _MOST_ROWS, seed)
     data, starts = sample.encode(model.blocks, 1), Starts(sample, model.columns)
-    labels = fitted.model.by_cluster(posterior(fitted.model, data).T).argmax(axis=1)
+    labels = model.by_cluster(posterior(model, data).T).argmax(axis=1)
     # Pairs of rows are counted, so rows enter in proportion to their weight.
     counted = _proportional(sample.row_weights)
 
@@ -87,6 +86,9 @@ def stability(fitted: Result, n_resamples: int = 50, seed: int = 0, threads: int
 
     def agreement(fit: Fit) -> tuple[float, Floats]:
         ours, theirs = labels[counted], posterior(fit.model, data).argmax(axis=0)[counted]
+        if model.n_components > model.n_clusters:
+            # Each new component joins the cluster that holds most of its rows.
+            theirs = _crossed(theirs, ours, model.n_components).argmax(axis=1)[theirs]
         return adjusted_rand(ours, theirs), _jaccard(ours, theirs, model.n_clusters)
 
     def resample(rng: np.random.Generator) -> tuple[float, Floats]:
@@ -106,6 +108,10 @@ def _proportional(weights: Floats) -> Ints:
     return np.searchsorted(weights.cumsum(), (np.arange(size) + 0.5) * weights.sum() / size)
 
 
+def _crossed(down: Ints, across: Ints, count: int) -> Floats:
+    return np.bincount(down * count + across, minlength=count**2).reshape(count, count) * 1.0
+
+
 def _jaccard(ours: Ints, theirs: Ints, count: int) -> Floats:
-    both = np.bincount(ours * count + theirs, minlength=count**2).reshape(count, count) * 1.0
+    both = _crossed(ours, theirs, count)
     return share(both, both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both, 0).max(axis=1)
