@@ -1,5 +1,6 @@
 """A fitted model applied to rows, tile by tile."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
@@ -14,6 +15,7 @@ from mixtura.engine.assignment import normalize
 from mixtura.engine.data import Known, Tile, make_tile, spans
 from mixtura.engine.model import Model
 from mixtura.engine.sweep import joint_log_density
+from mixtura.families.base import RARE
 from mixtura.findings import Finding
 from mixtura.table import Table
 from mixtura.table.cells import Cells
@@ -26,7 +28,11 @@ _ONE_IN = 1e12
 
 @dataclass(frozen=True)
 class Reading:
-    """A table as a model reads it. Cells outside their family's support count as missing."""
+    """A table as a model reads it.
+
+    A cell outside its family's support says nothing of its row's cluster, so it is read as missing.
+    It counts against the row only in `log_densities`.
+    """
 
     model: Model
     table: Table
@@ -96,8 +102,16 @@ class Reading:
         out = np.empty(self.table.n_rows, dtype=np.intp)
         return self._gather(out, lambda tile: self.evaluate(tile)[0].argmax(axis=1))
 
-    def log_densities(self) -> Floats:
-        return self._gather(np.empty(self.table.n_rows), lambda tile: self.evaluate(tile)[1])
+    def log_densities(
+        self, unseen: float = math.log(RARE), impossible: float = -math.inf
+    ) -> Floats:
+        """Of the rows, (n,). A level that the fit never saw adds `unseen`, and any other cell
+        outside the support adds `impossible`."""
+        out = self._gather(np.empty(self.table.n_rows), lambda tile: self.evaluate(tile)[1])
+        for column in self.model.columns:
+            if column.name in self.rejected:
+                out[self.rejected[column.name]] += unseen if column.learns_support else impossible
+        return out
 
     def outliers(self, one_in: float = _ONE_IN) -> Bools:
         """Rows far from every cluster, or with a number that their family cannot give."""

@@ -30,7 +30,7 @@ class TableEstimator(BaseEstimator):
     _method: ClassVar[str]
 
     def _spec(self, **more: Any) -> Spec:
-        return Spec.of(self._method, **self.get_params(deep=False), **more)
+        return Spec.of(self._method, **self.get_params(deep=False) | more)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

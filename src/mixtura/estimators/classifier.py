@@ -11,6 +11,7 @@ from mixtura.arrays import Floats
 from mixtura.columns.labels import known_from_values
 from mixtura.columns.preparation import Inputs
 from mixtura.errors import InputError
+from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
 from mixtura.methods.mixture import fit_mixture
 from mixtura.result.fitted import Result
@@ -85,6 +86,7 @@ class MixtureClassifier(ClassifierMixin, ModelEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y`, (n,), holds each row's class. Rows where it is None or NaN help without one."""
+        warn_if_reordered(X, y=y, sample_weight=sample_weight)
         inputs = Inputs.of(X, sample_weight)
         if y is None:
             raise InputError("MixtureClassifier requires y to be passed, but the target y is None.")

@@ -8,6 +8,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from mixtura.analysis.imputation import impute, ties_of
 from mixtura.columns.preparation import Inputs
 from mixtura.columns.ties import as_values, own_cells, tie_from_record, values_at
+from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
 from mixtura.methods.mixture import fit_mixture
 from mixtura.spec.defaults import Imputer as default
@@ -77,6 +78,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to X, a path, frame or (n, d) array. `y` is ignored."""
+        warn_if_reordered(X, sample_weight=sample_weight)
         fitted = fit_mixture(Inputs.of(as_table(X), sample_weight), self._spec())
         table = fitted.require_training().table
         self._ties = ties_of(fitted, table)

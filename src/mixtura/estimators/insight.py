@@ -22,6 +22,7 @@ from mixtura.columns.roles import column_names
 from mixtura.engine.logit import Logit
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
+from mixtura.estimators.alignment import by_index, index_of, warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
 from mixtura.result.fitted import Result
 from mixtura.spec.checks import row_weights, seed
@@ -91,6 +92,7 @@ class Insight(ModelEstimator):
     def explain(self, X: Any = None, sample_weight: Any = None) -> Explanation:
         """The columns' discriminative powers, the similarities, and each cluster's profile."""
         reading = self._read_and_warn(X)
+        warn_if_reordered(reading.table, sample_weight=sample_weight)
         weights = row_weights(sample_weight, reading.table.n_rows)
         return explain(self._fitted, reading, reading.posterior(), weights)
 
@@ -138,6 +140,7 @@ class Insight(ModelEstimator):
         Parameters
         ----------
         columns : names of columns that were kept out of the fit, or a table with the same rows
+            After a fit to pandas, a pandas frame or series is matched to the rows by its index.
 
         Returns
         -------
@@ -145,6 +148,8 @@ class Insight(ModelEstimator):
         p_value for the clusters being alike.
         """
         fitted, reading = self._fitted, self._read(None)
+        columns = by_index("the table to compare", columns, index_of(reading.table))
+        columns = columns.to_frame() if hasattr(columns, "to_frame") else columns
         named = isinstance(columns, str | int | list | tuple)
         table = reading.table if named else as_table(columns)
         names = column_names(table, columns) if named else table.names

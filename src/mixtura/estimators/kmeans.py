@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from mixtura.arrays import Floats, Ints
 from mixtura.columns.preparation import Inputs
 from mixtura.engine.points import nearest_centres, squared_distances
+from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.display import Display
 from mixtura.methods.kmeans import fit_kmeans
 from mixtura.result.fitted import Result
@@ -91,6 +92,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array, and `sample_weight` is (n,)."""
+        warn_if_reordered(X, sample_weight=sample_weight)
         self._adopt(fit_kmeans(Inputs.of(X, sample_weight), self._spec()))
         self.labels_ = self.predict(None)
         return self
@@ -111,6 +113,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
+        warn_if_reordered(X, sample_weight=sample_weight)
         squares = np.asarray(self._per_row(X, lambda reading: nearest_centres(reading)[1]))
         weights = row_weights(sample_weight, len(squares))
         return -float(squares.sum() if weights is None else weights @ squares)

@@ -16,6 +16,8 @@ from mixtura.arrays import Bools, Floats
 from mixtura.columns.labels import known_from_values
 from mixtura.columns.preparation import Inputs
 from mixtura.engine.prediction import Reading, draw_rows
+from mixtura.errors import InputError
+from mixtura.estimators.alignment import beside_fit, warn_if_reordered
 from mixtura.estimators.display import Display
 from mixtura.estimators.insight import Insight
 from mixtura.methods.mixture import fit_mixture
@@ -23,6 +25,9 @@ from mixtura.result.fitted import Result
 from mixtura.spec.checks import row_weights, whole_number
 from mixtura.spec.defaults import Mixture as default
 from mixtura.table import Table, typed
+
+#: Of the least positive float.
+_LEAST_LOG_DENSITY = float(np.log(np.finfo(float).tiny))
 
 
 class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
@@ -63,8 +68,8 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     outliers : "auto" or "keep"
         Whether gross outliers are kept out of the fit. They are labelled either way.
     weight_kind : "auto", "frequency" or "sampling"
-        A frequency of 3 counts as three rows. Sampling weights leave the sample size at the number
-        of rows, and give sandwich errors. "auto" takes whole numbers for frequencies.
+        A frequency of 3 counts as three rows. Under sampling weights the sample size is Kish's
+        effective one, with sandwich errors. "auto" takes whole numbers for frequencies.
     coordinates : columns
         Positions: nearby rows tend to share a cluster. See also `neighbours` in `fit`.
     strength : "auto" or float
@@ -169,20 +174,24 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         X : path, pandas, polars, pyarrow or Dask frame, or (n, d) array
         y : ignored
         sample_weight : (n,)
-            See `weight_kind`.
+            By position. See `weight_kind`.
         labels : (n,), or the name of a column of X
             Classes known beforehand: a class, a set of classes, or None, NaN or −1 for unknown.
+            A pandas series is matched to a pandas X by its index, as is one given for `init`.
         neighbours : (n, n) sparse matrix, (E, 2) or (E, 3) edge list, or an image's shape
             Rows that tend to share a cluster.
         covariates : columns of X
             They predict membership, by a multinomial logit; see `coefficients_`.
         """
+        warn_if_reordered(X, sample_weight=sample_weight)
+        labels, init = beside_fit("labels", labels, X), beside_fit("init", self.init, X)
         inputs, column = Inputs.of(X, sample_weight), labels if isinstance(labels, str) else None
         known = None if labels is None or column else known_from_values(labels, inputs.rows.n_rows)
+        if getattr(covariates, "shape", None) == (inputs.rows.n_rows,):
+            raise InputError("covariates takes names of columns. Add these values to X as one.")
         inputs = inputs._replace(known=known, neighbours=neighbours)
-        self._adopt(
-            completed(fit_mixture(inputs, self._spec(labels=column, covariates=covariates)))
-        )
+        spec = self._spec(labels=column, covariates=covariates, init=init)
+        self._adopt(completed(fit_mixture(inputs, spec)))
         self.labels_ = self.predict(None)
         return self
 
@@ -255,12 +264,19 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         return np.array([f"p_{name}" for name in names], dtype=object)
 
     def score_samples(self, X: Any) -> Floats:
-        """The log-density of each row's observed cells, (n,)."""
-        return self._per_row(X, Reading.log_densities)
+        """The log-density of each row's observed cells, (n,).
+
+        It is −inf with a cell that its family cannot give, such as a negative count. A level that
+        the fit never saw scores no higher than any known one.
+        """
+        return self._per_row(X, self._fitted.log_densities)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-density."""
-        densities = np.asarray(self.score_samples(X))
+        """The mean log-density. A cell that its family cannot give costs its row 708, not
+        infinity, so that cross-validation can still rank models."""
+        warn_if_reordered(X, sample_weight=sample_weight)
+        log_densities = partial(self._fitted.log_densities, impossible=_LEAST_LOG_DENSITY)
+        densities = np.asarray(self._per_row(X, log_densities))
         return float(np.average(densities, weights=row_weights(sample_weight, len(densities))))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Any, Any]:

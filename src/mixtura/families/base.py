@@ -107,6 +107,8 @@ class Column(ABC):
     mixtcomp_names: ClassVar[tuple[str, ...]] = ()
     #: The cells that it accepts, to end the sentence '"-3" is not ...'.
     support: ClassVar[str]
+    #: Whether it learns those from the rows, so that any other cell is new rather than impossible.
+    learns_support: ClassVar[bool] = False
     #: Whether `features` are positions on a scale, as opposed to indicators.
     ordered: ClassVar[bool] = True
     #: Whether they come in lumps, which lie apart whether or not there are groups.

@@ -32,6 +32,7 @@ class Categorical(Column):
     family = "categorical"
     mixtcomp_names: ClassVar[tuple[str, ...]] = ("Multinomial", "Categorical_pjk")
     support = "a level that the model knows"
+    learns_support = True
     ordered, lumpy = False, True
 
     @classmethod

@@ -49,6 +49,7 @@ class Choices(Column):
 
     family = "choices"
     support = "a list of answers that the model knows"
+    learns_support = True
     ordered = False
 
     @classmethod

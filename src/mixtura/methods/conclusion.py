@@ -75,7 +75,9 @@ def conclude(
         table, prepared.source, fields, chain, None if isinstance(rows, Table) else rows
     )
     schema = Schema.of(table, screening.used, prepared.design.columns if prepared.design else [])
-    return Result(model, schema, summary, names, prepared.exclusions, alternatives, training)
+    return Result(
+        model, schema, summary, names, prepared.exclusions, alternatives, training=training
+    )
 
 
 def _order(prepared: Preparation, fit: Fit) -> Ints:

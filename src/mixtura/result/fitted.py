@@ -1,5 +1,6 @@
 """A fitted model with all that is known of the fit. Every front end works from this."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from mixtura.arrays import Bools, Ints
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.outliers import Exclusion
 from mixtura.columns.schema import Schema
 from mixtura.engine.model import Model
@@ -16,6 +17,7 @@ from mixtura.engine.observations import Observations, Source, any_of
 from mixtura.engine.prediction import Reading
 from mixtura.engine.prior import Prior
 from mixtura.errors import InputError
+from mixtura.families.base import RARE
 from mixtura.findings import Finding, Option
 from mixtura.names import checked_names
 from mixtura.result.reference import Reference
@@ -41,7 +43,8 @@ class Summary:
 
     method: str
     n_rows: int
-    #: The rows, or their weight, that the likelihood counts: all but the gross outliers.
+    #: The rows, or their weight, that the likelihood counts: all but the gross outliers. Under
+    #: sampling weights, their effective number.
     total_weight: float
     log_likelihood: float
     n_parameters: int
@@ -113,6 +116,9 @@ class Result:
     exclusions: list[Exclusion]
     #: By number of clusters, this model's among them.
     alternatives: dict[int, Alternative]
+    #: Of a level that the fit never saw: that of one which a cluster never showed, so that no known
+    #: level scores lower. A model saved without it scores such a cell as missing.
+    unseen_probability: float = RARE
     #: None once the model has been saved and loaded, or pickled.
     training: Training | None = None
     #: What is then kept of the rows. Release 0.1 kept nothing.
@@ -213,6 +219,10 @@ class Result:
     def outliers(self, reading: Reading) -> Bools:
         """Rows far from every cluster, and those that the fit would have set aside."""
         return reading.outliers() | any_of(self.exclusions)(Observations(reading.table))
+
+    def log_densities(self, reading: Reading, impossible: float = -math.inf) -> Floats:
+        """Of the rows, (n,). A cell that its family cannot give adds `impossible`."""
+        return reading.log_densities(math.log(self.unseen_probability), impossible)
 
     def named(self, labels: Ints) -> Any:
         """Cluster numbers as the user knows them."""

@@ -63,6 +63,7 @@ def to_document(fitted: Result) -> dict[str, Any]:
         if count != fitted.model.n_clusters
     ]
     rest |= {"exclusions": exclusions, "alternatives": alternatives}
+    rest["unseen_probability"] = fitted.unseen_probability
     rest["reference"] = fitted.reference and asdict(fitted.reference)
     return envelope(fitted.summary.method, content | rest)
 
@@ -167,7 +168,9 @@ def from_document(document: dict[str, Any]) -> Result:
         alternatives[other.n_clusters] = Alternative(other, stored["cluster_names"], figures)
     alternatives = dict(sorted(alternatives.items()))
     reference = document["reference"] and _reference(document["reference"], model)
-    return Result(model, schema, summary, names, exclusions, alternatives, None, reference)
+    unseen = document.get("unseen_probability", 1.0)
+    require(0 < unseen <= 1, "the probability of an unseen level is wrong")
+    return Result(model, schema, summary, names, exclusions, alternatives, unseen, None, reference)
 
 
 def _reference(stored: dict[str, Any], model: Model) -> Reference:
