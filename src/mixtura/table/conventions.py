@@ -163,9 +163,9 @@ class Conventions:
         words = self.words(position)
         others = words.without(markers.ALL).drop_nulls().unique()
         if marker in ("none", "nil"):
-            cells = words.without(())
-            common = (cells.str.to_lowercase() == marker).sum() > _RARE * len(cells)
-            return common or self._marker_use.among_numbers[marker] < 2
+            count = int(((cells := words.without(())).str.to_lowercase() == marker).sum())
+            everywhere = self._marker_use.among_numbers[marker] > 1
+            return count > (max(1, _RARE * len(cells)) if everywhere else 1)
         if words.markers[marker] == "NA" and others.str.contains("^[A-Z]{2,5}$").all():
             return len(others) > 1 and others.filter(others != "NO").str.contains(_REGION).any()
         return marker == "-" and "+" in others
