@@ -81,7 +81,7 @@ def read(table):
 
 
 def implausible_fills(table, whole):
-    """Fills that lie beyond their column's range in the whole table by more than that range."""
+    """Fills that lie beyond their column's range in the whole table by over half that range."""
     model = mixtura.Mixture(n_jobs=1).fit(table)
     for notice in model.fitted_.summary.notices:
         if notice.kind == "outliers":
@@ -90,7 +90,7 @@ def implausible_fills(table, whole):
         if fill.numeric and whole.kind(name) in ("number", "date"):
             low, high = whole.as_written().numbers(name).extent
             beyond = np.maximum(low - fill.values, fill.values - high)
-            if not beyond.max() <= high - low:
+            if not beyond.max() <= (high - low) / 2:
                 worst = fill.values[beyond.argmax()]
                 yield "implausible_fill", name, f"{worst:.6g}, outside {low:.6g} to {high:.6g}"
 

@@ -240,3 +240,24 @@ def test_zeros_and_constants_with_holes_are_taken_as_they_are():
     )
     holed = with_holes(frame, rng, 0.3)
     assert reading(holed) == ({"study": "constant", "site": "constant"}, [])
+
+
+@given(SEEDS)
+def test_a_long_tail_is_fitted_and_a_wild_value_is_not(seed):
+    rng = np.random.default_rng(seed)
+    frame = pl.DataFrame({"height": rng.normal(170, 9, 300), "wealth": rng.pareto(0.8, 300)})
+    assert Mixture(1).fit(frame).fitted_.summary.total_weight == 300
+    spoiled = frame.with_columns(frame["height"].scatter(7, 1700))
+    assert Mixture(1).fit(spoiled).fitted_.summary.total_weight == 299
+
+
+def test_a_far_cell_carries_no_fill_out_of_its_columns_range():
+    rng = np.random.default_rng(0)
+    dose = rng.lognormal(0, 0.5, 300)
+    frame = pl.DataFrame({"dose": dose, "level": dose**3 * rng.lognormal(0, 0.3, 300)})
+    model = Mixture(1, families="lognormal", covariance="VVV").fit(frame)
+    new, most = pl.DataFrame({"dose": [60.0], "level": [np.nan]}), frame["level"].max()
+    assert model.impute(new)["level"][0] == most
+    assert all(
+        most < rows["level"][0] < 1.5 * most for rows in model.impute_multiple(new, n_draws=3)
+    )

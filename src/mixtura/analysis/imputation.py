@@ -157,17 +157,30 @@ def complete(
     reading: Reading,
     ties: Sequence[Tie],
     guess: Callable[[Reading], dict[str, Fill]],
+    drawn: bool = False,
 ) -> Imputation:
-    """Deduce what the ties settle, `guess` the model's cells, and deduce what follows."""
+    """Deduce what the ties settle, `guess` the model's cells, and deduce what follows.
+
+    The guesses are estimates, unless they are `drawn`.
+    """
     source, rules = reading.table, fitted.schema.rules
     known = fitted.training.table if fitted.training else source
 
     def domain(name: str) -> Domain:
         stored = fitted.schema.domains.get(name)
-        return Domain(*stored) if stored else Domain.of(known, name)
+        return Domain(*stored) if stored else Domain.of(known, name)._replace(low=None, high=None)
 
-    def deduced(table: Table) -> Iterator[tuple[str, Fill]]:
+    def plausible(name: str, fill: Fill) -> Fill:
+        if not (fill.numeric and name in fitted.schema.domains):
+            return fill
+        values = (domain(name).possible if drawn else domain(name).plausible)(fill.values)
+        lower, upper = map(domain(name).possible, (fill.lower, fill.upper))
+        return replace(fill, values=values, lower=lower, upper=upper)
+
+    def deduced(table: Table, from_guesses: bool = False) -> Iterator[tuple[str, Fill]]:
         for name, fill in deduce(ties, table).items():
+            # What follows from guesses is a guess, of a doubt that is not known.
+            fill = plausible(name, Fill.bare(fill.rows, fill.values)) if from_guesses else fill
             numbers = fill.numeric and isinstance(own_cells(table, name), Numbers)
             yield name, _valid(fill, table.numbers(name), domain(name)) if numbers else fill
 
@@ -176,12 +189,12 @@ def complete(
         again = Reading.of(reading.model, _filled(source, exact), reading.threads)
         reading = replace(reading, table=again.table, cells=again.cells, rejected=again.rejected)
     reading = narrowed(reading, ties)
-    fills = gathered([*exact.items(), *_tidied(reading, guess(reading), domain)])
+    guessed = {name: plausible(name, fill) for name, fill in guess(reading).items()}
+    fills = gathered([*exact.items(), *_tidied(reading, guessed, domain)])
     gates = (source.amendments(name).get("gate", ())[:1] for name in fills)
     if tied := {name for tie in ties for name in tie.names}.union(*gates):
         partly = _filled(source, {name: fills[name] for name in tied & fills.keys()})
-        # What follows from guesses is a guess, of a doubt that is not known.
-        following = [(name, Fill.bare(fill.rows, fill.values)) for name, fill in deduced(partly)]
+        following = deduced(partly, from_guesses=True)
         fills = as_asked(source, partly, gathered([*fills.items(), *following]))
     in_order = {name: fills[name] for name in source.given if name in fills}
     return Imputation(in_order, source, reading, rules)

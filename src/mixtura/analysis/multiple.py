@@ -31,7 +31,7 @@ def impute_many(
         guess = partial(filling.draws, key=(seed, index, 1))
         if isinstance(field := reading.model.prior, Field):
             model = replace(model, prior=field)
-        yield complete(fitted, replace(reading, model=model), ties, guess)
+        yield complete(fitted, replace(reading, model=model), ties, guess, drawn=True)
 
 
 def _plausible_models(fitted: Result, count: int, seed: int, threads: int) -> list[Model]:

@@ -9,6 +9,9 @@ from mixtura.arrays import Floats
 from mixtura.table import Table
 
 _PERCENT = re.compile(r"(?i)%|percent|(^|[\W_])(pct|perc)($|[\W_])")
+#: How far beyond the cells seen a guess may lie, as shares of their range. One more value from a
+#: normal column of 30 lies beyond the first once in 80, and beyond the second once in 1,300.
+_ESTIMATES_REACH, _DRAWS_REACH = 0.2, 0.5
 #: For up to eight decimals.
 _POWERS = 10.0 ** np.arange(9)
 
@@ -18,9 +21,35 @@ class Domain(NamedTuple):
     most: float | None = None
     #: None for full precision.
     decimals: int | None = None
+    #: The least and the greatest value seen; None where censored cells show that there are others.
+    low: float | None = None
+    high: float | None = None
 
     @classmethod
     def of(cls, table: Table, name: str) -> Self:
+        cells, domain = table.numbers(name), cls._by_notation(table, name)
+        if cells.intervals.any() or not np.ptp(cells.extent) > 0:
+            return domain
+        return domain._replace(low=float(cells.extent[0]), high=float(cells.extent[1]))
+
+    def plausible(self, estimates: Floats) -> Floats:
+        """A hole lies beyond all n other cells only twice in n + 1. So an estimate that is well
+        beyond them comes from the model's tails or slopes, and gives way to the nearest cell."""
+        if self.low is None or self.high is None:
+            return estimates
+        nearest = estimates.clip(self.low, self.high)
+        near = np.abs(estimates - nearest) <= _ESTIMATES_REACH * (self.high - self.low)
+        return np.where(near, estimates, nearest)
+
+    def possible(self, values: Floats) -> Floats:
+        """The same for limits and draws, which may go further."""
+        if self.low is None or self.high is None:
+            return values
+        reach = _DRAWS_REACH * (self.high - self.low)
+        return values.clip(self.low - reach, self.high + reach)
+
+    @classmethod
+    def _by_notation(cls, table: Table, name: str) -> Self:
         cells = table.numbers(name)
         low, high = cells.extent.tolist()
         if table.kind(name) == "date":

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtr, fdtrc
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, Ints
 from mixtura.columns.ties import own_cells
 from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.findings import Finding
@@ -116,7 +116,7 @@ def _key(table: Table, name: str, distinct: Floats) -> Finding | None:
     return identifier(name, "long whole numbers, spread evenly")
 
 
-def repeats_evenly(counts: Floats) -> bool:
+def repeats_evenly(counts: Ints) -> bool:
     """Whether values with these counts recur as a design makes them: far more evenly than draws."""
     dispersion, freedom = float(counts.var() / counts.mean()), len(counts) - 1
     # Hiding a share of the cells gives a dispersion of that share. Draws give about 1.
@@ -124,7 +124,7 @@ def repeats_evenly(counts: Floats) -> bool:
     return bool(even and np.median(counts) >= 2)
 
 
-def _subject_number(table: Table, name: str, distinct: Floats, counts: Floats) -> Finding | None:
+def _subject_number(table: Table, name: str, distinct: Floats, counts: Ints) -> Finding | None:
     """Times and places recur evenly too, but there neighbouring numbers have similar rows."""
     dense = _FEWEST_SUBJECTS <= len(distinct) > 0.8 * np.ptp(distinct)
     years = distinct[0] > 1500 and distinct[-1] < 2200

@@ -1,13 +1,13 @@
 """Gross outliers, which are set aside so that they neither distort a fit nor become clusters.
 
 Two tests find them. Before any fit, a value far outside its column's bulk. After a fit, a row far
-from every established cluster. Both spare a tight group of `SMALLEST_GROUP` rows or more.
+from every established cluster. Both spare a long tail, and a tight group of `SMALLEST_GROUP` rows.
 A row counts as often as its weight says.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,8 @@ SMALLEST_GROUP = 5
 MOST = 0.05
 #: A fence stands this many lengths of the bulk beyond it: 11.5 standard deviations, if normal.
 _LENGTHS = 3
+#: A gap in a tail is held against so many below it, and must be as rare as one in so many.
+_GAPS, _ONE_IN = 30, 1e5
 #: Odds within which a cluster covers a row, and beyond which a row that only a cluster of
 #: leftovers claims is a stray. Any other row must be grossly far.
 _COVERED, _FAR = 1e4, 1e7
@@ -93,12 +95,33 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
     low, high = bulk[ends.searchsorted([trim + 0.5, total - trim - 0.5])].tolist()
     if low == high:
         return None
-    lower, upper = low - _LENGTHS * (high - low), high + _LENGTHS * (high - low)
-    if low >= 0 and high > 0:
-        # A skewed column has a long tail, which only the logarithms can judge.
-        smallest = low or float(bulk[bulk > 0][0])
-        upper = max(upper, high * min(high / smallest, 1e100) ** 1.25)
+    middle = float(bulk[ends.searchsorted(total / 2)])
+    length = high - low
+    lower = middle - _fence(middle - bulk, middle - low + _LENGTHS * length)
+    upper = middle + _fence(bulk - middle, high - middle + _LENGTHS * length)
     return max(min([lower, *spikes]), -_GREATEST), min(max([upper, *spikes]), _GREATEST)
+
+
+def _fence(sizes: Floats, least: float) -> float:
+    """The size, `least` or more, beyond which a value is cut off from the tail of these distinct
+    `sizes`. Incomes and populations have long tails, in which wide gaps are usual.
+
+    In a Pareto tail the log-ratios of neighbours, times their rank from the top, are alike and
+    exponential (Rényi, 1953). So each gap is held against those below it.
+    """
+    order = np.argsort(-sizes)[: (sizes > 0).sum()]
+    logs = np.log(sizes[order])
+    if len(logs) < 3:
+        return max(least, 10 * sizes.max())
+    gaps = -np.diff(logs, prepend=logs[0]) * np.arange(len(logs))
+    limit = np.inf
+    for top in range(min(int((sizes > least).sum()), len(logs) - 3) + 1):
+        below = gaps[top + 1 :][:_GAPS]
+        # The gap that is exceeded by chance once in so many columns.
+        usual = below.sum() * (_ONE_IN ** (1 / len(below)) - 1) / max(top, 1)
+        if top == 0 or logs[top - 1] - logs[top] > usual:
+            limit = logs[top] + usual
+    return max(least, float(np.exp(min(limit, 700))))
 
 
 def _groups(far: Floats, counts: Floats, low: float, high: float) -> list[tuple[float, float]]:
@@ -126,6 +149,8 @@ class Strays:
     model: Model
     established: Bools
     threads: int
+    #: Nor is a row picked that is nearer than this, on the scale of χ².
+    least: float = 0.0
 
     @classmethod
     def of(cls, fit: Fit, sample: Observations, threads: int) -> Self:
@@ -141,16 +166,26 @@ class Strays:
             established &= large | ~covers | (model.prior.classes != UNLABELLED)
         return cls(model, established, threads)
 
+    def cut_off(self, sample: Observations) -> Self:
+        """Without those that only continue the tail of the sample's rows."""
+        nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
+        sizes = np.unique(np.sqrt(nearest[np.isfinite(nearest)]))
+        least = _fence(sizes, np.sqrt(distance_limit(self.model, _FAR)))
+        return replace(self, least=min(least, 1e150) ** 2)
+
+    def _nearest(self, reading: Reading) -> Floats:
+        return np.concatenate(
+            reading.map(lambda tile: distances(self.model, tile)[self.established].min(axis=0))
+        )
+
     def __call__(self, rows: Observations) -> Bools:
         reading = Reading.of(self.model, rows.table, self.threads)
         gross, far = distance_limit(self.model), distance_limit(self.model, _FAR)
-        nearest = np.concatenate(
-            reading.map(lambda tile: distances(self.model, tile)[self.established].min(axis=0))
-        )
+        nearest = self._nearest(reading)
         strays = ~(nearest <= gross)
         if not self.established.all():
             strays |= ~self.established[reading.components()] & (nearest > far)
-        return strays
+        return strays & ~(nearest < self.least)
 
 
 Exclusion = Fences | Strays

@@ -263,15 +263,16 @@ class Preparation:
         if not self.sets_aside or all(name in self.requests for name in self.screening.used):
             return False
         strays = outliers.Strays.of(fit, sample, self.spec.threads)
-        if not strays.established.any():
+        found = strays.established.any() and self.source.matching(strays, _MOST_SUSPECTS)
+        if not (found and found.n_rows):
             return False
-        found = self.source.matching(strays, _MOST_SUSPECTS)
         unseen = not (self.is_whole(sample) or self._holds_strays)
         if unseen and found.total_weight >= outliers.SMALLEST_GROUP:
             # They may be a group that the sample was too small to show.
             self._holds_strays = True
             self._include(found.take(np.arange(0, found.n_rows, -(-found.n_rows // _OF_STRAYS))))
             return True
+        found = found.matching(strays := strays.cut_off(sample), _MOST_SUSPECTS)
         return 0 < found.total_weight <= outliers.MOST * self.total_weight and self._exclude(strays)
 
     def _include(self, rows: Observations) -> None:

@@ -19,14 +19,23 @@ class Schema:
     named: bool
     #: How the used columns, and any covariates, are read.
     rules: dict[str, dict[str, Any]]
-    #: The fields of a `Domain` for each used column of numbers.
+    #: The fields of a `Domain` for each column of numbers that may be filled.
     domains: dict[str, list[Any]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: Table, used: Sequence[str], covariates: Sequence[str] = ()) -> Self:
+    def of(
+        cls,
+        table: Table,
+        used: Sequence[str],
+        covariates: Sequence[str] = (),
+        derived: Sequence[str] = (),
+    ) -> Self:
+        """The `derived` columns are left out of the model, and filled from those in it."""
         members = [each for name in used for each in table.amendments(name).get("indicators", ())]
         rules = table.rules([*members, *used, *covariates])
-        numeric = (name for name in used if isinstance(own_cells(table, name), Numbers))
+        numeric = (
+            name for name in (*used, *derived) if isinstance(own_cells(table, name), Numbers)
+        )
         domains = {name: list(Domain.of(table, name)) for name in numeric}
         return cls(list(table.given), list(used), table.named, rules, domains)
 

@@ -74,7 +74,9 @@ def conclude(
     training = Training(
         table, prepared.source, fields, chain, None if isinstance(rows, Table) else rows
     )
-    schema = Schema.of(table, screening.used, prepared.design.columns if prepared.design else [])
+    covariates = prepared.design.columns if prepared.design else []
+    derived = [name for name, reason in screening.left_out.items() if reason.others]
+    schema = Schema.of(table, screening.used, covariates, derived)
     return Result(
         model, schema, summary, names, prepared.exclusions, alternatives, training=training
     )

@@ -52,7 +52,11 @@ def to_document(fitted: Result) -> dict[str, Any]:
     exclusions = [
         asdict(each)
         if isinstance(each, Fences)
-        else {"model": _model_record(each.model), "established": each.established.tolist()}
+        else {
+            "model": _model_record(each.model),
+            "established": each.established.tolist(),
+            "least": each.least,
+        }
         for each in fitted.exclusions
     ]
     content = {"cluster_names": fitted.cluster_names, **_model_record(fitted.model)}
@@ -237,7 +241,7 @@ def _exclusion(stored: dict[str, Any], schema: Schema) -> Exclusion:
     if "model" in stored:
         model, established = _model(stored["model"], schema), np.array(stored["established"], bool)
         require(established.shape == model.clusters.shape and established.any(), "a test is wrong")
-        return Strays(model, established, 1)
+        return Strays(model, established, 1, float(stored.get("least", 0)))
     limits = {name: (float(low), float(high)) for name, (low, high) in stored["limits"].items()}
     spared = {n: [(float(a), float(b)) for a, b in own] for n, own in stored["spared"].items()}
     require(limits.keys() <= set(schema.used), "a fence has no column")
