@@ -237,10 +237,17 @@ class Preparation:
     @cached_property
     def forgiving(self) -> bool:
         """Whether the user left the model open, so that it may go beyond maximum likelihood."""
-        model, search = self.spec.model, self.spec.search
-        named = all(name in self.requests for name in self.screening.used)
-        plain = named or model.equal_proportions
-        return self._open and model.automatic and search.algorithms == ("em",) and not plain
+        return self._unconstrained and not self.requests.keys() >= set(self.screening.used)
+
+    @property
+    def allows_trait(self) -> bool:
+        """Without a trait behind ordinal items, an automatic count would take it for classes."""
+        return self.forgiving or (self._unconstrained and len(self.counts) > 1)
+
+    @property
+    def _unconstrained(self) -> bool:
+        model, em = self.spec.model, self.spec.search.algorithms == ("em",)
+        return self._open and model.automatic and em and not model.equal_proportions
 
     @property
     def criterion(self) -> str:

@@ -120,7 +120,8 @@ class Poll:
 
     def _finalist(self, candidate: Candidate, partition: Partition) -> Candidate:
         if not self.prepared.forgiving:
-            return self.race.ranked("icl", candidate.count)[0]
+            ranked = self.race.ranked("icl", candidate.count)
+            return next(rival for rival in ranked if rival.shape.trait == candidate.shape.trait)
         if partition.n_clusters == candidate.count:
             return candidate
         model = replace(candidate.fit.model, clusters=partition.clusters)

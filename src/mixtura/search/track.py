@@ -119,7 +119,7 @@ class Track:
     def scored(self) -> bool:
         """Whether a trait behind the ordinal columns is tried."""
         blocks = self.blocks(Shape(VVI, trait=True))
-        return self.prepared.forgiving and any(each.joint for each in blocks)
+        return self.prepared.allows_trait and any(block.joint for block in blocks)
 
     def votes(self, shape: Shape) -> bool:
         return (
