@@ -97,9 +97,9 @@ def test_levels_stand_in_their_order(levels):
     table = as_table({"x": sorted(levels)})
     assert list(table.categories("x").levels) == levels and table.ordered("x")
     unsure = as_table({"x": ["Don't know", *sorted(levels)]})
-    assert list(unsure.categories("x").levels) == [*levels, "Don't know"] and not unsure.ordered(
-        "x"
-    )
+    assert list(unsure.categories("x").levels) == [*levels, "Don't know"] and unsure.ordered("x")
+    assert unsure.off_scale("x") == ("Don't know",)
+    assert not as_table({"x": ["Purple", *levels]}).ordered("x")
 
 
 def test_order_from_a_frame_or_from_the_user():

@@ -93,7 +93,7 @@ def profile(sample: Sample, names: Sequence[str]) -> Profiles:
         elif isinstance(cells, Numbers):
             contrasts.append(rows.numeric(name, np.where(cells.missing, np.nan, numbers[name])))
         else:
-            contrasts.append(rows.categorical(name, cells, not variable.column.lumpy))
+            contrasts.append(rows.categorical(name, cells, variable.column.n_steps))
     strengths = np.column_stack([each.strengths for each in contrasts])
     # A large cluster pulls the whole table towards itself, so judge it against the other rows.
     rest = (1 - rows.memberships.sum(axis=0)).clip(min=0)
@@ -189,9 +189,9 @@ def _cohens_h(shares: Floats, others: Floats) -> Floats:
 class _Answers:
     """What may be said of a cell: its level, or on a graded scale, also a run from either end."""
 
-    def __init__(self, levels: Sequence[str], graded: bool) -> None:
-        self.levels, last = levels, len(levels) - 1
-        runs = [span for i in range(1, last) for span in ((0, i), (i, last))] if graded else []
+    def __init__(self, levels: Sequence[str], n_steps: int) -> None:
+        self.levels, last = levels, n_steps - 1
+        runs = [span for i in range(1, last) for span in ((0, i), (i, last))]
         self.spans = np.array([*((i, i) for i in range(len(levels))), *runs])
 
     def shares(self, of_levels: Floats) -> Floats:
@@ -274,7 +274,7 @@ class _Rows:
         strengths = np.where(central, 1.5 * _NOTABLE, differences)
         return Contrast(name, differences, strengths, phrase, lambda k: values, oddness, against)
 
-    def categorical(self, name: str, cells: Categories, graded: bool) -> Contrast:
+    def categorical(self, name: str, cells: Categories, n_steps: int) -> Contrast:
         seen = ~cells.incomplete
         groups = np.column_stack([self.memberships, self.bulk])[seen].T
         codes, n_levels = cells.codes[seen], len(cells.levels)
@@ -286,7 +286,7 @@ class _Rows:
         spread = (counts[:-1].sum(axis=1) @ (shares - overall) ** 2).round(12)
         varied = len(spread) - 1 - spread[::-1].argmax()
 
-        answers = _Answers(cells.levels, graded)
+        answers = _Answers(cells.levels, n_steps)
         given, usual = answers.shares(shares), answers.shares(overall)
         typical, gaps = (given - usual).argmax(axis=1), _cohens_h(given, usual)
 

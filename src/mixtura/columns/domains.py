@@ -53,7 +53,10 @@ class Domain(NamedTuple):
         cells = table.numbers(name)
         low, high = cells.extent.tolist()
         if table.kind(name) == "date":
-            form = table.rules([name])[name].get("form")
+            rule = table.rules([name])[name]
+            if (form := rule.get("form")) == "time":
+                # An interval must not pass its own other end on the way around the clock.
+                return cls(cut := rule.get("cut", 0), max(high, cut + 24 - 1 / 60))
             return cls(
                 0 if form == "duration" and low >= 0 else None, None, 0 if form == "date" else None
             )

@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
+from mixtura.columns.batteries import shared_scales
 from mixtura.columns.ties import own_cells, sample_of
 from mixtura.families.numeric import few_whole_values
 from mixtura.findings import Finding, Option
@@ -75,7 +76,7 @@ def understood(table: Table, free: Collection[str]) -> tuple[Table, list[Finding
     if not table.named:
         return table, []
     notices: list[Finding] = []
-    for find in (_codes, _ticks, _indicators, _follow_ups):
+    for find in (shared_scales, _codes, _ticks, _indicators, _follow_ups):
         names = [name for name in table.given if name in free and not table.amendments(name)]
         changes, found = find(table, names)
         table, notices = table.amended(changes), notices + found

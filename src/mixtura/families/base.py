@@ -130,6 +130,11 @@ class Column(ABC):
         """Less plain forms of this column, which the automatic choice tries after all others."""
         return []
 
+    @property
+    def n_steps(self) -> int:
+        """How many of the first levels stand in an order."""
+        return 0
+
     def unstretched(self, table: Table) -> Self:
         """This column without any change of scale that was fitted to the table."""
         return self

@@ -29,10 +29,11 @@ def _profile(scene: Scene, name: str) -> tuple[str, Floats]:
     """A scale's mean, from its lowest level to its highest; else the most telling level's share."""
     cells = scene.sampled(name)
     assert isinstance(cells, Categories)
-    if len(cells.levels) > 2 and (
-        scene.table.ordered(name) or not scene.variables[name].column.lumpy
-    ):
-        heading, values = name, cells.codes / (len(cells.levels) - 1)
+    ordered = (
+        len(cells.levels) - len(scene.table.off_scale(name)) if scene.table.ordered(name) else 0
+    )
+    if (steps := scene.variables[name].column.n_steps or ordered) > 2:
+        heading, values = name, np.where(cells.codes < steps, cells.codes / (steps - 1), np.nan)
     else:
         explanation = scene.explanation
         heading = explanation.profiles.headings[explanation.columns.index(name)]

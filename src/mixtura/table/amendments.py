@@ -5,6 +5,8 @@ gate         the column and its levels for which this question was not asked
 skipped      what is written there, if not a blank; a model takes it for missing
 indicators   the 0/1 columns that this one stands for, each with its level
 other        the level of a row in which none of them is set
+scale        the labels in order, from `columns/batteries.py`. It changes no cell, and so is not
+             `among` the rest
 """
 
 from collections.abc import Mapping
@@ -29,7 +31,9 @@ def are_sound(rule: Mapping[str, Any]) -> bool:
         return False
     if "members" in rule:
         return False  # Only a table knows where those columns stand.
-    texts = *gate, *indicators.values(), rule.get("skipped", ""), rule.get("other", "")
+    if not isinstance(scale := rule.get("scale", []), list):
+        return False
+    texts = *gate, *scale, *indicators.values(), rule.get("skipped", ""), rule.get("other", "")
     return all(isinstance(text, str) for text in texts)
 
 

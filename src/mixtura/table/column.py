@@ -10,7 +10,7 @@ import polars as pl
 
 from mixtura.arrays import Floats, Ints
 from mixtura.findings import Finding, Option
-from mixtura.table import amendments, codebook, dates, levels, markers
+from mixtura.table import amendments, clock, codebook, dates, levels, markers
 from mixtura.table.assumption import Assumption
 from mixtura.table.cells import MISSING, Categories, Cells, Numbers
 from mixtura.table.conventions import Conventions, Raw, Rule, as_series
@@ -81,12 +81,26 @@ class TableColumn(ABC):
         values, are_codes = self._odd_values
         return values if are_codes else []
 
+    @property
+    def _form(self) -> str:
+        """Which of `dates.FORMS` it holds, if any."""
+        return ""
+
+    @cached_property
+    def _cut(self) -> float:
+        """The hour at which a column of times of day begins."""
+        if self.stored or self._form != "time":
+            return self.stored.get("cut", 0)
+        return clock.cut_of(self._written.values)
+
     @cached_property
     def numbers(self) -> Numbers:
         """The cells as numbers, which are sound only if there is no `fault`."""
         point, comma = NumberNotation().read, NumberNotation(",").read
         spans = (point(mark) or comma(mark) for mark in self.named_markers)
         codes, written = [span[0] for span in spans if span] + self.codes, self._written
+        if self._cut:
+            written = Numbers(clock.unrolled(written.values, self._cut))
         return written.without(np.isin(written.values, codes)) if codes else written
 
     @property
@@ -101,6 +115,10 @@ class TableColumn(ABC):
     def ordered(self) -> bool:
         """Whether the levels of `categories` have an order, in which they stand."""
         return self.kind == "number"
+
+    @property
+    def off_scale(self) -> tuple[str, ...]:
+        return ()
 
     @property
     def texts(self) -> Categories:
@@ -119,6 +137,9 @@ class TableColumn(ABC):
         return self._assumptions() + codebook.assumptions(self.raw, self.stored)
 
     def _assumptions(self) -> list[Assumption]:
+        if self._cut:
+            opening = f"Read the day as running on through midnight to {self.show(self._cut)} in"
+            return [Assumption("around_midnight", opening)]
         values, are_codes = self._odd_values
         listing, option = listed(map(number_text, values)), Option("missing")
         if values and are_codes:
@@ -132,6 +153,8 @@ class TableColumn(ABC):
         rule |= codebook.among(self.stored)
         if missing := self.named_markers | set(map(number_text, self.codes)):
             rule["missing"] = sorted(missing)
+        if self._cut:
+            rule["cut"] = self._cut
         if self.kind == "number":
             values = self.numbers.values
             if np.abs(self.numbers.extent).max() <= 1:
@@ -142,7 +165,8 @@ class TableColumn(ABC):
 
     def rule_once_filled(self) -> Rule:
         """The rule by which the cells that `filled` gives are read as these are."""
-        return self.rule() if self.kind == "number" and "kind" not in self.stored else self.stored
+        settled = self.kind == "number" or self._form == "time"
+        return self.rule() if settled and "kind" not in self.stored else self.stored
 
     def show(self, value: float) -> str:
         return rounded(value)
@@ -233,7 +257,7 @@ class TemporalColumn(TableColumn):
     def _form(self) -> str:
         form = dates.form_of(self.raw.dtype)
         # pandas has no type for dates alone.
-        return "date" if form == "datetime" and _all_whole(self.numbers.values) else form
+        return "date" if form == "datetime" and _all_whole(self._written.values) else form
 
     @cached_property
     def categories(self) -> Categories:

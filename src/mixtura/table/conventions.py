@@ -43,7 +43,7 @@ def checked_rule(name: str, rule: object) -> Rule:
         labels = rule.get("labels", {})
         texts += [*labels, *labels.values()] if isinstance(labels, Mapping) else [None]
         chosen = all(rule[key] in choices for key, choices in _CHOICES.items() if key in rule)
-        numbers = [rule.get(key, 0) for key in ("last_year", "below", "above")]
+        numbers = [rule.get(key, 0) for key in ("last_year", "below", "above", "cut")]
         typed = all(isinstance(n, int | float) for n in numbers) and amendments.are_sound(rule)
         if chosen and typed and all(isinstance(text, str) for text in texts):
             return rule

@@ -232,12 +232,10 @@ class DateNotation:
 
     def write(self, values: Floats) -> list[str]:
         if self._hourly:
-            clocks = map(_clock, values.tolist())
-            if self.minutes:
-                return [re.sub("^00:|^0", "", each) for each in clocks]
-            if "%S" not in self.pattern:
-                return [_clock(round(value * 60) / 60)[:-3] for value in values.tolist()]
-            return list(clocks)
+            if not (self.minutes or "%S" in self.pattern):
+                return [_clock(round(value * 60) / 60, self.form)[:-3] for value in values.tolist()]
+            clocks = [_clock(value, self.form) for value in values.tolist()]
+            return [re.sub("^00:|^0", "", text) for text in clocks] if self.minutes else clocks
         moments = from_numbers(values, self.form, _TICKS["ms"]).cast(pl.Datetime("ms", "UTC"))
         return moments.dt.strftime(self.pattern).to_list()
 
@@ -279,14 +277,14 @@ def from_numbers(values: Floats, form: str, step: int = 10**3) -> pl.Series:
     if form == "datetime":
         return ticks(values.clip(*_CALENDAR) * _MS_PER_DAY, "us").cast(pl.Datetime("us"))
     if form == "time":
-        latest = _MS_PER_DAY - max(step / 10**6, 1)
-        return ticks((values * _MS_PER_HOUR).clip(0, latest), "ns").cast(pl.Time)
+        return (ticks(values * _MS_PER_HOUR, "ns") % (_MS_PER_DAY * 10**6)).cast(pl.Time)
     unit: Literal["ns", "us"] = "ns" if step < _TICKS["us"] else "us"
     return ticks(values * _MS_PER_HOUR, unit).cast(pl.Duration(unit))
 
 
-def _clock(hours: float) -> str:
-    minutes, seconds = divmod(round(max(hours, 0) * 3600), 60)
+def _clock(hours: float, form: str) -> str:
+    seconds = round(hours * 3600)
+    minutes, seconds = divmod(seconds % 86_400 if form == "time" else max(seconds, 0), 60)
     return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
 
 
@@ -296,6 +294,6 @@ def shown(value: float, form: str) -> str:
     if form == "duration":
         return f"{rounded(value)} h"
     if form == "time":
-        return _clock(value)
+        return _clock(value, form)
     moment = from_numbers(np.array([value]), form, _TICKS["ms"]).item()
     return moment.isoformat() if form == "date" else moment.isoformat(" ", "minutes")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mixtura.table.cells import Categories
 from mixtura.table.levels import recoded
+from mixtura.table.spelling import level_key
 
 _NUMBERED = re.compile(r"\(?([-+]?\d{1,9}(?:\.\d+)?)(?:[\s.):=]|$|\s*[-–+])")
 _MUCH = ("extremely", "completely", "totally", "strongly", "very")
@@ -42,15 +43,32 @@ def _scales() -> list[list[str]]:
 
 
 _RANKS = [{words: rank for rank, words in enumerate(scale)} for scale in _scales()]
-#: Answers such as "don't know" that may follow a scale without hiding it.
+_NO_ANSWER = re.compile(
+    r"\b((do|does|can) ?n.?o?t (know|apply|say)|can.?t say|not sure|unsure|no (opinion|answer)"
+    r"|not applicable|n/a|(prefer|rather) not|refused)\b",
+    re.IGNORECASE,
+)
+#: Other answers that may follow a scale without hiding it.
 _MOST_OTHERS, _MOST_LEVELS = 2, 30
 
 
-def in_order(cells: Categories, declared: Sequence[str] = ()) -> tuple[Categories, bool]:
-    """The cells with their levels in order, and whether all the levels have one."""
-    ranks = _declared(cells.levels, declared) if declared else _ranks(cells.levels)
+def in_order(
+    cells: Categories, declared: Sequence[str], found: Sequence[str]
+) -> tuple[Categories, tuple[str, ...] | None]:
+    """The cells with their levels in order, and the last levels if those lie off the scale; None
+    for those if there is no scale. A scale that was `found` in the answers has no other steps."""
+    if found:
+        ranks = _places(list(map(level_key, cells.levels)), list(map(level_key, found)))
+    elif declared:
+        ranks = _places(cells.levels, [level.strip() for level in declared])
+    else:
+        ranks = known_ranks(cells.levels)
     order = sorted(range(len(cells.levels)), key=lambda i: (i not in ranks, ranks.get(i, 0)))
-    return _reordered(cells, order), len(set(ranks.values())) == len(order)
+    cells, steps = _reordered(cells, order), len(ranks) if found else len(order)
+    while not found and steps > 3 and _NO_ANSWER.search(cells.levels[steps - 1]):
+        steps -= 1
+    ranked = len({ranks[i] for i in order[:steps] if i in ranks}) == steps
+    return cells, cells.levels[steps:] if ranked else None
 
 
 def _reordered(cells: Categories, order: list[int]) -> Categories:
@@ -62,12 +80,17 @@ def _reordered(cells: Categories, order: list[int]) -> Categories:
     return Categories(codes, tuple(cells.levels[code] for code in order), sets)
 
 
-def _declared(levels: Sequence[str], declared: Sequence[str]) -> dict[int, float]:
-    places = {level.strip(): place for place, level in enumerate(declared)}
+def _places(levels: Sequence[str], scale: Sequence[str]) -> dict[int, float]:
+    places = {level: place for place, level in enumerate(scale)}
     return {i: places[level] for i, level in enumerate(levels) if level in places}
 
 
-def _ranks(levels: Sequence[str]) -> dict[int, float]:
+def is_numbered(levels: Sequence[str]) -> bool:
+    return bool(_NUMBERED.match(levels[0]))
+
+
+def known_ranks(levels: Sequence[str]) -> dict[int, float]:
+    """By the levels' numbers or English words, if nearly all have such."""
     if len(levels) > _MOST_LEVELS:
         return {}
     numbered = {i: float(m[1]) for i, level in enumerate(levels) if (m := _NUMBERED.match(level))}

@@ -117,6 +117,10 @@ class Table:
         """Whether the column's levels have an order. `categories` gives them in it."""
         return self._column(name).ordered
 
+    def off_scale(self, name: str) -> tuple[str, ...]:
+        """The answers, such as "not sure", that follow the ordered levels without being steps."""
+        return self._column(name).off_scale
+
     def texts(self, name: str) -> Categories:
         """The column's distinct trimmed cells, for a family that parses them itself."""
         return self._reading(name, "texts")

@@ -135,17 +135,26 @@ class TextColumn(TableColumn):
         return levels.verbatim(*levels.distinct(self._without(self._level_markers)))
 
     @cached_property
-    def _scale(self) -> tuple[Categories, bool]:
+    def _scale(self) -> tuple[Categories, tuple[str, ...] | None]:
         declared = (
             self.raw.dtype.categories.to_list() if isinstance(self.raw.dtype, pl.Enum) else ()
         )
         cells = levels.distinct(self._without(self._level_markers))
         exact = self.raw.dtype in (pl.Enum, pl.Categorical) or bool(self.stored.get("exact"))
-        return in_order(levels.folded(*cells, exact=exact), declared)
+        return in_order(levels.folded(*cells, exact=exact), declared, self.stored.get("scale", ()))
 
     @property
     def ordered(self) -> bool:
-        return self.kind == "number" or (self.kind != "date" and self._scale[1])
+        return self.kind == "number" or (self.kind != "date" and self._scale[1] is not None)
+
+    @property
+    def off_scale(self) -> tuple[str, ...]:
+        return () if self._reading else self._scale[1] or ()
+
+    @property
+    def _form(self) -> str:
+        notation = self._reading and self._reading.notation
+        return notation.form if isinstance(notation, DateNotation) else ""
 
     @cached_property
     def categories(self) -> Categories:
@@ -232,6 +241,7 @@ class TextColumn(TableColumn):
         if self._reading is None:
             missing = (self._level_markers - markers.ALWAYS) | self.named_markers
             learnt = {"missing": sorted(missing), "boolean": self.raw.dtype == pl.Boolean}
+            learnt["scale"] = self.stored.get("scale")
             if self.raw.dtype != pl.String or self.stored.get("exact"):
                 names = self.categories.levels
                 learnt["exact"] = len(set(map(level_key, names))) < len(names)

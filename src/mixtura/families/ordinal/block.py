@@ -1,7 +1,8 @@
 """Ordered levels with shared thresholds and a location for each cluster, and perhaps one trait.
 
 With the trait this is Muraki's (1992) partial credit model within each cluster. Thresholds are
-free, so answers heaped on some levels need no cluster of their own.
+free, so answers heaped on some levels need no cluster of their own. An answer off the scale has
+one probability in all clusters.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from mixtura.families.base import RARE, TILE_MULTIPLE, Block, Constraints, Entry
 from mixtura.families.categorical import CategoricalBlock, CategoricalTile, Probabilities
 from mixtura.families.conditional import Conditional, Estimate
 from mixtura.families.ordinal import kernels
+from mixtura.families.ordinal.column import Ordinal
 from mixtura.table.cells import Categories, Cells
 
 #: Fewer items than this cannot show a trait.
@@ -36,6 +38,7 @@ class Scores(Probabilities):
 
 @dataclass(frozen=True)
 class OrdinalBlock(CategoricalBlock):
+    columns: tuple[Ordinal, ...]
     #: Where the trait is evaluated.
     nodes: ClassVar[Floats] = np.zeros(1)
     closed_form = False
@@ -50,12 +53,17 @@ class OrdinalBlock(CategoricalBlock):
         return np.append(0, np.cumsum(self._lengths))
 
     @cached_property
+    def _stops(self) -> Ints:
+        return self._starts + np.array([column.n_steps for column in self.columns], dtype=int)
+
+    @cached_property
     def _log_weights(self) -> Floats:
         return log_softmax(-(self.nodes**2) / 2)
 
     def _table(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Floats:
         table = np.empty((len(locations) * len(self.nodes), len(intercepts)))
-        kernels.probabilities(intercepts, locations, loadings, self._bounds, self.nodes, table)
+        layout = self._bounds, self._stops, self.nodes
+        kernels.probabilities(intercepts, locations, loadings, *layout, table)
         return clipped(table, RARE)
 
     def _scores(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Scores:
@@ -69,14 +77,14 @@ class OrdinalBlock(CategoricalBlock):
 
     def initial(self, n_clusters: int) -> Scores:
         """Loadings of zero would stay zero. Reversed items turn theirs round in the first step."""
-        loadings = (len(self.nodes) > 1) * 2 / self._lengths
+        loadings = (len(self.nodes) > 1) * 2 / (self._stops - self._starts)
         return self._scores(
             np.zeros(self._bounds[-1]), np.zeros((n_clusters, len(loadings))), loadings
         )
 
     def n_parameters(self, n_clusters: int) -> int:
-        own = n_clusters - 1 + (len(self.nodes) > 1)
-        return sum(len(each.levels) - 1 + own for each in self.columns if len(each.levels) > 1)
+        slopes = n_clusters - 1 + (len(self.nodes) > 1)
+        return sum(len(item.levels) - 1 + slopes * (item.n_steps > 1) for item in self.columns)
 
     def maximize(self, statistics: Statistics, sizes: Floats, previous: Any) -> Scores:
         moved = (
@@ -84,7 +92,7 @@ class OrdinalBlock(CategoricalBlock):
             copied(previous.locations),
             copied(previous.loadings[0]),
         )
-        kernels.maximize(statistics[0], *moved, self._bounds, self.nodes)
+        kernels.maximize(statistics[0], *moved, self._bounds, self._stops, self.nodes)
         return self._scores(*moved)
 
     def replays(self, tile: CategoricalTile) -> bool:
@@ -102,8 +110,8 @@ class OrdinalBlock(CategoricalBlock):
         count, centres = len(parameters.locations), parameters.locations.mean(axis=0)
         for j, column in enumerate(self.columns):
             yield Entry(column.name, "location", parameters.locations[:, j] - centres[j])
-            steps = np.diff(parameters.intercepts[0, self._bounds[j] : self._bounds[j + 1]])
-            for level, step in zip(column.levels[1:], steps, strict=True):
+            steps = np.diff(parameters.intercepts[0, self._starts[j] : self._stops[j]])
+            for level, step in zip(column.levels[1 : column.n_steps], steps, strict=True):
                 yield Entry(column.name, "threshold", np.full(count, -step - centres[j]), level)
             if len(self.nodes) > 1:
                 yield Entry(column.name, "trait_loading", parameters.loadings[:, j])

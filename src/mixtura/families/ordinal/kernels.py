@@ -1,7 +1,8 @@
 """The adjacent-category logit: P(level l) ∝ exp(α_l + l (β_k + λ θ)), in cluster k at trait θ.
 
-Columns' levels lie side by side, from `starts[j]` to `starts[j + 1]`. Cluster k at node q is row
-k Q + q of a table.
+Columns' levels lie side by side, from `starts[j]` to `starts[j + 1]`. Those from `stops[j]` on lie
+off the scale: their α is their log-odds against all steps together, whatever the cluster and the
+trait. Cluster k at node q is row k Q + q of a table.
 """
 
 import numpy as np
@@ -14,6 +15,8 @@ from mixtura.compute.tape import allocating_routine, routine
 _NEWTON_STEPS, _HALVINGS = 4, 12
 #: The longest step of any parameter, and the gain in log-likelihood below which to stop.
 _LONGEST, _ENOUGH = 3.0, 1e-3
+#: Keeps an extrapolated step from overflowing.
+_MOST_LOG_ODDS = 50.0
 
 
 @step
@@ -51,17 +54,27 @@ def probabilities(
     locations: Floats,
     loadings: Floats,
     starts: Ints,
+    stops: Ints,
     nodes: Floats,
     table: Floats,
 ) -> None:
     for j in range(len(loadings)):
-        own = slice(starts[j], starts[j + 1])
+        own = slice(starts[j], stops[j])
         _chances(
             _values(intercepts[own], locations[:, j], loadings[j]),
             len(locations),
             nodes,
             table[:, own],
         )
+        total = 1.0
+        for level in range(stops[j], starts[j + 1]):
+            odds = np.exp(min(intercepts[level], _MOST_LOG_ODDS))
+            total += odds
+            for row in range(len(table)):
+                table[row, level] = odds
+        for row in range(len(table)):
+            for level in range(starts[j], starts[j + 1]):
+                table[row, level] /= total
 
 
 @routine
@@ -154,12 +167,13 @@ def maximize(
     locations: Floats,
     loadings: Floats,
     starts: Ints,
+    stops: Ints,
     nodes: Floats,
 ) -> None:
     """Climb in place, column by column, halving any step that does not gain."""
     n_clusters = len(locations)
     for j in range(len(loadings)):
-        own, n_levels = slice(starts[j], starts[j + 1]), starts[j + 1] - starts[j]
+        own, n_levels = slice(starts[j], stops[j]), stops[j] - starts[j]
         values, seen = _values(intercepts[own], locations[:, j], loadings[j]), counts[:, own]
         trial, chances = values.copy(), np.empty((len(counts), n_levels))[:, :]
         _chances(values, n_clusters, nodes, chances)
@@ -187,6 +201,8 @@ def maximize(
         for k in range(n_clusters):
             locations[k, j] = values[n_levels + k]
         loadings[j] = values[-1]
+        for level in range(stops[j], starts[j + 1]):
+            intercepts[level] = np.log((counts[:, level].sum() + 1e-9) / (seen.sum() + 1e-9))
 
 
 @routine
