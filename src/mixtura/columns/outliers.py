@@ -95,10 +95,9 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
     low, high = bulk[ends.searchsorted([trim + 0.5, total - trim - 0.5])].tolist()
     if low == high:
         return None
-    middle = float(bulk[ends.searchsorted(total / 2)])
-    length = high - low
-    lower = middle - _fence(middle - bulk, middle - low + _LENGTHS * length)
-    upper = middle + _fence(bulk - middle, high - middle + _LENGTHS * length)
+    # Each tail is measured from the far end of the bulk, which makes a normal one look light.
+    least = (1 + _LENGTHS) * (high - low)
+    lower, upper = high - _fence(high - bulk, least), low + _fence(bulk - low, least)
     return max(min([lower, *spikes]), -_GREATEST), min(max([upper, *spikes]), _GREATEST)
 
 
@@ -110,7 +109,7 @@ def _fence(sizes: Floats, least: float) -> float:
     exponential (Rényi, 1953). So each gap is held against those below it.
     """
     order = np.argsort(-sizes)[: (sizes > 0).sum()]
-    logs = np.log(sizes[order])
+    logs = np.log(sizes[order[: max(len(order) // 2, 4)]])
     if len(logs) < 3:
         return max(least, 10 * sizes.max())
     gaps = -np.diff(logs, prepend=logs[0]) * np.arange(len(logs))
