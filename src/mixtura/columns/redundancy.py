@@ -127,13 +127,15 @@ def _relation(
     table: Table, members: list[str], kind: type[Linear], found: dict[str, Finding]
 ) -> Finding | None:
     """The reason to leave out one of the members, if the table proves that they are tied."""
-    # Any that only seemed to take part, in the rows that suggested it, go first.
     tie = kind.learn(table, members, _SPARE_ROWS)
+    if tie and _is_smoothness(table, tie):
+        return None
+    # Some may only have seemed to take part, in the rows that suggested it.
     for name in members[:0:-1]:
         fewer = [member for member in members if member != name]
         if len(fewer) > 1 and (smaller := kind.learn(table, fewer, _SPARE_ROWS)):
             tie, members = smaller, fewer
-    if tie is None or _is_smoothness(table, tie):
+    if tie is None:
         return None
     needed = {name for why in found.values() for name in why.others}
     members = [name for name in table.names if name in members]

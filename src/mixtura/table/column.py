@@ -12,7 +12,7 @@ from mixtura.arrays import Floats, Ints
 from mixtura.findings import Finding, Option
 from mixtura.table import amendments, clock, codebook, dates, levels, markers
 from mixtura.table.assumption import Assumption
-from mixtura.table.cells import MISSING, Categories, Cells, Numbers
+from mixtura.table.cells import Categories, Cells, Numbers
 from mixtura.table.conventions import Conventions, Raw, Rule, as_series
 from mixtura.table.numerals import NumberNotation, rounded
 from mixtura.table.parsing import INFINITE, Fault, first_fault
@@ -204,13 +204,9 @@ class NumberColumn(TableColumn):
     def categories(self) -> Categories:
         present = ~self.numbers.missing
         # In their own type: float64 would merge long identifiers, and misspell a float32.
-        cells = self.series.filter(pl.Series(present))
-        values, inverse = np.unique(cells.to_numpy(), return_inverse=True)
-        codes = np.full(len(present), MISSING, dtype=np.int32)
-        codes[present] = inverse
-        if cells.dtype != pl.Float64 and not cells.dtype.is_integer():
-            values = values.astype(str).astype(np.float64)
-        return Categories(codes, tuple(map(number_text, values.tolist())))
+        raw = self.raw
+        values = raw[present] if isinstance(raw, np.ndarray) else raw.filter(present).to_numpy()
+        return levels.of_numbers(values, present)
 
     def filled(self, cells: pl.Series, rows: Ints, values: Fills) -> pl.Series:
         # A column with no values arrives as numbers, whatever it held in the fit.

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from mixtura.arrays import Ints
+from mixtura.arrays import Bools, Ints
 from mixtura.table.cells import MISSING, Categories
-from mixtura.table.spelling import level_key
+from mixtura.table.spelling import level_key, number_text
 
 # A colon after a quote is JSON, which is ordinary text.
 SET = r"""^\{(?:[^{}"']|["'][^{}:])*["']?\}$"""
@@ -30,6 +32,16 @@ def distinct(cells: pl.Series) -> tuple[Ints, list[str]]:
 def recoded(codes: Ints, new_codes: Sequence[int] | Ints) -> Ints:
     # MISSING is −1, so it picks the entry added at the end.
     return np.append(new_codes, MISSING).astype(np.int32)[codes]
+
+
+def of_numbers(values: NDArray[Any], present: Bools) -> Categories:
+    """Each distinct number as a level, given those of the cells that are `present`."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    codes = np.full(len(present), MISSING, dtype=np.int32)
+    codes[present] = inverse
+    if distinct.dtype != np.float64 and distinct.dtype.kind not in "iu":
+        distinct = distinct.astype(str).astype(np.float64)
+    return Categories(codes, tuple(map(number_text, distinct.tolist())))
 
 
 def verbatim(codes: Ints, texts: Sequence[str]) -> Categories:

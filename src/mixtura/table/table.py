@@ -328,7 +328,9 @@ def assembled(names: Sequence[str], raws: Sequence[Raw], origin: Origin, options
         notice = Finding.of("renamed", sentence, column=renamed[0], others=tuple(renamed[1:]))
         origin = replace(origin, notices=(*origin.notices, notice))
     for name, raw in zip(unique, raws, strict=True):
-        if isinstance(raw, pl.Series) and raw.dtype == pl.String:
+        if not (isinstance(raw, pl.Series) and raw.dtype == pl.String):
+            continue
+        if raw.estimated_size() > limits.CELL_LENGTH.most:
             too_long = raw.str.len_bytes() > limits.CELL_LENGTH.most
             for row in too_long.arg_true():
                 limits.CELL_LENGTH.check(

@@ -160,6 +160,9 @@ class TextColumn(TableColumn):
     def categories(self) -> Categories:
         if self.kind != "number":
             return self._scale[0]
+        if self.position in self.conventions.plain and self._takes_plain_numbers:
+            present = ~self.numbers.missing
+            return levels.of_numbers(self.numbers.values[present], present)
         cells = self._without(self._level_markers)
         blank = self.numbers.missing & ~self._parsed.unread
         codes, texts = levels.distinct(cells.set(pl.Series(blank), None))
