@@ -35,7 +35,9 @@ SHARED = Path(__file__).parent.parent.parent / "shared"
 VERDICTS = Path(__file__).with_name("reading_verdicts.csv")
 HIDDEN = 0.2
 #: Findings that leave every value, row and column as it is.
-HARMLESS = {"encoding", "renamed", "word_as_level", "unit", "suspect", "kept_empty"}
+HARMLESS = {"encoding", "renamed", "word_as_level", "unit", "suspect", "kept_empty", "off_scale"}
+#: Rules whose false alarms alter and drop nothing: a hole stays open, or the table is refused.
+LOSSLESS = {"follow_ups", "refused"}
 #: Firings that need no reading: they are true by definition, or of R's column of row labels.
 EVIDENT_RULES, ROW_LABELS = {"empty", "constant"}, "rownames"
 
@@ -144,9 +146,13 @@ def show_counts(judged, n_tables):
             f"`{rule}`", len(whole), whole.count("wrong"), len(holed), holed.count("wrong"), unread
         )
     for holes in (False, True):
-        harmed = {f.table for f, verdict in judged if f.holes == holes and verdict == "wrong"}
+        wrong = (f for f, verdict in judged if f.holes == holes and verdict == "wrong")
+        harmed = {firing.table for firing in wrong if firing.rule not in LOSSLESS}
         state = "With holes" if holes else "Whole"
-        print(f"\n{state}: a false alarm on {len(harmed)} of {n_tables} tables.", *sorted(harmed))
+        print(
+            f"\n{state}: data wrongly altered or dropped in {len(harmed)} of {n_tables} tables.",
+            *sorted(harmed),
+        )
 
 
 def main():

@@ -85,6 +85,7 @@ def test_minutes_beside_hours(column):
     table = column(["47:10", "1:02:33", "59:00"])
     assert values(table) == pytest.approx([2830 / 3600, 3753 / 3600, 59 / 60])
     assert table.filled({"v": ([0], [0.5])}).text(0, "v") == "30:00"
+    assert values(column(["3:28.32", "4:05"])) == pytest.approx([208.32 / 3600, 245 / 3600])
     assert values(column(["09:30", "10:15:00", "11:00"])) == [9.5, 10.25, 11]
 
 

@@ -41,6 +41,10 @@ _FEWEST_GAINED, _FEWEST_FOR_COARSER = 15, 35
 _FEWEST_FOR_ITEMS = 100
 #: A column of more levels than this, with fewer rows to each, says little of any cluster.
 _MANY_LEVELS, _ROWS_A_LEVEL = 12, 20
+#: With fewer rows to a level than this, the levels are names.
+_ROWS_A_NAME = 4
+#: Fewer whole numbers than this may be codes, which text can follow without being their band.
+_FEWEST_BANDED = 30
 #: Where more columns than this nearly follow one, another may follow it wholly by chance.
 _MOST_NEAR_MISSES = 2
 #: The density at a cut, as a share of the lower peak beside it. Groups that can be parted without
@@ -248,7 +252,9 @@ def _mapping(table: Table, target: str, source: str) -> tuple[bool, Finding | No
         band = None
     if gained < _FEWEST_FOR_COARSER or not _holds_levels(table, target, 0):
         return bool(lookup or band), None
-    if band and _cuts_through(band, sources[shared]):
+    values = np.unique(sources[shared])
+    coded = table.kind(target) != "number" and whole(values) and len(values) < _FEWEST_BANDED
+    if band and not coded and _cuts_through(band, sources[shared]):
         return True, _finding("band", "bands of {}", *names)
     return bool(lookup or band), _nesting(
         *names, sources[shared]
@@ -269,7 +275,7 @@ def _nesting(coarse: str, fine: str, codes: Floats) -> Finding | None:
     counts = np.unique(codes, return_counts=True)[1]
     if len(counts) <= _MANY_LEVELS or counts.mean() >= _ROWS_A_LEVEL:
         return _finding("coarser", "a coarser form of {}", coarse, fine)
-    if counts.mean() < _ROWS_A_LEVEL / 2 or repeats_evenly(counts):
+    if counts.mean() < _ROWS_A_NAME or repeats_evenly(counts):
         return _finding("finer", "a finer form of {}, with few rows to a level", fine, coarse)
     return None
 

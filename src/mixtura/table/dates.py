@@ -49,7 +49,7 @@ _MONTHS = {
     for length in range(3, len(name) + 1)
     if name[:length] != "jui"
 }
-_CLOCK = r"(?P<H>\d{1,6}):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d)(?P<f>[.,]\d+)?)?(?: ?(?P<p>[AaPp][Mm]))?"
+_CLOCK = r"(?P<H>\d{1,6}):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d))?(?P<f>[.,]\d+)?(?: ?(?P<p>[AaPp][Mm]))?"
 _TIME = rf"(?:(?:T|,? +){_CLOCK}(?: ?(?:Z|UTC|GMT)? ?(?P<z>[+-]\d\d(?::?\d\d)?)?)?)?"
 _WEEKDAY = r"(?:(?P<a>(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*),? )?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
@@ -95,6 +95,8 @@ def _hours(fields: dict[str, str]) -> float:
     if "p" in fields:
         hour = hour % 12 + 12 * (fields["p"].lower() == "pm")
     seconds = float(fields.get("S", "0") + fields.get("f", "").replace(",", "."))
+    # In 3:28.32 the fraction is that of the second field.
+    seconds *= 1 if "S" in fields else 60
     zone = fields.get("z", "+00").replace(":", "")
     offset = int(zone[:3]) + int(zone[0] + (zone[3:] or "0")) / 60
     return hour + int(fields.get("M", 0)) / 60 + seconds / 3600 - offset

@@ -192,9 +192,11 @@ class Reader:
         return Parse("date", notation, parsed, order, tuple(assumptions))
 
     def _in_minutes(self) -> bool:
-        """Whether the column has 47:10 beside 1:02:33, which is then the longer."""
+        """Whether the column has 47:10 beside 1:02:33, which is then the longer; or has 3:28.32."""
         if self.stored:
             return bool(self.stored.get("minutes"))
+        if self.cells.str.contains("^[0-9]+:[0-9]{2}[.,][0-9]+$").any():
+            return True
         short, long = (
             self.cells.str.extract(rf"^([0-9]+){rest}$").drop_nulls().cast(pl.Float64).to_numpy()
             for rest in (":[0-9]{2}", ":[0-9]{2}:[0-9.,]+")
