@@ -110,8 +110,9 @@ def test_the_command_line_writes_alternatives_and_says_how_clear_the_choice_was(
         json.loads((tmp_path / "out/summary.json").read_text()),
     )
     assert others["k3"].to_list() == pl.read_csv("out/clusters.csv")["cluster"].to_list()
-    assert summary["shared_columns"] == ["year"] and summary["choice"]["basis"] == "valleys"
-    assert "a clear choice" in printed
+    assert summary["shared_columns"] == ["sex", "year"]
+    share = summary["choice"]["support"]["3"]
+    assert f"This number has {share:.0%} of the support" in " ".join(printed.split())
 
 
 def test_what_is_named_is_fitted_as_named():

@@ -45,6 +45,7 @@ def test_a_stray_row_is_found_from_one_start_too(n_init):
 
 def test_predict_flags_the_rows_that_the_fit_did(run, tmp_path):
     X = np.random.default_rng(0).standard_t(2, (200, 2)).round(1)
+    X[7] = [9e6, -7e6]
     pl.DataFrame(X, ["a", "b"]).write_csv("t.csv")
     run("fit t.csv -k 2 --no-report -o fitted")
     run("predict fitted/model.json t.csv -o predicted")

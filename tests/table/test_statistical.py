@@ -202,7 +202,7 @@ def test_files_in_parts_keep_their_labels(survey, contents, tmp_path):
     [("sav", "TIME8", 1), ("sav", "DTIME11", 1), ("xport", "TIME8.", 1), ("dta", "%tcHH:MM", 1000)],
 )
 def test_durations_keep_their_days(saved, contents, kind, form, second):
-    hours = {"took": [25, 0.5, -2, None], "clock": [8.5, 23, 0, None], "row": [1, 2, 3, 4]}
+    hours = {"took": [25, 0.5, -2, None], "clock": [8.5, 17, 6, None], "row": [1, 2, 3, 4]}
     frame = pd.DataFrame(hours) * [3600 * second, 3600 * second, 1]
     table = read_table(saved(frame, kind=kind, variable_format={"took": form, "clock": form}))
     assert contents(table) == hours

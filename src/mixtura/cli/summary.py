@@ -8,6 +8,7 @@ from mixtura.cli.console import say, show_table
 from mixtura.cli.explanation import show_explanation
 from mixtura.report.finding import on_the_count
 from mixtura.report.study import Study, cells, in_words
+from mixtura.result.clarity import support_of
 from mixtura.result.fitted import Result
 from mixtura.table import Table
 from mixtura.table.spelling import listed, plural
@@ -94,11 +95,11 @@ def _number(value: float | None, digits: int = 2) -> str:
 
 
 def _show_alternatives(candidates: Sequence[Mapping[str, Any]], choice: Mapping[str, Any]) -> None:
-    votes = {each["n_clusters"]: each["votes"] for each in choice["votes"]}
+    support = support_of(choice)
     rows = [
         (
             each["n_clusters"],
-            votes.get(each["n_clusters"], ""),
+            f"{support.get(each['n_clusters'], 0):.0%}",
             each["covariance"] or "",
             each["tails"] or "",
             each["n_components"],
@@ -109,7 +110,7 @@ def _show_alternatives(candidates: Sequence[Mapping[str, Any]], choice: Mapping[
         if each["kept"]
     ]
     if len(rows) > 1:
-        header = "K", "votes", "covariance", "tails", "components", "BIC", ""
+        header = "K", "support", "covariance", "tails", "components", "BIC", ""
         show_table("The best partition for each K (see alternatives.csv)", header, rows)
 
 

@@ -40,14 +40,21 @@ def suitable_families(table: Table, name: str) -> list[type[Column]]:
 
 
 def column_forms(
-    digest: Observations, names: Sequence[str], requests: Mapping[str, Request], stretch: bool
+    digest: Observations,
+    names: Sequence[str],
+    requests: Mapping[str, Request],
+    stretch: bool,
+    joint: bool = False,
 ) -> Forms:
+    """With `joint`, a column that can be in the correlated block has no other forms."""
     table, weights = digest.table, digest.weights
 
     def forms(name: str) -> list[Column]:
         if request := requests.get(name):
             return [FAMILIES[request.family].learn(table, name, weights, request.settings)]
-        plain = [kind.learn(table, name, weights, "") for kind in suitable_families(table, name)]
+        normal = joint and Gaussian.suits(table, name)
+        kinds = [Gaussian] if normal else suitable_families(table, name)
+        plain = [kind.learn(table, name, weights, "") for kind in kinds]
         varied = [each for each in plain if stretch or not each.ordered]
         return plain + [variant for each in varied for variant in each.variants(table, weights)]
 

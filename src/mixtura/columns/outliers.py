@@ -101,7 +101,7 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
     return max(min([lower, *spikes]), -_GREATEST), min(max([upper, *spikes]), _GREATEST)
 
 
-def _fence(sizes: Floats, least: float) -> float:
+def _fence(sizes: Floats, least: float, one_in: float = _ONE_IN) -> float:
     """The size, `least` or more, beyond which a value is cut off from the tail of these distinct
     `sizes`. Incomes and populations have long tails, in which wide gaps are usual.
 
@@ -116,8 +116,8 @@ def _fence(sizes: Floats, least: float) -> float:
     limit = np.inf
     for top in range(min(int((sizes > least).sum()), len(logs) - 3) + 1):
         below = gaps[top + 1 :][:_GAPS]
-        # The gap that is exceeded by chance once in so many columns.
-        usual = below.sum() * (_ONE_IN ** (1 / len(below)) - 1) / max(top, 1)
+        # The gap that is exceeded by chance once in so many tails.
+        usual = below.sum() * (one_in ** (1 / len(below)) - 1) / max(top, 1)
         if top == 0 or logs[top - 1] - logs[top] > usual:
             limit = logs[top] + usual
     return max(least, float(np.exp(min(limit, 700))))
@@ -169,7 +169,8 @@ class Strays:
         """Without those that only continue the tail of the sample's rows."""
         nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
         sizes = np.unique(np.sqrt(nearest[np.isfinite(nearest)]))
-        least = _fence(sizes, np.sqrt(distance_limit(self.model, _FAR)))
+        # A table has one such tail, and may have a hundred columns.
+        least = _fence(sizes, np.sqrt(distance_limit(self.model, _FAR)), _ONE_IN / 100)
         return replace(self, least=min(least, 1e150) ** 2)
 
     def _nearest(self, reading: Reading) -> Floats:

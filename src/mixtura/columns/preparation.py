@@ -111,7 +111,7 @@ class Preparation:
         # With a given start, every row has its place.
         self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
         # Rows that a random sample may miss, and that every sample holds.
-        self._rare: Ints = np.empty(0, dtype=np.intp)
+        self.rare: Ints = np.empty(0, dtype=np.intp)
         self._holds_strays = False
         for code in range(known.allowed.shape[1] if known and offered.n_rows > SAMPLE_ROWS else 0):
             self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
@@ -181,7 +181,7 @@ class Preparation:
             raise InputError(
                 f"The labels name {least} classes, so there must be at least {least} clusters."
             )
-        distinct = self._distinct_rows(columns, counts[-1])
+        distinct = self._distinct_rows(columns, counts[-1], self.digest)
         if counts[0] > distinct:
             raise InputError(
                 f"{self.digest.table.source} has only {plural(distinct, 'distinct row')}, too "
@@ -189,12 +189,14 @@ class Preparation:
             )
         return [count for count in counts if count <= distinct]
 
-    def supports(self, count: int, columns: Sequence[Column]) -> bool:
-        return self._distinct_rows(columns, count) >= count
+    @staticmethod
+    def supports(count: int, columns: Sequence[Column], rows: Observations) -> bool:
+        return Preparation._distinct_rows(columns, count, rows) >= count
 
-    def _distinct_rows(self, columns: Sequence[Column], enough: int) -> int:
+    @staticmethod
+    def _distinct_rows(columns: Sequence[Column], enough: int, rows: Observations) -> int:
         parts: list[Any] = []
-        for cells in (column.read(self.digest.table)[0] for column in columns):
+        for cells in (column.read(rows.table)[0] for column in columns):
             if isinstance(cells, Numbers):
                 parts += [cells.values, *(() if cells.bounds is None else cells.bounds.T)]
             else:
@@ -222,8 +224,8 @@ class Preparation:
         return not isinstance(search.init, str) or search.n_init == 1 or bool(settled)
 
     @cached_property
-    def votes(self) -> bool:
-        """Whether the count and the model go to a vote among the candidates of a whole search."""
+    def weighs_evidence(self) -> bool:
+        """Whether the count and the partition are chosen by evidence, and not by a criterion."""
         return self.forgiving or (self._open and len(self.counts) > 1)
 
     @property
@@ -253,37 +255,38 @@ class Preparation:
     def criterion(self) -> str:
         """The one that ranks the candidates."""
         asked = self.spec.search.criterion
-        return "bic" if self.votes else "icl" if asked == "auto" else asked
+        return "bic" if self.weighs_evidence else "icl" if asked == "auto" else asked
 
     def sample(self, size: int) -> Observations:
         sample = self.source.sample(size, self.spec.search.seed)
-        if len(np.setdiff1d(self._rare, sample.positions)):
-            return self.source.at(np.union1d(sample.positions, self._rare))
+        if len(np.setdiff1d(self.rare, sample.positions)):
+            return self.source.at(np.union1d(sample.positions, self.rare))
         return sample
 
     def is_whole(self, sample: Observations) -> bool:
-        return self.source.n_rows <= DIGEST_ROWS and sample.n_rows == self.digest.n_rows
+        """Whether it has the likelihood of all the rows."""
+        alike = np.isclose(sample.total_weight, self.digest.total_weight, rtol=1e-12)
+        return self.source.n_rows <= DIGEST_ROWS and bool(alike)
 
     def heed_strays(self, fit: Fit, sample: Observations) -> bool:
-        """Deal with rows far from every cluster, and say whether the search must be repeated."""
-        # Families that the user named are taken to be right, however odd a row looks under them.
-        if not self.sets_aside or all(name in self.requests for name in self.screening.used):
-            return False
+        """Deal with rows far from every cluster, and say whether that changed the rows."""
         strays = outliers.Strays.of(fit, sample, self.spec.threads)
-        found = strays.established.any() and self.source.matching(strays, _MOST_SUSPECTS)
-        if not (found and found.n_rows):
+        if not strays.established.any():
             return False
-        unseen = not (self.is_whole(sample) or self._holds_strays)
-        if unseen and found.total_weight >= outliers.SMALLEST_GROUP:
-            # They may be a group that the sample was too small to show.
-            self._holds_strays = True
-            self._include(found.take(np.arange(0, found.n_rows, -(-found.n_rows // _OF_STRAYS))))
-            return True
-        found = found.matching(strays := strays.cut_off(sample), _MOST_SUSPECTS)
+        if not (self.is_whole(sample) or self._holds_strays):
+            found = self.source.matching(strays, _MOST_SUSPECTS)
+            if found.total_weight >= outliers.SMALLEST_GROUP:
+                # They may be a group that the sample was too small to show.
+                self._holds_strays, step = True, -(-found.n_rows // _OF_STRAYS)
+                self._include(found.take(np.arange(0, found.n_rows, step)))
+                return True
+            if not found.n_rows:
+                return False
+        found = self.source.matching(strays := strays.cut_off(sample), _MOST_SUSPECTS)
         return 0 < found.total_weight <= outliers.MOST * self.total_weight and self._exclude(strays)
 
     def _include(self, rows: Observations) -> None:
-        self._rare = np.union1d(self._rare, rows.positions)
+        self.rare = np.union1d(self.rare, rows.positions)
 
     def _exclude(self, exclusion: outliers.Exclusion) -> bool:
         """Set rows aside, unless they are all that is known of a class."""

@@ -21,6 +21,7 @@ from mixtura.estimators.alignment import beside_fit, warn_if_reordered
 from mixtura.estimators.display import Display
 from mixtura.estimators.insight import Insight
 from mixtura.methods.mixture import fit_mixture
+from mixtura.result.clarity import support_of
 from mixtura.result.fitted import Result
 from mixtura.spec.checks import row_weights, whole_number
 from mixtura.spec.defaults import Mixture as default
@@ -86,6 +87,8 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     n_clusters_, proportions_, covariance_, tails_, cluster_names_
     n_components_ : int
         More than `n_clusters_` where a skewed or bent group takes several.
+    support_ : {number of clusters: weight}
+        How the evidence is shared among the counts; it sums to 1. Empty if a criterion chose.
     shared_columns_ : list of str
         The columns that do not differ between clusters.
     alternatives_ : polars frame, or pandas after a fit to pandas
@@ -198,6 +201,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     def _adopt(self, fitted: Result) -> Self:
         self.tails_, self.n_components_ = fitted.model.tails, fitted.model.n_components
         self.shared_columns_ = fitted.shared_columns
+        self.support_ = support_of(fitted.summary.choice)
         return super()._adopt(fitted)
 
     def with_clusters(self, n_clusters: int) -> Self:

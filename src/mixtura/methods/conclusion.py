@@ -53,7 +53,7 @@ def conclude(
         method=spec.method,
         n_rows=rows.n_rows,
         total_weight=fit.total_weight,
-        criterion="auto" if outcome.verdict else prepared.criterion,
+        criterion="auto" if outcome.choice else prepared.criterion,
         algorithms=list(spec.search.algorithms),
         left_out={name: reasons[name] for name in table.names if name in reasons},
         identifiers=[name for name in table.names if name in naming],
@@ -66,7 +66,7 @@ def conclude(
         ],
         candidates=_records(prepared, outcome),
         options=spec.record,
-        choice=_choice(outcome),
+        choice=outcome.choice or {},
         weight_kind=prepared.weight_kind,
         **figures,
     )
@@ -110,19 +110,12 @@ def _figures(fit: Fit, details: dict[str, Any]) -> dict[str, Any]:
 
 
 def _records(prepared: Preparation, outcome: Outcome) -> list[dict[str, Any]]:
-    """Counts that were fitted only for the vote's sake are left out."""
+    """Counts that were fitted only for the evidence's sake are left out."""
     records = [
         each.record() | {"kept": each in outcome.finalists, "chosen": each is outcome.winner}
         for each in outcome.entrants
     ]
     asked = prepared.spec.search.counts
     return [
-        each for each in records if not (outcome.verdict and asked) or each["n_clusters"] in asked
+        each for each in records if not (outcome.choice and asked) or each["n_clusters"] in asked
     ]
-
-
-def _choice(outcome: Outcome) -> dict[str, Any]:
-    if not (verdict := outcome.verdict):
-        return {}
-    votes = [{"n_clusters": count, "votes": own} for count, own in verdict.votes.items()]
-    return {"basis": verdict.basis, "n_clusters": verdict.n_clusters, "votes": votes}

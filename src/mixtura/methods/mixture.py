@@ -8,39 +8,47 @@ from mixtura.methods.conclusion import conclude
 from mixtura.methods.notices import mixture_notices
 from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
-from mixtura.search.poll import Poll
-from mixtura.search.race import Outcome
+from mixtura.search.pool import gather
+from mixtura.search.race import Outcome, Race
 from mixtura.search.rehearsal import helpers
+from mixtura.search.scout import scout
 from mixtura.search.trial import Trial
+from mixtura.selection.decision import decide, fitted_coefficients
+from mixtura.selection.evidence import weigh_up
+from mixtura.selection.model import models_for
 from mixtura.spec.spec import Spec
-
-#: Searches in all, where each finds rows that the next should do without.
-_OUTLIER_ROUNDS = 3
 
 
 def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
     graph = graph_of(inputs, spec)
     with single_threaded_blas(), np.errstate(all="ignore"), helpers(spec.threads):
-        prepared = Preparation(inputs, spec)
-        for rounds_left in reversed(range(_OUTLIER_ROUNDS)):
-            trial, exploration = Trial(prepared), None
-            if graph:
-                race = race_with_neighbours(trial, graph)
-            elif prepared.one_start:
-                race = trial.run_straight()
+        scout(prepared := Preparation(inputs, spec))
+        trial, choice, agreement = Trial(prepared), None, 1.0
+        if graph:
+            race = race_with_neighbours(trial, graph)
+        elif prepared.one_start:
+            race = trial.run_straight()
+        else:
+            if prepared.weighs_evidence:
+                race, choice = _by_evidence(trial)
             else:
-                race = (exploration := trial.explore()).race
-            if not (rounds_left and prepared.heed_strays(race.leader().fit, trial.sample)):
-                break
-        verdict, agreement = None, 1.0
-        if exploration:
-            if not prepared.forgiving:
-                exploration.settle_starts(race.winner())
-            verdict = Poll(exploration).run() if prepared.votes else None
-            agreement = race.agreement(race.winner())
+                race, agreement = _by_criterion(trial)
             race.move_to_all_rows()
             race.finish(spec.search.budget)
         if prepared.design:
             race.add_covariates(prepared.design, spec.search.budget)
-        outcome = Outcome(race.winner(), race.finalists(), race.entrants(), verdict, agreement)
+        outcome = Outcome(race.winner(), race.finalists(), race.entrants(), choice, agreement)
     return conclude(prepared, outcome, mixture_notices(prepared, outcome))
+
+
+def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
+    pool, race = gather(trial)
+    allowed = trial.counts if trial.prepared.spec.search.counts else range(1, pool.most + 1)
+    decision = decide(weigh_up(pool), allowed, fitted_coefficients())
+    return models_for(trial, pool, decision, race), decision.record()
+
+
+def _by_criterion(trial: Trial) -> tuple[Race, float]:
+    race = (exploration := trial.explore()).race
+    exploration.settle_starts(race.winner())
+    return race, race.agreement(race.winner())

@@ -4,6 +4,7 @@ from mixtura.columns.preparation import Preparation
 from mixtura.engine.field import Field
 from mixtura.engine.observations import any_of
 from mixtura.findings import Finding
+from mixtura.result.clarity import support_of, verdict
 from mixtura.search.race import Outcome
 from mixtura.table.spelling import counted, quoted
 
@@ -13,18 +14,20 @@ _UNSTABLE = 0.7
 
 
 def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
-    winner, _, entrants, verdict, _ = outcome
+    winner, _, entrants, choice, _ = outcome
     tried, texts = {each.count for each in entrants}, {}
     # A spatial search ends once more clusters stop helping, and its BIC is too rough to quote.
     spatial = isinstance(winner.fit.model.prior, Field)
     most, count = (
         max(tried if spatial else prepared.counts),
-        winner.fit.model.n_clusters if verdict else winner.count,
+        winner.fit.model.n_clusters if choice else winner.count,
     )
-    if max(tried) < most:
+    possible = max(prepared.possible_counts(winner.fit.model.columns)) if choice else max(tried)
+    if possible < most:
         texts["few_rows"] = (
-            f"The table has too few distinct rows for more than {max(tried)} clusters."
+            f"The table has too few distinct rows for more than {possible} clusters."
         )
+    tried = set(support_of(choice)) if choice else tried
     if len(tried & set(prepared.counts)) > 1:
         if count == 1:
             texts["no_groups"] = "No groups were found: one cluster describes the rows best."
@@ -32,8 +35,15 @@ def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
             texts["at_the_edge"] = (
                 f"{count} clusters is the largest number tried, so more may fit better."
             )
+    if choice and count > 1 and verdict(choice) == "doubtful":
+        texts["doubtful"] = "It is doubtful whether the rows have groups: they may be one cloud."
+    if choice and count > 1 and len(prepared.counts) == 1 and choice["agreement"] < _UNSTABLE:
+        texts["unstable"] = (
+            f"The partition is not stable: others with {count} clusters have about as much to "
+            f"speak for them (expected adjusted Rand index {choice['agreement']:.2f})."
+        )
     by_bic, by_icl = (min(entrants, key=lambda c: c.rank(n)).count for n in ("bic", "icl"))
-    if by_bic != by_icl and not (spatial or verdict):
+    if by_bic != by_icl and not (spatial or choice):
         texts["criteria_disagree"] = (
             f"BIC and ICL disagree: BIC prefers K={by_bic} and ICL K={by_icl}. ICL asks for groups "
             "that stand apart; BIC also counts clusters that overlap."
@@ -55,12 +65,16 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
         for c in tiny
         if c.fit.criterion(prepared.criterion) < fit.criterion(prepared.criterion)
     ]
-    if better and not outcome.verdict:
+    if better and not outcome.choice:
         texts["tiny_cluster"] = (
             f"A fit with {min(better)} clusters scores better, but one of them has too few rows to "
             "count as a group. Ask for that number to see it."
         )
-    if not fit.converged and prepared.spec.search.budget.tol:
+    if outcome.winner.anchored:
+        texts["anchored"] = (
+            "The model is fitted to the chosen clusters, and is not at a maximum of the likelihood."
+        )
+    elif not fit.converged and prepared.spec.search.budget.tol:
         texts["unconverged"] = (
             f"The fit had not converged after {fit.n_iter} iterations. Allow more."
         )

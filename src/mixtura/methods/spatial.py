@@ -50,7 +50,7 @@ def race_with_neighbours(trial: Trial, graph: Graph) -> Race:
     rows, init, pulls = prepared.source, search.init, prepared.spec.model.strength != 0
     assert isinstance(rows, Observations)
     # Averaged over their neighbourhoods, the rows show groups that their noise hides.
-    starts = Starts(rows, trial.choice.plainest, graph.weights if pulls else None)
+    starts = Starts(rows, trial.plainest, graph.weights if pulls else None)
 
     def draw(count: int, index: int) -> Floats:
         if not isinstance(init, str):

@@ -6,15 +6,20 @@ from typing import Any
 
 from mixtura.arrays import Floats
 from mixtura.engine.model import Model
+from mixtura.result.clarity import Verdict, support_of, verdict
 from mixtura.result.fitted import Result, Summary
 from mixtura.table.spelling import listed, plural
 
 #: The steps by which Kass and Raftery (1995) judge twice the log of a Bayes factor.
 _MARGINS = ((10, "a wide margin"), (6, "a clear margin"), (2, "a narrow margin"))
 _LONGEST_TAG = 9
-_NO_GROUPS = ("none", "cloud")
-#: Fewer votes are those of one or two shapes, whose agreement proves little.
-_QUORUM = 5
+_CLARITY = {
+    "clear": "A clear choice: the partitions that the evidence favours agree closely.",
+    "fair": "A fair choice: the partitions that the evidence favours agree on most rows.",
+    "close": "A close call: the evidence is about as good for quite different partitions.",
+    "doubtful": "It is doubtful whether the rows have groups at all. This is their best partition.",
+    "none": "The rows form one cloud: no partition stands out as those of real groups do.",
+}
 
 
 def short(name: Any, length: int = 160) -> str:
@@ -72,11 +77,11 @@ def on_the_count(fitted: Result) -> str:
     """How sure the number of clusters is."""
     summary, count = fitted.summary, fitted.model.n_clusters
     if not searched(summary):
-        if count > 1 and summary.choice.get("basis") in _NO_GROUPS:
+        if count > 1 and _verdict(summary) == "none":
             return "This number was asked for. The rows show no groups, so these are mere slices."
         return "The data did not choose this number of clusters: no other was tried."
     if summary.choice:
-        return _on_the_vote(summary.choice, count)
+        return _on_the_support(summary.choice, count)
     name, counts = summary.criterion, [each["n_clusters"] for each in summary.candidates]
     tried = f"Of the models with {min(counts)} to {max(counts)} clusters"
     rivals = {k: each[name] for k, each in best_by_count(summary, name).items() if k != count}
@@ -97,55 +102,39 @@ def on_the_count(fitted: Result) -> str:
     return text
 
 
-def _on_the_vote(choice: Mapping[str, Any], count: int) -> str:
+def _verdict(summary: Summary) -> Verdict | None:
+    return verdict(summary.choice) if summary.choice else None
+
+
+def _on_the_support(choice: Mapping[str, Any], count: int) -> str:
     if count != choice["n_clusters"]:
         return f"This number was asked for. The search itself chose {choice['n_clusters']}."
-    if choice["basis"] == "none":
-        return "No model with more clusters fits the rows better by enough to pay for itself (BIC)."
-    if choice["basis"] == "cloud":
-        return "The rows form one cloud. It is not quite normal in shape, but it has no gap in it."
-    if choice["basis"] == "overlap":
-        return (
-            f"Clusters describe the rows clearly better than one does, and {count} give most of "
-            "that gain. Not all have a gap between them, so the number is not sure."
-        )
-    votes = {each["n_clusters"]: each["votes"] for each in choice["votes"]}
-    total, own = sum(votes.values()), votes.pop(count, 0)
-    verdict = (
-        "a clear choice"
-        if own >= max(2 * total / 3, _QUORUM)
-        else "a fair choice"
-        if own > total / 3 and own >= max(votes.values(), default=0)
-        else "a close call"
+    if verdict(choice) == "none" and count > 1:
+        return "One cluster was not allowed. The rows show no groups, so these are mere slices."
+    others = support_of(choice)
+    text = (
+        f"{_CLARITY[verdict(choice)]} This number has {percent(others.pop(count))} of the support"
     )
-    text = f"The rows thin out between these {count} clusters."
-    if total > 1:
-        text += f" This number has {own} of the {total} votes of models that fit well: {verdict}."
-    if votes:
-        rival = max(votes, key=votes.__getitem__)
-        text += (
-            f" The runner-up is {rival}, with {votes[rival]}."
-            if votes[rival] <= own
-            else f" {rival} clusters have {votes[rival]}, but this partition agrees best with all."
-        )
-    return text
+    if others and (share := max(others.values())) >= 0.01:
+        text += f", and {max(others, key=others.__getitem__)} has {percent(share)}"
+    return f"{text}."
 
 
 def on_the_rows(fitted: Result, sure: float, threshold: float, doubts: Floats) -> str:
     """How sure the rows' clusters are, given the share whose probability reaches `threshold` and
     each cluster's mean doubt. One large cluster makes most rows sure, whatever the rest."""
-    basis, doubt = fitted.summary.choice.get("basis"), float(doubts.mean())
-    verdict = (
+    called, doubt = _verdict(fitted.summary), float(doubts.mean())
+    words = (
         "No gap parts the clusters"
-        if basis in _NO_GROUPS
+        if called == "none"
         else "The clusters are well separated"
-        if doubt < 0.05 and basis != "overlap"
+        if doubt < 0.05 and called in (None, "clear", "fair")
         else "The clusters overlap a little"
         if doubt < 0.15
         else "The clusters overlap a good deal"
     )
     return (
-        f"{verdict}: {percent(sure)} of the rows belong to theirs with a probability of at least "
+        f"{words}: {percent(sure)} of the rows belong to theirs with a probability of at least "
         f"{threshold:.0%}."
     )
 

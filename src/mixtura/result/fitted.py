@@ -28,10 +28,12 @@ from mixtura.table.partitions import Partitions, sample_positions
 _OF_THE_WINNER = (
     "no_groups",
     "at_the_edge",
+    "doubtful",
     "collapsed",
     "tiny_cluster",
     "unconverged",
     "unstable",
+    "anchored",
 )
 #: More rows than this would add little to a comparison with new ones.
 REFERENCE_ROWS = 20_000
@@ -65,7 +67,8 @@ class Summary:
     options: dict[str, Any]
     #: Figures that only some methods have, such as k-means' inertia.
     details: dict[str, Any] = field(default_factory=dict)
-    #: Under `criterion="auto"`: the `basis` of the count, that count, and the `votes` for each.
+    #: Under `criterion="auto"`: the count, the `support` for each, the chance of `no_groups`, and
+    #: the partition's expected `agreement` with the groups.
     choice: dict[str, Any] = field(default_factory=dict)
     #: "frequency" or "sampling", if the rows had weights.
     weight_kind: str | None = None

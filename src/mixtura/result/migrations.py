@@ -77,5 +77,16 @@ def _unpooled(block: Document, columns: dict[str, Document]) -> list[Document]:
     ]
 
 
+def _from_2(document: Document) -> Document:
+    """A vote chose the count. Its shares stand for support, and the winner's for agreement."""
+    if choice := document.get("summary", {}).get("choice"):
+        votes = {str(each["n_clusters"]): each["votes"] for each in choice["votes"]}
+        own, total = str(choice["n_clusters"]), sum(votes.values())
+        support = {own: 0.0} | {k: n / total for k, n in votes.items()} if total else {own: 1.0}
+        no_groups = float(choice["basis"] in ("none", "cloud"))
+        choice |= {"support": support, "no_groups": no_groups, "agreement": support[own]}
+    return document
+
+
 #: The first is from format 1.
-MIGRATIONS: list[Callable[[Document], Document]] = [_from_1]
+MIGRATIONS: list[Callable[[Document], Document]] = [_from_1, _from_2]

@@ -25,6 +25,8 @@ class Candidate:
     dropped: bool = False
     #: Whether a cluster too small to be a group keeps it from being chosen.
     tiny: bool = False
+    #: Whether it was fitted to a given partition, from which EM would lead it away.
+    anchored: bool = False
     _scores: dict[str, tuple[Fit, tuple[float, int]]] = field(default_factory=dict, init=False)
 
     def add(self, runs: Iterable[Fit]) -> None:
@@ -66,6 +68,7 @@ class Candidate:
             "behind on a sample": self.dropped,
             "collapsed": fit.collapsed,
             "has a tiny cluster": self.tiny,
+            "fitted to a partition": self.anchored,
             "converged": fit.converged and fit.tolerance <= 1e-6,
         }
         scored = not self.dropped and math.isfinite(fit.log_likelihood)

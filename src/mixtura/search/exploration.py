@@ -28,10 +28,12 @@ _STARTS, _FEW_STARTS, _MANY_STARTS = 14, 5, 28
 _SHARED_STARTS = 3
 #: Work in a sweep up to which a candidate gets its full number of starts.
 _CHEAP = 3e7
+#: An open search tries so many components beyond the best number.
+_BEYOND = 3
 #: The most classes for which the neighbouring counts get a second round of starts.
 _PRINTED = 5
 #: The margin of BIC that Kass and Raftery (1995) call very strong evidence.
-_CLEARLY = 10
+CLEARLY = 10
 
 _Lags = list[dict[Shape | None, float]]
 
@@ -43,23 +45,30 @@ class Exploration:
         self.proposals = Proposals(race.sample, race.track)
         #: How far behind the leader a candidate may be, after a short run, and still catch up.
         self.window = 30 + 0.1 * race.track.data.total_weight
+        #: An open search goes by partitions, which settle long before the likelihood does, and
+        #: hears many. Latent classes have no other shapes to fall back on.
+        self._rough = self.track.prepared.forgiving and self.track.dimension > 1
 
     def run(self) -> None:
-        steps = len(self.counts) + 1
+        steps, asked = len(self.counts) + 1, self.search.counts or ()
         for done, count in enumerate(self.counts):
+            if self._rough and count not in asked and count > _BEYOND + self._peak():
+                continue
             progress.report(f"Trying {plural(count, 'cluster')}", done / steps)
             self._try(count)
         progress.report("Converging the best candidates", 1 - 1 / steps)
-        if self.track.prepared.forgiving:
-            # A vote hears many fits, so the last few points of the best matter less.
-            self._polish(self.race.leader())
-        else:
+        if not self._rough:
             self.race.pursue(self._polish, self.window / 2)
         peak = self.race.leader("bic").count
         if not self.track.dimension and peak <= _PRINTED:
             # Papers print the counts around the best, so those must be at their maxima too.
             for count in (each for each in self.counts if 1 < each <= peak + 2 and each != peak):
                 self._polish(self.race.ranked("bic", count)[0])
+
+    def _peak(self) -> int:
+        """The most components that any shape has at its best."""
+        best = {candidate.shape: candidate.count for candidate in self.race.ranked("bic")[::-1]}
+        return max(best.values(), default=1)
 
     def extend(self, count: int) -> None:
         """Try a count beyond those planned."""
@@ -73,11 +82,10 @@ class Exploration:
         self._converge(winner, 1)
 
     def _converge(self, candidate: Candidate, n_runs: int) -> None:
-        """A vote goes by partitions, which settle long before the likelihood does. Factors creep
-        for thousands of steps towards a column with no noise, which only the winner needs."""
-        voted = self.track.prepared.forgiving and self.track.dimension
+        """Factors creep for thousands of steps towards a column with no noise, which only the
+        winner needs."""
         fully = Budget(None, self.search.budget.tol or Budget.tol)
-        rough = voted or candidate.shape.structure.factors
+        rough = self._rough or candidate.shape.structure.factors
         self.race.advance(candidate, n_runs, _LONG if rough else fully)
 
     def _promising(self, candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -95,23 +103,17 @@ class Exploration:
             lags.append(own | {None: behind(ranked[0]) if ranked else np.inf})
         return lags
 
-    def _heard(self, shape: Shape) -> bool:
-        """Whether its partitions count, however far behind their likelihood is."""
-        return self.track.prepared.forgiving and self.track.votes(shape)
-
     def _shapes(self, count: int, lags: _Lags) -> list[Shape]:
         every = self.track.shapes(count)
-        if not self.track.spec.model.automatic:
-            return every
+        if self.track.prepared.forgiving or not self.track.spec.model.automatic:
+            # A shape that is far behind in likelihood may still have the right partition.
+            return [s for s in every if not (s.trait and _fading(lags, s, self.window))]
         # VVI always scouts, and so does EEE where it is cheap.
         steady = _SCOUTS[: 2 if self.track.work(count) < _CHEAP else 1]
-        heard = not _fading(lags, None, _CLEARLY)
         kept = [
             s
             for s in every
-            if (s.structure in steady and not s.trait)
-            or (heard and self._heard(s) and not s.trait)
-            or not _fading(lags, s, self.window)
+            if (s.structure in steady and not s.trait) or not _fading(lags, s, self.window)
         ]
         return kept or every[:1]
 
@@ -121,15 +123,17 @@ class Exploration:
 
     def _try(self, count: int) -> None:
         race, lags = self.race, self._lags(count)
-        every, too_many = self._shapes(count, lags), _fading(lags, None, _CLEARLY)
+        every, too_many = self._shapes(count, lags), _fading(lags, None, CLEARLY)
         scouts = _scouts([each for each in every if not each.trait])
-        usual = _FEW_STARTS if too_many else _STARTS if len(self.counts) > 1 else _MANY_STARTS
+        few = too_many or self._rough
+        usual = _FEW_STARTS if few else _STARTS if len(self.counts) > 1 else _MANY_STARTS
+        shared = self.search.n_init or _SHARED_STARTS - self._rough
+        usual = shared if too_many and self._rough else usual
         starts = self.proposals.fresh(count, self._affordable(count, usual))
         for below in race.ranked("bic", count - 1)[:1]:
             starts += self.proposals.splits(
-                below.fit, 2 if too_many else self._affordable(count, 8)
+                below.fit, 2 if too_many else self._affordable(count, 3 if few else 8)
             )
-        shared = self.search.n_init or _SHARED_STARTS
         entries = {
             race.entry(count, shape): starts[:shared] + starts[shared + turn :: len(scouts)]
             for turn, shape in enumerate(scouts)
@@ -139,7 +143,8 @@ class Exploration:
             self._promising(entries),
             dict.fromkeys(entries, (1, SHORT if too_many else _MEDIUM)),
         )
-        race.advance_all(plans | dict.fromkeys(hopeful, (2 if len(every) > 1 else 4, _MEDIUM)))
+        n_runs = 1 if self._rough else 2 if len(every) > 1 else 4
+        race.advance_all(plans | dict.fromkeys(hopeful, (n_runs, _MEDIUM)))
         for candidate in hopeful if len(every) == 1 else ():
             self._converge(candidate, 1)
         if traited := [each for each in every if each.trait]:
@@ -154,9 +159,7 @@ class Exploration:
         guides = guides or self.proposals.fresh(count, 1)
         followers = [race.entry(count, each) for each in shapes]
         race.launch(dict.fromkeys(followers, guides), GLANCE)
-        efforts = {each: SHORT for each in followers if self._heard(each.shape)}
-        efforts |= dict.fromkeys(self._promising(followers), _MEDIUM)
-        race.advance_all({each: (1, effort) for each, effort in efforts.items()})
+        race.advance_all(dict.fromkeys(self._promising(followers), (1, _MEDIUM)))
 
     def _try_a_trait(self, count: int, shapes: list[Shape], fresh: list[Start]) -> None:
         """Without it the first splits follow the trait, so those fits are not the only starts."""

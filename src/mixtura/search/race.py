@@ -4,7 +4,7 @@ and then rows."""
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget, Fit, climber, run
 from mixtura.engine.logit import Design, Logit
 from mixtura.engine.observations import DIGEST_ROWS, Observations
-from mixtura.engine.sweep import posterior
+from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
-from mixtura.search.election import Verdict, rand_indices
 from mixtura.search.shapes import Shape
 from mixtura.search.track import Climb, Start, Track
 
@@ -27,6 +26,8 @@ GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
 _FULLY, _ROUGHLY = Budget(1000, 1e-8), Budget(30, 1e-5)
 #: To bring a fit from rows with filled holes to the rows themselves.
 _ONE_STEP = Budget(1, 1e-4)
+#: No iteration, but the log-likelihood of the model as it is.
+EVALUATE = Budget(0, 1.0)
 _LEADERS = 3
 #: A log-likelihood that is no more than this behind is no clear loss (Kass and Raftery, 1995).
 _AS_GOOD = 5
@@ -39,7 +40,8 @@ class Outcome(NamedTuple):
     #: The best for each number of clusters, the winner among them.
     finalists: list[Candidate]
     entrants: list[Candidate]
-    verdict: Verdict | None = None
+    #: Under `criterion="auto"`, the record of the decision.
+    choice: dict[str, Any] | None = None
     #: The least adjusted Rand index between the winner and another start that fits about as well.
     agreement: float = 1.0
 
@@ -50,7 +52,7 @@ class Race:
         self.track, self.sample, self.prepared = track, sample, track.prepared
         self.criterion = track.prepared.criterion
         self.candidates: dict[tuple[int, Shape], Candidate] = {}
-        #: After a vote: the candidate for each number of clusters, and the winner.
+        #: After a choice by evidence: the candidate for each number of clusters, and the winner.
         self._finalists: dict[int, Candidate] = {}
         self._elected: Candidate | None = None
 
@@ -135,29 +137,17 @@ class Race:
 
     def agreement(self, winner: Candidate) -> float:
         """See `Outcome.agreement`. Only on the sample does a candidate keep all its runs."""
-        own = self.candidates.get((winner.count, winner.shape), winner)
-        best, merit = own.fit.model, own.fit.merit[1]
-        rivals = [each for each in own.runs[1:] if each.merit > (True, merit - _AS_GOOD)]
-        if not rivals or own.fit.total_weight != self.sample.total_weight:
+        merit = winner.fit.merit[1]
+        rivals = [run for run in winner.runs[1:] if run.merit > (True, merit - _AS_GOOD)]
+        if not rivals or winner.fit.total_weight != self.sample.total_weight:
             return 1.0
-        models = (best, *(each.model for each in rivals[-_LEADERS:]))
-        labels = [np.nan_to_num(posterior(each, self.track.data)).argmax(axis=0) for each in models]
-        whole, counts = winner.fit.model.clusters, np.full(len(labels), own.count)
-        # Each rival's component goes to the cluster that holds most of its rows.
-        for each in labels[1:]:
-            crossed = np.zeros((own.count, own.count))
-            np.add.at(crossed, (each, whole[labels[0]]), 1)
-            each[:] = crossed.argmax(axis=1)[each] if whole.max() + 1 < own.count else each
-        labels[0] = whole[labels[0]]
-        return float(rand_indices(labels, counts, self.sample.row_weights)[0].min())
+        labels = [self.track.labels(run.model) for run in (winner.fit, *rivals[-_LEADERS:])]
+        return float(rand_indices(labels, self.sample.row_weights)[0].min())
 
     def move_to_all_rows(self) -> None:
         """A large table is reached by way of a larger sample."""
         prepared, columns = self.prepared, self.track.columns
-        if (
-            prepared.is_whole(self.sample)
-            or self.track.n_rows == prepared.source.n_rows > self.sample.n_rows
-        ):
+        if prepared.is_whole(self.sample) and not prepared.design:
             return
         large = prepared.source.n_rows > 2 * DIGEST_ROWS
         if large and len(self.candidates) > 1:
@@ -166,7 +156,7 @@ class Race:
 
     def _move(self, track: Track, breadth: int) -> None:
         """Promote the best candidates, those expected to be best there, and each count's best;
-        after a vote, its finalists."""
+        after a choice by evidence, its finalists."""
         self.track, name, total = track, self.criterion, track.data.total_weight
         living = sorted((c for c in self.entrants() if not c.dropped), key=lambda c: c.rank(name))
         expected = sorted(living, key=lambda c: (c.fit.collapsed, c.fit.criterion(name, total)))
@@ -180,18 +170,18 @@ class Race:
             progress.report(f"Comparing candidates on {track.n_rows:,} rows", done / len(living))
             each.dropped = each not in promoted
             if not each.dropped:
-                effort = GLANCE if len(living) > 1 else Budget(0, 1.0)
+                effort = GLANCE if len(living) > 1 and not each.anchored else EVALUATE
                 each.continue_as(track.climb(each.fit.model, effort))
-        if self._elected:
+        if self._elected and not self._elected.anchored:
             self.advance(self._elected, 1, _STRIDE)
-        elif len(living) > 1:
+        elif len(living) > 1 and not self._elected:
             self.pursue(lambda each: self.advance(each, 1, _STRIDE), 30 + 0.005 * total)
 
     def finish(self, effort: Budget) -> None:
         """Take the winner to the end, and through the user's own algorithms."""
         search, finished = self.track.spec.search, set[Candidate]()
         progress.report("Converging", 0.95)
-        while (chosen := self.winner()) not in finished:
+        while (chosen := self.winner()) not in finished and not chosen.anchored:
             finished.add(chosen)
             best = self.track.resume(chosen.fit, effort)
             if search.algorithms != (climber(search.algorithms),):
@@ -205,7 +195,8 @@ class Race:
             chosen.continue_as(chosen.fit if self._elected and best.collapsed else best)
         track = self.track
         if track.graph is None and track.n_rows <= DIGEST_ROWS:
-            others = [c for c in self.finalists() if c is not chosen and track.light(c.count)]
+            free = (c for c in self.finalists() if c is not chosen and not c.anchored)
+            others = [candidate for candidate in free if track.light(candidate.count)]
             plans = [(each.fit, _ROUGHLY if track.dimension else _FULLY) for each in others]
             for each, fit in zip(others, track.resume_all(plans), strict=True):
                 each.continue_as(each.fit if fit.collapsed or self._passes(fit) else fit)

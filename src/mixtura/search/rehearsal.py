@@ -24,8 +24,8 @@ from mixtura.engine.sweep import fit_memberships
 from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Column, Constraints
 from mixtura.families.structure import Structure
+from mixtura.search.separation import borders, valleys
 from mixtura.search.starts import Starts
-from mixtura.search.valleys import Valleys
 from mixtura.table import as_table
 
 #: The first scene is as long as the search's own share, and two more helpers get through the rest.
@@ -85,15 +85,17 @@ def _start() -> None:
     Starts(*_sample("gaussian")).split(_HALVES, 0, np.random.default_rng(0))
 
 
-def _join() -> None:
-    Valleys(*_sample("gaussian")).join(_HALVES)
+def _weigh() -> None:
+    points, labels, weights = _HALVES.T.copy(), _HALVES.argmax(axis=0), np.ones(_HALVES.shape[1])
+    valleys(points, weights, labels, 2)
+    borders(labels[:, None].copy(), weights, weights, labels, 2)
 
 
 _SCENES = (
     partial(_step, "gaussian", "VEE"),
     _start,
     partial(_step, "negative_binomial"),
-    _join,
+    _weigh,
     partial(_step, "poisson"),
     partial(_step, "gaussian", "EEE", holed=True),
     partial(_step, "gaussian", "VF1"),

@@ -1,7 +1,7 @@
 """The shapes that clusters may take: which ones a search tries on a table."""
 
 import math
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from mixtura.families.structure import EEE, EEI, VEE, VEI, VVI, VVV, Structure
@@ -15,6 +15,8 @@ _LOW_FLOOR, _HIGH_FLOOR = 0.02, 0.1
 #: The most columns on which the automatic search tries a full matrix. Their M steps cost the cube
 #: of the columns, and all but these two need eigenvectors or inner iterations.
 _WIDEST, _USUAL_WIDTH = {EEE: 250, VVV: 120}, 60
+#: From so many columns on, a search at full width is slower and less often right.
+WIDE = 60
 #: The numbers of factors to choose from.
 FACTORS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
 
@@ -55,21 +57,22 @@ def as_named(model: ModelSpec, factors: int, heavy: float) -> list[Shape]:
     return [Shape(each, heavy if model.tails == "heavy" else math.inf) for each in structures]
 
 
-@cache
-def forgiving(tails: str, factors: int, heavy: float) -> tuple[list[Shape], list[Shape]]:
-    """The shapes that vote, each wrong about real groups in its own way; and normal ones, for
-    tables that they fit better."""
+def searched(tails: str, heavy: float) -> list[Shape]:
+    """The shapes whose fits become candidates. Each is wrong about real groups in its own way."""
     nu = math.inf if tails == "normal" else heavy
-    voters = [
-        *(Shape(VVI, nu, True), Shape(EEE, nu), Shape(VVV, nu, True, _LOW_FLOOR)),
-        *(Shape(VEI, nu), Shape(VEE, nu), Shape(VVV, nu, True, _HIGH_FLOOR), Shape(VVV, nu, True)),
-    ]
+    return [Shape(VVI, nu, True), Shape(EEE, nu), Shape(VVV, nu, True, _LOW_FLOOR)]
+
+
+def describing(tails: str, factors: int, heavy: float) -> list[Shape]:
+    """The shapes among which the model of a chosen partition is found."""
+    nu = math.inf if tails == "normal" else heavy
+    shapes = [*searched(tails, heavy), Shape(VEI, nu), Shape(VEE, nu), Shape(VVV, nu, True)]
     normal = [Shape(EEI), Shape(VVI, shrink=True), Shape(EEE), Shape(VVV, shrink=True)]
     if factors:
-        shared, own = factor_structures(factors)
-        voters += [Shape(shared, nu, floor=_LOW_FLOOR), Shape(own, nu, floor=_HIGH_FLOOR)]
+        shared, varying = factor_structures(factors)
+        shapes += [Shape(shared, nu, floor=_LOW_FLOOR), Shape(varying, nu, floor=_HIGH_FLOOR)]
         normal.append(Shape(shared))
-    return voters, [each for each in normal if tails != "heavy" and each not in voters]
+    return shapes + [shape for shape in normal if tails != "heavy" and shape not in shapes]
 
 
 def affordable(structure: Structure, d: int) -> bool:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, Ints
 from mixtura.columns.preparation import Preparation
 from mixtura.compute.crew import Crew
 from mixtura.compute.threads import thread_map
@@ -28,12 +27,14 @@ from mixtura.families.pooled import Pooled, Settled
 from mixtura.families.structure import VVI, VVV
 from mixtura.search.shapes import (
     FACTORS,
+    WIDE,
     Shape,
     affordable,
     as_named,
+    describing,
     factor_structures,
-    forgiving,
     freedom,
+    searched,
 )
 
 Item = TypeVar("Item")
@@ -100,12 +101,24 @@ class Track:
             self._blocks[shape] = assemble(self.columns, Constraints(**shape._asdict(), **held))
         return self._blocks[shape]
 
-    def shapes(self, count: int, factors: bool = True) -> list[Shape]:
-        """Those asked for that differ here and that the rows can support; at least one."""
+    def shapes(self, count: int, factors: bool = True, final: bool = False) -> list[Shape]:
+        """Those asked for that differ here and that the rows can support; at least one.
+
+        An open search tries a few. Its `final` model, like one cluster, may have any.
+        """
         d, n, model = self.dimension, self.data.total_weight, self.spec.model
-        asked = as_named(model, factors and self.factors, self.freedom) or [Shape(VVI)]
-        if self.prepared.forgiving:
-            asked = list(chain(*forgiving(model.tails, factors and self.factors, self.freedom)))
+        if not self.prepared.forgiving:
+            asked = as_named(model, factors and self.factors, self.freedom) or [Shape(VVI)]
+        elif final or (count == 1 and factors):
+            asked = describing(model.tails, final and self.factors, self.freedom)
+            # Among many columns, a full matrix is dear and a diagonal one counts each factor anew.
+            asked = (
+                asked
+                if d < WIDE
+                else [s for s in asked if s.structure.shape != "V" and s.structure.factors]
+            )
+        else:
+            asked = searched(model.tails, self.freedom)
         asked = [each for each in asked if not model.automatic or affordable(each.structure, d)]
         distinct: dict[Shape, Shape] = {}
         for each in asked if d else asked[:1]:
@@ -120,13 +133,6 @@ class Track:
         """Whether a trait behind the ordinal columns is tried."""
         blocks = self.blocks(Shape(VVI, trait=True))
         return self.prepared.allows_trait and any(block.joint for block in blocks)
-
-    def votes(self, shape: Shape) -> bool:
-        return (
-            not self.prepared.forgiving
-            or shape._replace(trait=False)
-            in forgiving(self.spec.model.tails, self.factors, self.freedom)[0]
-        )
 
     @cached_property
     def factors(self) -> int:
@@ -229,6 +235,10 @@ class Track:
         prior = model.prior
         own = prior.memberships.T if isinstance(prior, Field) else posterior(model, self.data)
         return Start(own, prior)
+
+    def labels(self, model: Model) -> Ints:
+        """Each row's likeliest cluster."""
+        return model.by_cluster(np.nan_to_num(posterior(model, self.data)).T).argmax(axis=1)
 
     def attempt(self, count: int, shape: Shape, start: Start, effort: Budget) -> Fit:
         if self.graph:

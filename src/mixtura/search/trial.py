@@ -1,6 +1,7 @@
 """A sample, the forms that its columns may take, and the ways to race on it."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Column
 from mixtura.families.structure import EEE, VVI, VVV, Structure
-from mixtura.search.exploration import Exploration
+from mixtura.search.exploration import CLEARLY, Exploration
 from mixtura.search.race import Race
+from mixtura.search.sample import canonical_sample
+from mixtura.search.shapes import WIDE
 from mixtura.search.starts import Starts, soften
 from mixtura.search.track import Start, Track
 
@@ -32,48 +35,49 @@ class Trial:
     def __init__(self, prepared: Preparation) -> None:
         self.prepared, self.search = prepared, prepared.spec.search
         names, n_rows = prepared.screening.used, prepared.source.n_rows
+        #: Whether the groups are sought in a few components, and not in the columns themselves.
+        self.wide = prepared.forgiving and len(names) >= WIDE
         # Stretching a whole column narrows the gaps in it. Several components to a cluster do not.
         stretch = not prepared.forgiving or prepared.counts == (1,)
-        forms = column_forms(prepared.digest, names, prepared.requests, stretch)
-        self.counts = prepared.possible_counts([own[0] for own in forms.values()])
-        size = max(SAMPLE_ROWS, min(self.counts[-1] * max(40, 4 * len(names)), DIGEST_ROWS))
-        # A sample that is nearly the table saves nothing.
-        located = prepared.sample(size if n_rows > 1.5 * size else n_rows)
+        self._forms = column_forms(prepared.digest, names, prepared.requests, stretch, self.wide)
+        self.plainest = [forms[0] for forms in self._forms.values()]
+        self.counts = prepared.possible_counts(self.plainest)
+        size = max(SAMPLE_ROWS, min(self.counts[-1] * 40, DIGEST_ROWS))
+        if prepared.weighs_evidence:
+            rows = prepared.sample(DIGEST_ROWS)
+            located = canonical_sample(rows, names, size, self.search.seed, prepared.rare)
+        else:
+            size = max(size, min(self.counts[-1] * 4 * len(names), DIGEST_ROWS))
+            # A sample that is nearly the table saves nothing.
+            located = prepared.sample(size if n_rows > 1.5 * size else n_rows)
         self.sample, self.positions = replace(located, places=None), located.positions
-        items = len(names) <= _FEW_ITEMS and not any(own[0].ordered for own in forms.values())
+        items = len(names) <= _FEW_ITEMS and not any(column.ordered for column in self.plainest)
         free = set() if items else set(names) - prepared.requests.keys()
-        self.choice = FormChoice(self.sample, forms, free if prepared.forgiving else ())
+        self.choice = FormChoice(self.sample, self._forms, free if prepared.forgiving else ())
         self._tracks: dict[tuple[Column, ...], Track] = {}
 
     def explore(self) -> Exploration:
         """Race with the likeliest forms, and again if the result speaks for others."""
 
         def explored(columns: list[Column]) -> Exploration:
-            exploration = Exploration(Race(self._track(columns), self.sample), self.counts)
+            exploration = Exploration(Race(self.track(columns), self.sample), self.counts)
             exploration.run()
             return exploration
 
         def cost(fit: Fit) -> tuple[bool, float]:
             return fit.collapsed, self.choice.cost(fit, self.prepared.criterion)
 
-        first = explored(columns := self._likeliest_forms())
-        leader = first.race.leader()
-        start = Start(np.nan_to_num(posterior(leader.fit.model, first.track.data)))
-        if (others := self.forms_given(start.memberships)) == columns:
+        first = explored(self.likeliest_forms)
+        memberships = np.nan_to_num(posterior(first.race.leader().fit.model, first.track.data))
+        if (others := self.forms_given(memberships)) == self.likeliest_forms:
             return first
-        if self.prepared.forgiving:
-            # Some column is nearly always on the verge of being pooled, which changes little.
-            track = self._track(others)
-            hope = track.climb(track.begin(leader.count, leader.shape, start), _ROUND)
-            if not cost(hope)[1] < cost(leader.fit)[1] - first.window:
-                return first
-        return min(first, explored(others), key=lambda each: cost(each.race.leader().fit))
+        return min(first, explored(others), key=lambda found: cost(found.race.leader().fit))
 
     def run_straight(self) -> Race:
         """Each candidate from one start, on all rows."""
         prepared, init = self.prepared, self.search.init
         if isinstance(init, str):
-            columns = self._likeliest_forms()
+            columns = self.likeliest_forms
             starts, kind = Starts(self.sample, columns), "kmeans++" if init == "auto" else init
         else:
             columns = self.forms_given(
@@ -83,7 +87,7 @@ class Trial:
         for done, count in enumerate(self.counts):
             progress.report("Fitting", done / len(self.counts))
             if isinstance(init, str):
-                begin, start = self._track(columns), Start(self._draw(starts, kind, count))
+                begin, start = self.track(columns), Start(self._draw(starts, kind, count))
             else:
                 begin, start = race.track, Start(prepared.start_labels)
             race.run_straight(count, begin, start, self.search.budget)
@@ -94,9 +98,9 @@ class Trial:
 
     @property
     def _correlated(self) -> bool:
-        return self.choice.open and self._track(self.choice.plainest).correlated
+        return self.choice.open and self.track(self.plainest).correlated
 
-    def _track(self, columns: list[Column]) -> Track:
+    def track(self, columns: list[Column]) -> Track:
         if (key := tuple(columns)) not in self._tracks:
             self._tracks[key] = Track(self.prepared, self.sample, columns)
         return self._tracks[key]
@@ -105,14 +109,15 @@ class Trial:
         rng = np.random.default_rng((self.search.seed, count))
         return starts.draw(kind, self.prepared.prior(count).classes, rng)
 
-    def _likeliest_forms(self) -> list[Column]:
+    @cached_property
+    def likeliest_forms(self) -> list[Column]:
         """For each count, alternate between forms and short runs; keep the best by BIC."""
-        if not self.choice.open:
-            return self.choice.plainest
-        starts, outcomes, best = Starts(self.sample, self.choice.plainest), [], 0
+        if self.wide or not self.choice.open:
+            return self.plainest
+        starts, outcomes, best = Starts(self.sample, self.plainest), [], 0
         attempts, plainest = (
             _ATTEMPTS[: None if self._correlated else 2],
-            self._track(self.choice.plainest),
+            self.track(self.plainest),
         )
         # Neighbouring counts give much the same forms.
         sparse = self.prepared.forgiving and len(self.counts) > len(_SPARSE)
@@ -126,7 +131,12 @@ class Trial:
             best = min(range(done + 1), key=lambda i: outcomes[i][:2])
             if done - best >= PATIENCE:
                 break
-        return outcomes[best][2]
+        # Short runs that found no clear groups cannot say which columns would tell.
+        alone = counts[0] == 1 and outcomes[0][:2] < (
+            outcomes[best][0],
+            outcomes[best][1] + CLEARLY,
+        )
+        return outcomes[0 if alone else best][2]
 
     def _alternate(
         self, memberships: Floats, wanted: Structure
@@ -136,7 +146,7 @@ class Trial:
         for _ in range(_ROUNDS):
             if (chosen := self.forms_given(memberships, wanted.correlated)) == columns:
                 break
-            columns, track = chosen, self._track(chosen)
+            columns, track = chosen, self.track(chosen)
             own = track.shapes(count, factors=False)
             shape = next((each for each in own if each.structure == wanted), own[-1])
             fit = track.attempt(count, shape, Start(memberships), _ROUND)

@@ -1,0 +1,129 @@
+"""The candidate partitions of a sample: those of mixtures, and cuts of neighbour graphs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura.arrays import Floats, Ints
+from mixtura.compute import progress
+from mixtura.engine.observations import Observations
+from mixtura.families.gaussian.columns import Gaussian
+from mixtura.search.exploration import Exploration
+from mixtura.search.graph import Graph, locally_white
+from mixtura.search.race import Race
+from mixtura.search.track import Track
+from mixtura.search.trial import Trial
+from mixtura.search.views import View, is_discrete, main_view, views_of
+from mixtura.table import as_table
+
+#: Where a candidate comes from: a mixture of the columns or of a view's components, or a graph.
+COLUMNS, COMPONENTS, GRAPH = SOURCES = "columns", "components", "graphs"
+#: Graphs are cut into up to so many clusters, and further only along gaps.
+_USUAL_CUTS, MOST_CLUSTERS = 20, 40
+#: Mixtures go beyond the counts asked for by so many, which shows whether those are enough.
+_SPARE = 3
+#: A cluster of a graph needs about so many rows, and a component of a view twice as many.
+_ROWS_A_CLUSTER, _MOST_COMPONENTS = 6, 12
+
+
+class Mixture(NamedTuple):
+    """What is kept of a fit. Criteria compare only among those of one view."""
+
+    view: str
+    n_components: int
+    bic: float
+    icl: float
+    #: Its place among the pool's partitions.
+    partition: int
+
+
+@dataclass
+class Pool:
+    weights: Floats  #: (n,), of the rows
+    n_columns: int
+    #: The share of columns that hold a few levels or counts, and so come in lumps.
+    discrete: float
+    views: dict[str, View]
+    graphs: dict[str, Graph]
+    #: The distinct partitions, (n,) each. The first has one cluster.
+    partitions: list[Ints] = field(default_factory=list)
+    #: Each time that a partition was found: its place, and one of the `SOURCES`.
+    finds: list[tuple[int, str]] = field(default_factory=list)
+    mixtures: list[Mixture] = field(default_factory=list)
+    _places: dict[bytes, int] = field(default_factory=dict)
+
+    @property
+    def most(self) -> int:
+        """The clusters of the finest partition."""
+        return int(np.max(self.partitions)) + 1
+
+    def add(self, labels: Ints, source: str) -> int:
+        _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
+        labels = np.argsort(np.argsort(firsts))[inverse]
+        place = self._places.setdefault(labels.tobytes(), len(self.partitions))
+        self.partitions += [labels] * (place == len(self.partitions))
+        self.finds.append((place, source))
+        return place
+
+    def add_mixtures(self, race: Race, view: str) -> None:
+        for candidate in race.candidates.values():
+            if not (fit := candidate.fit).collapsed:
+                source = COLUMNS if view == COLUMNS else COMPONENTS
+                place = self.add(race.track.labels(fit.model), source)
+                criteria = fit.criterion("bic"), fit.criterion("icl")
+                self.mixtures.append(Mixture(view, candidate.count, *criteria, place))
+
+
+def gather(trial: Trial) -> tuple[Pool, Race | None]:
+    """The pool, and the race between mixtures of the columns, which a wide table goes without."""
+    sample, columns, asked = trial.sample, trial.likeliest_forms, trial.prepared.spec.search.counts
+    progress.report("Looking at the rows' neighbours")
+    views = views_of(sample.table, trial.plainest, columns)
+    discrete = np.mean([is_discrete(sample.table, column) for column in columns])
+    graphs = {name: Graph.of(view.points) for name, view in views.items()}
+    pool = Pool(sample.row_weights, len(columns), float(discrete), views, graphs)
+    pool.add(np.zeros(sample.n_rows, dtype=np.intp), GRAPH)
+    main, most = main_view(views, trial.wide), max(2, sample.n_rows // _ROWS_A_CLUSTER)
+    local = Graph.of(locally_white(views[main if trial.wide else "scaled"].points))
+    pieces = 0 if asked else _pieces(local, min(most, MOST_CLUSTERS))
+    top = min(asked[-1] + _SPARE, _USUAL_CUTS) if asked else max(_USUAL_CUTS, pieces + 1)
+    counts = sorted({*range(2, min(top, most) + 1), *trial.counts} - {1})
+    for graph in (*graphs.values(), local):
+        for labels in graph.cuts([count for count in counts if count <= sample.n_rows]):
+            pool.add(labels, GRAPH)
+    tried = [count for count in (1, *counts) if count < _USUAL_CUTS // 2 or count in trial.counts]
+    further = [] if asked else [c for c in counts if c > tried[-1] and c <= max(12, pieces + 1)]
+    race = None
+    if not trial.wide:
+        race = _mixtures(trial.track(columns), sample, tried, further)
+        pool.add_mixtures(race, COLUMNS)
+    for name in (main, "angles") if trial.wide else sorted({"shares", "measured"} & views.keys()):
+        points = views[name].points[:, : np.clip(most // 2, 4, _MOST_COMPONENTS)]
+        rows = Observations(as_table(np.ascontiguousarray(points)), sample.weights)
+        axes = [Gaussian.learn(rows.table, axis, rows.weights, "") for axis in rows.table.names]
+        pool.add_mixtures(_mixtures(Track(trial.prepared, rows, axes), rows, tried, further), name)
+    return pool, race
+
+
+def _pieces(graph: Graph, most: int) -> int:
+    """The most clusters that cut hardly any link."""
+    cuts = graph.cuts(range(1, most + 1))
+    return sum(bool((cut[graph.neighbours] != cut[:, None]).mean() < 0.01) for cut in cuts)
+
+
+def _mixtures(
+    track: Track, rows: Observations, counts: Sequence[int], further: Sequence[int]
+) -> Race:
+    """The `further` counts are tried while the best fit uses nearly all its components."""
+    possible = [c for c in counts if track.prepared.supports(c, track.columns, rows)]
+    exploration = Exploration(race := Race(track, rows), possible)
+    exploration.run()
+    for count in further:
+        if race.leader().count < count - 3 or not track.prepared.supports(
+            count, track.columns, rows
+        ):
+            break
+        exploration.extend(count)
+    return race

@@ -1,0 +1,56 @@
+"""The rows on which groups are sought, in an order and with weights that owe nothing to the file's.
+
+Equal rows become one row with their weight, so a table that is written twice is the same table.
+"""
+
+import numpy as np
+
+from mixtura.arrays import Floats, Ints
+from mixtura.columns.ties import own_cells
+from mixtura.engine.observations import Observations
+from mixtura.families.numeric import representative
+from mixtura.table import Numbers, Table
+
+#: Equal rows are chance, and no copies, if the cells allow under so many patterns for each row.
+_PATTERNS_A_ROW = 20
+
+
+def canonical_sample(
+    rows: Observations, names: list[str], size: int, seed: int, kept: Ints
+) -> Observations:
+    """At most `size` of the rows, and those whose positions are to be `kept`."""
+    ranks = np.array([_ranks(rows.table, name) for name in sorted(names)])
+    # The first key is the same in any order of the columns. The others break its ties.
+    order = np.lexsort((*ranks[::-1], np.sqrt(ranks + np.pi).sum(axis=0).round(6)))
+    firsts = np.flatnonzero(np.r_[True, np.diff(ranks[:, order]).any(axis=0)])
+    weights, distinct = np.add.reduceat(rows.row_weights[order], firsts), order[firsts]
+    patterns = sum(_entropy(column[distinct]) for column in ranks)
+    if len(distinct) > size:
+        chosen = np.random.default_rng(seed).permutation(len(distinct)) < size
+        chosen |= np.isin(rows.positions[distinct], kept)
+        weights, distinct = weights[chosen], distinct[chosen]
+    if patterns < np.log(_PATTERNS_A_ROW * len(distinct)):
+        # Coarse rows stay apart, so that a common pattern is a crowd of points.
+        copies = np.ceil(weights * min(1, size / weights.sum())).astype(np.intp)
+        weights, distinct = (weights / copies).repeat(copies), distinct.repeat(copies)
+    elif not (weights % 1).any():
+        weights = weights / np.gcd.reduce(weights.astype(np.int64))
+    return Observations(
+        rows.table.take(distinct),
+        None if (weights == 1).all() else weights,
+        places=rows.positions[distinct],
+    )
+
+
+def _ranks(table: Table, name: str) -> Floats:
+    """Of the column's distinct cells, from 1; 0 in a hole."""
+    cells = own_cells(table, name)
+    if not isinstance(cells, Numbers):
+        return cells.codes + 1.0
+    ranks = np.unique(representative(cells), return_inverse=True)[1] + 1
+    return np.where(cells.missing, 0, ranks) + 0.5 * cells.intervals
+
+
+def _entropy(ranks: Floats) -> float:
+    shares = np.unique(ranks, return_counts=True)[1] / len(ranks)
+    return float(-shares @ np.log(shares))

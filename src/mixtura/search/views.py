@@ -1,0 +1,143 @@
+"""The rows as points, in the few ways that an analyst would try. The views then compete."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura.arrays import Floats
+from mixtura.families.base import Column, share
+from mixtura.families.gaussian.columns import Gaussian
+from mixtura.search.shapes import WIDE
+from mixtura.search.starts import telling
+from mixtura.table import Table
+
+#: The leading components that stand for more columns than this.
+_COMPONENTS = 30
+#: From so many columns on, they may be one measurement in one unit, as pixels and spectra are.
+_MANY = 15
+#: Fewer counts than this are no composition.
+_FEWEST_PARTS = 5
+#: Beyond so many standard deviations, a value counts by its logarithm.
+_FAR = 3
+
+
+class View(NamedTuple):
+    """Both arrays are (n, components), centred, with the leading component first."""
+
+    points: Floats
+    #: With each rounded value spread over its step, so that rounding makes no valleys.
+    blurred: Floats
+
+
+def views_of(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) -> dict[str, View]:
+    """The columns come in their `plain` forms and in those `chosen` for the mixtures.
+
+    scaled    every column with variance 1
+    telling   those that differ between clusters, on the scales that suit them
+    measured  the measurements without the levels, which break any graph into pieces
+    unit      the columns in the unit that they share
+    shares    the roots of counts' shares of their row
+    angles    the direction from the centre, without the distance
+    """
+    views = {"scaled": _view(*_scaled(table, plain))}
+    if list(chosen) != list(plain):
+        views["telling"] = _view(*_scaled(table, telling(chosen)))
+    measured = [column for column in plain if not is_discrete(table, column)]
+    if len(measured) > 1 and len(plain) < WIDE and any(not column.ordered for column in plain):
+        views["measured"] = _view(*_scaled(table, measured))
+    names = sorted(column.name for column in plain)
+    if len(names) >= _FEWEST_PARTS and all(table.kind(name) == "number" for name in names):
+        values = np.column_stack([table.numbers(name).values for name in names])
+        variances, steps = np.nan_to_num(np.nanvar(values, axis=0)), _steps(values)
+        # Columns in unlike units would leave all the variance to a few.
+        if _MANY <= len(names) < 10 * variances.sum() ** 2 / (variances @ variances):
+            views["unit"] = _view(values, steps)
+        if np.nanmin(values) >= 0 and not np.nan_to_num(values % 1).any():
+            depths = np.nanmean(values, axis=1, keepdims=True) + 1e-9
+            roots = np.sqrt(values / depths)
+            views["shares"] = _view(
+                roots, (np.sqrt((values + steps / 2) / depths) - roots) * (values > 0)
+            )
+    if len(names) >= _MANY:
+        views["angles"] = View(*map(_directions, views[main_view(views, wide=True)]))
+    return views
+
+
+def is_discrete(table: Table, column: Column) -> bool:
+    """Whether it holds a few levels or counts, and so comes in lumps."""
+    return column.lumpy or not Gaussian.suits(table, column.name)
+
+
+def main_view(views: dict[str, View], wide: bool) -> str:
+    return next(
+        name for name in ("shares", "unit" if wide else "scaled", "scaled") if name in views
+    )
+
+
+def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
+    """The columns' features and their steps. A yes or no counts the same, however rare one is."""
+    parts = [c.features(c.read(table)[0]) for c in sorted(columns, key=lambda c: c.name)]
+    features, widths = np.hstack(parts), np.array([part.shape[1] for part in parts])
+    owners, seen = np.arange(len(parts)).repeat(widths), ~np.isnan(features)
+    centred = features - share(np.nansum(features, axis=0), seen.sum(axis=0) * 1.0, 0)
+    low, high = np.fmin.reduce(centred), np.fmax.reduce(centred)
+    binary = ((centred == low) | (centred == high) | ~seen).all(axis=0)
+    variances = share(np.nansum(centred**2, axis=0), seen.sum(axis=0) * 1.0, 0)
+    spreads = np.where(
+        binary,
+        np.nan_to_num(high - low) / 2 * np.sqrt(widths.clip(max=2))[owners],
+        np.sqrt(np.bincount(owners, variances))[owners],
+    )
+    scores = centred / (spreads := np.where(spreads > 0, spreads, 1))
+    excess = (np.abs(scores) - _FAR).clip(0)
+    return scores - np.sign(scores) * (excess - np.log1p(excess)), _steps(features) / spreads
+
+
+def _steps(values: Floats) -> Floats:
+    """For each value that its column repeats, the gap to the nearest other; otherwise 0."""
+    steps = np.zeros(values.shape[::-1])
+    for column, out in zip(values.T, steps, strict=True):
+        distinct, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+        gaps = np.diff(distinct, prepend=np.nan, append=np.nan)
+        out[:] = np.nan_to_num(np.fmin(gaps[1:], gaps[:-1]) * (counts > 1))[which]
+    return steps.T
+
+
+def _view(values: Floats, steps: Floats) -> View:
+    """Holes are drawn around what the leading components say of them."""
+    holes = np.isnan(values)
+    values = np.nan_to_num(values - np.nanmean(values, axis=0))
+    rng = np.random.default_rng(0)
+    noise = np.nan_to_num(steps) * (rng.random(values.shape) - 0.5)
+    if holes.any():
+        variances = (values @ (axes := _axes(values))).var(axis=0)
+        trusted = variances / (variances + values.var(axis=0).mean() / 2 + 1e-300)
+        for _ in range(8):
+            values = np.where(holes, fitted := (values @ axes * trusted) @ axes.T, values)
+        # Cells that were all filled alike would pass for a group.
+        spreads = np.sqrt((values**2 - fitted**2).mean(axis=0, where=~holes).clip(0))
+        values += holes * np.nan_to_num(spreads) * rng.normal(size=values.shape)
+        values -= values.mean(axis=0)
+    axes = _axes(values) / (np.sqrt(values.var(axis=0).sum()) + 1e-300)
+    # A little of the noise keeps equal rows from being each other's only neighbours.
+    return View((values + noise / 10) @ axes, (values + noise) @ axes)
+
+
+def _axes(values: Floats) -> Floats:
+    """The principal axes, (d, components). Many columns get a randomised range finder (Halko,
+    Martinsson and Tropp, 2011)."""
+    (n, d), count = values.shape, max(1, min(_COMPONENTS, len(values) - 1))
+    basis = np.eye(d)
+    if d > 3 * _COMPONENTS:
+        basis = values.T @ np.random.default_rng(0).normal(size=(n, count + 10))
+        for _ in range(3):
+            basis = values.T @ (values @ np.linalg.qr(basis)[0])
+        basis = np.linalg.qr(basis)[0]
+    inside = values @ basis
+    return basis @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1][:, :count]
+
+
+def _directions(points: Floats) -> Floats:
+    directions = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12)
+    return directions - directions.mean(axis=0)

@@ -1,0 +1,1 @@
+"""Choosing among partitions: evidence, weights, a decision, and a model that predicts it."""

@@ -1,0 +1,173 @@
+"""Named numbers that speak for or against each candidate, and for there being groups at all.
+
+None of them sees a label. `coefficients.csv` says what each means, and how much it counts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr, expit
+
+from mixtura.arrays import Floats, Ints
+from mixtura.search.agreement import rand_indices
+from mixtura.search.pool import COLUMNS, SOURCES, Mixture, Pool
+from mixtura.search.separation import borders, valleys
+
+Named = dict[str, Floats]
+#: Fewer rows are a speck, and no group.
+_FEWEST = 4.5
+
+
+class Evidence(NamedTuple):
+    """On the C partitions of a pool that have several clusters."""
+
+    counts: Ints  #: (C,)
+    agreement: Floats  #: (C, C), adjusted Rand indices
+    on_partitions: Named  #: (C,) each
+    on_table: dict[str, float]
+
+
+def weigh_up(pool: Pool) -> Evidence:
+    with_all = rand_indices(pool.partitions, pool.weights)[1:]
+    agreement, counts = with_all[:, 1:], np.max(pool.partitions[1:], axis=1) + 1
+    weights = pool.weights / pool.weights.mean()
+    sizes = np.array([np.bincount(p, weights, counts.max()) for p in pool.partitions[1:]], float)
+    sizes[sizes == 0] = np.nan
+    on_mixtures, gains = _of_mixtures(pool, counts, with_all)
+    found = _of_sizes(counts, sizes) | _of_company(pool, agreement) | on_mixtures
+    found |= _of_gaps(pool, counts, sizes, agreement)
+    finer = found["distant"] * (counts > counts[:, None])
+    found["finest_distant"] = found["distant"] * (1 - finer.max(axis=1))
+    gains_in_icl = (found["behind_icl"][:, None] - found["behind_icl"]).clip(0)
+    found["hides_groups"] = (finer * np.tanh(4 * gains_in_icl)).max(axis=1)
+    return Evidence(counts, agreement, found, _on_table(pool, found, sizes) | gains)
+
+
+def _of_sizes(counts: Ints, sizes: Floats) -> Named:
+    smallest, total = np.nanmin(sizes, axis=1), np.nansum(sizes[0])
+    return {
+        "log_count": np.log(counts),
+        "entropy": np.nansum(entr(sizes / total), axis=1),
+        "largest_share": np.nanmax(sizes, axis=1) / total,
+        "evenness": np.log(smallest * counts / total),
+        "few_rows": np.log(20 / smallest.clip(1, 20)),
+    }
+
+
+def _of_company(pool: Pool, agreement: Floats) -> Named:
+    finds = np.zeros((len(SOURCES), len(pool.partitions)))
+    for place, source in pool.finds:
+        finds[SOURCES.index(source), place] += 1
+    finds = finds[:, 1:]
+    total, by_source = finds.sum(axis=0), finds @ agreement / finds.sum(axis=1)[:, None].clip(1)
+    named = {f"with_{source}": mean for source, mean in zip(SOURCES, by_source, strict=True)}
+    return named | {"agreement": agreement @ total / total.sum()}
+
+
+def _of_mixtures(pool: Pool, counts: Ints, agreement: Floats) -> tuple[Named, dict[str, float]]:
+    """On average over those of the columns, or else of the views. `agreement` is (C, 1 + C)."""
+
+    def of_view(mixtures: list[Mixture]) -> tuple[Named, dict[str, float]]:
+        several = [mixture for mixture in mixtures if mixture.n_components > 1] or mixtures
+        _, sizes, bic, icl, places = (np.array(part) for part in zip(*several, strict=True))
+        alone = min(
+            (mixture.bic for mixture in mixtures if mixture.n_components == 1), default=bic.max()
+        )
+        excess = np.log(counts / sizes[bic.argmin()])
+        icl_gain = ((alone - icl) / np.log(sizes.clip(2))).max() / pool.weights.sum()
+        no_finer = np.where(sizes <= counts[:, None], icl, icl.max()).min(axis=1)
+        return {
+            "behind_icl": np.arcsinh(3 * (no_finer - icl.min()) / pool.weights.sum()),
+            "with_bic": agreement[:, places[bic.argmin()]],
+            "with_icl": agreement[:, places[icl.argmin()]],
+            "over_bic": excess.clip(0),
+            "under_bic": (-excess).clip(0),
+        }, {
+            "bic_verdict": np.tanh((alone - bic.min()) / 20),
+            "icl_gain": np.arcsinh(2.5 * icl_gain),
+        }
+
+    views = {mixture.view for mixture in pool.mixtures}
+    wanted = sorted({COLUMNS, "measured"} & views or views)
+    parts = [of_view([m for m in pool.mixtures if m.view == view]) for view in wanted]
+    named, gains = zip(*parts or [of_view([Mixture("", 1, 0, 0, 0)])], strict=True)
+    return (
+        {name: np.mean([part[name] for part in named], axis=0) for name in named[0]},
+        {name: float(np.mean([part[name] for part in gains])) for name in gains[0]},
+    )
+
+
+def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats) -> Named:
+    """Arrays are (views, C, clusters) at first, with NaN beyond a partition's clusters."""
+    weights = pool.weights / pool.weights.mean()
+    measures = np.full((7, len(pool.views), *sizes.shape), np.nan)
+    for v, (name, view) in enumerate(pool.views.items()):
+        # A discriminant needs some eight rows for each of its columns.
+        points = np.ascontiguousarray(view.blurred[:, : max(2, len(weights) // 8)])
+        links = np.ascontiguousarray(pool.graphs[name].neighbours), pool.graphs[name].sparseness
+        for c, (labels, count) in enumerate(zip(pool.partitions[1:], counts.tolist(), strict=True)):
+            measures[:3, v, c, :count] = valleys(points, weights, labels, count)
+            measures[3:, v, c, :count] = borders(*links, weights, labels, count)
+    floors, depths, distances, leaving, bordering, prominences, thinnings = measures
+    shares, n_links = sizes / len(weights), bordering * sizes * links[0].shape[1]
+    # Normal groups three standard deviations apart have a floor of 0.7, and a chain is cut through
+    # some fifteen links. Discrete columns break a graph whether or not there are groups.
+    valley = expit(10 * (0.68 - floors)) * expit(3 * (depths - 1.5))
+    gap = (
+        expit(3 - n_links)
+        * (sizes > _FEWEST)
+        * (1 if "measured" in pool.views else 1 - pool.discrete)
+    )
+    # Any category makes a valley of its own, which is no sign of groups.
+    heard = [name == "measured" or "measured" not in pool.views for name in pool.views]
+    parted = np.maximum(valley, gap)[heard].max(axis=0)
+    apart = np.nanmin(parted, axis=1)
+    # Normal groups 3.5 standard deviations apart overlap by 4%, and show only a shallow valley.
+    nearest, shallowest = (np.nanmin(m[heard].max(axis=0), axis=1) for m in (distances, depths))
+    distant = expit(4 * (nearest - 3.5)) * expit(3 * (shallowest - 0.4))
+    finer, finest = counts > counts[:, None], (apart * np.log(counts)).argmax()
+    return {
+        "floor": np.nanmax(floors.clip(max=1), axis=2).mean(axis=0),
+        "depth": np.log1p(np.nanmin(depths, axis=2)).mean(axis=0),
+        "distance": np.log(np.nanmin(distances, axis=2).clip(0.5, 12)).mean(axis=0),
+        "prominence": np.log1p(np.nanmin(prominences, axis=2).clip(0, 8)).mean(axis=0),
+        "thinning": np.tanh(np.nanmin(thinnings, axis=2)).mean(axis=0),
+        "worst_cut": np.sqrt(np.nanmax(leaving, axis=2).clip(0)).mean(axis=0),
+        "borders": np.nanmean(np.sqrt(bordering), axis=2).mean(axis=0),
+        "modularity": (1 - np.nansum(shares * (shares + leaving), axis=2)).max(axis=0),
+        "apart": apart,
+        "distant": np.maximum(distant, apart),
+        "share_apart": np.nanmean(parted, axis=1),
+        "log_apart": np.log1p(np.nansum(parted, axis=1)),
+        "log_fused": np.log1p(np.nansum(1 - parted, axis=1)),
+        "gaps": np.nanmin(gap[heard].max(axis=0), axis=1),
+        "with_finest": agreement[:, finest] * apart[finest],
+        "misses_a_gap": (apart * finer * (1 - agreement)).max(axis=1),
+        "splits_a_group": (apart * finer.T * (1 - agreement)).max(axis=1) * (1 - apart),
+    }
+
+
+def _on_table(pool: Pool, found: Named, sizes: Floats) -> dict[str, float]:
+    """What kind of table it is, and the best that any of its partitions shows."""
+    smallest, n_rows = np.nanmin(sizes, axis=1), len(pool.weights)
+
+    def best(values: Floats, least_rows: float) -> float:
+        return float(values.max(where=smallest > least_rows, initial=values.min()))
+
+    return {
+        "constant": 1.0,
+        "width": np.log(pool.n_columns / 20),
+        "length": np.log(n_rows / 400),
+        "discrete": pool.discrete,
+        "all_discrete": float(pool.discrete == 1),
+        "few_columns": expit(-3 * np.log(pool.n_columns / 6.5)),
+        "any_borders": -best(-found["borders"], _FEWEST),
+        "wide": float(all(source != COLUMNS for _, source in pool.finds)),
+        "crisp": found["apart"].max(),
+        "any_floor": -best(-found["floor"], _FEWEST),
+        **{f"any_{name}": best(found[name], _FEWEST) for name in ("depth", "distance")},
+        **{
+            f"large_{n}": best(found[n], n_rows / 12)
+            for n in ("modularity", "gaps", "distance", "thinning")
+        },
+    }
