@@ -2,8 +2,8 @@
 
     python benchmarks/reading.py [FOLDER_OR_FILE ...] [--list RULE,...] [--fill] [--shuffle]
 
-Every table is read as it is, and with 20% of its cells hidden. The command prints the table of
-docs/tables.md. `--list` prints the firings of some rules, or of "all", or those still "unread".
+Every table is read as it is, and with 20% of its cells hidden. The command prints the counts of
+docs/false-alarms.md. `--list` prints the firings of some rules, of "all", or those still "unread".
 `--fill` also fits the tables with holes, and lists the fills that are out of a plausible range.
 `--shuffle` puts the rows in another order, which should change nothing.
 
