@@ -101,12 +101,13 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
     return max(min([lower, *spikes]), -_GREATEST), min(max([upper, *spikes]), _GREATEST)
 
 
-def _fence(sizes: Floats, least: float, one_in: float = _ONE_IN) -> float:
+def _fence(sizes: Floats, least: float, one_in: float = _ONE_IN, ratio: float = 1) -> float:
     """The size, `least` or more, beyond which a value is cut off from the tail of these distinct
     `sizes`. Incomes and populations have long tails, in which wide gaps are usual.
 
     In a Pareto tail the log-ratios of neighbours, times their rank from the top, are alike and
-    exponential (Rényi, 1953). So each gap is held against those below it.
+    exponential (Rényi, 1953). So each gap is held against those below it. It must also be at least
+    this `ratio`.
     """
     order = np.argsort(-sizes)[: (sizes > 0).sum()]
     logs = np.log(sizes[order[: max(len(order) // 2, 4)]])
@@ -118,6 +119,7 @@ def _fence(sizes: Floats, least: float, one_in: float = _ONE_IN) -> float:
         below = gaps[top + 1 :][:_GAPS]
         # The gap that is exceeded by chance once in so many tails.
         usual = below.sum() * (one_in ** (1 / len(below)) - 1) / max(top, 1)
+        usual = max(usual, np.log(ratio))
         if top == 0 or logs[top - 1] - logs[top] > usual:
             limit = logs[top] + usual
     return max(least, float(np.exp(min(limit, 700))))
@@ -169,8 +171,9 @@ class Strays:
         """Without those that only continue the tail of the sample's rows."""
         nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
         sizes = np.unique(np.sqrt(nearest[np.isfinite(nearest)]))
-        # A table has one such tail, and may have a hundred columns.
-        least = _fence(sizes, np.sqrt(distance_limit(self.model, _FAR)), _ONE_IN / 100)
+        # A table has one such tail, and may have a hundred columns. Under a rough fit, real rows
+        # leave gaps of up to 2.6 times.
+        least = _fence(sizes, np.sqrt(distance_limit(self.model, _FAR)), _ONE_IN / 100, ratio=3)
         return replace(self, least=min(least, 1e150) ** 2)
 
     def _nearest(self, reading: Reading) -> Floats:
