@@ -58,7 +58,8 @@ def test_a_survey_with_a_covariate_and_weights_gives_what_python_does(ada):
     model.fit(frame, sample_weight=frame["weight"], covariates="x")
     written = pl.read_csv(run.results()["coefficients.csv"])
     assert np.allclose(written[:, 2:], model.coefficients_[:, 2:], rtol=1e-4)
-    assert summary(run)["total_weight"] == pytest.approx(len(frame))
+    effective = frame["weight"].sum() ** 2 / (frame["weight"] ** 2).sum()
+    assert summary(run)["total_weight"] == pytest.approx(effective)
 
 
 def test_a_descriptors_classes_can_be_left_out(ada):
