@@ -244,9 +244,8 @@ def _mapping(table: Table, target: str, source: str) -> tuple[bool, Finding | No
     if lookup and lookup.one_to_one:
         items = set(lookup.pairs) == set(lookup.pairs.values()) and gained < _FEWEST_FOR_ITEMS
         twins = not items and all(_holds_levels(table, name, _MANY_LEVELS) for name in names)
-        return True, _finding(
-            "recoding", "the levels of {} under other names", *names
-        ) if twins else None
+        why = _finding("recoding", "the levels of {} under other names", *names) if twins else None
+        return True, why
     band = Band.learn(table, names) if numeric else None
     if band and band.misses > SLIPS * gained:
         band = None
@@ -256,9 +255,8 @@ def _mapping(table: Table, target: str, source: str) -> tuple[bool, Finding | No
     coded = table.kind(target) != "number" and whole(values) and len(values) < _FEWEST_BANDED
     if band and not coded and _cuts_through(band, sources[shared]):
         return True, _finding("band", "bands of {}", *names)
-    return bool(lookup or band), _nesting(
-        *names, sources[shared]
-    ) if lookup and not numeric else None
+    why = _nesting(*names, sources[shared]) if lookup and not numeric else None
+    return bool(lookup or band), why
 
 
 def _holds_levels(table: Table, name: str, n_loose: int) -> bool:

@@ -28,7 +28,7 @@ _SPARE = 3
 _ROWS_A_CLUSTER, _MOST_COMPONENTS = 6, 12
 
 
-class Mixture(NamedTuple):
+class FitRecord(NamedTuple):
     """What is kept of a fit. Criteria compare only among those of one view."""
 
     view: str
@@ -51,7 +51,7 @@ class Pool:
     partitions: list[Ints] = field(default_factory=list)
     #: Each time that a partition was found: its place, and one of the `SOURCES`.
     finds: list[tuple[int, str]] = field(default_factory=list)
-    mixtures: list[Mixture] = field(default_factory=list)
+    mixtures: list[FitRecord] = field(default_factory=list)
     _places: dict[bytes, int] = field(default_factory=dict)
 
     @property
@@ -73,7 +73,7 @@ class Pool:
                 source = COLUMNS if view == COLUMNS else COMPONENTS
                 place = self.add(race.track.labels(fit.model), source)
                 criteria = fit.criterion("bic"), fit.criterion("icl")
-                self.mixtures.append(Mixture(view, candidate.count, *criteria, place))
+                self.mixtures.append(FitRecord(view, candidate.count, *criteria, place))
 
 
 def gather(trial: Trial) -> tuple[Pool, Race | None]:

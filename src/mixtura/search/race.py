@@ -64,13 +64,16 @@ class Race:
         name = criterion or self.criterion
         return min(self.candidates.values(), key=lambda each: each.rank(name))
 
-    def winner(self) -> Candidate:
+    def mark_tiny(self) -> None:
         """Where the count is searched, only groups count: no cluster of a few rows."""
-        if self._elected:
-            return self._elected
         if self.prepared.sets_aside and len(self.prepared.counts) > 1:
             for each in self.candidates.values():
                 each.tiny = bool(specks(each.fit).any())
+
+    def winner(self) -> Candidate:
+        if self._elected:
+            return self._elected
+        self.mark_tiny()
         return self.leader()
 
     def appoint(self, finalists: dict[int, Candidate], count: int) -> None:

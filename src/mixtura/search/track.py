@@ -112,11 +112,8 @@ class Track:
         elif final or (count == 1 and factors):
             asked = describing(model.tails, final and self.factors, self.freedom)
             # Among many columns, a full matrix is dear and a diagonal one counts each factor anew.
-            asked = (
-                asked
-                if d < WIDE
-                else [s for s in asked if s.structure.shape != "V" and s.structure.factors]
-            )
+            if d >= WIDE:
+                asked = [s for s in asked if s.structure.shape != "V" and s.structure.factors]
         else:
             asked = searched(model.tails, self.freedom)
         asked = [each for each in asked if not model.automatic or affordable(each.structure, d)]

@@ -9,13 +9,14 @@ import numpy as np
 from scipy.special import entr, expit
 
 from mixtura.arrays import Floats, Ints
+from mixtura.columns.outliers import SMALLEST_GROUP
 from mixtura.search.agreement import rand_indices
-from mixtura.search.pool import COLUMNS, SOURCES, Mixture, Pool
+from mixtura.search.pool import COLUMNS, SOURCES, FitRecord, Pool
 from mixtura.search.separation import borders, valleys
 
 Named = dict[str, Floats]
 #: Fewer rows are a speck, and no group.
-_FEWEST = 4.5
+_FEWEST = SMALLEST_GROUP - 0.5
 
 
 class Evidence(NamedTuple):
@@ -34,7 +35,7 @@ def weigh_up(pool: Pool) -> Evidence:
     sizes = np.array([np.bincount(p, weights, counts.max()) for p in pool.partitions[1:]], float)
     sizes[sizes == 0] = np.nan
     on_mixtures, gains = _of_mixtures(pool, counts, with_all)
-    found = _of_sizes(counts, sizes) | _of_company(pool, agreement) | on_mixtures
+    found = _of_sizes(counts, sizes) | _of_agreement(pool, agreement) | on_mixtures
     found |= _of_gaps(pool, counts, sizes, agreement)
     finer = found["distant"] * (counts > counts[:, None])
     found["finest_distant"] = found["distant"] * (1 - finer.max(axis=1))
@@ -54,7 +55,7 @@ def _of_sizes(counts: Ints, sizes: Floats) -> Named:
     }
 
 
-def _of_company(pool: Pool, agreement: Floats) -> Named:
+def _of_agreement(pool: Pool, agreement: Floats) -> Named:
     finds = np.zeros((len(SOURCES), len(pool.partitions)))
     for place, source in pool.finds:
         finds[SOURCES.index(source), place] += 1
@@ -67,7 +68,7 @@ def _of_company(pool: Pool, agreement: Floats) -> Named:
 def _of_mixtures(pool: Pool, counts: Ints, agreement: Floats) -> tuple[Named, dict[str, float]]:
     """On average over those of the columns, or else of the views. `agreement` is (C, 1 + C)."""
 
-    def of_view(mixtures: list[Mixture]) -> tuple[Named, dict[str, float]]:
+    def of_view(mixtures: list[FitRecord]) -> tuple[Named, dict[str, float]]:
         several = [mixture for mixture in mixtures if mixture.n_components > 1] or mixtures
         _, sizes, bic, icl, places = (np.array(part) for part in zip(*several, strict=True))
         alone = min(
@@ -90,7 +91,7 @@ def _of_mixtures(pool: Pool, counts: Ints, agreement: Floats) -> tuple[Named, di
     views = {mixture.view for mixture in pool.mixtures}
     wanted = sorted({COLUMNS, "measured"} & views or views)
     parts = [of_view([m for m in pool.mixtures if m.view == view]) for view in wanted]
-    named, gains = zip(*parts or [of_view([Mixture("", 1, 0, 0, 0)])], strict=True)
+    named, gains = zip(*parts or [of_view([FitRecord("", 1, 0, 0, 0)])], strict=True)
     return (
         {name: np.mean([part[name] for part in named], axis=0) for name in named[0]},
         {name: float(np.mean([part[name] for part in gains])) for name in gains[0]},
@@ -119,11 +120,13 @@ def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats) -> Name
         * (1 if "measured" in pool.views else 1 - pool.discrete)
     )
     # Any category makes a valley of its own, which is no sign of groups.
-    heard = [name == "measured" or "measured" not in pool.views for name in pool.views]
-    parted = np.maximum(valley, gap)[heard].max(axis=0)
+    trusted_views = [name == "measured" or "measured" not in pool.views for name in pool.views]
+    parted = np.maximum(valley, gap)[trusted_views].max(axis=0)
     apart = np.nanmin(parted, axis=1)
     # Normal groups 3.5 standard deviations apart overlap by 4%, and show only a shallow valley.
-    nearest, shallowest = (np.nanmin(m[heard].max(axis=0), axis=1) for m in (distances, depths))
+    nearest, shallowest = (
+        np.nanmin(m[trusted_views].max(axis=0), axis=1) for m in (distances, depths)
+    )
     distant = expit(4 * (nearest - 3.5)) * expit(3 * (shallowest - 0.4))
     finer, finest = counts > counts[:, None], (apart * np.log(counts)).argmax()
     return {
@@ -140,7 +143,7 @@ def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats) -> Name
         "share_apart": np.nanmean(parted, axis=1),
         "log_apart": np.log1p(np.nansum(parted, axis=1)),
         "log_fused": np.log1p(np.nansum(1 - parted, axis=1)),
-        "gaps": np.nanmin(gap[heard].max(axis=0), axis=1),
+        "gaps": np.nanmin(gap[trusted_views].max(axis=0), axis=1),
         "with_finest": agreement[:, finest] * apart[finest],
         "misses_a_gap": (apart * finer * (1 - agreement)).max(axis=1),
         "splits_a_group": (apart * finer.T * (1 - agreement)).max(axis=1) * (1 - apart),

@@ -16,7 +16,7 @@ from mixtura.families.structure import EEI
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
 from mixtura.search.cloud import Cloud
-from mixtura.search.exploration import SHORT
+from mixtura.search.exploration import CLEARLY, SHORT
 from mixtura.search.pool import Pool
 from mixtura.search.race import EVALUATE, Race
 from mixtura.search.shapes import Shape
@@ -33,8 +33,8 @@ _JUDGES = 20
 _SETTLE = Budget(300, 1e-6)
 #: An open count keeps a model at each count up to this, and beside its own.
 _ALTERNATIVES = 9
-#: Twice the margin of BIC that Kass and Raftery (1995) call very strong evidence.
-_CLEARLY = 20
+#: What a trait behind the items must gain in BIC: twice very strong evidence.
+_TRAIT_MARGIN = 2 * CLEARLY
 
 
 def models_for(trial: Trial, pool: Pool, decision: Decision, search: Race | None) -> Race:
@@ -65,10 +65,10 @@ def models_for(trial: Trial, pool: Pool, decision: Decision, search: Race | None
 
 def _as_named(race: Race, count: int, asked: Sequence[int] | None) -> Race:
     """The evidence sets only the count. At each count, ICL picks among the plain fits."""
-    race.winner()
+    race.mark_tiny()
     ranked = race.ranked("bic")
     lowest = {candidate.shape.trait: candidate.fit.criterion("bic") for candidate in ranked[::-1]}
-    trait = lowest.get(True, np.inf) < lowest.get(False, np.inf) - _CLEARLY
+    trait = lowest.get(True, np.inf) < lowest.get(False, np.inf) - _TRAIT_MARGIN
     eligible = (c for c in race.ranked("icl") if c.shape.trait == trait)
     best = {c.count: c for c in [*eligible][::-1] if not asked or c.count in asked}
     sound = [k for k, candidate in best.items() if not candidate.fit.collapsed] or [*best]
@@ -109,7 +109,9 @@ class _Fitter:
         for candidates in self._attempts(target, shapes, splits):
             tried += self._judged(target, candidates)
             if good := [candidate for candidate in candidates if self.losses[candidate] <= TIE]:
-                winner = min(good, key=lambda c: c.fit.criterion("bic") + _CLEARLY * c.shape.trait)
+                winner = min(
+                    good, key=lambda c: c.fit.criterion("bic") + _TRAIT_MARGIN * c.shape.trait
+                )
                 if winner.anchored or self._stays(target, winner):
                     break
         else:
