@@ -75,11 +75,25 @@ def index():
 def table_of(name):
     if name in index():
         return mixtura.read_table(CORPUS / f"{name}.csv.gz")
+    if "+" in name:
+        return part_of(*name.split("+"))
     rows, truth = planted_tables.planted(name)
     return as_table(rows.with_columns(truth=truth))
 
 
+def part_of(name, number):
+    """Some of a real table's classes, or its two in other proportions. It only trains the score."""
+    table, rng = table_of(name), np.random.default_rng((zlib.crc32(name.encode()), int(number)))
+    classes = np.unique(codes := table.categories("truth").codes)
+    two = len(classes) == 2
+    kept = rng.choice(classes, 2 if two else rng.integers(2, len(classes)), replace=False)
+    chances = rng.uniform(0.3, 1, classes.max() + 1)[codes] if two else 1
+    rows = np.flatnonzero(np.isin(codes, kept) & (rng.random(len(codes)) < chances))
+    return table.take(np.sort(rng.permutation(rows)[:700]))
+
+
 def fold_of(name):
+    name = name.split("+")[0]
     return zlib.crc32(index().get(name, {"study": name})["study"].encode()) % FOLDS
 
 
@@ -105,7 +119,7 @@ def case_of(folder, name):
 
     with single_threaded_blas(), np.errstate(all="ignore"):
         found = cached(folder / "evidence" / name, evidence_and_indices)
-    return Case(name, name in index(), fold_of(name), *found)
+    return Case(name, name.split("+")[0] in index(), fold_of(name), *found)
 
 
 def fit_partition_score(cases, terms, ridge=0.002):
@@ -143,16 +157,17 @@ def fit_partition_score(cases, terms, ridge=0.002):
 
 
 def fit_groups_score(cases, terms, ridge=0.3):
-    """A logistic regression with a ridge."""
+    """A logistic regression with a ridge. Parts of a table repeat it, and weigh less."""
     X = np.array([[decision.term(case.evidence, name) for name in terms] for case in cases])
     varying = np.array(terms) != "constant"
     centres, scales = X.mean(axis=0) * varying, np.where(varying, X.std(axis=0), 1)
     X, grouped = (X - centres) / scales, np.array([case.n_classes > 1 for case in cases])
+    weights = np.array([0.3 if "+" in case.name else 1 for case in cases])
 
     def loss(slopes):
         scores, penalties = X @ slopes, ridge * slopes * varying
-        value = np.logaddexp(0, scores).sum() - grouped @ scores + penalties @ slopes
-        return value, (expit(scores) - grouped) @ X + 2 * penalties
+        value = weights @ (np.logaddexp(0, scores) - grouped * scores) + penalties @ slopes
+        return value, (weights * (expit(scores) - grouped)) @ X + 2 * penalties
 
     slopes = minimize(loss, np.zeros(len(terms)), jac=True, method="L-BFGS-B").x / scales
     return dict(zip(terms, (slopes - ~varying * (slopes @ centres)).tolist(), strict=True))
@@ -255,10 +270,12 @@ def main():
     options = parser.parse_args()
     with ProcessPoolExecutor(options.processes, get_context("spawn")) as workers:
         names = [*index(), *planted_tables.NAMES]
+        names += [f"{name}+{number}" for name in index() for number in range(2)]
         cases = list(workers.map(partial(case_of, options.cache), names, chunksize=4))
         if options.write:
             write(fit_coefficients(cases))
         folds = [fit_coefficients([c for c in cases if c.fold != fold]) for fold in range(FOLDS)]
+        cases = [case for case in cases if "+" not in case.name]
         if options.run:
             cases = [case for case in cases if case.real == (options.run == "corpus")]
             run = partial(end_to_end, seeds=options.seeds, told=options.told)

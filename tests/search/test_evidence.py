@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from mixtura.search.agreement import rand_indices
 from mixtura.search.graph import Graph
-from mixtura.search.separation import valleys
+from mixtura.selection.separation import valleys
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)

@@ -24,7 +24,7 @@ from mixtura.engine.sweep import fit_memberships
 from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Column, Constraints
 from mixtura.families.structure import Structure
-from mixtura.search.separation import borders, valleys
+
 from mixtura.search.starts import Starts
 from mixtura.table import as_table
 
@@ -85,17 +85,10 @@ def _start() -> None:
     Starts(*_sample("gaussian")).split(_HALVES, 0, np.random.default_rng(0))
 
 
-def _weigh() -> None:
-    points, labels, weights = _HALVES.T.copy(), _HALVES.argmax(axis=0), np.ones(_HALVES.shape[1])
-    valleys(points, weights, labels, 2)
-    borders(labels[:, None].copy(), weights, weights, labels, 2)
-
-
 _SCENES = (
     partial(_step, "gaussian", "VEE"),
     _start,
     partial(_step, "negative_binomial"),
-    _weigh,
     partial(_step, "poisson"),
     partial(_step, "gaussian", "EEE", holed=True),
     partial(_step, "gaussian", "VF1"),

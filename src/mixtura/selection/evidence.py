@@ -1,6 +1,7 @@
 """Named numbers that speak for or against each candidate, and for there being groups at all.
 
-None of them sees a label. `coefficients.csv` says what each means, and how much it counts.
+None of them sees a label. `coefficients.csv` says what each means, and how much it counts. Logs,
+roots, arcsinh and tanh keep one extreme table from setting a coefficient.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from mixtura.arrays import Floats, Ints
 from mixtura.columns.outliers import SMALLEST_GROUP
 from mixtura.search.agreement import rand_indices
 from mixtura.search.pool import COLUMNS, SOURCES, FitRecord, Pool
-from mixtura.search.separation import borders, valleys
+from mixtura.selection.outline import outline
+from mixtura.selection.separation import borders, tightness, valleys
 
 Named = dict[str, Floats]
 #: Fewer rows are a speck, and no group.
@@ -37,21 +39,33 @@ def weigh_up(pool: Pool) -> Evidence:
     on_mixtures, gains = _of_mixtures(pool, counts, with_all)
     found = _of_sizes(counts, sizes) | _of_agreement(pool, agreement) | on_mixtures
     found |= _of_gaps(pool, counts, sizes, agreement)
-    finer = found["distant"] * (counts > counts[:, None])
-    found["finest_distant"] = found["distant"] * (1 - finer.max(axis=1))
-    gains_in_icl = (found["behind_icl"][:, None] - found["behind_icl"]).clip(0)
-    found["hides_groups"] = (finer * np.tanh(4 * gains_in_icl)).max(axis=1)
+    likelihoods = np.array(
+        [tightness(view.blurred, weights, pool.partitions[1:]) for view in pool.views.values()]
+    )
+    likelihoods -= found["entropy"]
+    shortfalls = likelihoods - likelihoods.max(axis=1, keepdims=True)
+    found["likelihood"] = np.arcsinh(3 * shortfalls).mean(axis=0)
     return Evidence(counts, agreement, found, _on_table(pool, found, sizes) | gains)
 
 
+def _above(values: Floats, threshold: float, doubt: float) -> Floats:
+    """A comparison that goes smoothly from 0 to 1, so that sampling noise of the size of `doubt`
+    cannot flip it."""
+    return expit((values - threshold) / doubt)
+
+
+def _trusted(pool: Pool) -> list[bool]:
+    """The views in which lumps are a sign of groups. Any category makes lumps of its own."""
+    return [name == "measured" or "measured" not in pool.views for name in pool.views]
+
+
 def _of_sizes(counts: Ints, sizes: Floats) -> Named:
-    smallest, total = np.nanmin(sizes, axis=1), np.nansum(sizes[0])
+    total = np.nansum(sizes[0])
     return {
         "log_count": np.log(counts),
         "entropy": np.nansum(entr(sizes / total), axis=1),
         "largest_share": np.nanmax(sizes, axis=1) / total,
-        "evenness": np.log(smallest * counts / total),
-        "few_rows": np.log(20 / smallest.clip(1, 20)),
+        "evenness": np.log(np.nanmin(sizes, axis=1) * counts / total),
     }
 
 
@@ -76,9 +90,7 @@ def _of_mixtures(pool: Pool, counts: Ints, agreement: Floats) -> tuple[Named, di
         )
         excess = np.log(counts / sizes[bic.argmin()])
         icl_gain = ((alone - icl) / np.log(sizes.clip(2))).max() / pool.weights.sum()
-        no_finer = np.where(sizes <= counts[:, None], icl, icl.max()).min(axis=1)
         return {
-            "behind_icl": np.arcsinh(3 * (no_finer - icl.min()) / pool.weights.sum()),
             "with_bic": agreement[:, places[bic.argmin()]],
             "with_icl": agreement[:, places[icl.argmin()]],
             "over_bic": excess.clip(0),
@@ -110,25 +122,18 @@ def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats) -> Name
             measures[:3, v, c, :count] = valleys(points, weights, labels, count)
             measures[3:, v, c, :count] = borders(*links, weights, labels, count)
     floors, depths, distances, leaving, bordering, prominences, thinnings = measures
-    shares, n_links = sizes / len(weights), bordering * sizes * links[0].shape[1]
     # Normal groups three standard deviations apart have a floor of 0.7, and a chain is cut through
     # some fifteen links. Discrete columns break a graph whether or not there are groups.
-    valley = expit(10 * (0.68 - floors)) * expit(3 * (depths - 1.5))
-    gap = (
-        expit(3 - n_links)
-        * (sizes > _FEWEST)
-        * (1 if "measured" in pool.views else 1 - pool.discrete)
-    )
-    # Any category makes a valley of its own, which is no sign of groups.
-    trusted_views = [name == "measured" or "measured" not in pool.views for name in pool.views]
-    parted = np.maximum(valley, gap)[trusted_views].max(axis=0)
+    valley = (1 - _above(floors, 0.68, 0.1)) * _above(depths, 1.5, 1 / 3)
+    gap = (1 - _above(bordering * sizes * links[0].shape[1], 3, 1)) * (sizes > _FEWEST)
+    gap *= 1 if "measured" in pool.views else 1 - pool.discrete
+    trusted = _trusted(pool)
+    parted = np.maximum(valley, gap)[trusted].max(axis=0)
     apart = np.nanmin(parted, axis=1)
     # Normal groups 3.5 standard deviations apart overlap by 4%, and show only a shallow valley.
-    nearest, shallowest = (
-        np.nanmin(m[trusted_views].max(axis=0), axis=1) for m in (distances, depths)
-    )
-    distant = expit(4 * (nearest - 3.5)) * expit(3 * (shallowest - 0.4))
-    finer, finest = counts > counts[:, None], (apart * np.log(counts)).argmax()
+    nearest, shallowest = (np.nanmin(m[trusted].max(axis=0), axis=1) for m in (distances, depths))
+    distant = np.maximum(_above(nearest, 3.5, 1 / 4) * _above(shallowest, 0.4, 1 / 3), apart)
+    finest = (apart * np.log(counts)).argmax()
     return {
         "floor": np.nanmax(floors.clip(max=1), axis=2).mean(axis=0),
         "depth": np.log1p(np.nanmin(depths, axis=2)).mean(axis=0),
@@ -137,40 +142,38 @@ def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats) -> Name
         "thinning": np.tanh(np.nanmin(thinnings, axis=2)).mean(axis=0),
         "worst_cut": np.sqrt(np.nanmax(leaving, axis=2).clip(0)).mean(axis=0),
         "borders": np.nanmean(np.sqrt(bordering), axis=2).mean(axis=0),
-        "modularity": (1 - np.nansum(shares * (shares + leaving), axis=2)).max(axis=0),
         "apart": apart,
-        "distant": np.maximum(distant, apart),
-        "share_apart": np.nanmean(parted, axis=1),
-        "log_apart": np.log1p(np.nansum(parted, axis=1)),
         "log_fused": np.log1p(np.nansum(1 - parted, axis=1)),
-        "gaps": np.nanmin(gap[trusted_views].max(axis=0), axis=1),
         "with_finest": agreement[:, finest] * apart[finest],
-        "misses_a_gap": (apart * finer * (1 - agreement)).max(axis=1),
-        "splits_a_group": (apart * finer.T * (1 - agreement)).max(axis=1) * (1 - apart),
+        "distant": distant,
+        "finest_distant": distant * (1 - (distant * (counts > counts[:, None])).max(axis=1)),
     }
 
 
 def _on_table(pool: Pool, found: Named, sizes: Floats) -> dict[str, float]:
-    """What kind of table it is, and the best that any of its partitions shows."""
+    """What kind of table it is, its outline, and the best that any of its partitions shows."""
     smallest, n_rows = np.nanmin(sizes, axis=1), len(pool.weights)
 
-    def best(values: Floats, least_rows: float) -> float:
+    def best(values: Floats, least_rows: float = _FEWEST) -> float:
         return float(values.max(where=smallest > least_rows, initial=values.min()))
 
-    return {
+    # Directions alone lie on a sphere, which has an outline of its own.
+    outlines = [
+        outline(view.blurred, pool.weights)
+        for (name, view), trusted in zip(pool.views.items(), _trusted(pool), strict=True)
+        if trusted and name != "angles"
+    ]
+    return max(outlines)._asdict() | {
         "constant": 1.0,
         "width": np.log(pool.n_columns / 20),
         "length": np.log(n_rows / 400),
         "discrete": pool.discrete,
         "all_discrete": float(pool.discrete == 1),
         "few_columns": expit(-3 * np.log(pool.n_columns / 6.5)),
-        "any_borders": -best(-found["borders"], _FEWEST),
         "wide": float(all(source != COLUMNS for _, source in pool.finds)),
-        "crisp": found["apart"].max(),
-        "any_floor": -best(-found["floor"], _FEWEST),
-        **{f"any_{name}": best(found[name], _FEWEST) for name in ("depth", "distance")},
-        **{
-            f"large_{n}": best(found[n], n_rows / 12)
-            for n in ("modularity", "gaps", "distance", "thinning")
-        },
+        "any_apart": found["apart"].max(),
+        "any_floor": -best(-found["floor"]),
+        "any_cut": found["worst_cut"].min(),
+        "any_distance": best(found["distance"]),
+        "any_thinning": best(found["thinning"], n_rows / 12),
     }

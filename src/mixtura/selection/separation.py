@@ -1,7 +1,9 @@
 """How far each cluster of a partition stands apart from the others, in one view of the rows.
 
-Each measure has an entry for each cluster, which is judged by its worst border.
+A cluster is judged by its worst border.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +15,20 @@ from mixtura.compute.jit import kernel
 #: means, where the ends of a bent group pile up.
 _BINS, _GRID, _BANDWIDTH = np.linspace(-0.75, 1.75, 61), np.linspace(0, 1, 13), 0.125
 _SMOOTHER = np.exp(-0.5 * ((_GRID[:, None] - _BINS) / _BANDWIDTH) ** 2)
+
+
+def tightness(points: Floats, weights: Floats, partitions: Sequence[Ints]) -> Floats:
+    """For each partition, −½ ln of Wilks's Λ in the ten leading components: the gain for each row
+    of normal clusters with one covariance. A ridge bounds what any one direction can give."""
+    points, shares = points[:, :10], weights / weights.sum()
+    points = points - shares @ points
+    total, within = (points.T * shares) @ points, []
+    total += 1e-3 * np.diag(total.diagonal() + 1e-12)
+    for labels in partitions:
+        members = (labels == np.arange(labels.max() + 1)[:, None]) * shares
+        sums = members @ points
+        within.append(total - (sums.T / members.sum(axis=1)) @ sums)
+    return (np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]) / 2
 
 
 def valleys(points: Floats, weights: Floats, labels: Ints, count: int) -> Floats:
