@@ -84,7 +84,7 @@ def _step(workload, threads=None):
         fitted.model,
         fitted.training.source.encode(fitted.model.blocks, thread_count(threads)),
     )
-    return lambda: model.maximize((done := sweep(model, data)).sizes, *done[1:])
+    return lambda: model.maximize(*sweep(model, data)[:3])
 
 
 def _in_turns(steps, seconds=12):

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork and /
 NORMALIZE = """
 import numpy as np
 from mixtura.engine.assignment import normalize
-print(normalize(np.zeros((2, 8)), np.ones(8), np.empty(8))[0])
+print(normalize(np.zeros((2, 8)), np.ones(8), np.empty(8))[0][0])
 """
 
 
@@ -51,18 +51,21 @@ def test_a_change_to_the_vectors_reaches_cached_kernels(installed):
     assert python(NORMALIZE, PYTHONPATH=str(installed.parent)).stdout == "7.0\n"
 
 
-def test_a_change_to_the_tapes_gives_their_kernels_new_names(installed):
-    """They reach that file only through an intrinsic, or through a function in a third file."""
-    code = """
-from mixtura.compute import crew, jit
-from mixtura.engine import replay
-print(*(b"".join(jit._sources(each.py_func)).hex() for each in (crew._serve, replay._run)))
-"""
-    before = python(code, PYTHONPATH=str(installed.parent)).stdout.split()
-    with (installed / "compute/tape.py").open("a") as file:
-        file.write("\nUNUSED = 1\n")
-    after = python(code, PYTHONPATH=str(installed.parent)).stdout.split()
-    assert len({*before, *after}) == 4
+@pytest.mark.parametrize("call", ["inner.value()", "value()", "VALUE"])
+def test_a_change_to_what_a_kernel_uses_compiles_it_again(tmp_path, call):
+    (tmp_path / "outer.py").write_text(
+        "from mixtura.compute.jit import kernel\n"
+        + ("import inner" if "." in call else f"from inner import {call.strip('()')}")
+        + f"\n@kernel\ndef outer():\n    return {call}\n"
+    )
+    for number in (1, 22):
+        (tmp_path / "inner.py").write_text(
+            "from mixtura.compute.jit import step\n"
+            f"VALUE = {number}\n@step\ndef value():\n    return VALUE\n"
+        )
+        done = python("import outer; print(outer.outer())", PYTHONPATH=str(tmp_path))
+        assert done.stdout == f"{number}\n", done.stderr
+    assert len(list(tmp_path.rglob("*.nbc"))) == 2
 
 
 def test_kernels_run_where_nothing_can_be_written(installed):
@@ -72,54 +75,6 @@ def test_kernels_run_where_nothing_can_be_written(installed):
     nowhere = str(installed / "__init__.py")
     done = python(NORMALIZE, PYTHONPATH=str(installed.parent), HOME=nowhere, XDG_CACHE_HOME=nowhere)
     assert done.stdout == "4.0\n", done.stderr
-
-
-REHEARSING = """
-import numpy as np, mixtura
-from mixtura.compute import jit
-from mixtura.search import rehearsal
-wanted, load = [], jit._Cache.load_overload
-jit._Cache.load_overload = lambda self, *key: wanted.append(self._name) or load(self, *key)
-rng = np.random.default_rng(0)
-X = rng.normal(size=(120, 6)) + 6 * (np.arange(120) % 2)[:, None]
-X = np.column_stack([X, rng.poisson(30, 120)])
-mixtura.Mixture().fit(X)
-X[0, 0] = np.nan
-mixtura.Mixture().fit(X)
-assert wanted
-wanted.clear()
-for scene in rehearsal._SCENES:
-    scene()
-print(wanted)
-"""
-
-
-def test_helpers_compile_only_what_a_search_uses():
-    done = python(REHEARSING, **{k: v for k, v in os.environ.items() if k == "NUMBA_CACHE_DIR"})
-    assert done.stdout == "[]\n", done.stderr
-
-
-HELPED = """
-import psutil, time, numpy as np
-from pathlib import Path
-from mixtura.engine.assignment import normalize
-from mixtura.search.rehearsal import helpers
-with helpers({threads}):
-    assert not psutil.Process().children()
-    normalize(np.zeros((2, 8)), np.ones(8), np.empty(8))
-    started = psutil.Process().children()
-    while started and not list(Path({cache!r}).rglob("matrices.*.nbc")):
-        assert started[0].status() != psutil.STATUS_ZOMBIE
-        time.sleep(0.05)
-print(len(started), len(psutil.Process().children()))
-"""
-
-
-@pytest.mark.parametrize(("threads", "refusal", "count"), [(2, "", 1), (1, "", 0), (2, "1", 0)])
-def test_helpers_fill_the_cache_and_end_with_their_context(tmp_path, threads, refusal, count):
-    code = HELPED.format(threads=threads, cache=str(tmp_path))
-    done = python(code, NUMBA_CACHE_DIR=str(tmp_path), MIXTURA_NO_HELPERS=refusal)
-    assert done.stdout == f"{count} 0\n", done.stderr
 
 
 FORKING = """

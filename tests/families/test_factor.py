@@ -78,7 +78,7 @@ def test_shrinkage_ends_at_a_maximum_of_the_penalised_likelihood(code):
     assert result.history[-1] == pytest.approx(result.log_likelihood - rows * divergences.sum())
     for factor in (0.99, 1.01):
         moved = replace(model, parameters=(model.parameters[0].scaled(np.array([factor, 1, 1])),))
-        assert sweep(moved, data).log_likelihood - moved.penalty < result.history[-1]
+        assert sweep(moved, data).log_likelihood - moved.penalties < result.history[-1]
 
 
 def test_a_cluster_of_too_few_rows_keeps_its_volume_when_shrunk():

@@ -217,4 +217,4 @@ def test_limits_are_stated():
 
 def test_a_centre_that_is_no_ranking_is_impossible():
     block = blocks_for(Ranking, ["1,2,3"])[0]
-    assert block.repaired(Judges(np.array([[0, 1, 7]]), np.array([0.8]))) is None
+    assert block.invalid(Judges(np.array([[0, 1, 7]]), np.array([0.8]))).all()

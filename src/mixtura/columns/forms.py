@@ -22,6 +22,7 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
+from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
 
 #: For each column, its possible forms, plainest first.
@@ -87,7 +88,7 @@ class _Form:
         for _ in range(steps):
             kept = block.log_density(parameters, tile, np.zeros(weighted.shape))
             statistics = block.accumulate(parameters, tile, weighted, kept)
-            parameters = block.maximize(statistics, sizes, parameters)
+            parameters = block.maximize(statistics, sizes, parameters, Runs.of(len(sizes)))
         block.log_density(parameters, tile, densities := np.zeros(weighted.shape))
         fit = np.vdot(weighted[:, :n], np.minimum(densities[:, :n] + self.resolution, 0))
         return float(fit) - block.n_parameters(len(sizes)) / 2 * math.log(sizes.sum())

@@ -1,7 +1,7 @@
 """Compiled distances, and the searches that compute them as they go.
 
 Points are stored column by column, (d, n), so that one query meets many points in each vector
-instruction. Kernels that share `_measure` share this file: numba's cache sees no further.
+instruction.
 """
 
 from typing import NamedTuple

@@ -1,24 +1,22 @@
 """EM, Classification EM, Stochastic EM and its annealed form: four rules in one loop."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mixtura.arrays import Floats
-from mixtura.compute.crew import Crew
-from mixtura.compute.threads import thread_map
+import numpy as np
+
+from mixtura.arrays import Floats, Ints
 from mixtura.engine.data import Data
-from mixtura.engine.iteration import Plan, iterate
+from mixtura.engine.iteration import RETREAT, STEP, Course
 from mixtura.engine.model import Model, emptied
-from mixtura.engine.replay import Ending, Replay
 from mixtura.engine.sweep import (
     Draw,
-    Given,
     Rule,
     Sweep,
-    imposed_steps,
+    fit_memberships,
     keep_posterior,
     sweep,
     take_mode,
@@ -93,21 +91,24 @@ class EM:
     classifies = False
 
     def __init__(self, budget: Budget, key: tuple[int, ...]) -> None:
+        """`key` seeds any random draws."""
         self.length = self.default_length if budget.max_iter is None else budget.max_iter
-        self.key = key
-        #: The objective after each number of iterations so far.
-        self.history: dict[int, float] = {}
-        self.chain: list[Model] = []
+        self.budget, self.key, self.chain = budget, key, list[Model]()
 
     @property
     def least(self) -> int:
         """The iterations before which it does not stop."""
         return 0
 
-    def rule(self) -> Rule:
+    def course(self, total_weight: float) -> Course:
+        tolerance = self.budget.tol * total_weight
+        accelerate = type(self) is EM and self.budget.accelerate and tolerance > 0
+        return Course(self.least, self.length, tolerance, accelerate)
+
+    def rule(self, n_iter: int) -> Rule:
         return keep_posterior
 
-    def advance(self, model: Model, result: Sweep) -> Model:
+    def advance(self, model: Model, result: Sweep, n_iter: int) -> Model:
         return model.maximize(result.sizes, result.statistics, result.of_prior)
 
     def conclude(self, model: Model) -> Model:
@@ -119,7 +120,7 @@ class CEM(EM):
 
     classifies = True
 
-    def rule(self) -> Rule:
+    def rule(self, n_iter: int) -> Rule:
         return take_mode
 
 
@@ -128,8 +129,8 @@ class Stochastic(EM):
 
     sound = False
 
-    def advance(self, model: Model, result: Sweep) -> Model:
-        following = super().advance(model, result)
+    def advance(self, model: Model, result: Sweep, n_iter: int) -> Model:
+        following = super().advance(model, result, n_iter)
         collapsed = following.collapsed(result.sizes)
         if emptied(result.sizes) or (collapsed and self.sound):
             return model
@@ -142,22 +143,23 @@ class SEM(Stochastic):
 
     default_length = 200
 
-    def rule(self) -> Rule:
-        return Draw((*self.key, len(self.history)), cells=True)
+    def rule(self, n_iter: int) -> Rule:
+        return Draw((*self.key, n_iter), cells=True)
 
     @property
     def least(self) -> int:
         return self.length + 1
 
-    def advance(self, model: Model, result: Sweep) -> Model:
-        following = super().advance(model, result)
-        if len(self.history) > self.length // 2:
+    def advance(self, model: Model, result: Sweep, n_iter: int) -> Model:
+        following = super().advance(model, result, n_iter)
+        if n_iter >= self.length // 2:
             self.chain.append(following.plain)
         return following
 
     def conclude(self, model: Model) -> Model:
         kept = self.chain or [model]
-        return model.combine(kept, [1 / len(kept)] * len(kept)) or model
+        mean, valid = model.towards(kept, np.full((len(kept), 1), 1 / len(kept)))
+        return mean.where(valid, model)
 
 
 class CAEM(Stochastic):
@@ -171,11 +173,10 @@ class CAEM(Stochastic):
         """How many iterations draw. A short run cools faster, to leave room for CEM."""
         return min(round(math.log(self.frozen, self.cooling)), self.length * 3 // 4)
 
-    def rule(self) -> Rule:
-        done = len(self.history)
-        if done >= self.draws:
+    def rule(self, n_iter: int) -> Rule:
+        if n_iter >= self.draws:
             return take_mode
-        return Draw((*self.key, done), temperature=self.frozen ** (done / self.draws))
+        return Draw((*self.key, n_iter), temperature=self.frozen ** (n_iter / self.draws))
 
     @property
     def least(self) -> int:
@@ -197,24 +198,16 @@ def run(
     budget: Budget = Budget(),
     key: tuple[int, ...] = (0,),
     watch: Callable[[Model], None] | None = None,
-    start: Floats | None = None,
+    start: Floats | Ints | None = None,
 ) -> Fit:
     """Run a chain of algorithms, each from where the last ended. `watch` sees every model.
 
-    With responsibilities to `start` from, (G, n), the model is first fitted to those.
+    With memberships to `start` from, as for `Given`, the model is first fitted to those.
     """
-    fit: Fit | None = None
+    model, fit = model if start is None else fit_memberships(model, data, start, 1), None
     for link, name in enumerate(algorithms):
-        kind = ALGORITHMS[name] if isinstance(name, str) else name
-        algorithm = kind(budget, (*key, link))
-        plan = _plan(algorithm, Run(model, budget, None if link else start), data)
-        if kind is EM and not watch and (replay := Replay.of(model, data, plan.most)):
-            ending = replay.begin(model, start, plan)()
-        else:
-            steps = _Steps(algorithm, model, data, start, watch)
-            settled = iterate(steps.tasks, algorithm.history, plan)[1] or bool(algorithm.chain)
-            ending = steps.model, steps.result, list(algorithm.history.values()), settled
-        latest = _fit(ending, data, tuple(algorithm.chain))
+        algorithm = (ALGORITHMS[name] if isinstance(name, str) else name)(budget, (*key, link))
+        (latest,) = _iterate(algorithm, model, data, [algorithm.course(data.total_weight)], watch)
         fit, model = latest.after(fit) if fit else latest, latest.model
     assert fit is not None
     return fit
@@ -223,95 +216,77 @@ def run(
 class Run(NamedTuple):
     model: Model
     budget: Budget
+    #: Responsibilities, (G, n), that the model is first fitted to.
     start: Floats | None = None
 
 
-def run_all(
-    runs: Iterable[Run], data: Data, name: str, crew: Crew, twins: int, threads: int
+def run_stack(runs: Sequence[Run], data: Data) -> list[Fit]:
+    """What `run` gives for each under EM, from sweeps that they share. On a small table a sweep
+    costs hardly more for many components than for a few.
+
+    The models must suit `Model.stack`, and either all the runs or none have a start.
+    """
+    model = Model.stack([one.model for one in runs])
+    if starts := [one.start for one in runs if one.start is not None]:
+        model = fit_memberships(model, data, np.concatenate(starts), 1)
+    courses = [EM(one.budget, ()).course(data.total_weight) for one in runs]
+    return _iterate(EM(Budget(), ()), model, data, courses)
+
+
+def _iterate(
+    algorithm: EM,
+    model: Model,
+    data: Data,
+    courses: list[Course],
+    watch: Callable[[Model], None] | None = None,
 ) -> list[Fit]:
-    """What `run` gives for each. The crew plays those on a tape while the next are being made
-    ready, with so many `twins` of each tape. So many `threads` share the rest meanwhile."""
-
-    def stepped(each: Run) -> Fit:
-        return run(each.model, data, (name,), each.budget, start=each.start)
-
-    endings: dict[int, Callable[[], Ending]] = {}
-    others: dict[int, Run] = {}
-    with crew.shift():
-        for place, each in enumerate(runs):
-            plan = _plan(EM(each.budget, ()), each, data)
-            tape = name == "em" and Replay.of(each.model, data, plan.most, crew, place % twins)
-            if tape:
-                endings[place] = tape.begin(each.model, each.start, plan)
+    """The loop of every algorithm. Each run of the model has a course, and leaves when it ends."""
+    fits: dict[Course, Fit] = {}
+    # The path holds what the last three M steps gave.
+    going, path, n_iter = courses, [model], 0
+    while True:
+        if all(course.most == n_iter for course in going):
+            model = algorithm.conclude(model)
+            result = sweep(
+                model, data, take_mode if algorithm.classifies else keep_posterior, False
+            )
+        else:
+            if watch:
+                watch(model)
+            result = sweep(model, data, algorithm.rule(n_iter))
+        objectives = (result.likelihoods[int(algorithm.classifies)] - model.penalties).tolist()
+        strides: dict[int, float] = {}
+        for r, course in enumerate(going):
+            if (stride := course.stride_after(objectives[r])) is None:
+                fits[course] = _fit(model, result, r, course, data, tuple(algorithm.chain))
             else:
-                others[place] = each
-        fits = dict(zip(others, thread_map(stepped, [*others.values()], threads), strict=True))
-        fits |= {place: _fit(ending(), data) for place, ending in endings.items()}
-    return [fits[place] for place in range(len(fits))]
+                strides[r] = stride
+        if not strides:
+            return [fits[course] for course in courses]
+        path = [*path[-2:], algorithm.advance(model, result, n_iter)]
+        if len(strides) < len(going):
+            path, going = [past.of_runs([*strides]) for past in path], [going[r] for r in strides]
+        model, n_iter = _stride(path, [*strides.values()], going), n_iter + 1
 
 
-def _plan(algorithm: EM, asked: Run, data: Data) -> Plan:
-    imposed = 0 if asked.start is None else imposed_steps(asked.model, 1)
-    tolerance = float(asked.budget.tol * data.total_weight)
-    accelerate = bool(type(algorithm) is EM and asked.budget.accelerate and tolerance)
-    return Plan(imposed, algorithm.least, algorithm.length, tolerance, accelerate)
+def _stride(path: list[Model], strides: list[float], courses: list[Course]) -> Model:
+    """Where each run goes along its path; see `Course`."""
+    model, runs = path[-1], path[-1].runs
+    if max(strides) > STEP:
+        a = np.array(strides)
+        leapt, valid = model.towards(path[:2], np.array([(1 - a) ** 2, 2 * a * (1 - a)]))
+        for r in np.flatnonzero(a > STEP).tolist():
+            courses[r].leapt(valid[runs.firsts[r]])
+        model = leapt.where(valid & (a > STEP)[runs.owners], model)
+    if RETREAT in strides:
+        model = path[0].where(np.equal(strides, RETREAT)[runs.owners], model)
+    return model
 
 
-def _fit(ending: Ending, data: Data, chain: tuple[Model, ...] = ()) -> Fit:
-    model, result, history, settled = ending
-    observed, classified = result.log_likelihood, result.classification_log_likelihood
-    return Fit(
-        model, observed, classified, result.sizes, data.total_weight, settled, (*history,), chain
-    )
-
-
-@dataclass
-class _Steps:
-    """The tasks that `iterate` asks for, done in Python: for any algorithm, model and rows."""
-
-    algorithm: EM
-    model: Model
-    data: Data
-    start: Floats | None
-    watch: Callable[[Model], None] | None
-    result: Sweep = field(init=False)
-    #: The models one and two M steps ago, and the one before a leap.
-    path: tuple[Model, ...] = ()
-    fallback: Model = field(init=False)
-
-    @property
-    def tasks(self) -> Sequence[Callable[[float], Any]]:
-        return self.impose, self.sweep, self.conclude, self.maximize, self.leap, self.retreat
-
-    def impose(self, _: float) -> None:
-        assert self.start is not None
-        result = sweep(self.model, self.data, Given(self.start))
-        self.model = self.model.maximize(result.sizes, result.statistics, result.of_prior)
-
-    def sweep(self, _: float) -> float:
-        if self.watch:
-            self.watch(self.model)
-        return self._evaluate(self.algorithm.rule(), learn=True)
-
-    def conclude(self, _: float) -> float:
-        self.model = self.algorithm.conclude(self.model)
-        return self._evaluate(take_mode if self.algorithm.classifies else keep_posterior, False)
-
-    def _evaluate(self, rule: Rule, learn: bool) -> float:
-        self.result = result = sweep(self.model, self.data, rule, learn)
-        classifies = self.algorithm.classifies
-        fit = result.classification_log_likelihood if classifies else result.log_likelihood
-        return fit - self.model.penalty
-
-    def maximize(self, _: float) -> None:
-        self.path = (*self.path[-1:], self.model)
-        self.model = self.algorithm.advance(self.model, self.result)
-
-    def leap(self, a: float) -> bool:
-        self.fallback = self.model
-        leap = self.model.combine(self.path, [(1 - a) ** 2, 2 * a * (1 - a)])
-        self.model = leap or self.model
-        return leap is not None
-
-    def retreat(self, _: float) -> None:
-        self.model = self.fallback
+def _fit(
+    model: Model, result: Sweep, r: int, course: Course, data: Data, chain: tuple[Model, ...]
+) -> Fit:
+    observed, classified = result.likelihoods[:, r].tolist()
+    sizes, converged = result.sizes[model.runs.spans[r]], course.converged or bool(chain)
+    figures = observed, classified, sizes, data.total_weight, converged
+    return Fit(model.of_runs([r]), *figures, tuple(course.history), chain)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import kernel, lean_kernel, step
+from mixtura.compute.jit import kernel, step
 from mixtura.compute.simd import LANES, broadcast, load, prefetch, splat, sqrt, store, where
 from mixtura.compute.threads import thread_map
 from mixtura.engine.data import LocalData
@@ -59,7 +59,7 @@ class Bounds:
         return _recentre(self._sums, self.origin, self.centres, self._last)
 
 
-@lean_kernel
+@kernel
 def _recentre(sums: Floats, origin: Floats, centres: Floats, last: Floats) -> float:
     (n_clusters, d), shift = centres.shape, 0.0
     for k in range(n_clusters):
@@ -72,7 +72,7 @@ def _recentre(sums: Floats, origin: Floats, centres: Floats, last: Floats) -> fl
     return shift
 
 
-@lean_kernel
+@kernel
 def _move(
     last: Floats, centres: Floats, origin: Floats, moved: Floats, halves: Floats, falls: Floats
 ) -> bool:

@@ -1,7 +1,7 @@
 """Rows, cut into tiles and encoded for a model's blocks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -65,8 +65,6 @@ class LocalData:
     tiles: list[Tile]
     total_weight: float
     threads: int
-    #: What `engine/replay.py` has recorded on these tiles.
-    replays: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def reduce(
         self, function: Callable[[Tile], Result], merge: Callable[[Sequence[Result]], Result]
@@ -103,7 +101,7 @@ def make_tile(
     parts = [block.encode(own, width) for block, own in zip(blocks, cells, strict=True)]
     prior = None
     if known is not None:
-        lookup = Lookup.of([known.codes], known.allowed.shape[1], width)
+        lookup = Lookup.of([known.codes + 1], known.allowed.shape[1] + 1, width)
         prior = lookup, np.where(known.allowed, 0.0, -np.inf)
     if covariates is not None:
         covariates = np.pad(covariates.T, ((0, 0), (0, width - n_rows)))

@@ -17,6 +17,7 @@ from mixtura.engine.data import Tile
 from mixtura.engine.neighbours import Graph
 from mixtura.engine.prior import Prior
 from mixtura.families.base import EMPTY
+from mixtura.families.runs import Runs
 
 #: The largest strength times the mean weight of a row's neighbours. Clusters with no mixing at
 #: all would send the estimate to infinity.
@@ -73,7 +74,7 @@ class Field(Prior):
         moved = (self.memberships[tile.rows] + (responsibilities[:, :n] / weights[:n]).T) / 2
         return [(tile.rows, moved, np.append(prior @ weights, [slope, bend]))]
 
-    def maximize(self, sizes: Floats, statistics: Sequence[Any]) -> Self:
+    def maximize(self, sizes: Floats, statistics: Sequence[Any], runs: Runs) -> Self:
         memberships, offsets, strength = self.memberships / 2, self.offsets, self.strength
         for rows, moved, _ in statistics:
             memberships[rows] = moved
@@ -85,7 +86,7 @@ class Field(Prior):
             strength = float(np.clip(strength * degree + newton, 0, _STRONGEST) / degree)
         return replace(
             self,
-            proportions=super().maximize(sizes, ()).proportions,
+            proportions=super().maximize(sizes, (), runs).proportions,
             memberships=memberships,
             offsets=offsets - offsets.max(),
             strength=strength,

@@ -13,6 +13,7 @@ from mixtura.engine.prior import Prior
 from mixtura.families.base import EMPTY
 from mixtura.families.categorical import Categorical
 from mixtura.families.numeric import representative
+from mixtura.families.runs import Runs
 from mixtura.table import Table
 
 #: A normal prior of standard deviation 10 on each coefficient of a standardised term. It moves no
@@ -136,7 +137,7 @@ class Logit(Prior):
             bend[k * p : (k + 1) * p, k * p : (k + 1) * p] += own[k * p : (k + 1) * p]
         return [(slope, bend)]
 
-    def maximize(self, sizes: Floats, statistics: Sequence[Any]) -> Self:
+    def maximize(self, sizes: Floats, statistics: Sequence[Any], runs: Runs) -> Self:
         moved = replace(self, proportions=np.maximum(sizes / sizes.sum(), EMPTY))
         if not statistics:
             return moved
@@ -151,12 +152,10 @@ class Logit(Prior):
         reach = np.ptp(step, axis=0) @ [1, *(term.reach for term in self.design.terms)]
         return replace(moved, coefficients=self.coefficients + step * _SAFE / max(reach, _SAFE))
 
-    def combine(self, others: Sequence[Any], weights: Sequence[float]) -> Self | None:
+    def towards(self, others: Sequence[Any], weights: Floats) -> Self:
         steps = np.array([other.coefficients for other in others]) - self.coefficients
-        moved = super().combine(others, weights)
-        return moved and replace(
-            moved, coefficients=self.coefficients + np.tensordot(weights, steps, 1)
-        )
+        moved = self.coefficients + np.tensordot(weights[:, 0], steps, 1)
+        return replace(super().towards(others, weights), coefficients=moved)
 
     def take(self, components: Ints) -> Self:
         order = list(dict.fromkeys(self.clusters[components].tolist()))

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints, Rows
 from mixtura.engine.prior import Prior
 from mixtura.families.base import Block, Column, Constraints, Entry, Parameters, Statistics
+from mixtura.families.runs import Runs
 from mixtura.families.structure import Structure
 
 
@@ -24,6 +25,8 @@ class Model:
     prior: Prior
     #: (G,) each component's cluster, numbered in the order in which they first appear.
     clusters: Ints
+    #: In a stack, the runs that the components belong to.
+    stacked: Runs | None = None
 
     @classmethod
     def initial(cls, blocks: Sequence[Block[Any, Any]], prior: Prior) -> Self:
@@ -32,6 +35,37 @@ class Model:
         keys = [own if own >= 0 else -1 - g for g, own in enumerate(prior.classes.tolist())]
         parameters = tuple(block.initial(count) for block in blocks)
         return cls(tuple(blocks), parameters, prior, _numbered(keys))
+
+    @classmethod
+    def stack(cls, models: Sequence[Self]) -> Self:
+        """Models with the same blocks and plain priors, side by side for one sweep."""
+        if len(models) == 1:
+            return models[0]
+        by_block = zip(*(model.parameters for model in models), strict=True)
+        parameters = tuple(parts[0].stack(parts) for parts in by_block)
+        arrays = ((m.prior.proportions, m.prior.classes, m.clusters) for m in models)
+        proportions, classes, clusters = map(np.concatenate, zip(*arrays, strict=True))
+        prior = Prior(proportions, models[0].prior.equal, classes)
+        runs = Runs.of(*(model.n_components for model in models))
+        return cls(models[0].blocks, parameters, prior, clusters, runs)
+
+    def of_runs(self, places: Sequence[int]) -> Self:
+        """Some of a stack's runs. One alone is an ordinary model."""
+        if self.stacked is None:
+            return self
+        components: Rows = self.stacked.spans[places[0]]
+        runs = None
+        if len(places) > 1:
+            components = np.r_[tuple(self.stacked.spans[place] for place in places)]
+            runs = Runs.of(*self.stacked.lengths[list(places)].tolist())
+        parameters = tuple(part.take(components) for part in self.parameters)
+        prior = self.prior
+        prior = Prior(prior.proportions[components], prior.equal, prior.classes[components])
+        return type(self)(self.blocks, parameters, prior, self.clusters[components], runs)
+
+    @property
+    def runs(self) -> Runs:
+        return self.stacked or Runs.of(len(self.clusters))
 
     @property
     def n_components(self) -> int:
@@ -92,36 +126,48 @@ class Model:
         self, sizes: Floats, statistics: Sequence[Statistics], of_prior: Sequence[Any]
     ) -> Self:
         """The M step."""
+        runs = self.runs
         parameters = [
-            block.maximize(statistics[b], sizes, self.parameters[b])
+            block.maximize(statistics[b], sizes, self.parameters[b], runs)
             for b, block in enumerate(self.blocks)
         ]
-        prior = self.prior.maximize(sizes, of_prior)
-        return type(self)(self.blocks, tuple(parameters), prior, self.clusters)
+        return self._with(parameters, self.prior.maximize(sizes, of_prior, runs))
 
-    def penalize(self, objective: Floats) -> None:
-        """Take the blocks' penalties off the `objective`, (1,)."""
-        for block, own in self.parts():
-            block.penalize(own, objective)
+    def _with(self, parameters: Sequence[Parameters], prior: Prior) -> Self:
+        return type(self)(self.blocks, tuple(parameters), prior, self.clusters, self.stacked)
 
     @property
-    def penalty(self) -> float:
-        self.penalize(objective := np.zeros(1))
-        return self.prior.penalty - objective.item()
+    def penalties(self) -> Floats | float:
+        """What is taken off each run's log-likelihood, (R,)."""
+        runs = self.runs
+        return sum(
+            [block.penalties(part, runs) for block, part in self.parts()], self.prior.penalty
+        )
 
-    def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self | None:
-        """This model plus weighted steps towards others, or None if that is no distribution."""
-        if (prior := self.prior.combine([other.prior for other in others], weights)) is None:
-            return None
-        parameters = []
-        for b, (block, own) in enumerate(self.parts()):
+    def towards(self, others: Sequence[Self], weights: Floats) -> tuple[Self, Bools]:
+        """This model plus steps towards the others, with `weights`, (others, R); and for each
+        component, whether its run is then a distribution."""
+        runs = self.runs
+        weights = weights[:, runs.owners]
+        prior = self.prior.towards([other.prior for other in others], weights)
+        parameters, invalid = [], prior.proportions <= 0
+        for b, (block, part) in enumerate(self.parts()):
             theirs = [other.parameters[b] for other in others]
-            still = all(each is own for each in theirs)
-            moved = own if still else block.repaired(own.combine(theirs, weights))
-            if moved is None:
-                return None
-            parameters.append(moved)
-        return type(self)(self.blocks, tuple(parameters), prior, self.clusters)
+            if any(other is not part for other in theirs):
+                part = part.towards(theirs, weights)
+                invalid, part = invalid | block.invalid(part), block.repaired(part)
+            parameters.append(part)
+        return self._with(parameters, prior), ~runs.any(invalid)
+
+    def where(self, kept: Bools, other: Self) -> Self:
+        """This model's runs in the components that are `kept`, (G,), and the other's elsewhere."""
+        if (n_kept := np.count_nonzero(kept)) in (0, len(kept)):
+            return self if n_kept else other
+        parameters = [
+            a.where(kept, b) for a, b in zip(self.parameters, other.parameters, strict=True)
+        ]
+        proportions = np.where(kept, self.prior.proportions, other.prior.proportions)
+        return self._with(parameters, Prior(proportions, self.prior.equal, self.prior.classes))
 
     def collapsed(self, sizes: Floats) -> bool:
         """Whether a component is empty, or owes its likelihood to too few distinct rows."""

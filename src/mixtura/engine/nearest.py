@@ -9,7 +9,7 @@ distances that are returned always come from differences.
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.compute.jit import lean_kernel, step
+from mixtura.compute.jit import kernel, step
 from mixtura.compute.simd import (
     LANES,
     broadcast,
@@ -52,7 +52,7 @@ def nearest(
     return sums[:count, :d], seen[:count, :d], inertia
 
 
-@lean_kernel
+@kernel
 def _nearest(
     values: Floats,
     complete: bool,

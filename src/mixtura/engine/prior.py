@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints, Rows
-from mixtura.compute.simd import LANES, splat, store
-from mixtura.compute.tape import routine
 from mixtura.engine.data import Tile
 from mixtura.families.base import EMPTY
+from mixtura.families.runs import Runs
 from mixtura.table import Table
 
 #: The class of a component that no known label refers to.
@@ -70,43 +69,24 @@ class Prior:
         return scratch
 
     def _unlabelled(self, tile: Tile, out: Floats) -> Any:
-        _fill_with_logs(self.proportions, out)
+        out[:] = np.log(self.proportions)[:, None]
 
     def accumulate(self, tile: Tile, responsibilities: Floats, scratch: Any) -> list[Any]:
         """What `maximize` needs besides the sizes. The tiles' lists are joined."""
         return []
 
-    def maximize(self, sizes: Floats, statistics: Sequence[Any]) -> "Prior":
+    def maximize(self, sizes: Floats, statistics: Sequence[Any], runs: Runs) -> "Prior":
         if self.equal:
             return self
-        _share_out(sizes, proportions := np.empty(len(sizes)))
-        return Prior(proportions, False, self.classes)
+        return Prior(np.maximum(sizes / runs.total(sizes), EMPTY), False, self.classes)
 
-    def combine(self, others: Sequence["Prior"], weights: Sequence[float]) -> Self | None:
-        """This prior plus weighted steps towards others, or None if that is no distribution."""
+    def towards(self, others: Sequence["Prior"], weights: Floats) -> Self:
+        """This prior plus steps towards the others, with `weights`, (others, G)."""
         steps = np.array([other.proportions for other in others]) - self.proportions
-        moved = self.proportions + np.array(weights) @ steps
-        return None if moved.min() <= 0 else replace(self, proportions=moved / moved.sum())
+        return replace(self, proportions=self.proportions + (weights * steps).sum(axis=0))
 
     def take(self, components: Ints) -> Self:
         proportions = self.proportions[components]
         return replace(
             self, proportions=proportions / proportions.sum(), classes=self.classes[components]
         )
-
-
-@routine
-def _fill_with_logs(proportions: Floats, out: Floats) -> None:
-    for k in range(len(out)):
-        log = splat(np.log(proportions[k]))
-        for i in range(0, out.shape[1], LANES):
-            store(out, (k, i), log)
-
-
-@routine
-def _share_out(sizes: Floats, proportions: Floats) -> None:
-    everyone = 0.0
-    for k in range(len(sizes)):
-        everyone += sizes[k]
-    for k in range(len(sizes)):
-        proportions[k] = max(sizes[k] / everyone, EMPTY)

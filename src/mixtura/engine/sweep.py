@@ -1,59 +1,53 @@
 """One pass over the rows: log-densities, an assignment rule, statistics."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.scratch import scratch
-from mixtura.engine.assignment import assign, choose, impose, normalize
+from mixtura.engine.assignment import choose, normalize
 from mixtura.engine.data import Data, Tile
 from mixtura.engine.model import Model
 from mixtura.families.base import Statistics
 
 
 class Sweep(NamedTuple):
-    #: The components' sizes, the log-likelihood and the classification log-likelihood.
-    totals: Floats
-    statistics: list[Statistics]
+    sizes: Floats  #: (G,)
+    statistics: list[Statistics]  #: of each block
     of_prior: list[Any]
-
-    @property
-    def sizes(self) -> Floats:
-        return self.totals[:-2]
+    #: (2, R), each run's log-likelihood and classification log-likelihood.
+    likelihoods: Floats
 
     @property
     def log_likelihood(self) -> float:
-        return float(self.totals[-2])
-
-    @property
-    def classification_log_likelihood(self) -> float:
-        return float(self.totals[-1])
+        return self.likelihoods[0].item()
 
 
-class Rule(Protocol):
-    def __call__(self, model: Model, tile: Tile, scores: Floats) -> tuple[Floats, list[Any]]:
-        """Turn joint log-densities into weighted responsibilities, in place.
-
-        Returns the tile's `Sweep.totals`, and the encodings to take statistics from.
-        """
+#: The sizes, the likelihoods, and each block's encoding of the cells to take statistics from.
+Assignment = tuple[Floats, Floats, list[Any]]
+#: Turns a tile's joint log-densities, (G, width), into weighted responsibilities, in place.
+Rule = Callable[[Model, Tile, Floats], Assignment]
 
 
-def keep_posterior(model: Model, tile: Tile, scores: Floats) -> tuple[Floats, list[Any]]:
-    return normalize(scores, tile.weights, scratch("densities", tile.width)), tile.parts
+def keep_posterior(model: Model, tile: Tile, scores: Floats) -> Assignment:
+    densities = scratch("densities", tile.width)
+    return *normalize(scores, tile.weights, densities, model.runs), tile.parts
 
 
-def _commit(model: Model, tile: Tile, scores: Floats, labels: Floats) -> Floats:
-    totals = keep_posterior(model, tile, scores)[0]
-    totals[:-2] = assign(labels, tile.weights, scores)
-    return totals
+def _assign(model: Model, tile: Tile, scores: Floats, labels: Floats) -> tuple[Floats, Floats]:
+    """Give each row's whole weight to its label."""
+    likelihoods, components = keep_posterior(model, tile, scores)[1], labels.astype(np.intp)
+    scores[:] = 0
+    scores[components, np.arange(tile.width)] = tile.weights
+    return np.bincount(components, tile.weights, len(scores)), likelihoods
 
 
-def take_mode(model: Model, tile: Tile, scores: Floats) -> tuple[Floats, list[Any]]:
-    return _commit(model, tile, scores, choose(scores, 0.0, tile.weights)), tile.parts
+def take_mode(model: Model, tile: Tile, scores: Floats) -> Assignment:
+    return *_assign(model, tile, scores, choose(scores, 0.0, tile.weights)), tile.parts
 
 
 @dataclass(frozen=True)
@@ -64,30 +58,29 @@ class Draw:
     temperature: float = 1.0
     cells: bool = False
 
-    def __call__(self, model: Model, tile: Tile, scores: Floats) -> tuple[Floats, list[Any]]:
+    def __call__(self, model: Model, tile: Tile, scores: Floats) -> Assignment:
         rng = np.random.default_rng((*self.key, tile.first))
         labels = choose(scores, self.temperature, rng.random(tile.width))
         parts, drawn = list(tile.parts), labels[: tile.n_rows].astype(np.intp)
         for b, (block, parameters) in enumerate(model.parts() if self.cells else ()):
-            if any(each.incomplete.any() for each in tile.cells[b]):
+            if any(cells.incomplete.any() for cells in tile.cells[b]):
                 completed = block.draw(parameters, tile.cells[b], drawn, rng)
                 parts[b] = block.encode(completed, tile.width)
-        return _commit(model, tile, scores, labels), parts
+        return *_assign(model, tile, scores, labels), parts
 
 
 @dataclass(frozen=True)
 class Given:
-    """Impose labels, (n,), or responsibilities, (K, n), on the whole table's rows."""
+    """Impose labels, (n,), or responsibilities, (G, n), on the whole table's rows."""
 
     memberships: Ints | Floats
 
-    def __call__(self, model: Model, tile: Tile, scores: Floats) -> tuple[Floats, list[Any]]:
-        if self.memberships.ndim == 1:
-            labels = np.zeros(tile.width)
-            labels[: tile.n_rows] = self.memberships[tile.rows]
-            return _commit(model, tile, scores, labels), tile.parts
-        own = np.ascontiguousarray(self.memberships[:, tile.rows], dtype=float)
-        return impose(own, tile.weights, scores), tile.parts
+    def __call__(self, model: Model, tile: Tile, scores: Floats) -> Assignment:
+        given, n = self.memberships[..., tile.rows], tile.n_rows
+        given = given == np.arange(len(scores))[:, None] if given.ndim == 1 else given
+        np.multiply(given, tile.weights[:n], out=scores[:, :n])
+        scores[:, n:] = 0
+        return scores.sum(axis=1), np.full((2, 1), np.nan), tile.parts
 
 
 def joint_log_density(model: Model, tile: Tile) -> tuple[Floats, list[Any]]:
@@ -102,29 +95,28 @@ def joint_log_density(model: Model, tile: Tile) -> tuple[Floats, list[Any]]:
     return scores, [*kept, of_prior]
 
 
-def accumulate(
-    model: Model, tile: Tile, parts: list[Any], responsibilities: Floats, kept: list[Any]
-) -> tuple[list[Statistics], list[Any]]:
-    """The blocks' statistics and the prior's, from what `joint_log_density` has `kept`."""
+def _sweep_tile(model: Model, rule: Rule, learn: bool, tile: Tile) -> Sweep:
+    scores, kept = joint_log_density(model, tile)
+    sizes, likelihoods, parts = rule(model, tile, scores)
+    if not learn:
+        return Sweep(sizes, [], [], likelihoods)
     statistics = []
     for b, (block, parameters) in enumerate(model.parts()):
         if parts[b] is not tile.parts[b]:
-            kept[b] = block.log_density(parameters, parts[b], np.zeros_like(responsibilities))
-        statistics.append(block.accumulate(parameters, parts[b], responsibilities, kept[b]))
-    return statistics, model.prior.accumulate(tile, responsibilities, kept[-1])
-
-
-def _sweep_tile(model: Model, rule: Rule, learn: bool, tile: Tile) -> Sweep:
-    scores, kept = joint_log_density(model, tile)
-    totals, parts = rule(model, tile, scores)
-    return Sweep(totals, *accumulate(model, tile, parts, scores, kept) if learn else ([], []))
+            kept[b] = block.log_density(parameters, parts[b], np.zeros_like(scores))
+        statistics.append(block.accumulate(parameters, parts[b], scores, kept[b]))
+    return Sweep(sizes, statistics, model.prior.accumulate(tile, scores, kept[-1]), likelihoods)
 
 
 def _merge(model: Model, sweeps: Sequence[Sweep]) -> Sweep:
-    by_block = zip(*(each.statistics for each in sweeps), strict=True)
-    statistics = [block.merge(parts) for block, parts in zip(model.blocks, by_block, strict=False)]
-    of_prior = [item for each in sweeps for item in each.of_prior]
-    return Sweep(np.sum([each.totals for each in sweeps], axis=0), statistics, of_prior)
+    sizes, statistics, of_prior, likelihoods = zip(*sweeps, strict=True)
+    by_block = zip(model.blocks, zip(*statistics, strict=True), strict=False)
+    return Sweep(
+        np.sum(sizes, axis=0),
+        [block.merge(parts) for block, parts in by_block],
+        [item for items in of_prior for item in items],
+        np.sum(likelihoods, axis=0),
+    )
 
 
 def sweep(model: Model, data: Data, rule: Rule = keep_posterior, learn: bool = True) -> Sweep:
@@ -132,26 +124,21 @@ def sweep(model: Model, data: Data, rule: Rule = keep_posterior, learn: bool = T
     return data.reduce(partial(_sweep_tile, model, rule, learn), partial(_merge, model))
 
 
-def imposed_steps(model: Model, steps: int) -> int:
-    """Loadings take a few more than other parameters, to turn towards the rows' main axes."""
-    constraints = model.constraints
-    return steps + 4 * bool(constraints.structure.factors or constraints.trait)
-
-
 def fit_memberships(model: Model, data: Data, memberships: Ints | Floats, steps: int = 2) -> Model:
     """M steps on given memberships; see `Given`.
 
-    The second step takes moments about the first one's means, and fills holes by them.
+    The second step takes moments about the first one's means, and fills missing cells by them.
+    Loadings take four more, to turn towards the rows' main axes.
     """
-    for _ in range(imposed_steps(model, steps)):
-        result = sweep(model, data, Given(memberships))
-        model = model.maximize(result.sizes, result.statistics, result.of_prior)
+    constraints = model.constraints
+    for _ in range(steps + 4 * bool(constraints.structure.factors or constraints.trait)):
+        model = model.maximize(*sweep(model, data, Given(memberships))[:3])
     return model
 
 
 def _tile_posterior(model: Model, tile: Tile) -> Floats:
     scores = joint_log_density(model, tile)[0]
-    normalize(scores, np.ones(tile.width), np.empty(tile.width))
+    normalize(scores, np.ones(tile.width), np.empty(tile.width), model.runs)
     return scores[:, : tile.n_rows].copy()
 
 

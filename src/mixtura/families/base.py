@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints, Rows
 from mixtura.families.conditional import Conditional
+from mixtura.families.runs import Runs
 from mixtura.families.structure import VVI, Structure
 from mixtura.table import Table
 from mixtura.table.cells import Cells
@@ -32,8 +33,18 @@ class Parameters:
     def arrays(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def take(self, clusters: Ints) -> Self:
+    def take(self, clusters: Rows) -> Self:
         return type(self)(*[array[clusters] for array in self.arrays().values()])
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        names = cls.__dataclass_fields__
+        return cls(*[np.concatenate([getattr(part, name) for part in parts]) for name in names])
+
+    def where(self, kept: Bools, other: Self) -> Self:
+        """These parameters in the clusters that are `kept`, (K,), and the other's elsewhere."""
+        pairs = zip(self.arrays().values(), other.arrays().values(), strict=True)
+        return type(self)(*[np.where(by_cluster(kept, a), a, b) for a, b in pairs])
 
     def blend(self, shares: Floats) -> Self:
         """Parameters that stand for mixtures of these, in the given shares, (K, G).
@@ -44,14 +55,22 @@ class Parameters:
         means = {name: np.tensordot(shares, array, 1) for name, array in floats.items()}
         return replace(self.take(shares.argmax(axis=1)), **means)
 
-    def combine(self, others: Sequence[Self], weights: Sequence[float]) -> Self:
-        """These parameters plus weighted steps towards others. Discrete fields stay."""
+    def towards(self, others: Sequence[Self], weights: Floats) -> Self:
+        """These parameters plus steps towards the others, with `weights`, (others, K). Discrete
+        fields stay."""
         moved = self.arrays()
         for name, array in moved.items():
-            for weight, other in zip(weights, others, strict=True):
-                if array.dtype.kind == "f":
-                    moved[name] = moved[name] + weight * (getattr(other, name) - array)
+            for weight, other in zip(
+                weights, others if array.dtype.kind == "f" else (), strict=False
+            ):
+                step = by_cluster(weight, array) * (getattr(other, name) - array)
+                moved[name] = moved[name] + step
         return type(self)(**moved)
+
+
+def by_cluster(values: Any, like: Any) -> Any:
+    """Values, (K,), shaped to broadcast against an array that has a row a cluster."""
+    return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
 @dataclass(frozen=True)
@@ -186,6 +205,9 @@ class Block(ABC, Generic[C, P]):
 
     #: Whether, with no interval cells, one M step reaches the maximum from anywhere.
     closed_form: ClassVar[bool] = False
+    #: Whether several runs may share its sweeps, which makes a small search much faster. They may
+    #: if `maximize` treats each cluster alone, or pools clusters only through its `runs`.
+    stackable: ClassVar[bool] = False
 
     @classmethod
     def assemble(cls, columns: tuple[C, ...], constraints: Constraints) -> "list[Block[Any, Any]]":
@@ -210,8 +232,9 @@ class Block(ABC, Generic[C, P]):
     def initial(self, n_clusters: int) -> P:
         """The same rough parameters for every cluster, from which a first M step can start."""
 
-    @abstractmethod
-    def n_parameters(self, n_clusters: int) -> int: ...
+    def n_parameters(self, n_clusters: int) -> int:
+        """How many are free."""
+        return sum(array.size for array in self.initial(n_clusters).arrays().values())
 
     @abstractmethod
     def log_density(self, parameters: P, tile: Any, out: Floats) -> Any:
@@ -227,19 +250,23 @@ class Block(ABC, Generic[C, P]):
         return tuple(sum(arrays[1:], arrays[0]) for arrays in zip(*parts, strict=True))
 
     @abstractmethod
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: P) -> P:
+    def maximize(self, statistics: Statistics, sizes: Floats, previous: P, runs: Runs) -> P:
         """Parameters whose expected log-likelihood is no lower than that of `previous`."""
 
     def blend(self, parameters: P, shares: Floats) -> P:
         return parameters.blend(shares)
 
-    def penalize(self, parameters: P, objective: Floats) -> None:
-        """Subtract from `objective`, (1,), what `maximize` takes off the log-likelihood."""
-        return
+    def penalties(self, parameters: P, runs: Runs) -> Floats | float:
+        """What `maximize` takes off each run's log-likelihood, (R,)."""
+        return 0.0
 
-    @abstractmethod
-    def repaired(self, parameters: P) -> P | None:
-        """Finite parameters, extrapolated or read from a file, as a distribution's; else None."""
+    def invalid(self, parameters: P) -> Bools | bool:
+        """The clusters whose parameters, extrapolated or read from a file, are past repair."""
+        return False
+
+    def repaired(self, parameters: P) -> P:
+        """Such parameters, brought within their bounds."""
+        return parameters
 
     def collapsed(self, parameters: P, sizes: Floats) -> bool:
         """Whether a cluster owes its likelihood to too few distinct rows."""
@@ -261,12 +288,16 @@ class Block(ABC, Generic[C, P]):
         """The cells with the incomplete ones drawn, jointly, from each row's cluster."""
         return [each.draw(labels[each.rows], rng) for each in self.conditionals(parameters, cells)]
 
-    @abstractmethod
     def marginal(self, parameters: P, index: int) -> "tuple[Block[Any, Any], Parameters]":
-        """The model of one column alone."""
+        """The model of one column alone. As it stands, for parameters that are all (K, d)."""
+        arrays = (array[:, [index]].copy() for array in parameters.arrays().values())
+        return replace(self, columns=(self.columns[index],)), type(parameters)(*arrays)
 
-    @abstractmethod
-    def describe(self, parameters: P) -> Iterator[Entry]: ...
+    def describe(self, parameters: P) -> Iterator[Entry]:
+        """As it stands, each (K, d) field under the singular of its name."""
+        for j, column in enumerate(self.columns):
+            for name, array in parameters.arrays().items():
+                yield Entry(column.name, name.removesuffix("s"), array[:, j])
 
     def sketch(self, parameters: P, index: int) -> list[str] | None:
         """A few words on each cluster, for a column whose cells are neither numbers nor levels."""
@@ -275,27 +306,6 @@ class Block(ABC, Generic[C, P]):
     def paths(self, parameters: P, index: int, cells: Any) -> Paths | None:
         """What to draw, for a column whose cells are curves."""
         return None
-
-
-class Replayable(Block[C, P]):
-    """A block whose steps can go on a tape, under the rule that `compute/tape.py` gives."""
-
-    @abstractmethod
-    def replays(self, tile: Any) -> bool:
-        """Whether they can with these cells and constraints."""
-
-    @abstractmethod
-    def mended(self, parameters: P, sound: Floats) -> P:
-        """What `repaired` gives. In place of giving None, it clears `sound`, (1,)."""
-
-    def repaired(self, parameters: P) -> P | None:
-        mended = self.mended(parameters, sound := np.ones(1))
-        return mended if sound[0] else None
-
-
-def replayable(block: Block[Any, Any], tile: Any) -> bool:
-    """A subclass may compute in NumPy, so each class must answer for itself."""
-    return isinstance(block, Replayable) and "replays" in vars(type(block)) and block.replays(tile)
 
 
 def share(sums: Floats, weights: Floats, fallback: Floats | float) -> Floats:

@@ -8,12 +8,12 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.tape import routine
 from mixtura.errors import InputError
-from mixtura.families.base import EMPTY, RARE, Column, Entry, Parameters, Replayable, Statistics
+from mixtura.families.base import RARE, Block, Column, Entry, Parameters, Statistics, share
 from mixtura.families.conditional import Conditional, Levels, Outcomes, groups
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import exact_values, few_whole_values, recording_step, whole
+from mixtura.families.runs import Runs
 from mixtura.findings import Option
 from mixtura.table import MAX_LEVELS, Table, level_key
 from mixtura.table.cells import MISSING, Categories
@@ -120,8 +120,8 @@ class CategoricalTile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CategoricalBlock(Replayable[Categorical, Probabilities]):
-    closed_form = True
+class CategoricalBlock(Block[Categorical, Probabilities]):
+    closed_form = stackable = True
 
     @cached_property
     def _lengths(self) -> Ints:
@@ -156,16 +156,12 @@ class CategoricalBlock(Replayable[Categorical, Probabilities]):
     def n_parameters(self, n_clusters: int) -> int:
         return n_clusters * sum(len(column.levels) - 1 for column in self.columns)
 
-    def replays(self, tile: CategoricalTile) -> bool:
-        return not len(tile.starts)
-
     def log_density(self, parameters: Probabilities, tile: CategoricalTile, out: Floats) -> None:
         chances = parameters.probabilities
         if len(tile.starts):
             of_sets = np.add.reduceat(chances[:, tile.members], tile.starts, axis=1)
             chances = np.hstack([chances, of_sets])
-        _log_table(np.ascontiguousarray(chances), table := np.empty((len(out), tile.lookup.size)))
-        tile.lookup.add(table, out)
+        tile.lookup.add(np.log(chances), out)
 
     def accumulate(
         self,
@@ -183,16 +179,17 @@ class CategoricalBlock(Replayable[Categorical, Probabilities]):
         return (np.ascontiguousarray(counts),)
 
     def maximize(
-        self, statistics: Statistics, sizes: Floats, previous: Probabilities
+        self, statistics: Statistics, sizes: Floats, previous: Probabilities, runs: Runs
     ) -> Probabilities:
         return self._shares(statistics[0], previous)
 
-    def mended(self, parameters: Probabilities, sound: Floats) -> Probabilities:
-        return self._shares(parameters.probabilities, parameters)
+    def repaired(self, parameters: Probabilities) -> Probabilities:
+        return self._shares(parameters.probabilities.clip(0), parameters)
 
     def _shares(self, counts: Floats, previous: Probabilities) -> Probabilities:
-        _share_out(counts, self._lengths, previous.probabilities, shares := np.empty(counts.shape))
-        return Probabilities(shares)
+        """Each level's share of its column. Where that has no weight, the `previous` one."""
+        totals = np.add.reduceat(counts, self._starts, axis=1).repeat(self._lengths, axis=1)
+        return Probabilities(np.maximum(share(counts, totals, previous.probabilities), RARE))
 
     def conditionals(
         self, parameters: Probabilities, cells: Sequence[Categories]
@@ -207,29 +204,6 @@ class CategoricalBlock(Replayable[Categorical, Probabilities]):
         for j, column in enumerate(self.columns):
             for level, values in zip(column.levels, self._own(parameters, j).T, strict=True):
                 yield Entry(column.name, "probability", values, level)
-
-
-@routine
-def _log_table(chances: Floats, table: Floats) -> None:
-    for k in range(len(table)):
-        table[k, 0] = 0
-        for code in range(chances.shape[1]):
-            table[k, code + 1] = np.log(chances[k, code])
-
-
-@routine
-def _share_out(counts: Floats, lengths: Ints, previous: Floats, out: Floats) -> None:
-    """Each level's share of its column. Where that has no weight, the `previous` one."""
-    for k in range(len(counts)):
-        start = 0
-        for j in range(len(lengths)):
-            everyone, stop = 0.0, start + lengths[j]
-            for level in range(start, stop):
-                everyone += max(counts[k, level], 0.0)
-            for level in range(start, stop):
-                own = counts[k, level] / everyone if everyone > EMPTY else previous[k, level]
-                out[k, level] = max(own, RARE)
-            start = stop
 
 
 def _conditional(probabilities: Floats, cells: Categories) -> Levels:

@@ -13,6 +13,7 @@ from mixtura.errors import InputError
 from mixtura.families.base import RARE, Column, Entry, Parameters, Statistics, share
 from mixtura.families.conditional import Conditional, TextEstimate
 from mixtura.families.lookup import Lookup
+from mixtura.families.runs import Runs
 from mixtura.families.solitary import Parsed, SolitaryBlock, own_texts, some_texts
 from mixtura.table import Table, level_key
 from mixtura.table.cells import MISSING
@@ -151,6 +152,8 @@ def _at_least_one(margins: Floats) -> Bools:
 
 @dataclass(frozen=True)
 class ChoicesBlock(SolitaryBlock[Choices, Chances]):
+    stackable = True
+
     def encode(self, cells: Sequence[Picks], width: int) -> ChoicesTile:
         own = cells[0].compact()
         lookup = Lookup.of([own.codes + 1], len(own.levels) + 1, width)
@@ -159,13 +162,10 @@ class ChoicesBlock(SolitaryBlock[Choices, Chances]):
     def initial(self, n_clusters: int) -> Chances:
         return Chances(np.full((n_clusters, len(self.column.answers)), 0.5))
 
-    def n_parameters(self, n_clusters: int) -> int:
-        return n_clusters * len(self.column.answers)
-
     def log_density(self, parameters: Chances, tile: ChoicesTile, out: Floats) -> None:
         yes, no = np.log(parameters.probabilities), np.log1p(-parameters.probabilities)
         cells = (yes - no) @ tile.indicators.T + no.sum(axis=1, keepdims=True)
-        tile.lookup.add(np.hstack([np.zeros((len(out), 1)), cells]), out)
+        tile.lookup.add(cells, out)
 
     def accumulate(
         self, parameters: Chances, tile: ChoicesTile, responsibilities: Floats, scratch: None
@@ -173,7 +173,9 @@ class ChoicesBlock(SolitaryBlock[Choices, Chances]):
         counts = tile.lookup.histogram(responsibilities)
         return counts @ tile.indicators, counts.sum(axis=1, keepdims=True)
 
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: Chances) -> Chances:
+    def maximize(
+        self, statistics: Statistics, sizes: Floats, previous: Chances, runs: Runs
+    ) -> Chances:
         yes, answered = statistics
         return self.repaired(Chances(share(yes, answered, previous.probabilities)))
 

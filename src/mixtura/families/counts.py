@@ -2,16 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy.special import gammaln
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.compute.routines import clipped
-from mixtura.compute.tape import routine
-from mixtura.families.base import RARE, Parameters, Replayable
+from mixtura.families.base import RARE, Block, Parameters
 from mixtura.families.conditional import Conditional, Counts, Outcomes, groups
 from mixtura.families.count_intervals import Expansion
 from mixtura.families.lookup import Lookup
@@ -92,7 +90,9 @@ Q = TypeVar("Q", bound=CountParameters)
 
 
 @dataclass(frozen=True)
-class CountBlock(Replayable[CountColumn, Q]):
+class CountBlock(Block[CountColumn, Q]):
+    stackable = True
+
     @abstractmethod
     def log_terms(self, parameters: Q, values: Floats, owners: Ints) -> Floats:
         """ln [x! P(x)], (K, U), for counts x in the columns `owners`."""
@@ -126,11 +126,8 @@ class CountBlock(Replayable[CountColumn, Q]):
 
     def log_density(self, parameters: Q, tile: CountTile, out: Floats) -> list[Expansion]:
         hidden = [self._expand(parameters, *each) for each in tile.intervals]
-        terms = np.ascontiguousarray(self.log_terms(parameters, tile.values, tile.owners))
-        _log_table(terms, tile.log_factorials, table := np.empty((len(out), tile.lookup.size)))
-        if hidden:
-            table[:, 1 + len(tile.values) :] = np.hstack([each.log_masses for each in hidden])
-        tile.lookup.add(table, out)
+        exact = self.log_terms(parameters, tile.values, tile.owners) - tile.log_factorials
+        tile.lookup.add(np.hstack([exact, *(expansion.log_masses for expansion in hidden)]), out)
         return hidden
 
     def histograms(
@@ -152,15 +149,12 @@ class CountBlock(Replayable[CountColumn, Q]):
         peaks = np.array([self.log_terms(parameters, x, columns)[k] for k, x in enumerate(centres)])
         peaks -= gammaln(centres + 1)
         exact = self.log_terms(parameters, tile.values, tile.owners) - tile.log_factorials
-        table = np.zeros((len(out), tile.lookup.size))
-        table[:, 1 : 1 + len(tile.values)] = 2 * np.maximum(peaks[:, tile.owners] - exact, 0)
+        table = np.zeros((len(out), tile.lookup.size - 1))
+        table[:, : len(tile.values)] = 2 * np.maximum(peaks[:, tile.owners] - exact, 0)
         tile.lookup.add(table, out)
 
-    def replays(self, tile: CountTile) -> bool:
-        return not tile.intervals
-
-    def mended(self, parameters: Q, sound: Floats) -> Q:
-        return type(parameters)(*(clipped(each, RARE) for each in parameters.arrays().values()))
+    def repaired(self, parameters: Q) -> Q:
+        return type(parameters)(*(array.clip(RARE) for array in parameters.arrays().values()))
 
     def conditionals(self, parameters: Q, cells: Sequence[Numbers]) -> list[Conditional]:
         conditionals: list[Conditional] = []
@@ -173,15 +167,3 @@ class CountBlock(Replayable[CountColumn, Q]):
                 outcomes = [Outcomes(own, *hidden.within(code)) for code, own in groups(which)]
             conditionals.append(Counts(each, rows, outcomes))
         return conditionals
-
-    def marginal(self, parameters: Q, index: int) -> tuple[Self, Q]:
-        own = {name: array[:, [index]].copy() for name, array in parameters.arrays().items()}
-        return replace(self, columns=(self.columns[index],)), replace(parameters, **own)
-
-
-@routine
-def _log_table(terms: Floats, log_factorials: Floats, table: Floats) -> None:
-    for k in range(len(table)):
-        table[k, 0] = 0
-        for u in range(len(log_factorials)):
-            table[k, 1 + u] = terms[k, u] - log_factorials[u]

@@ -7,16 +7,17 @@ from typing import Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
+from mixtura.compute.jit import kernel
 from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, load, splat, store
-from mixtura.compute.tape import routine
 
 _CHUNK = 32
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """The codes of a tile's cells, (width, columns), each below `size`."""
+    """The codes of a tile's cells, (width, columns), each below `size`. Code 0 is a missing cell,
+    which has no entry in any table."""
 
     codes: Ints
     size: int
@@ -29,12 +30,12 @@ class Lookup:
         return cls(codes, size)
 
     def add(self, table: Floats, out: Floats) -> None:
-        """Add each row's entries of `table` (K, size) to `out` (K, width)."""
+        """Add each row's entries of `table`, (K, size − 1), to `out`, (K, width)."""
         entries, sums = scratch("entries", self.size, LANES), scratch("chunk", _CHUNK, LANES)
         _add(self.codes, np.ascontiguousarray(table), entries, sums, out)
 
     def histogram(self, responsibilities: Floats) -> Floats:
-        """Each cluster's weight on each code from 1, (K, size − 1). Code 0 is for missing cells."""
+        """Each cluster's weight on each code from 1, (K, size − 1)."""
         entries, weights = scratch("entries", self.size, LANES), scratch("chunk", _CHUNK, LANES)
         counts = np.empty((len(responsibilities), self.size - 1))
         _histogram(self.codes, responsibilities, entries, weights, counts)
@@ -44,15 +45,15 @@ class Lookup:
 # Both kernels hold one cluster in each lane, so that a cell costs one load for eight clusters.
 
 
-@routine
+@kernel
 def _add(codes: Ints, table: Floats, entries: Floats, sums: Floats, out: Floats) -> None:
     n_clusters, size = table.shape
     for first in range(0, n_clusters, LANES):
         lanes = min(LANES, n_clusters - first)
-        for code in range(size):
+        for code in range(size + 1):
             store(entries, (code, 0), splat(0.0))
-            for k in range(lanes):
-                entries[code, k] = table[first + k, code]
+            for k in range(lanes if code else 0):
+                entries[code, k] = table[first + k, code - 1]
         for start in range(0, len(codes), _CHUNK):
             for i in range(0, _CHUNK, 2):
                 row = np.uint64(start + i)
@@ -67,7 +68,7 @@ def _add(codes: Ints, table: Floats, entries: Floats, sums: Floats, out: Floats)
                     out[np.uint64(first + k), np.uint64(start + i)] += sums[i, k]
 
 
-@routine
+@kernel
 def _histogram(
     codes: Ints, responsibilities: Floats, entries: Floats, weights: Floats, counts: Floats
 ) -> None:

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import step
-from mixtura.compute.routines import clipped, copied
-from mixtura.compute.tape import routine
+from mixtura.compute.jit import kernel, step
 from mixtura.families.base import EMPTY, RARE, Entry, Statistics
 from mixtura.families.count_intervals import Expansion
 from mixtura.families.counts import CountBlock, CountColumn, CountParameters, CountTile
+from mixtura.families.runs import Runs
 
 #: At the upper limit the distribution is Poisson's in all but name.
 _SIZES = (1e-3, 1e7)
@@ -43,9 +42,6 @@ class NegativeBinomialBlock(CountBlock[MeansAndSizes]):
         means = np.tile([column.mean for column in self.columns], (n_clusters, 1))
         return MeansAndSizes(means, np.ones_like(means))
 
-    def n_parameters(self, n_clusters: int) -> int:
-        return 2 * n_clusters * len(self.columns)
-
     def log_terms(self, parameters: MeansAndSizes, values: Floats, owners: Ints) -> Floats:
         terms = np.empty((len(parameters.means), len(values)))
         _log_terms(values, owners, parameters.means, parameters.sizes, terms)
@@ -54,11 +50,8 @@ class NegativeBinomialBlock(CountBlock[MeansAndSizes]):
     def dispersions(self, parameters: MeansAndSizes) -> Floats:
         return 1 + parameters.means / parameters.sizes
 
-    def replays(self, tile: CountTile) -> bool:
-        return super().replays(tile)
-
-    def mended(self, parameters: MeansAndSizes, sound: Floats) -> MeansAndSizes:
-        return MeansAndSizes(clipped(parameters.means, RARE), clipped(parameters.sizes, *_SIZES))
+    def repaired(self, parameters: MeansAndSizes) -> MeansAndSizes:
+        return MeansAndSizes(parameters.means.clip(RARE), parameters.sizes.clip(*_SIZES))
 
     def accumulate(
         self,
@@ -83,11 +76,11 @@ class NegativeBinomialBlock(CountBlock[MeansAndSizes]):
         return owners[starts], values[starts], np.ascontiguousarray(merged)
 
     def maximize(
-        self, statistics: Statistics, sizes: Floats, previous: MeansAndSizes
+        self, statistics: Statistics, sizes: Floats, previous: MeansAndSizes, runs: Runs
     ) -> MeansAndSizes:
         owners, values, weights = statistics
         edges = np.searchsorted(owners, np.arange(len(self.columns) + 1))
-        updated = MeansAndSizes(copied(previous.means), copied(previous.sizes))
+        updated = MeansAndSizes(previous.means.copy(), previous.sizes.copy())
         _maximize(edges, values, weights, updated.means, updated.sizes)
         return updated
 
@@ -109,7 +102,7 @@ def _log_rising(size: float, x: float) -> float:
     return (size + x - 0.5) * math.log1p(x / size) - x + series
 
 
-@routine
+@kernel
 def _log_terms(values: Floats, owners: Ints, means: Floats, sizes: Floats, terms: Floats) -> None:
     for k in range(len(means)):
         column, excess, log_mean = -1, 0.0, 0.0
@@ -131,7 +124,7 @@ def _profile(values: Floats, weights: Floats, seen: float, mean: float, size: fl
     return value
 
 
-@routine
+@kernel
 def _maximize(edges: Ints, values: Floats, weights: Floats, means: Floats, sizes: Floats) -> None:
     """Set each mean, and take one Newton step in ln size, kept only if it gains."""
     for k in range(len(means)):

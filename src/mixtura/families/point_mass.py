@@ -10,16 +10,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
-from mixtura.compute.routines import clipped
-from mixtura.compute.tape import routine
-from mixtura.families.base import EMPTY, RARE, Constraints, Entry, Replayable, Statistics
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.families.base import RARE, Block, Constraints, Entry, Statistics, share
 from mixtura.families.conditional import Conditional, Continuous, Law
 from mixtura.families.gaussian.block import GaussianTile, Normals
 from mixtura.families.gaussian.diagonal import DiagonalBlock, add_interval_moments, standardized
 from mixtura.families.gaussian.normal import TruncatedNormal, log_mass
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import bounds_of, distinct_intervals
+from mixtura.families.runs import Runs
 from mixtura.table.cells import Numbers
 
 _FEW_OTHERS = 4.5
@@ -64,8 +63,8 @@ class PointOrRest:
 
 
 @dataclass(frozen=True)
-class PointMassBlock(Replayable[Any, MassesAndNormals]):
-    closed_form = True
+class PointMassBlock(Block[Any, MassesAndNormals]):
+    closed_form = stackable = True
 
     @cached_property
     def _rest(self) -> DiagonalBlock:
@@ -107,10 +106,10 @@ class PointMassBlock(Replayable[Any, MassesAndNormals]):
 
     def log_density(self, parameters: MassesAndNormals, tile: PointMassTile, out: Floats) -> None:
         self._rest.log_density(parameters, tile.rest, out)
-        _log_table(parameters.masses, table := np.empty((len(out), tile.lookup.size)))
+        table = [np.log(parameters.masses), np.log1p(-parameters.masses)]
         if len(tile.owners):
-            table[:, -len(tile.owners) :] = self._unsure(parameters, tile)[1]
-        tile.lookup.add(table, out)
+            table.append(self._unsure(parameters, tile)[1])
+        tile.lookup.add(np.hstack(table), out)
 
     def accumulate(
         self,
@@ -129,22 +128,21 @@ class PointMassBlock(Replayable[Any, MassesAndNormals]):
             hidden = unsure * np.exp(point - either)
             np.add.at(histogram.T, tile.owners, hidden.T)
             add_interval_moments(sums, parameters, tile.bounds, tile.owners, unsure - hidden)
-        return sums, np.ascontiguousarray(histogram[:, : 2 * d])
+        return sums, histogram[:, :d]
 
     def maximize(
-        self, statistics: Statistics, sizes: Floats, previous: MassesAndNormals
+        self, statistics: Statistics, sizes: Floats, previous: MassesAndNormals, runs: Runs
     ) -> MassesAndNormals:
-        sums, histogram = statistics
-        normals, masses = self._rest.maximize((sums,), sizes, previous), np.empty(sums.shape[1:])
-        _share_out(histogram, sums[0], previous.masses, masses)
-        return MassesAndNormals(**normals.arrays(), masses=clipped(masses, RARE, 1 - RARE))
+        sums, spikes = statistics
+        normals = self._rest.maximize((sums,), sizes, previous, runs)
+        masses = share(spikes, spikes + sums[0], previous.masses)
+        return MassesAndNormals(**normals.arrays(), masses=masses.clip(RARE, 1 - RARE))
 
-    def replays(self, tile: PointMassTile) -> bool:
-        return not len(tile.owners) and self._rest.replays(tile.rest)
+    def invalid(self, parameters: MassesAndNormals) -> Bools:
+        return self._rest.invalid(parameters)
 
-    def mended(self, parameters: MassesAndNormals, sound: Floats) -> MassesAndNormals:
-        self._rest.mended(parameters, sound)
-        return replace(parameters, masses=clipped(parameters.masses, RARE, 1 - RARE))
+    def repaired(self, parameters: MassesAndNormals) -> MassesAndNormals:
+        return replace(parameters, masses=parameters.masses.clip(RARE, 1 - RARE))
 
     def collapsed(self, parameters: MassesAndNormals, sizes: Floats) -> bool:
         """A cluster with next to nothing but the spike has too few other values to gain by them."""
@@ -185,20 +183,3 @@ class PointMassBlock(Replayable[Any, MassesAndNormals]):
             rest = {entry.parameter: entry.values for entry in column.entries(*moments)}
             yield Entry(column.name, "mean", masses * column.spike + (1 - masses) * rest["mean"])
             yield from column.mass_entries(masses, rest)
-
-
-@routine
-def _log_table(masses: Floats, table: Floats) -> None:
-    n_clusters, d = masses.shape
-    for k in range(n_clusters):
-        table[k, 0] = 0
-        for j in range(d):
-            table[k, 1 + j], table[k, 1 + d + j] = np.log(masses[k, j]), np.log1p(-masses[k, j])
-
-
-@routine
-def _share_out(spikes: Floats, others: Floats, previous: Floats, out: Floats) -> None:
-    for k in range(len(out)):
-        for j in range(out.shape[1]):
-            everyone = spikes[k, j] + others[k, j]
-            out[k, j] = spikes[k, j] / everyone if everyone > EMPTY else previous[k, j]

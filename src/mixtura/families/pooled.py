@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
-from mixtura.compute.routines import add_to_rows
-from mixtura.families.base import Block, C, Entry, P, Parameters, Paths, Replayable, Statistics
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.families.base import Block, C, Entry, P, Parameters, Paths, Statistics
 from mixtura.families.conditional import Conditional
+from mixtura.families.runs import Runs
 from mixtura.table.cells import Cells
 
 _FIRST = np.zeros(1, dtype=np.intp)
@@ -49,11 +49,15 @@ class Pooled(Block[C, P]):
     def merge(self, parts: Sequence[Statistics]) -> Statistics:
         return self.inner.merge(parts)
 
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: P) -> P:
-        single = self.inner.maximize(statistics, sizes.sum(keepdims=True), previous.take(_FIRST))
+    def maximize(self, statistics: Statistics, sizes: Floats, previous: P, runs: Runs) -> P:
+        everyone = sizes.sum(keepdims=True)
+        single = self.inner.maximize(statistics, everyone, previous.take(_FIRST), Runs.of(1))
         return single.take(_FIRST.repeat(len(sizes)))
 
-    def repaired(self, parameters: P) -> P | None:
+    def invalid(self, parameters: P) -> Bools | bool:
+        return self.inner.invalid(parameters)
+
+    def repaired(self, parameters: P) -> P:
         return self.inner.repaired(parameters)
 
     def distances(self, parameters: P, tile: Any, out: Floats) -> None:
@@ -81,24 +85,20 @@ class Pooled(Block[C, P]):
 
 
 @dataclass(frozen=True)
-class Settled(Pooled[C, P], Replayable[C, P]):
+class Settled(Pooled[C, P]):
     """A pooled block at its maximum on one tile, where no cluster can move it."""
 
     densities: Floats  #: (width,)
 
-    def replays(self, tile: Any) -> bool:
-        return True
-
-    def mended(self, parameters: P, sound: Floats) -> P:
-        return parameters
+    stackable = True
 
     def log_density(self, parameters: P, tile: Any, out: Floats) -> Any:
-        add_to_rows(self.densities, out)
+        out += self.densities
 
     def accumulate(
         self, parameters: P, tile: Any, responsibilities: Floats, scratch: Any
     ) -> Statistics:
         return ()
 
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: P) -> P:
+    def maximize(self, statistics: Statistics, sizes: Floats, previous: P, runs: Runs) -> P:
         return previous

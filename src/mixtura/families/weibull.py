@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit, gammaln
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import EMPTY, Entry, Parameters, Statistics
 from mixtura.families.conditional import Conditional, Continuous
 from mixtura.families.lookup import Lookup
@@ -22,6 +22,7 @@ from mixtura.families.numeric import (
     recording_step,
     representative,
 )
+from mixtura.families.runs import Runs
 from mixtura.families.solitary import SolitaryBlock
 from mixtura.table import Table
 from mixtura.table.cells import Numbers
@@ -172,6 +173,8 @@ def _moments(z: Floats, ended: Floats, reached: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class WeibullBlock(SolitaryBlock[Weibull, Lifetimes]):
+    stackable = True
+
     def encode(self, cells: Sequence[Numbers], width: int) -> WeibullTile:
         (own,) = cells
         lower, upper = (each[:, 0] for each in bounds_of(own, np.arange(len(own))))
@@ -211,7 +214,7 @@ class WeibullBlock(SolitaryBlock[Weibull, Lifetimes]):
         out -= tile.reached * np.exp(z)
         if len(tile.bounds):
             masses = self._hidden(parameters, tile).log_mass().T
-            tile.intervals.add(np.hstack([np.zeros((len(out), 1)), masses]), out)
+            tile.intervals.add(masses, out)
         return z
 
     def accumulate(
@@ -226,7 +229,9 @@ class WeibullBlock(SolitaryBlock[Weibull, Lifetimes]):
             sums += _moments(z, weights, weights)
         return (sums,)
 
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: Lifetimes) -> Lifetimes:
+    def maximize(
+        self, statistics: Statistics, sizes: Floats, previous: Lifetimes, runs: Runs
+    ) -> Lifetimes:
         """A Newton step, cut to the length that is sure to gain most.
 
         With the shape multiplied by s and the best scale for it, the objective is
@@ -250,9 +255,10 @@ class WeibullBlock(SolitaryBlock[Weibull, Lifetimes]):
         scales[live] = np.exp((np.log(scales[live]) + shift).clip(-690, 690))
         return Lifetimes(shapes, scales)
 
-    def repaired(self, parameters: Lifetimes) -> Lifetimes | None:
-        if min(parameters.shapes.min(), parameters.scales.min()) <= 0:
-            return None
+    def invalid(self, parameters: Lifetimes) -> Bools:
+        return (parameters.shapes <= 0) | (parameters.scales <= 0)
+
+    def repaired(self, parameters: Lifetimes) -> Lifetimes:
         shapes = parameters.shapes.clip(_LEAST_SHAPE, self.column.ceiling)
         return Lifetimes(shapes, parameters.scales)
 

@@ -10,7 +10,6 @@ from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
 from mixtura.search.pool import gather
 from mixtura.search.race import Outcome, Race
-from mixtura.search.rehearsal import helpers
 from mixtura.search.scout import scout
 from mixtura.search.trial import Trial
 from mixtura.selection.decision import decide, fitted_coefficients
@@ -21,7 +20,7 @@ from mixtura.spec.spec import Spec
 
 def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
     graph = graph_of(inputs, spec)
-    with single_threaded_blas(), np.errstate(all="ignore"), helpers(spec.threads):
+    with single_threaded_blas(), np.errstate(all="ignore"):
         scout(prepared := Preparation(inputs, spec))
         trial, choice, agreement = Trial(prepared), None, 1.0
         if graph:
@@ -44,7 +43,7 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
 def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
     pool, race = gather(trial)
     allowed = trial.counts if trial.prepared.spec.search.counts else range(1, pool.most + 1)
-    decision = decide(weigh_up(pool), allowed, fitted_coefficients())
+    decision = decide(weigh_up(pool, trial.threads), allowed, fitted_coefficients())
     return models_for(trial, pool, decision, race), decision.record()
 
 

@@ -14,9 +14,9 @@ from mixtura.engine.neighbours import Graph, from_coordinates, neighbour_graph
 from mixtura.engine.observations import Observations
 from mixtura.errors import InputError
 from mixtura.families.structure import EEE, EEI
+from mixtura.search.fitter import Fitter, Start
 from mixtura.search.race import Race
 from mixtura.search.starts import Starts, soften
-from mixtura.search.track import Start, Track
 from mixtura.search.trial import PATIENCE, Trial
 from mixtura.spec.spec import Spec
 from mixtura.table import Table
@@ -62,14 +62,14 @@ def race_with_neighbours(trial: Trial, graph: Graph) -> Race:
         return starts.draw(kind, prepared.prior(count).classes, rng)
 
     finest = draw(min(counts[-1], max(counts[0], _FINE)), 0)[:, trial.positions]
-    race = Race(Track(prepared, rows, trial.forms_given(finest), graph), rows)
+    race = Race(Fitter(prepared, rows, trial.forms_given(finest), graph), rows)
     asked, usual = search.budget, _LONG if pulls else Budget()
     effort = Budget(
         usual.max_iter if asked.max_iter is None else asked.max_iter,
         usual.tol if asked.tol == Budget.tol else asked.tol,
     )
     if not isinstance(init, str):
-        race.run_straight(counts[0], race.track, Start(prepared.start_labels), effort)
+        race.run_straight(counts[0], race.fitter, Start(prepared.start_labels), effort)
         return race
     for done, count in enumerate(counts):
         progress.report(f"Trying {plural(count, 'cluster')}", done / len(counts))
@@ -84,13 +84,13 @@ def race_with_neighbours(trial: Trial, graph: Graph) -> Race:
 def _try(race: Race, count: int, starts: list[Start]) -> None:
     """The best start under the plainest structure, then the best structure from there. Only that
     one stays in the race, since every run holds the memberships of all rows."""
-    shapes = race.track.shapes(count)
+    shapes = race.fitter.shapes(count)
     best = race.entry(
         count, next((s for plain in (EEE, EEI) for s in shapes if s.structure == plain), shapes[0])
     )
     race.launch({best: starts}, _SHORT)
     race.advance(best, 1, _MEDIUM)
-    tally, guide = best.starts, race.track.posterior(best.fit.model)
+    tally, guide = best.starts, race.fitter.posterior(best.fit.model)
     if len(shapes) > 1:
         best.runs = []
         for shape in shapes:

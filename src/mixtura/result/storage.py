@@ -281,7 +281,7 @@ def _parameters(block: Block[Any, Any], stored: dict[str, Any], n_clusters: int)
         )
     parameters = replace(template, **arrays)
     repaired = block.repaired(parameters)
-    sound = repaired and all(
+    sound = not np.any(block.invalid(parameters)) and all(
         np.allclose(each, arrays[name], 1e-6, 1e-9) for name, each in repaired.arrays().items()
     )
     require(sound, "some parameters are impossible")

@@ -5,19 +5,36 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
+from mixtura.compute.jit import kernel
 
 
-def rand_indices(partitions: Sequence[Ints], weights: Floats) -> Floats:
-    """The adjusted Rand index of every two partitions, over pairs of rows drawn by weight."""
-    counts, shares = np.max(partitions, axis=1) + 1, weights / weights.sum()
-    starts = np.cumsum(counts) - counts
-    members = np.zeros((counts.sum(), len(weights)), dtype=np.float32)
-    members[np.array(partitions) + starts[:, None], np.arange(len(weights))] = np.sqrt(shares)
-    squares = np.add.reduceat((members @ members.T) ** 2, starts, axis=0).astype(float)
-    # The chance that two different rows are together in both.
+def rand_indices(partitions: Sequence[Ints], weights: Floats, n_first: int | None = None) -> Floats:
+    """The adjusted Rand index of every two partitions, over pairs of rows drawn by weight; or only
+    that of the first few with all."""
+    labels, shares = np.array(partitions, dtype=np.uint32), weights / weights.sum()
+    counts, both = labels.max(axis=1).astype(np.intp) + 1, np.empty((len(labels), len(labels)))
+    n_first = n_first or len(labels)
+    _chances_together(labels, counts, shares, n_first, np.zeros(counts.max() ** 2), both)
+    # Without the chance that a row is drawn twice.
     itself = min(float(shares @ shares), 0.5)
-    both = (np.add.reduceat(squares, starts, axis=1) - itself) / (1 - itself)
-    together = np.diag(both)
-    chance = np.outer(together, together)
+    together, both = (
+        (chances - itself) / (1 - itself) for chances in (both.diagonal(), both[:n_first])
+    )
+    chance = np.outer(together[:n_first], together)
     # The slack makes partitions of one cluster agree.
-    return (both - chance + 1e-4) / ((together[:, None] + together) / 2 - chance + 1e-4)
+    return (both - chance + 1e-4) / ((together[:n_first, None] + together) / 2 - chance + 1e-4)
+
+
+@kernel
+def _chances_together(
+    labels: Ints, counts: Ints, shares: Floats, n_first: int, cross: Floats, out: Floats
+) -> None:
+    """The sum of squares of each pair's cross table."""
+    for a in range(len(labels)):
+        for b in range(a, len(labels) if a < n_first else a + 1):
+            for i in range(len(shares)):
+                cross[np.uint32(labels[a, i] * counts[b] + labels[b, i])] += shares[i]
+            squares = 0.0
+            for cell in range(counts[a] * counts[b]):
+                squares, cross[cell] = squares + cross[cell] ** 2, 0.0
+            out[a, b] = out[b, a] = squares

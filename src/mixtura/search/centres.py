@@ -37,14 +37,15 @@ class _Wandering(SEM):
 
     classifies = True
     best: Model
+    highest = -np.inf
 
-    def rule(self) -> Rule:
-        return Draw((*self.key, len(self.history)))
+    def rule(self, n_iter: int) -> Rule:
+        return Draw((*self.key, n_iter))
 
-    def advance(self, model: Model, result: Sweep) -> Model:
-        if self.history[len(self.history) - 1] >= max(self.history.values()):
-            self.best = model
-        return super().advance(model, result)
+    def advance(self, model: Model, result: Sweep, n_iter: int) -> Model:
+        if (objective := result.likelihoods[1].item()) >= self.highest:
+            self.best, self.highest = model, objective
+        return super().advance(model, result, n_iter)
 
     def conclude(self, model: Model) -> Model:
         return self.best

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import lean_kernel
+from mixtura.compute.jit import kernel
 from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, broadcast, load, padded, splat, store, total, where
 from mixtura.engine.data import LocalData, Tile
@@ -86,7 +86,7 @@ class Cloud:
         return centres
 
 
-@lean_kernel
+@kernel
 def _spread(
     values: Floats,
     weights: Floats,

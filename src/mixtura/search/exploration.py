@@ -13,14 +13,18 @@ from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget
 from mixtura.families.structure import EEE, VVI, VVV
 from mixtura.search.candidates import Candidate
+from mixtura.search.fitter import Start
 from mixtura.search.proposals import Proposals
 from mixtura.search.race import GLANCE, Race
 from mixtura.search.shapes import Shape
-from mixtura.search.track import Start
 from mixtura.table.spelling import plural
 
 #: To compare starts, to compare candidates, and to tell whether two runs end alike.
 SHORT, _MEDIUM, _LONG = Budget(10, 1e-4), Budget(80, 5e-5), Budget(60, 2e-6)
+#: The first two again, where only a partition has to settle.
+_ROUGH = Budget(5, 3e-4), Budget(20, 3e-4)
+#: With more items than this, each row's class is all but certain.
+_FEW_ITEMS = 20
 _SCOUTS = (VVI, EEE, VVV)
 #: Starts for a count, for one that is clearly too large, and for the only count asked for.
 _STARTS, _FEW_STARTS, _MANY_STARTS = 14, 5, 28
@@ -40,27 +44,32 @@ _Lags = list[dict[Shape | None, float]]
 
 class Exploration:
     def __init__(self, race: Race, counts: Sequence[int]) -> None:
-        self.race, self.track, self.counts = race, race.track, list(counts)
-        self.search = race.track.spec.search
-        self.proposals = Proposals(race.sample, race.track)
+        self.race, self.fitter, self.counts = race, race.fitter, list(counts)
+        self.search = race.fitter.spec.search
+        self.proposals = Proposals(race.sample, race.fitter)
         #: How far behind the leader a candidate may be, after a short run, and still catch up.
-        self.window = 30 + 0.1 * race.track.data.total_weight
+        self.window = 30 + 0.1 * race.fitter.data.total_weight
         #: An open search goes by partitions, which settle long before the likelihood does, and
-        #: hears many. Latent classes have no other shapes to fall back on.
-        self._rough = self.track.prepared.forgiving and self.track.dimension > 1
+        #: hears many. Latent classes of a few items overlap, and settle only with it.
+        items = self.fitter.dimension < 2 and len(self.fitter.columns) <= _FEW_ITEMS
+        self._rough = self.fitter.prepared.forgiving and not items
+        self._short, self._medium = _ROUGH if self._rough else (SHORT, _MEDIUM)
 
     def run(self) -> None:
-        steps, asked = len(self.counts) + 1, self.search.counts or ()
-        for done, count in enumerate(self.counts):
-            if self._rough and count not in asked and count > _BEYOND + self._peak():
-                continue
-            progress.report(f"Trying {plural(count, 'cluster')}", done / steps)
-            self._try(count)
-        progress.report("Converging the best candidates", 1 - 1 / steps)
+        asked, counts = self.search.counts or (), self.counts
+        # The counts of a wave share their sweeps, so they cost little more than one does.
+        for wave in self.fitter.batches(counts, (_SHARED_STARTS * count for count in counts)):
+            if self._rough and wave[0] > _BEYOND + self._peak():
+                wave = [count for count in wave if count in asked]
+            if wave:
+                done = counts.index(wave[0]) / (len(counts) + 1)
+                progress.report(f"Trying {plural(wave[-1], 'cluster')}", done)
+                self._try(wave)
+        progress.report("Converging the best candidates", len(counts) / (len(counts) + 1))
         if not self._rough:
             self.race.pursue(self._polish, self.window / 2)
         peak = self.race.leader("bic").count
-        if not self.track.dimension and peak <= _PRINTED:
+        if not (self.fitter.dimension or self._rough) and peak <= _PRINTED:
             # Papers print the counts around the best, so those must be at their maxima too.
             for count in (each for each in self.counts if 1 < each <= peak + 2 and each != peak):
                 self._polish(self.race.ranked("bic", count)[0])
@@ -74,19 +83,23 @@ class Exploration:
         """Try a count beyond those planned."""
         progress.report(f"Trying {plural(count, 'cluster')}", 0.9)
         self.counts = sorted([*self.counts, count])
-        self._try(count)
+        self._try([count])
 
     def settle_starts(self, winner: Candidate) -> None:
         """Take its runs far enough to tell how many reach its best fit."""
         self.race.advance(winner, self._affordable(winner.count, len(winner.runs)), _LONG)
-        self._converge(winner, 1)
+        self._converge([winner], 1)
 
-    def _converge(self, candidate: Candidate, n_runs: int) -> None:
+    def _converge(self, candidates: Iterable[Candidate], n_runs: int) -> None:
         """Factors creep for thousands of steps towards a column with no noise, which only the
         winner needs."""
         fully = Budget(None, self.search.budget.tol or Budget.tol)
-        rough = self._rough or candidate.shape.structure.factors
-        self.race.advance(candidate, n_runs, _LONG if rough else fully)
+        self.race.advance_all(
+            {
+                c: (n_runs, _LONG if self._rough or c.shape.structure.factors else fully)
+                for c in candidates
+            }
+        )
 
     def _promising(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         gaps = [self.race.gaps(each) for each in {"bic", self.race.criterion}]
@@ -104,12 +117,12 @@ class Exploration:
         return lags
 
     def _shapes(self, count: int, lags: _Lags) -> list[Shape]:
-        every = self.track.shapes(count)
-        if self.track.prepared.forgiving or not self.track.spec.model.automatic:
+        every = self.fitter.shapes(count)
+        if self.fitter.prepared.forgiving or not self.fitter.spec.model.automatic:
             # A shape that is far behind in likelihood may still have the right partition.
             return [s for s in every if not (s.trait and _fading(lags, s, self.window))]
         # VVI always scouts, and so does EEE where it is cheap.
-        steady = _SCOUTS[: 2 if self.track.work(count) < _CHEAP else 1]
+        steady = _SCOUTS[: 2 if self.fitter.work(count) < _CHEAP else 1]
         kept = [
             s
             for s in every
@@ -118,48 +131,55 @@ class Exploration:
         return kept or every[:1]
 
     def _affordable(self, count: int, usual: int) -> int:
-        scaled = round(usual * min(1, _CHEAP / self.track.work(count)))
+        scaled = round(usual * min(1, _CHEAP / self.fitter.work(count)))
         return self.search.n_init or max(min(usual, 4), scaled)
 
-    def _try(self, count: int) -> None:
-        race, lags = self.race, self._lags(count)
-        every, too_many = self._shapes(count, lags), _fading(lags, None, CLEARLY)
-        scouts = _scouts([each for each in every if not each.trait])
-        few = too_many or self._rough
-        usual = _FEW_STARTS if few else _STARTS if len(self.counts) > 1 else _MANY_STARTS
-        shared = self.search.n_init or _SHARED_STARTS - self._rough
-        usual = shared if too_many and self._rough else usual
-        starts = self.proposals.fresh(count, self._affordable(count, usual))
-        for below in race.ranked("bic", count - 1)[:1]:
-            starts += self.proposals.splits(
-                below.fit, 2 if too_many else self._affordable(count, 3 if few else 8)
-            )
-        entries = {
-            race.entry(count, shape): starts[:shared] + starts[shared + turn :: len(scouts)]
-            for turn, shape in enumerate(scouts)
+    def _try(self, counts: list[int]) -> None:
+        race, lags = self.race, self._lags(counts[0])
+        too_many = _fading(lags, None, CLEARLY)
+        shapes = {count: self._shapes(count, lags) for count in counts}
+        scouts = {
+            count: [race.entry(count, s) for s in _scouts([s for s in every if not s.trait])]
+            for count, every in shapes.items()
         }
-        race.launch(entries, SHORT)
-        hopeful, plans = (
-            self._promising(entries),
-            dict.fromkeys(entries, (1, SHORT if too_many else _MEDIUM)),
-        )
-        n_runs = 1 if self._rough else 2 if len(every) > 1 else 4
-        race.advance_all(plans | dict.fromkeys(hopeful, (n_runs, _MEDIUM)))
-        for candidate in hopeful if len(every) == 1 else ():
-            self._converge(candidate, 1)
-        if traited := [each for each in every if each.trait]:
-            self._try_a_trait(count, traited, starts[:shared])
-        if others := [each for each in every if each not in scouts and not each.trait]:
-            self._follow(count, others, 1 if too_many else None)
+        fresh = self._scout(scouts, too_many)
+        everyone = [candidate for candidates in scouts.values() for candidate in candidates]
+        hopeful, plans = self._promising(everyone), {}
+        for candidate in everyone:
+            n_runs = 1 if self._rough else 2 if len(shapes[candidate.count]) > 1 else 4
+            behind = 1, self._short if too_many else self._medium
+            plans[candidate] = (n_runs, self._medium) if candidate in hopeful else behind
+        race.advance_all(plans)
+        self._converge([c for c in hopeful if len(shapes[c.count]) == 1], 1)
+        followers: dict[Candidate, list[Start]] = {}
+        for count, every in shapes.items():
+            if traited := [shape for shape in every if shape.trait]:
+                self._try_a_trait(count, traited, fresh[count])
+            # The other shapes start from where the best scouts ended.
+            if others := [s for s in every if (count, s) not in race.candidates and not s.trait]:
+                guides = self.proposals.posteriors(race.ranked("bic", count)[: too_many or None])
+                guides = guides or fresh[count][:1]
+                followers |= {race.entry(count, shape): guides for shape in others}
+        race.launch(followers, GLANCE)
+        race.advance_all(dict.fromkeys(self._promising(followers), (1, self._medium)))
 
-    def _follow(self, count: int, shapes: list[Shape], n_guides: int | None) -> None:
-        """Start other shapes from where the best scouts ended."""
-        race = self.race
-        guides = self.proposals.posteriors(race.ranked("bic", count)[:n_guides])
-        guides = guides or self.proposals.fresh(count, 1)
-        followers = [race.entry(count, each) for each in shapes]
-        race.launch(dict.fromkeys(followers, guides), GLANCE)
-        race.advance_all(dict.fromkeys(self._promising(followers), (1, _MEDIUM)))
+    def _scout(self, scouts: dict[int, list[Candidate]], too_many: bool) -> dict[int, list[Start]]:
+        """Short runs from fresh starts, and then from splits of the best fits with a component
+        fewer. Returns the starts that all of a count's scouts shared."""
+        few, shared = too_many or self._rough, self.search.n_init or _SHARED_STARTS - self._rough
+        usual = _FEW_STARTS if few else _STARTS if len(self.counts) > 1 else _MANY_STARTS
+        usual = shared if too_many and self._rough else usual
+        fresh = {k: self.proposals.fresh(k, self._affordable(k, usual)) for k in scouts}
+        self.race.launch(_dealt(scouts, fresh, shared), self._short)
+        splits = {
+            k: self.proposals.splits(
+                below.fit, 2 if too_many else self._affordable(k, 3 if few else 8)
+            )
+            for k in scouts
+            for below in self.race.ranked("bic", k - 1)[:1]
+        }
+        self.race.launch(_dealt(scouts, splits, 0), self._short)
+        return {count: starts[:shared] for count, starts in fresh.items()}
 
     def _try_a_trait(self, count: int, shapes: list[Shape], fresh: list[Start]) -> None:
         """Without it the first splits follow the trait, so those fits are not the only starts."""
@@ -167,10 +187,10 @@ class Exploration:
         starts = self.proposals.posteriors(race.ranked("bic", count)[:1]) + fresh[1:]
         if below := race.candidates.get((count - 1, shapes[0])):
             starts += self.proposals.splits(below.fit, 2)
-        for each in (race.entry(count, shape) for shape in shapes):
-            race.launch({each: starts}, GLANCE)
-            race.advance(each, 1, _MEDIUM)
-            starts = self.proposals.posteriors([each]) or starts
+        for candidate in (race.entry(count, shape) for shape in shapes):
+            race.launch({candidate: starts}, GLANCE)
+            race.advance(candidate, 1, self._medium)
+            starts = self.proposals.posteriors([candidate]) or starts
 
     def _polish(self, candidate: Candidate) -> None:
         race, count, proposals = self.race, candidate.count, self.proposals
@@ -184,11 +204,22 @@ class Exploration:
             starts += proposals.splits(below.fit, self._affordable(count, 8)) if below else []
             race.launch({candidate: starts}, SHORT)
         race.advance(candidate, self._affordable(count, 8), _MEDIUM)
-        self._converge(candidate, 2)
+        self._converge([candidate], 2)
         # A good fit may have been found only now, with a cluster too many.
         if count > 2 and below:
             race.launch({below: proposals.removals(candidate.fit, 3)}, SHORT)
             race.advance(below, 1, _MEDIUM)
+
+
+def _dealt(
+    scouts: dict[int, list[Candidate]], starts: dict[int, list[Start]], shared: int
+) -> dict[Candidate, list[Start]]:
+    """Every scout of a count gets its first `shared` starts. The others are dealt out in turn."""
+    return {
+        candidate: some[:shared] + some[shared + turn :: len(scouts[count])]
+        for count, some in starts.items()
+        for turn, candidate in enumerate(scouts[count])
+    }
 
 
 def _fading(lags: _Lags, shape: Shape | None, margin: float) -> bool:

@@ -8,12 +8,13 @@ import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute import progress
+from mixtura.compute.threads import thread_map
 from mixtura.engine.observations import Observations
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.search.exploration import Exploration
+from mixtura.search.fitter import Fitter
 from mixtura.search.graph import Graph, locally_white
 from mixtura.search.race import Race
-from mixtura.search.track import Track
 from mixtura.search.trial import Trial
 from mixtura.search.views import View, is_discrete, main_view, views_of
 from mixtura.table import as_table
@@ -71,7 +72,7 @@ class Pool:
         for candidate in race.candidates.values():
             if not (fit := candidate.fit).collapsed:
                 source = COLUMNS if view == COLUMNS else COMPONENTS
-                place = self.add(race.track.labels(fit.model), source)
+                place = self.add(race.fitter.labels(fit.model), source)
                 criteria = fit.criterion("bic"), fit.criterion("icl")
                 self.mixtures.append(FitRecord(view, candidate.count, *criteria, place))
 
@@ -82,7 +83,9 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
     progress.report("Looking at the rows' neighbours")
     views = views_of(sample.table, trial.plainest, columns)
     discrete = np.mean([is_discrete(sample.table, column) for column in columns])
-    graphs = {name: Graph.of(view.points) for name, view in views.items()}
+    threads = trial.threads
+    found = thread_map(lambda view: Graph.of(view.points), [*views.values()], threads)
+    graphs = dict(zip(views, found, strict=True))
     pool = Pool(sample.row_weights, len(columns), float(discrete), views, graphs)
     pool.add(np.zeros(sample.n_rows, dtype=np.intp), GRAPH)
     main, most = main_view(views, trial.wide), max(2, sample.n_rows // _ROWS_A_CLUSTER)
@@ -90,20 +93,21 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
     pieces = 0 if asked else _pieces(local, min(most, MOST_CLUSTERS))
     top = min(asked[-1] + _SPARE, _USUAL_CUTS) if asked else max(_USUAL_CUTS, pieces + 1)
     counts = sorted({*range(2, min(top, most) + 1), *trial.counts} - {1})
-    for graph in (*graphs.values(), local):
-        for labels in graph.cuts([count for count in counts if count <= sample.n_rows]):
+    possible = [count for count in counts if count <= sample.n_rows]
+    for cuts in thread_map(lambda graph: graph.cuts(possible), [*found, local], threads):
+        for labels in cuts:
             pool.add(labels, GRAPH)
     tried = [count for count in (1, *counts) if count < _USUAL_CUTS // 2 or count in trial.counts]
     further = [] if asked else [c for c in counts if c > tried[-1] and c <= max(12, pieces + 1)]
     race = None
     if not trial.wide:
-        race = _mixtures(trial.track(columns), sample, tried, further)
+        race = _mixtures(trial.fitter(columns), sample, tried, further)
         pool.add_mixtures(race, COLUMNS)
     for name in (main, "angles") if trial.wide else sorted({"shares", "measured"} & views.keys()):
         points = views[name].points[:, : np.clip(most // 2, 4, _MOST_COMPONENTS)]
         rows = Observations(as_table(np.ascontiguousarray(points)), sample.weights)
         axes = [Gaussian.learn(rows.table, axis, rows.weights, "") for axis in rows.table.names]
-        pool.add_mixtures(_mixtures(Track(trial.prepared, rows, axes), rows, tried, further), name)
+        pool.add_mixtures(_mixtures(Fitter(trial.prepared, rows, axes), rows, tried, further), name)
     return pool, race
 
 
@@ -114,15 +118,15 @@ def _pieces(graph: Graph, most: int) -> int:
 
 
 def _mixtures(
-    track: Track, rows: Observations, counts: Sequence[int], further: Sequence[int]
+    fitter: Fitter, rows: Observations, counts: Sequence[int], further: Sequence[int]
 ) -> Race:
     """The `further` counts are tried while the best fit uses nearly all its components."""
-    possible = [c for c in counts if track.prepared.supports(c, track.columns, rows)]
-    exploration = Exploration(race := Race(track, rows), possible)
+    possible = [c for c in counts if fitter.prepared.supports(c, fitter.columns, rows)]
+    exploration = Exploration(race := Race(fitter, rows), possible)
     exploration.run()
     for count in further:
-        if race.leader().count < count - 3 or not track.prepared.supports(
-            count, track.columns, rows
+        if race.leader().count < count - 3 or not fitter.prepared.supports(
+            count, fitter.columns, rows
         ):
             break
         exploration.extend(count)

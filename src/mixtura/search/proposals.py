@@ -1,7 +1,6 @@
 """Where the runs of a search start: fresh partitions, and what other candidates found."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -10,17 +9,17 @@ from mixtura.arrays import Floats
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.observations import Observations
 from mixtura.search.candidates import Candidate
+from mixtura.search.fitter import Fitter, Start
 from mixtura.search.starts import Starts
-from mixtura.search.track import Start, Track
 
 _KINDS = ("kmeans++", "whitened", "ranks", "subspace", "random", "whitened", "subspace")
 _LATER_KINDS = ("subspace", "whitened", "kmeans++", "refined", *_KINDS[2:], *_KINDS)
 
 
 class Proposals:
-    def __init__(self, sample: Observations, track: Track) -> None:
-        self._track, self._prepared, self._search = track, track.prepared, track.spec.search
-        self._starts = Starts(sample, track.columns)
+    def __init__(self, sample: Observations, fitter: Fitter) -> None:
+        self._fitter, self._prepared, self._search = fitter, fitter.prepared, fitter.spec.search
+        self._starts = Starts(sample, fitter.columns)
         #: Whether the user left the starts to the search.
         self.free = self._search.init == "auto" and not (
             self._search.n_init or self._prepared.fixed_means
@@ -29,7 +28,7 @@ class Proposals:
         self._regroups = self.free and not self._prepared.n_classes
 
     def fresh(self, count: int, n_starts: int, again: bool = False) -> list[Start]:
-        track, init = self._track, str(self._search.init)
+        fitter, init = self._fitter, str(self._search.init)
         order = [init] if init != "auto" else _LATER_KINDS if again else _KINDS
         kinds = list(islice(cycle(order), 1 if self._prepared.settles(count) else n_starts))
 
@@ -39,9 +38,9 @@ class Proposals:
             rng = np.random.default_rng((self._search.seed, count, int(again), index))
             return self._starts.draw(kinds[index], classes, rng)
 
-        starts = [Start(partial(draw, index)) for index in range(len(kinds))]
+        starts = [Start(draw(index)) for index in range(len(kinds))]
         if self._prepared.fixed_means:
-            starts.insert(0, track.posterior(track.blank(count, track.shapes(count)[0])))
+            starts.insert(0, fitter.posterior(fitter.blank(count, fitter.shapes(count)[0])))
         return starts
 
     def splits(self, fit: Fit, limit: int) -> list[Start]:
@@ -49,7 +48,7 @@ class Proposals:
         if not self._regroups or fit.model.n_components == 1:
             return []
         rng = np.random.default_rng((self._search.seed, fit.model.n_components))
-        parent = np.nan_to_num(self._track.posterior(fit.model).memberships)
+        parent = np.nan_to_num(self._fitter.posterior(fit.model).memberships)
         largest = np.argsort(-fit.sizes)[:limit].tolist()
         return [Start(self._starts.split(parent, k, rng)) for k in largest]
 
@@ -57,12 +56,12 @@ class Proposals:
         """One component fewer: each of the smallest, dissolved."""
         everyone = np.arange(fit.model.n_components)
         smallest = np.argsort(fit.sizes)[: limit if self._regroups else 0]
-        return [self._track.posterior(fit.model.take(everyone[everyone != k])) for k in smallest]
+        return [self._fitter.posterior(fit.model.take(everyone[everyone != k])) for k in smallest]
 
     def posteriors(self, candidates: Sequence[Candidate]) -> list[Start]:
         """The candidates' own, without those that give nearly the same partition."""
         distinct: list[Start] = []
-        for start in (self._track.posterior(each.fit.model) for each in candidates):
+        for start in (self._fitter.posterior(each.fit.model) for each in candidates):
             new = start.memberships
             if np.isfinite(new).all() and not any(_alike(new, old.memberships) for old in distinct):
                 distinct.append(start)

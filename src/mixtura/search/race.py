@@ -10,13 +10,13 @@ import numpy as np
 
 from mixtura.columns.outliers import specks
 from mixtura.compute import progress
-from mixtura.engine.algorithms import Budget, Fit, climber, run
+from mixtura.engine.algorithms import Budget, Fit, Run, climber, run
 from mixtura.engine.logit import Design, Logit
 from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
+from mixtura.search.fitter import Fitter, Start
 from mixtura.search.shapes import Shape
-from mixtura.search.track import Climb, Start, Track
 
 Item = TypeVar("Item")
 
@@ -47,10 +47,10 @@ class Outcome(NamedTuple):
 
 
 class Race:
-    def __init__(self, track: Track, sample: Observations) -> None:
+    def __init__(self, fitter: Fitter, sample: Observations) -> None:
         """The race begins on a `sample` of the rows, which may be all of them."""
-        self.track, self.sample, self.prepared = track, sample, track.prepared
-        self.criterion = track.prepared.criterion
+        self.fitter, self.sample, self.prepared = fitter, sample, fitter.prepared
+        self.criterion = fitter.prepared.criterion
         self.candidates: dict[tuple[int, Shape], Candidate] = {}
         #: After a choice by evidence: the candidate for each number of clusters, and the winner.
         self._finalists: dict[int, Candidate] = {}
@@ -100,17 +100,16 @@ class Race:
         return self.candidates.setdefault((count, shape), Candidate(count, shape))
 
     def launch(self, starts: Mapping[Candidate, Sequence[Start]], effort: Budget) -> None:
-        """Make short runs for candidates that have one count."""
-        track, stages = self.track, dict[Track, list[tuple[Candidate, Start]]]()
-        for each, start in _dearest_first(starts):
-            stage = track.filled if each.shape.structure.correlated else track
-            stages.setdefault(stage, []).append((each, start))
+        """Make short runs from each candidate's starts."""
+        fitter, stages = self.fitter, dict[Fitter, list[tuple[Candidate, Start]]]()
+        for candidate, start in _pairs(starts):
+            stage = fitter.filled if candidate.shape.structure.correlated else fitter
+            stages.setdefault(stage, []).append((candidate, start))
         for stage, entries in stages.items():
-            count = entries[0][0].count
-            fits = stage.attempt_all(count, [(c.shape, start) for c, start in entries], effort)
-            if stage is not track:
-                fits = track.climb_all([Climb(each.model, _ONE_STEP) for each in fits])
-            _hand_out([each for each, _ in entries], fits)
+            fits = stage.run_all([stage.plan(c.count, c.shape, s, effort) for c, s in entries])
+            if stage is not fitter:
+                fits = fitter.run_all([Run(fit.model, _ONE_STEP) for fit in fits])
+            _hand_out([candidate for candidate, _ in entries], fits)
 
     def advance(self, candidate: Candidate, n_runs: int, effort: Budget) -> None:
         self.advance_all({candidate: (n_runs, effort)})
@@ -119,8 +118,8 @@ class Race:
         """Continue so many of each one's best runs; if they collapse on the way, the next ones."""
         waiting = list(plans)
         for _ in range(3):
-            going = _dearest_first({each: each.withdraw(plans[each][0]) for each in waiting})
-            resumed = self.track.resume_all([(fit, plans[each][1]) for each, fit in going])
+            going = _pairs({each: each.withdraw(plans[each][0]) for each in waiting})
+            resumed = self.fitter.resume_all([(fit, plans[each][1]) for each, fit in going])
             _hand_out([each for each, _ in going], resumed)
             waiting = [each for each in waiting if each.fit not in resumed]
             if not waiting:
@@ -144,23 +143,23 @@ class Race:
         rivals = [run for run in winner.runs[1:] if run.merit > (True, merit - _AS_GOOD)]
         if not rivals or winner.fit.total_weight != self.sample.total_weight:
             return 1.0
-        labels = [self.track.labels(run.model) for run in (winner.fit, *rivals[-_LEADERS:])]
+        labels = [self.fitter.labels(run.model) for run in (winner.fit, *rivals[-_LEADERS:])]
         return float(rand_indices(labels, self.sample.row_weights)[0].min())
 
     def move_to_all_rows(self) -> None:
         """A large table is reached by way of a larger sample."""
-        prepared, columns = self.prepared, self.track.columns
+        prepared, columns = self.prepared, self.fitter.columns
         if prepared.is_whole(self.sample) and not prepared.design:
             return
         large = prepared.source.n_rows > 2 * DIGEST_ROWS
         if large and len(self.candidates) > 1:
-            self._move(Track(prepared, prepared.sample(DIGEST_ROWS), columns), _BROAD)
-        self._move(Track(prepared, prepared.source, columns), _NARROW if large else _BROAD)
+            self._move(Fitter(prepared, prepared.sample(DIGEST_ROWS), columns), _BROAD)
+        self._move(Fitter(prepared, prepared.source, columns), _NARROW if large else _BROAD)
 
-    def _move(self, track: Track, breadth: int) -> None:
+    def _move(self, fitter: Fitter, breadth: int) -> None:
         """Promote the best candidates, those expected to be best there, and each count's best;
         after a choice by evidence, its finalists."""
-        self.track, name, total = track, self.criterion, track.data.total_weight
+        self.fitter, name, total = fitter, self.criterion, fitter.data.total_weight
         living = sorted((c for c in self.entrants() if not c.dropped), key=lambda c: c.rank(name))
         expected = sorted(living, key=lambda c: (c.fit.collapsed, c.fit.criterion(name, total)))
         of_each_count = {each.count: each for each in reversed(living)}.values()
@@ -169,39 +168,48 @@ class Race:
             *expected[:breadth],
             *of_each_count,
         }
-        for done, each in enumerate(living):
-            progress.report(f"Comparing candidates on {track.n_rows:,} rows", done / len(living))
-            each.dropped = each not in promoted
-            if not each.dropped:
-                effort = GLANCE if len(living) > 1 and not each.anchored else EVALUATE
-                each.continue_as(track.climb(each.fit.model, effort))
+        for done, candidate in enumerate(living):
+            progress.report(f"Comparing candidates on {fitter.n_rows:,} rows", done / len(living))
+            candidate.dropped = candidate not in promoted
+            if not candidate.dropped:
+                model, moves = candidate.fit.model, len(living) > 1 and not candidate.anchored
+                candidate.continue_as(fitter.run(model, GLANCE if moves else EVALUATE))
+                if moves and candidate.fit.collapsed and self.prepared.forgiving:
+                    candidate.continue_as(fitter.run(model, EVALUATE))
+                    candidate.anchored = True
         if self._elected and not self._elected.anchored:
-            self.advance(self._elected, 1, _STRIDE)
+            further = fitter.resume(self._elected.fit, _STRIDE)
+            self._elected.continue_as(self._elected.fit if further.collapsed else further)
         elif len(living) > 1 and not self._elected:
             self.pursue(lambda each: self.advance(each, 1, _STRIDE), 30 + 0.005 * total)
 
     def finish(self, effort: Budget) -> None:
         """Take the winner to the end, and through the user's own algorithms."""
-        search, finished = self.track.spec.search, set[Candidate]()
+        search, finished = self.fitter.spec.search, set[Candidate]()
         progress.report("Converging", 0.95)
         while (chosen := self.winner()) not in finished and not chosen.anchored:
             finished.add(chosen)
-            best = self.track.resume(chosen.fit, effort)
+            creeps = self.prepared.forgiving and chosen.shape.structure.factors
+            effort = (
+                replace(effort, tol=_ROUGHLY.tol) if creeps and effort.tol == Budget.tol else effort
+            )
+            best = self.fitter.resume(chosen.fit, effort)
             if search.algorithms != (climber(search.algorithms),):
-                budget = replace(effort, accelerate=self.track.graph is None)
-                fit = run(best.model, self.track.data, search.algorithms, budget, (search.seed,))
+                budget = replace(effort, accelerate=self.fitter.graph is None)
+                fit = run(best.model, self.fitter.data, search.algorithms, budget, (search.seed,))
                 # A chain that ends in a maximiser must not lose what the search had found.
                 lost = search.algorithms[-1] != "sem" and fit.merit < best.merit
                 best = (
                     replace(best, chain=fit.chain) if lost else replace(fit, tolerance=effort.tol)
                 )
             chosen.continue_as(chosen.fit if self._elected and best.collapsed else best)
-        track = self.track
-        if track.graph is None and track.n_rows <= DIGEST_ROWS:
+        fitter = self.fitter
+        described = self.prepared.forgiving and fitter.dimension > 1
+        if fitter.graph is None and fitter.n_rows <= DIGEST_ROWS and not described:
             free = (c for c in self.finalists() if c is not chosen and not c.anchored)
-            others = [candidate for candidate in free if track.light(candidate.count)]
-            plans = [(each.fit, _ROUGHLY if track.dimension else _FULLY) for each in others]
-            for each, fit in zip(others, track.resume_all(plans), strict=True):
+            others = [candidate for candidate in free if fitter.light(candidate.count)]
+            plans = [(each.fit, _ROUGHLY if fitter.dimension else _FULLY) for each in others]
+            for each, fit in zip(others, fitter.resume_all(plans), strict=True):
                 each.continue_as(each.fit if fit.collapsed or self._passes(fit) else fit)
 
     def add_covariates(self, design: Design, effort: Budget) -> None:
@@ -211,7 +219,7 @@ class Race:
         for each in finalists:
             model = each.fit.model
             model = replace(model, prior=Logit.over(model.prior, design, model.clusters))
-            each.continue_as(self.track.climb(model, effort))
+            each.continue_as(self.fitter.run(model, effort))
         self.appoint(
             {each.fit.model.n_clusters: each for each in finalists}, winner.fit.model.n_clusters
         )
@@ -222,18 +230,17 @@ class Race:
             self.criterion
         )
 
-    def run_straight(self, count: int, begin: Track, start: Start, effort: Budget) -> None:
+    def run_straight(self, count: int, begin: Fitter, start: Start, effort: Budget) -> None:
         """No heats: each shape runs the user's algorithms from one start, made on `begin`."""
-        search = self.track.spec.search
-        for shape in self.track.shapes(count):
+        search = self.fitter.spec.search
+        for shape in self.fitter.shapes(count):
             model = begin.begin(count, shape, start)
-            fit = run(model, self.track.data, search.algorithms, effort, (search.seed, count))
+            fit = run(model, self.fitter.data, search.algorithms, effort, (search.seed, count))
             self.entry(count, shape).add([replace(fit, tolerance=effort.tol)])
 
 
-def _dearest_first(work: Mapping[Candidate, Sequence[Item]]) -> list[tuple[Candidate, Item]]:
-    """The dearest shapes come last in a round, and should start first."""
-    return [(each, item) for each, own in reversed([*work.items()]) for item in own]
+def _pairs(work: Mapping[Candidate, Sequence[Item]]) -> list[tuple[Candidate, Item]]:
+    return [(candidate, item) for candidate, items in work.items() for item in items]
 
 
 def _hand_out(owners: Sequence[Candidate], fits: Sequence[Fit]) -> None:

@@ -8,10 +8,10 @@ from mixtura.columns.forms import FormChoice, column_forms
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.engine.algorithms import Budget
 from mixtura.families.structure import EEE
+from mixtura.search.fitter import Fitter, Start
 from mixtura.search.race import EVALUATE
 from mixtura.search.shapes import WIDE, Shape
 from mixtura.search.starts import Starts
-from mixtura.search.track import Start, Track
 
 #: Enough for a few groups, and for far rows to get components of their own.
 _COMPONENTS = 8
@@ -32,10 +32,11 @@ def scout(prepared: Preparation) -> None:
         counts = prepared.possible_counts(columns)
         count = max((count for count in counts if count <= _COMPONENTS), default=counts[0])
         start = Start(Starts(rows, columns).draw("kmeans++", prepared.prior(count).classes, rng))
-        track = Track(prepared, rows, columns)
+        fitter = Fitter(prepared, rows, columns)
         # With a covariance of its own, one diffuse component would sweep up the far rows. With
         # normal tails, they would widen the covariance that they are measured by.
-        robust = track.attempt(count, Shape(EEE, track.freedom), start, Budget(10, 1e-4)).model
-        normal = replace(robust, blocks=track.blocks(Shape(EEE)))
-        if not prepared.heed_strays(track.climb(normal, EVALUATE), sample):
+        heavy = fitter.plan(count, Shape(EEE, fitter.freedom), start, Budget(10, 1e-4))
+        robust = fitter.run_all([heavy])[0].model
+        normal = replace(robust, blocks=fitter.blocks(Shape(EEE)))
+        if not prepared.heed_strays(fitter.run(normal, EVALUATE), sample):
             return

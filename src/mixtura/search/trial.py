@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,22 +10,23 @@ from mixtura.arrays import Floats
 from mixtura.columns.forms import FormChoice, column_forms
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.compute import progress
-from mixtura.engine.algorithms import Budget, Fit
+from mixtura.engine.algorithms import Budget, Fit, Run
 from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Column
 from mixtura.families.structure import EEE, VVI, VVV, Structure
 from mixtura.search.exploration import CLEARLY, Exploration
+from mixtura.search.fitter import Fitter, Start
 from mixtura.search.race import Race
 from mixtura.search.sample import canonical_sample
 from mixtura.search.shapes import WIDE
 from mixtura.search.starts import Starts, soften
-from mixtura.search.track import Start, Track
 
 #: Kinds of start, each with the structure that it is run under. The last needs correlation.
 _ATTEMPTS = (("ranks", VVI), ("whitened", EEE), ("ranks", VVV))
 _SPARSE = (1, 2, 3, 5, 8)
-_ROUNDS, _ROUND = 3, Budget(12, 1e-4)
+#: The best short runs of so many counts choose their forms again, at most so many times.
+_CONTENDERS, _ROUNDS, _ROUND = 3, 2, Budget(8, 2e-4)
 #: So few categorical columns are all needed to identify a few classes, and none is pooled.
 _FEW_ITEMS = 6
 #: Counts in a row that may fail to beat the best before no more are tried.
@@ -51,16 +53,18 @@ class Trial:
             # A sample that is nearly the table saves nothing.
             located = prepared.sample(size if n_rows > 1.5 * size else n_rows)
         self.sample, self.positions = replace(located, places=None), located.positions
+        #: For work on the sample's graphs. On fewer rows it is nearly all Python.
+        self.threads = prepared.spec.threads if located.n_rows > 500 else 1
         items = len(names) <= _FEW_ITEMS and not any(column.ordered for column in self.plainest)
         free = set() if items else set(names) - prepared.requests.keys()
         self.choice = FormChoice(self.sample, self._forms, free if prepared.forgiving else ())
-        self._tracks: dict[tuple[Column, ...], Track] = {}
+        self._fitters: dict[tuple[Column, ...], Fitter] = {}
 
     def explore(self) -> Exploration:
         """Race with the likeliest forms, and again if the result speaks for others."""
 
         def explored(columns: list[Column]) -> Exploration:
-            exploration = Exploration(Race(self.track(columns), self.sample), self.counts)
+            exploration = Exploration(Race(self.fitter(columns), self.sample), self.counts)
             exploration.run()
             return exploration
 
@@ -68,7 +72,7 @@ class Trial:
             return fit.collapsed, self.choice.cost(fit, self.prepared.criterion)
 
         first = explored(self.likeliest_forms)
-        memberships = np.nan_to_num(posterior(first.race.leader().fit.model, first.track.data))
+        memberships = np.nan_to_num(posterior(first.race.leader().fit.model, first.fitter.data))
         if (others := self.forms_given(memberships)) == self.likeliest_forms:
             return first
         return min(first, explored(others), key=lambda found: cost(found.race.leader().fit))
@@ -83,13 +87,13 @@ class Trial:
             columns = self.forms_given(
                 soften(prepared.start_labels[self.positions], self.counts[0])
             )
-        race = Race(Track(prepared, prepared.source, columns), self.sample)
+        race = Race(Fitter(prepared, prepared.source, columns), self.sample)
         for done, count in enumerate(self.counts):
             progress.report("Fitting", done / len(self.counts))
             if isinstance(init, str):
-                begin, start = self.track(columns), Start(self._draw(starts, kind, count))
+                begin, start = self.fitter(columns), Start(self._draw(starts, kind, count))
             else:
-                begin, start = race.track, Start(prepared.start_labels)
+                begin, start = race.fitter, Start(prepared.start_labels)
             race.run_straight(count, begin, start, self.search.budget)
         return race
 
@@ -98,12 +102,12 @@ class Trial:
 
     @property
     def _correlated(self) -> bool:
-        return self.choice.open and self.track(self.plainest).correlated
+        return self.choice.open and self.fitter(self.plainest).correlated
 
-    def track(self, columns: list[Column]) -> Track:
-        if (key := tuple(columns)) not in self._tracks:
-            self._tracks[key] = Track(self.prepared, self.sample, columns)
-        return self._tracks[key]
+    def fitter(self, columns: list[Column]) -> Fitter:
+        if (key := tuple(columns)) not in self._fitters:
+            self._fitters[key] = Fitter(self.prepared, self.sample, columns)
+        return self._fitters[key]
 
     def _draw(self, starts: Starts, kind: str, count: int) -> Floats:
         rng = np.random.default_rng((self.search.seed, count))
@@ -111,44 +115,69 @@ class Trial:
 
     @cached_property
     def likeliest_forms(self) -> list[Column]:
-        """For each count, alternate between forms and short runs; keep the best by BIC."""
+        """Short runs begin with the forms of one cluster. The best of them then alternate between
+        forms and clusters, and BIC picks among all."""
         if self.wide or not self.choice.open:
             return self.plainest
-        starts, outcomes, best = Starts(self.sample, self.plainest), [], 0
-        attempts, plainest = (
-            _ATTEMPTS[: None if self._correlated else 2],
-            self.track(self.plainest),
-        )
         # Neighbouring counts give much the same forms.
         sparse = self.prepared.forgiving and len(self.counts) > len(_SPARSE)
-        counts = [each for each in self.counts if not sparse or each in _SPARSE or each > 9]
-        for done, count in enumerate(counts):
-            progress.report("Choosing each column's family", done / len(counts))
-            drawn = {kind: self._draw(starts, kind, count) for kind in dict(attempts)}
-            begun = [(drawn[kind], each) for kind, each in attempts]
-            tries = plainest.map(lambda each: self._alternate(*each), begun, count)
-            outcomes.append(min(tries, key=lambda each: each[:2]))
-            best = min(range(done + 1), key=lambda i: outcomes[i][:2])
-            if done - best >= PATIENCE:
+        counts = [count for count in self.counts if not sparse or count in _SPARSE or count > 9]
+        starts, attempts = Starts(self.sample, self.plainest), _ATTEMPTS[: 2 + self._correlated]
+        alone = self.forms_given(np.ones((1, self.sample.n_rows)))
+        outcomes: list[_Outcome] = []
+        for wave in self.fitter(alone).batches(counts, counts):
+            progress.report("Choosing each column's family", counts.index(wave[0]) / len(counts))
+            drawn = {
+                (k, kind): self._draw(starts, kind, k) for k in wave for kind in dict(attempts)
+            }
+            tries = [(alone, drawn[k, kind], wanted) for k in wave for kind, wanted in attempts]
+            outcomes = sorted(outcomes + self._briefly(tries), key=_Outcome.rank)
+            if (
+                sum(len(outcomes[0].memberships) < count <= wave[-1] for count in counts)
+                >= PATIENCE
+            ):
                 break
-        # Short runs that found no clear groups cannot say which columns would tell.
-        alone = counts[0] == 1 and outcomes[0][:2] < (
-            outcomes[best][0],
-            outcomes[best][1] + CLEARLY,
-        )
-        return outcomes[0 if alone else best][2]
-
-    def _alternate(
-        self, memberships: Floats, wanted: Structure
-    ) -> tuple[bool, float, list[Column]]:
-        """Whether the last run collapsed, its cost, and its forms."""
-        count, columns = len(memberships), list[Column]()
+        several = [outcome for outcome in outcomes if len(outcome.memberships) > 1]
+        best_at_count = {len(outcome.memberships): outcome for outcome in reversed(several)}
+        going = sorted(best_at_count.values(), key=_Outcome.rank)[:_CONTENDERS]
         for _ in range(_ROUNDS):
-            if (chosen := self.forms_given(memberships, wanted.correlated)) == columns:
-                break
-            columns, track = chosen, self.track(chosen)
-            own = track.shapes(count, factors=False)
-            shape = next((each for each in own if each.structure == wanted), own[-1])
-            fit = track.attempt(count, shape, Start(memberships), _ROUND)
-            memberships = np.fmax(posterior(fit.model, track.data), 0)
-        return fit.collapsed, self.choice.cost(fit, "bic"), columns
+            tries = [
+                (columns, outcome.memberships, outcome.structure)
+                for outcome in going
+                if (columns := self.forms_given(outcome.memberships, outcome.structure.correlated))
+                != outcome.columns
+            ]
+            several = several + (going := self._briefly(tries))
+        best = min(several or outcomes, key=_Outcome.rank)
+        # Short runs that found no clear groups cannot say which columns would tell.
+        unclear = (
+            len(outcome.memberships) == 1 and outcome.rank() < (best.collapsed, best.cost + CLEARLY)
+            for outcome in outcomes
+        )
+        return alone if any(unclear) else best.columns
+
+    def _briefly(self, tries: list[tuple[list[Column], Floats, Structure]]) -> list["_Outcome"]:
+        """A short run with each set of forms, from the responsibilities, under the structure."""
+        plans, outcomes = dict[Fitter, list[tuple[Run, Structure]]](), []
+        for columns, memberships, wanted in tries:
+            shapes = (fitter := self.fitter(columns)).shapes(len(memberships), factors=False)
+            shape = next((shape for shape in shapes if shape.structure == wanted), shapes[-1])
+            run = fitter.plan(len(memberships), shape, Start(memberships), _ROUND)
+            plans.setdefault(fitter, []).append((run, wanted))
+        for fitter, pairs in plans.items():
+            fits = fitter.run_all([run for run, _ in pairs])
+            for fit, (_, wanted) in zip(fits, pairs, strict=True):
+                found = np.fmax(posterior(fit.model, fitter.data), 0), wanted, [*fitter.columns]
+                outcomes.append(_Outcome(fit.collapsed, self.choice.cost(fit, "bic"), *found))
+        return outcomes
+
+
+class _Outcome(NamedTuple):
+    collapsed: bool
+    cost: float
+    memberships: Floats
+    structure: Structure
+    columns: list[Column]
+
+    def rank(self) -> tuple[bool, float]:
+        return self.collapsed, self.cost

@@ -11,6 +11,7 @@ from scipy.special import entr, expit
 
 from mixtura.arrays import Floats, Ints
 from mixtura.columns.outliers import SMALLEST_GROUP
+from mixtura.compute.threads import thread_map
 from mixtura.search.agreement import rand_indices
 from mixtura.search.pool import COLUMNS, SOURCES, FitRecord, Pool
 from mixtura.selection.outline import outline
@@ -30,7 +31,7 @@ class Evidence(NamedTuple):
     on_table: dict[str, float]
 
 
-def weigh_up(pool: Pool) -> Evidence:
+def weigh_up(pool: Pool, threads: int = 1) -> Evidence:
     with_all = rand_indices(pool.partitions, pool.weights)[1:]
     agreement, counts = with_all[:, 1:], np.max(pool.partitions[1:], axis=1) + 1
     weights = pool.weights / pool.weights.mean()
@@ -38,7 +39,7 @@ def weigh_up(pool: Pool) -> Evidence:
     sizes[sizes == 0] = np.nan
     on_mixtures, gains = _of_mixtures(pool, counts, with_all)
     found = _of_sizes(counts, sizes) | _of_agreement(pool, agreement) | on_mixtures
-    found |= _of_gaps(pool, counts, sizes, agreement)
+    found |= _of_gaps(pool, counts, sizes, agreement, threads)
     likelihoods = np.array(
         [tightness(view.blurred, weights, pool.partitions[1:]) for view in pool.views.values()]
     )
@@ -110,22 +111,28 @@ def _of_mixtures(pool: Pool, counts: Ints, agreement: Floats) -> tuple[Named, di
     )
 
 
-def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats) -> Named:
+def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats, threads: int) -> Named:
     """Arrays are (views, C, clusters) at first, with NaN beyond a partition's clusters."""
     weights = pool.weights / pool.weights.mean()
-    measures = np.full((7, len(pool.views), *sizes.shape), np.nan)
-    for v, (name, view) in enumerate(pool.views.items()):
+
+    def in_view(name: str) -> Floats:
         # A discriminant needs some eight rows for each of its columns.
-        points = np.ascontiguousarray(view.blurred[:, : max(2, len(weights) // 8)])
+        points = np.ascontiguousarray(pool.views[name].blurred[:, : max(2, len(weights) // 8)])
         links = np.ascontiguousarray(pool.graphs[name].neighbours), pool.graphs[name].sparseness
+        found = np.full((7, *sizes.shape), np.nan)
         for c, (labels, count) in enumerate(zip(pool.partitions[1:], counts.tolist(), strict=True)):
-            measures[:3, v, c, :count] = valleys(points, weights, labels, count)
-            measures[3:, v, c, :count] = borders(*links, weights, labels, count)
+            found[:3, c, :count] = valleys(points, weights, labels, count)
+            found[3:, c, :count] = borders(*links, weights, labels, count)
+        return found
+
+    measures = np.stack(thread_map(in_view, [*pool.views], threads), axis=1)
     floors, depths, distances, leaving, bordering, prominences, thinnings = measures
     # Normal groups three standard deviations apart have a floor of 0.7, and a chain is cut through
     # some fifteen links. Discrete columns break a graph whether or not there are groups.
     valley = (1 - _above(floors, 0.68, 0.1)) * _above(depths, 1.5, 1 / 3)
-    gap = (1 - _above(bordering * sizes * links[0].shape[1], 3, 1)) * (sizes > _FEWEST)
+    gap = (1 - _above(bordering * sizes * pool.graphs["scaled"].neighbours.shape[1], 3, 1)) * (
+        sizes > _FEWEST
+    )
     gap *= 1 if "measured" in pool.views else 1 - pool.discrete
     trusted = _trusted(pool)
     parted = np.maximum(valley, gap)[trusted].max(axis=0)

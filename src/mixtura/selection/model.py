@@ -4,24 +4,24 @@ EM from that partition gives the best model if it stays there. But it may walk a
 better density with other clusters. So each model is judged by what it predicts.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute import progress
-from mixtura.engine.algorithms import Budget
+from mixtura.engine.algorithms import Budget, Run
 from mixtura.families.structure import EEI
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
 from mixtura.search.cloud import Cloud
 from mixtura.search.exploration import CLEARLY, SHORT
+from mixtura.search.fitter import Start
 from mixtura.search.pool import Pool
 from mixtura.search.race import EVALUATE, Race
 from mixtura.search.shapes import Shape
 from mixtura.search.starts import soften
-from mixtura.search.track import Climb, Start
 from mixtura.search.trial import Trial
 from mixtura.selection.decision import TIE, Decision
 
@@ -30,7 +30,9 @@ _SPLITS, _FEWEST_ROWS = (1, 2, 4, 8), 15
 #: The weightiest candidates, which stand for all in an expected index.
 _JUDGES = 20
 #: By then it shows whether EM stays.
-_SETTLE = Budget(300, 1e-6)
+_SETTLE = Budget(100, 1e-5)
+#: EM first moves so many of the shapes, those that fit the partition itself best.
+_FAVOURITES = 3
 #: An open count keeps a model at each count up to this, and beside its own.
 _ALTERNATIVES = 9
 #: What a trait behind the items must gain in BIC: twice very strong evidence.
@@ -48,17 +50,14 @@ def models_for(trial: Trial, pool: Pool, decision: Decision, search: Race | None
     targets[1] = _Target(pool, -1, np.zeros(0))
     columns = trial.likeliest_forms
     if count > 1 or trial.wide:
-        columns = trial.forms_given(soften(targets[count].labels, count))
-    track = trial.track(columns)
-    race = search if search and search.track is track else Race(track, trial.sample)
-    fitter = _Fitter(race, pool.views["scaled"].points, trial.wide)
-    finalists = {count: fitter.best(targets[count], track.shapes(count, final=True), _SPLITS)}
-    shapes = [finalists[count].shape] if count > 1 else []
-    for other in asked or {*range(1, _ALTERNATIVES + 1), count - 1, count + 1}:
-        if other != count and other in targets:
-            finalists[other] = fitter.best(
-                targets[other], shapes or track.shapes(other, final=True)[:2], (1,)
-            )
+        columns = trial.forms_given(targets[count].memberships)
+    fitter = trial.fitter(columns)
+    race = search if search and search.fitter is fitter else Race(fitter, trial.sample)
+    modeller = _Modeller(race, pool.views["scaled"].points, trial.wide)
+    finalists = {count: modeller.best(targets[count], fitter.shapes(count, final=True))}
+    wanted = {*(asked or (*range(1, _ALTERNATIVES + 1), count - 1, count + 1))} - {count}
+    shape = finalists[count].shape if count > 1 else fitter.shapes(2, final=True)[:2][-1]
+    finalists |= modeller.alternatives([targets[k] for k in sorted(wanted & targets.keys())], shape)
     race.appoint(finalists, count)
     return race
 
@@ -85,28 +84,31 @@ class _Target:
         self.count, heaviest = int(self.labels.max()) + 1, np.argsort(-weights)[:_JUDGES]
         self.judges, self.weights = [pool.partitions[1 + i] for i in heaviest], weights[heaviest]
 
+    @property
+    def memberships(self) -> Floats:
+        return soften(self.labels, self.count)
+
     def losses(self, predictions: Sequence[Ints]) -> Floats:
         """What each falls short of the partition itself, in expected adjusted Rand index."""
-        if self.count == 1:
+        if self.count == 1 or not predictions:
             return np.zeros(len(predictions))
-        indices = rand_indices([self.labels, *predictions, *self.judges], self.row_weights)
-        expected = (
-            indices[: -len(self.judges), -len(self.judges) :] @ self.weights / self.weights.sum()
-        )
+        judged = [self.labels, *predictions]
+        indices = rand_indices(judged + self.judges, self.row_weights, len(judged))
+        expected = indices[:, len(judged) :] @ self.weights / self.weights.sum()
         lacking = np.array([len(np.unique(labels)) < self.count for labels in predictions])
         return expected[0] - expected[1:] + lacking
 
 
-class _Fitter:
+class _Modeller:
     def __init__(self, race: Race, points: Floats, wide: bool) -> None:
-        self.race, self.track, self.points, self.wide = race, race.track, points, wide
+        self.race, self.fitter, self.points, self.wide = race, race.fitter, points, wide
         #: What each candidate's predictions lose.
         self.losses: dict[Candidate, float] = {}
 
-    def best(self, target: _Target, shapes: Sequence[Shape], splits: Sequence[int]) -> Candidate:
+    def best(self, target: _Target, shapes: Sequence[Shape]) -> Candidate:
         """The model of lowest BIC among the first that predict well, or else the best predictor."""
         tried: list[Candidate] = []
-        for candidates in self._attempts(target, shapes, splits):
+        for candidates in self._attempts(target, shapes):
             tried += self._judged(target, candidates)
             if good := [candidate for candidate in candidates if self.losses[candidate] <= TIE]:
                 winner = min(
@@ -117,51 +119,71 @@ class _Fitter:
         else:
             winner = min(tried, key=self.losses.__getitem__)
             winner.anchored = True
-        for candidate in (c for c in tried if c is winner or c.count == target.count):
-            if (key := (candidate.count, candidate.shape)) not in self.race.candidates:
-                self.race.candidates[key] = candidate
+        self._enter(c for c in tried if c is winner or c.count == target.count)
         return winner
 
+    def alternatives(self, targets: Sequence[_Target], shape: Shape) -> dict[int, Candidate]:
+        """For each partition, the first of these that predicts it well, or else the best: EM's fit
+        of the shape; the shape fitted to the partition itself; and one that suits any cluster."""
+        fitter, best = self.fitter, dict[int, Candidate]()
+        steps = [(shape, SHORT), (shape, EVALUATE), (Shape(EEI), EVALUATE)]
+        for kind, budget in steps[self.wide : 2 + bool(fitter.dimension)]:
+            runs = [fitter.plan(t.count, kind, Start(t.memberships), budget) for t in targets]
+            for target, fit in zip(targets, fitter.run_all(runs), strict=True):
+                anchored = budget is EVALUATE and target.count > 1
+                found = self._judged(
+                    target, [Candidate(target.count, kind, [fit], anchored=anchored)]
+                )
+                best[target.count] = min(
+                    best.get(target.count, found[0]), found[0], key=self.losses.__getitem__
+                )
+            targets = [target for target in targets if self.losses[best[target.count]] > TIE]
+        self._enter(best.values())
+        return best
+
+    def _enter(self, candidates: Iterable[Candidate]) -> None:
+        for candidate in candidates:
+            self.race.candidates.setdefault((candidate.count, candidate.shape), candidate)
+
     def _judged(self, target: _Target, candidates: list[Candidate]) -> list[Candidate]:
-        losses = target.losses([self.track.labels(c.fit.model) for c in candidates])
+        losses = target.losses([self.fitter.labels(c.fit.model) for c in candidates])
         collapsed = [candidate.fit.collapsed for candidate in candidates]
-        self.losses |= dict(zip(candidates, (losses + collapsed).tolist(), strict=True))
+        self.losses |= dict(zip(candidates, (losses + np.array(collapsed)).tolist(), strict=True))
         return candidates
 
     def _stays(self, target: _Target, candidate: Candidate) -> bool:
         """Take it to its maximum, unless that spoils its predictions."""
-        settled = replace(candidate, runs=[self.track.resume(candidate.fit, _SETTLE)])
+        settled = replace(candidate, runs=[self.fitter.resume(candidate.fit, _SETTLE)])
         if stays := self.losses[self._judged(target, [settled])[0]] <= TIE:
             candidate.runs = settled.runs
         return stays
 
-    def _attempts(
-        self, target: _Target, shapes: Sequence[Shape], splits: Sequence[int]
-    ) -> Iterator[list[Candidate]]:
+    def _attempts(self, target: _Target, shapes: Sequence[Shape]) -> Iterator[list[Candidate]]:
         """For each number of components: those that EM has moved, then those that it has not."""
-        track, earlier = self.track, 0
-        # A cluster may be too small for a covariance of its own.
-        fallback = [Shape(EEI)] if len(shapes) == 1 and track.dimension else []
-        for split in splits:
+        fitter, earlier = self.fitter, 0
+        for split in _SPLITS:
             components, clusters = self._split(target, split)
             if (count := len(clusters)) == earlier:
                 return
             start, earlier = Start(soften(components, count)), count
             models = {
-                shape: replace(track.begin(count, shape, start), clusters=clusters)
+                shape: replace(fitter.begin(count, shape, start), clusters=clusters)
                 for shape in (
-                    shapes if split == 1 else track.shapes(count, final=True)[1::2] or shapes
+                    shapes if split == 1 else fitter.shapes(count, final=True)[1::2] or shapes
                 )
             }
-            for effort in (EVALUATE,) if self.wide and count > 1 else (SHORT, EVALUATE):
-                fits = track.climb_all([Climb(model, effort) for model in models.values()])
-                yield [
-                    Candidate(count, shape, [fit], anchored=effort is EVALUATE)
-                    for shape, fit in zip(models, fits, strict=True)
-                ]
-        for shape in fallback:
-            model = track.begin(target.count, shape, Start(soften(target.labels, target.count)))
-            yield [Candidate(target.count, shape, [track.climb(model, EVALUATE)], anchored=True)]
+            fits = fitter.run_all([Run(model, EVALUATE) for model in models.values()])
+            anchored = [
+                Candidate(count, shape, [fit], anchored=True)
+                for shape, fit in zip(models, fits, strict=True)
+            ]
+            anchored.sort(key=lambda candidate: candidate.rank("bic"))
+            for some in (
+                () if self.wide and count > 1 else (anchored[:_FAVOURITES], anchored[_FAVOURITES:])
+            ):
+                fits = fitter.run_all([Run(candidate.fit.model, SHORT) for candidate in some])
+                yield [Candidate(count, c.shape, [fit]) for c, fit in zip(some, fits, strict=True)]
+            yield anchored
 
     def _split(self, target: _Target, pieces: int) -> tuple[Ints, Ints]:
         """Each row's component, after k-means within each cluster; and each component's cluster."""

@@ -47,7 +47,8 @@ def valleys(points: Floats, weights: Floats, labels: Ints, count: int) -> Floats
     solved = residuals @ (inverse := np.linalg.inv(scatter))
     leverages, found = np.einsum("ij,ij->i", solved, residuals), np.empty((3, count))
     products = solved @ means.T, means @ inverse @ means.T
-    _deepest(*products, leverages, labels, weights, sizes, _SMOOTHER, found)
+    work = np.zeros((count, count, len(_BINS))), np.empty(len(_GRID))
+    _deepest(*products, leverages, labels, weights, sizes, _SMOOTHER, *work, found)
     return found
 
 
@@ -60,12 +61,13 @@ def _deepest(
     weights: Floats,
     sizes: Floats,
     smoother: Floats,
+    counts: Floats,
+    density: Floats,
     out: Floats,
 ) -> None:
     """The products, (n, K) and (K, K), are those of the residuals and the means, under the inverse
     of the scatter. A row is placed by the other rows, or many columns would part any two sets."""
     (n, count), (n_points, n_bins) = with_means.shape, smoother.shape
-    counts, density = np.zeros((count, count, n_bins)), np.empty(n_points)
     for i in range(n):
         a, leverage = labels[i], leverages[i]
         shift = 1 / max(sizes[a] - 1, 1.0)
@@ -104,7 +106,6 @@ def _deepest(
                 out[2, k] = min(out[2, k], distance)
 
 
-@kernel
 def borders(
     neighbours: Ints, sparseness: Floats, weights: Floats, labels: Ints, count: int
 ) -> Floats:
@@ -115,28 +116,45 @@ def borders(
     sparser, on average, than the rows on either side. A straight line through a bent group shows a
     valley where these show none.
     """
-    links, sizes = np.zeros((count, count)), np.zeros(count)
-    sparsities = np.zeros((count, count))
-    peaks, saddles = np.full(count, np.inf), np.full(count, np.inf)
+    found, peaks = np.zeros((4, count)), np.full((2, count), np.inf)
+    _borders(neighbours, sparseness, weights, labels, np.zeros((2, count, count + 1)), peaks, found)
+    return found
+
+
+@kernel
+def _borders(
+    neighbours: Ints,
+    sparseness: Floats,
+    weights: Floats,
+    labels: Ints,
+    sums: Floats,
+    peaks: Floats,
+    out: Floats,
+) -> None:
+    """`sums` takes the links from each cluster to each other and to all, and their sparseness.
+    `peaks` takes each cluster's least sparseness, and that of its border."""
+    count = peaks.shape[1]
     for i in range(len(labels)):
         a = labels[i]
-        sizes[a] += weights[i] * neighbours.shape[1]
-        peaks[a] = min(peaks[a], sparseness[i])
-        for j in neighbours[i]:
-            b = labels[j]
-            links[a, b] += weights[i]
-            sparsities[a, b] += weights[i] * sparseness[i]
-            if a != b:
-                saddle = max(sparseness[i], sparseness[j])
-                saddles[a], saddles[b] = min(saddles[a], saddle), min(saddles[b], saddle)
-    found, usual = np.zeros((4, count)), sparsities.sum(axis=1) / sizes
+        peaks[0, a] = min(peaks[0, a], sparseness[i])
+        for link in range(neighbours.shape[1]):
+            j = neighbours[i, link]
+            for b in (labels[j], count):
+                sums[0, a, b] += weights[i]
+                sums[1, a, b] += weights[i] * sparseness[i]
+            for side in (a, labels[j]):
+                if a != labels[j]:
+                    peaks[1, side] = min(peaks[1, side], max(sparseness[i], sparseness[j]))
     for a in range(count):
-        found[0, a], found[2, a] = 1 - links[a, a] / sizes[a], saddles[a] - peaks[a]
-        found[3, a] = np.inf
+        size = sums[0, a, count]
+        out[0, a], out[2, a], out[3, a] = (
+            1 - sums[0, a, a] / size,
+            peaks[1, a] - peaks[0, a],
+            np.inf,
+        )
         for b in range(count):
-            across = links[a, b] + links[b, a]
+            across = sums[0, a, b] + sums[0, b, a]
             if b != a and across > 0:
-                found[1, a] = max(found[1, a], across / (2 * sizes[a]))
-                border = (sparsities[a, b] + sparsities[b, a]) / across
-                found[3, a] = min(found[3, a], border - (usual[a] + usual[b]) / 2)
-    return found
+                usual = (sums[1, a, count] / size + sums[1, b, count] / sums[0, b, count]) / 2
+                out[1, a] = max(out[1, a], across / (2 * size))
+                out[3, a] = min(out[3, a], (sums[1, a, b] + sums[1, b, a]) / across - usual)

@@ -20,8 +20,7 @@ _TICK = 0.1
 _BAD_INPUT = 2
 _LONGEST_MESSAGE = 4000
 
-#: The memory of helpers that compile would count against the job's.
-_ENVIRONMENT = {"MIXTURA_PROGRESS": "json", "MIXTURA_NO_HELPERS": "1", "PYTHONIOENCODING": "utf-8"}
+_ENVIRONMENT = {"MIXTURA_PROGRESS": "json", "PYTHONIOENCODING": "utf-8"}
 
 
 class Failed(Exception):

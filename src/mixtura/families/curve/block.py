@@ -16,6 +16,7 @@ from mixtura.families.conditional import Conditional, TextEstimate
 from mixtura.families.curve import gates, kernels
 from mixtura.families.curve.column import Curve, Curves
 from mixtura.families.lookup import Lookup
+from mixtura.families.runs import Runs
 from mixtura.families.solitary import SolitaryBlock, significant
 from mixtura.table.numerals import rounded
 
@@ -122,7 +123,7 @@ class CurveBlock(SolitaryBlock[Curve, Segments]):
     def log_density(self, parameters: Segments, tile: CurveTile, out: Floats) -> None:
         table = np.zeros((len(out), tile.lookup.size))
         kernels.log_densities(parameters.terms, tile.points, tile.starts, tile.retimed, table)
-        tile.lookup.add(table, out)
+        tile.lookup.add(table[:, 1:], out)
 
     def accumulate(
         self, parameters: Segments, tile: CurveTile, responsibilities: Floats, scratch: None
@@ -136,7 +137,9 @@ class CurveBlock(SolitaryBlock[Curve, Segments]):
         kernels.add_gates(parameters.terms, *tile[:3], weights, expected, nodes)
         return sums.sum(axis=3), (sums[:, :, :2] - expected).sum(axis=3), nodes
 
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: Segments) -> Segments:
+    def maximize(
+        self, statistics: Statistics, sizes: Floats, previous: Segments, runs: Runs
+    ) -> Segments:
         sums, gradient, nodes = statistics
         polynomials, deviations, gains = _regress(sums, previous, self.column.floor)
         old = previous.gates
@@ -151,9 +154,10 @@ class CurveBlock(SolitaryBlock[Curve, Segments]):
             np.where(worthwhile[:, 0], deviations, previous.deviations),
         )
 
-    def repaired(self, parameters: Segments) -> Segments | None:
-        if parameters.deviations.min() <= 0:
-            return None
+    def invalid(self, parameters: Segments) -> Bools:
+        return parameters.deviations.min(axis=1) <= 0
+
+    def repaired(self, parameters: Segments) -> Segments:
         deviations = np.maximum(parameters.deviations, self.column.floor)
         return Segments(gates.limited(parameters.gates), parameters.polynomials, deviations)
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
@@ -10,19 +10,25 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.compute.routines import add_to_rows
 from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, padded
-from mixtura.families.base import TILE_MULTIPLE, Entry, Parameters, Replayable, Statistics
+from mixtura.families.base import (
+    EMPTY,
+    TILE_MULTIPLE,
+    Block,
+    Entry,
+    Parameters,
+    Statistics,
+    by_cluster,
+)
 from mixtura.families.conditional import Conditional, Continuous
 from mixtura.families.gaussian import diagonal_kernels, student, tails
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.holes import Holes
-from mixtura.families.gaussian.matrices import NONE
-from mixtura.families.gaussian.maximization import subtract_divergences
 from mixtura.families.gaussian.normal import log_mass
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import bounds_of, distinct_intervals
+from mixtura.families.runs import Runs
 from mixtura.families.structure import VVI, VVV, Structure
 from mixtura.table.cells import Cells, Numbers
 
@@ -98,10 +104,10 @@ class Normals(Parameters):
         """Where `covariances` are variances."""
         return diagonal_kernels.Terms.of(self.means, self.covariances)
 
-    @property
-    def log_determinants(self) -> tuple[Floats, Floats]:
-        """Of the covariances, (K,), and of the mean of their inverses, (1,)."""
-        return self.diagonal.log_determinants, self.diagonal.of_precision
+    def divergences(self, runs: Runs) -> Floats:
+        """Each run's Σ_k KL(T ‖ Σ_k), (R,), for the harmonic mean T, which makes it least."""
+        of_precision = np.log(runs.mean(1 / self.covariances)).sum(axis=1)
+        return (runs.sum(self.diagonal.log_determinants) + runs.lengths * of_precision) / 2
 
     def blend(self, shares: Floats) -> Self:
         """With the mixtures' means and covariances."""
@@ -113,11 +119,7 @@ class Normals(Parameters):
 
     def scaled(self, factors: Floats) -> Self:
         """With each cluster's covariance multiplied by its factor."""
-        return replace(self, covariances=_times(factors, self.covariances))
-
-
-def _times(factors: Floats, arrays: Floats) -> Floats:
-    return factors.reshape(-1, *[1] * (arrays.ndim - 1)) * arrays
+        return replace(self, covariances=by_cluster(factors, self.covariances) * self.covariances)
 
 
 class Hidden(NamedTuple):
@@ -131,8 +133,19 @@ class Hidden(NamedTuple):
 N = TypeVar("N", bound=Normals)
 
 
+def no_worse(fitted: N, previous: N, deviance: Callable[[N], Floats], runs: Runs) -> N:
+    """Where clusters or columns share parameters, to raise them to the floor is not the exact
+    maximum. So a run keeps its previous covariances if their `deviance`, (G,), is lower."""
+    if not (doubtful := fitted.floored | previous.floored).any():
+        return fitted
+    worse = runs.any(doubtful) & ~(runs.total(deviance(fitted) - deviance(previous)) <= 0)
+    return replace(previous.where(worse, fitted), means=fitted.means)
+
+
 @dataclass(frozen=True)
-class GaussianBlock(Replayable[Gaussian, N]):
+class GaussianBlock(Block[Gaussian, N]):
+    stackable = True
+
     @property
     def structured(self) -> bool:
         return not self.columns[0].censored
@@ -248,8 +261,11 @@ class GaussianBlock(Replayable[Gaussian, N]):
         conditional covariances by `responsibilities`."""
 
     @abstractmethod
-    def _maximize(self, statistics: Statistics, sizes: Floats, previous: N, tails: Floats) -> N:
-        """The M step from the `moments`. `maximization.py` says what `tails` are."""
+    def _maximize(
+        self, statistics: Statistics, sizes: Floats, previous: N, runs: Runs, widening: Floats
+    ) -> N:
+        """The M step from the `moments`. Covariances are then multiplied by the `widening`, (K,),
+        unless that would take any of a run's below the floor."""
 
     @abstractmethod
     def _hole_moments(self, parameters: N, holes: Holes) -> tuple[Floats, Floats]:
@@ -265,7 +281,7 @@ class GaussianBlock(Replayable[Gaussian, N]):
         if self.freedom:
             tails.add_log_density(self.freedom, len(self.columns), tile.counts, distances, out)
         if tile.jacobian is not None:
-            add_to_rows(tile.jacobian, out)
+            out += tile.jacobian
         if tile.intervals:
             self._add_intervals(parameters, tile, tile.intervals, out)
         return own, distances
@@ -295,22 +311,20 @@ class GaussianBlock(Replayable[Gaussian, N]):
         sums = tails.weigh(self.freedom, tile.counts, responsibilities, weights)
         return *self.moments(parameters, tile, responsibilities, weights, own), sums
 
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: N) -> N:
-        if self.freedom:
-            return self._maximize(statistics[:-1], sizes, previous, statistics[-1])
-        return self._maximize(statistics, sizes, previous, NONE)
+    def maximize(self, statistics: Statistics, sizes: Floats, previous: N, runs: Runs) -> N:
+        """Under heavy tails EM alone moves the overall scale by about ν / (ν + d) of the way. So
+        the mean of the hidden u is fitted too, and folded into the covariances (parameter-expanded
+        EM; Liu, Rubin and Wu, 1998)."""
+        sizes = np.maximum(sizes, EMPTY)
+        if not self.freedom:
+            return self._maximize(statistics, sizes, previous, runs, np.ones(len(sizes)))
+        weights = np.maximum(statistics[-1], EMPTY)
+        alike = self.structure.volume == "E" or self.borrowed
+        widening = runs.total(sizes) / runs.total(weights) if alike else sizes / weights
+        return self._maximize(statistics[:-1], sizes, previous, runs, widening)
 
-    def replays(self, tile: GaussianTile) -> bool:
-        return not tile.intervals and self.fixed is None
-
-    def penalize(self, parameters: N, objective: Floats) -> None:
-        if self.borrowed:
-            subtract_divergences(self.borrowed, *parameters.log_determinants, objective)
-
-    @cached_property
-    def one_scale(self) -> bool:
-        """Whether the clusters must be widened alike."""
-        return self.structure.volume == "E" or bool(self.borrowed)
+    def penalties(self, parameters: N, runs: Runs) -> Floats | float:
+        return self.borrowed and self.borrowed * parameters.divergences(runs)
 
     def blend(self, parameters: N, shares: Floats) -> N:
         widening = np.array([student.widening(self.freedom or math.inf)])

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
-from mixtura.compute.routines import require_at_least
 from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, padded
-from mixtura.families.base import Block, Constraints, Entry, Statistics
+from mixtura.families.base import EMPTY, Block, Constraints, Entry, Statistics
 from mixtura.families.gaussian import correlated_kernels, structures
 from mixtura.families.gaussian.block import (
     COLLAPSE,
@@ -19,18 +18,21 @@ from mixtura.families.gaussian.block import (
     GaussianBlock,
     GaussianTile,
     Normals,
+    no_worse,
 )
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.gaussian.factor import FactorBlock
 from mixtura.families.gaussian.holes import Holes, Laned, add_uncertainty, condition
-from mixtura.families.gaussian.matrices import NONE, precisions, spectra, whiten
-from mixtura.families.gaussian.maximization import (
-    full_scatter,
-    raise_covariances,
-    settle_covariances,
-    widening,
+from mixtura.families.gaussian.matrices import (
+    diagonals,
+    invert,
+    precisions,
+    reaches_floor,
+    spectra,
+    whiten,
 )
+from mixtura.families.runs import Runs
 from mixtura.families.structure import VVV
 
 
@@ -41,19 +43,16 @@ class CorrelatedNormals(Normals):
         return whiten(self.covariances)
 
     @cached_property
-    def laned(self) -> Laned:
-        return Laned.of(self.means, precisions(self.whitening[0], self.means.shape[1]))
+    def precisions(self) -> Floats:
+        return precisions(self.whitening[0], self.means.shape[1])
 
     @cached_property
-    def harmonic(self) -> tuple[Floats, Floats]:
-        """The covariances' harmonic mean, (d, padded d), and its inverse's log-determinant."""
-        d = self.means.shape[1]
-        whiteners, log_determinant = whiten(precisions(self.whitening[0], d, averaged=True))
-        return precisions(whiteners, d)[0], log_determinant
+    def laned(self) -> Laned:
+        return Laned.of(self.means, self.precisions)
 
-    @property
-    def log_determinants(self) -> tuple[Floats, Floats]:
-        return self.whitening[1], self.harmonic[1]
+    def divergences(self, runs: Runs) -> Floats:
+        of_precision = whiten(runs.mean(self.precisions))[1]
+        return (runs.sum(self.whitening[1]) + runs.lengths * of_precision) / 2
 
 
 @dataclass(frozen=True)
@@ -110,43 +109,57 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         return (sums,)
 
     def _maximize(
-        self, statistics: Statistics, sizes: Floats, previous: CorrelatedNormals, tails: Floats
+        self,
+        statistics: Statistics,
+        sizes: Floats,
+        previous: CorrelatedNormals,
+        runs: Runs,
+        widening: Floats,
     ) -> CorrelatedNormals:
-        (sums,), last, borrowed = statistics, previous.covariances, self.borrowed * (len(sizes) > 1)
-        target = previous.harmonic[0] if borrowed else self._squares
-        means, scatter, seen = map(np.empty_like, (previous.means, last, sizes))
-        about = int(bool(self.freedom)), previous.means, self.floors, borrowed, target
-        full_scatter(sums, sizes, *about, means, scatter, seen)
-        if self.fixed is not None:
-            miss = _miss(means - previous.means, fixed := ~np.isnan(self.fixed), last)
-            weights = sums[:, -1, -1] if self.freedom else sizes
-            scatter += weights[:, None, None] * miss[:, :, None] * miss[:, None, :]
-            means = np.where(fixed, previous.means, means - miss)
-        covariances = structures.covariances(self.structure, scatter, seen, last, self._squares)
-        factors, floored = widening(sizes, tails, self.one_scale), np.empty(len(sizes), dtype=bool)
-        # A cluster clears the floor at its old and its new size if it does at the lesser.
-        tests = whiten(covariances, factors, self.floors)[1]
-        spectrum, row = (
-            spectra(covariances, self.floors, tests),
-            scratch("row", padded(len(last[0]))),
+        (sums,), last = statistics, previous.covariances
+        weights = np.maximum(sums[:, -1, -1], EMPTY)[:, None, None]
+        shifts = sums[:, -1:, :-1] / weights
+        means, scatter = (
+            previous.means + shifts[:, 0],
+            sums[:, :-1, :-1] - shifts.mT * shifts * weights,
         )
-        raise_covariances(tests, *spectrum, last, row, factors, covariances, floored)
-        raised = (last[:0], NONE) if self.structure == VVV else whiten(covariances)
-        rivals = raised[0], raised[1], *previous.whitening, last, previous.floored
-        settle_covariances(scatter, seen, *rivals, factors, covariances, floored)
-        return CorrelatedNormals(means, covariances, floored)
+        # A trace of the floor keeps every structure's determinants and inverses finite.
+        squares = diagonals(scatter)
+        squares += sizes[:, None] * (1e-9 * self.floors) + 1e-13 * np.abs(squares)
+        if self.borrowed and len(sizes) > 1:
+            scatter += (self.borrowed * invert(runs.mean(previous.precisions))[0])[runs.owners]
+            sizes = sizes + self.borrowed
+        if self.fixed is not None:
+            miss = _miss(shifts[:, 0], fixed := ~np.isnan(self.fixed), last)
+            scatter += weights * miss[:, :, None] * miss[:, None, :]
+            means = np.where(fixed, previous.means, means - miss)
+        covariances = structures.covariances(self.structure, scatter, sizes, last, self.units, runs)
+        fitted = CorrelatedNormals(means, *self._floored(covariances, last, widening, runs))
 
-    def replays(self, tile: GaussianTile) -> bool:
-        return super().replays(tile) and self.structure in structures.IN_ROUTINES
+        def deviance(normals: CorrelatedNormals) -> Floats:
+            lower = normals.whitening[0][:, : means.shape[1], : means.shape[1]]
+            return sizes * normals.whitening[1] + (lower @ scatter * lower).sum(axis=(1, 2))
 
-    @cached_property
-    def _squares(self) -> Floats:
-        return np.outer(self.units, self.units)
+        return fitted if self.structure == VVV else no_worse(fitted, previous, deviance, runs)
 
-    def mended(self, parameters: CorrelatedNormals, sound: Floats) -> CorrelatedNormals:
-        tests = whiten(parameters.covariances, NONE, 0.99 * self.floors)[1]
-        require_at_least(tests[:, None], np.array([-np.inf]), sound)
-        return parameters
+    def _floored(
+        self, covariances: Floats, last: Floats, widening: Floats, runs: Runs
+    ) -> tuple[Floats, Bools]:
+        """The likeliest covariances that are in no direction below the floor, widened if that keeps
+        them so; and the clusters that were raised. One that is not finite becomes the `last`."""
+        floored = reaches_floor(covariances * np.minimum(widening, 1)[:, None, None], self.floors)
+        if floored.any():
+            widening, low = np.where(runs.any(floored), 1, widening), covariances[floored]
+            finite = np.isfinite(low).all(axis=(1, 2))
+            low = np.where(finite[:, None, None], low, np.nan_to_num(last[floored]))
+            units, heights, directions = spectra(low, self.floors)
+            lifts = directions * units[:, :, None] * np.sqrt(np.maximum(1 - heights, 0))[:, None]
+            covariances[floored] = low + lifts @ lifts.mT
+            floored[floored] = (heights[:, 0] < 1) | ~finite
+        return covariances * widening[:, None, None], floored
+
+    def invalid(self, parameters: CorrelatedNormals) -> Bools:
+        return reaches_floor(parameters.covariances, 0.99 * self.floors)
 
     def collapsed(self, parameters: CorrelatedNormals, sizes: Floats) -> bool:
         count, d = parameters.means.shape
@@ -158,9 +171,10 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         # No direction has more than the trace.
         if (pooled.diagonal() / self.floors).sum() <= COLLAPSE * total:
             return False
-        floored = parameters.covariances[parameters.floored]
-        units, heights, directions = spectra(floored, self.floors, np.full(len(floored), np.nan))
-        thin = (directions[:, :, :d] / units[:, None])[heights < 1.001]
+        units, heights, directions = spectra(
+            parameters.covariances[parameters.floored], self.floors
+        )
+        thin = (directions.mT / units[:, None])[heights < 1.001]
         return bool(((thin @ pooled * thin).sum(axis=1) > COLLAPSE * total).any())
 
     def _hole_moments(self, parameters: CorrelatedNormals, holes: Holes) -> tuple[Floats, Floats]:

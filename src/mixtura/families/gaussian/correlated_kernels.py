@@ -9,10 +9,9 @@ observed part, so complete and incomplete rows go through the same products.
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import step
+from mixtura.compute.jit import kernel, step
 from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, broadcast, load, splat, sqrt, store, total
-from mixtura.compute.tape import routine
 from mixtura.families.gaussian.normal import LOG_2PI
 
 _CHUNK = 128
@@ -23,7 +22,7 @@ def chunk(height: int) -> Floats:
     return scratch("rows", height + height % 2, _CHUNK + LANES)
 
 
-@routine
+@kernel
 def add_log_density(
     values: Floats,
     first_hole: Ints,
@@ -85,7 +84,7 @@ def _squared_norms(whiteners: Floats, k: int, centred: Floats, i: int) -> tuple[
     return left, right
 
 
-@routine
+@kernel
 def moments(
     values: Floats,
     first_hole: Ints,

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
-from mixtura.compute.routines import require_at_least
-from mixtura.families.base import Block, Statistics
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.families.base import Block, Statistics, share
 from mixtura.families.conditional import Conditional
 from mixtura.families.gaussian import diagonal_kernels, structures
 from mixtura.families.gaussian.block import (
@@ -18,12 +16,12 @@ from mixtura.families.gaussian.block import (
     GaussianTile,
     Hidden,
     Normals,
+    no_worse,
 )
 from mixtura.families.gaussian.holes import Holes
-from mixtura.families.gaussian.matrices import NONE
-from mixtura.families.gaussian.maximization import diagonal_scatter, settle_variances, widening
 from mixtura.families.gaussian.normal import log_mass, truncated_moments
 from mixtura.families.lookup import Lookup
+from mixtura.families.runs import Runs
 from mixtura.families.structure import VVI
 from mixtura.table.cells import Cells, Numbers
 
@@ -52,8 +50,9 @@ class DiagonalBlock(GaussianBlock[Normals]):
     def _add_normal(
         self, parameters: Normals, tile: GaussianTile, out: Floats, apart: Floats
     ) -> None:
-        terms = parameters.diagonal[:4]
-        diagonal_kernels.add_log_density(tile.values, int(tile.complete), *terms, out, apart)
+        diagonal_kernels.add_log_density(
+            tile.values, tile.complete, *parameters.diagonal, out, apart
+        )
 
     def _add_intervals(
         self, parameters: Normals, tile: GaussianTile, intervals: Lookup, out: Floats
@@ -61,9 +60,7 @@ class DiagonalBlock(GaussianBlock[Normals]):
         if self.freedom:
             super()._add_intervals(parameters, tile, intervals, out)
             return
-        masses = np.zeros((len(out), intervals.size))
-        masses[:, 1:] = log_mass(*standardized(parameters, tile.bounds, tile.owners))
-        intervals.add(masses, out)
+        intervals.add(log_mass(*standardized(parameters, tile.bounds, tile.owners)), out)
 
     def moments(
         self,
@@ -82,40 +79,46 @@ class DiagonalBlock(GaussianBlock[Normals]):
         return (sums,)
 
     def _maximize(
-        self, statistics: Statistics, sizes: Floats, previous: Normals, tails: Floats
+        self, statistics: Statistics, sizes: Floats, previous: Normals, runs: Runs, widening: Floats
     ) -> Normals:
-        (sums,), last, free = statistics, previous.covariances, self.structure == VVI
+        (sums,), last = statistics, previous.covariances
+        shifts = share(sums[1], sums[0], 0)
         if self.fixed is not None:
-            sums = np.array([sums[0], np.where(np.isnan(self.fixed), sums[1], 0), *sums[2:]])
-        borrowed, terms = self.borrowed * (len(sizes) > 1), previous.diagonal
-        means, (scatter, seen) = np.empty(last.shape), np.empty((2, *last.shape))
-        prior = previous.means, last, borrowed, terms.precisions, NONE if free else self._trace
-        diagonal_scatter(sums, sizes, *prior, means, scatter, seen)
-        variances = structures.axes(
-            self.structure, scatter, seen, self._squares, terms.log_determinants
+            shifts[~np.isnan(self.fixed)] = 0
+        means, scatter = previous.means + shifts, sums[2] - shifts * sums[1]
+        seen = sums[3 if self.freedom else 0]
+        if self.borrowed and len(sizes) > 1:
+            scatter += (self.borrowed / runs.mean(1 / last))[runs.owners]
+            seen = seen + self.borrowed
+        if self.structure == VVI:
+            return Normals(means, *self.floored(share(scatter, seen, last), widening, runs))
+        # A shared parameter needs all of a cluster's cells, so missing ones count as the last
+        # variance. A trace of the floor keeps volumes finite.
+        size, squares = sizes[:, None], self.units**2
+        scatter = np.maximum(scatter + np.maximum(size - seen, 0) * last, 1e-6 * size * self.floors)
+        volumes = previous.diagonal.log_determinants
+        variances = (
+            structures.axes(self.structure, scatter / squares, sizes, volumes, runs) * squares
         )
-        fitted = Normals(means, variances, np.empty(len(sizes), dtype=bool))
-        evidence = NOTHING if free else scatter, seen
-        factors = widening(sizes, tails, self.one_scale)
-        settle_variances(
-            self.floors, last, previous.floored, *evidence, factors, variances, fitted.floored
+        fitted = Normals(means, *self.floored(variances, widening, runs))
+        return no_worse(
+            fitted,
+            previous,
+            lambda normals: (
+                size * np.log(normals.covariances) + scatter / normals.covariances
+            ).sum(1),
+            runs,
         )
-        return fitted
 
-    @cached_property
-    def _squares(self) -> Floats:
-        return self.units**2
+    def floored(self, variances: Floats, widening: Floats, runs: Runs) -> tuple[Floats, Bools]:
+        """The variances raised to the floor, or else widened; and the clusters that were raised."""
+        heights = (variances / self.floors).min(axis=1)
+        if (crossing := np.minimum(widening, 1) * heights < 1).any():
+            widening = np.where(runs.any(crossing), 1, widening)
+        return np.maximum(variances, self.floors) * widening[:, None], heights < 1
 
-    @cached_property
-    def _trace(self) -> Floats:
-        return 1e-6 * self.floors
-
-    def replays(self, tile: GaussianTile) -> bool:
-        return super().replays(tile)
-
-    def mended(self, parameters: Normals, sound: Floats) -> Normals:
-        require_at_least(parameters.covariances, self.floors * (1 - 1e-9), sound)
-        return parameters
+    def invalid(self, parameters: Normals) -> Bools:
+        return ~(parameters.covariances >= self.floors * (1 - 1e-9)).all(axis=1)
 
     def collapsed(self, parameters: Normals, sizes: Floats) -> bool:
         if (small := self._too_small(sizes)) or not any(parameters.floored.tolist()):

@@ -5,74 +5,34 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
-from mixtura.compute.jit import step
+from mixtura.compute.jit import kernel, step
 from mixtura.compute.simd import (
     LANES,
     broadcast,
     load,
-    log,
-    padded,
     splat,
-    sqrt,
     store,
     total,
     where,
 )
-from mixtura.compute.tape import routine
 from mixtura.families.gaussian.normal import LOG_2PI
 
 _CHUNK = 512
 
 
 class Terms(NamedTuple):
-    """A cell's log-density is peak − (slope × x − shift)². Columns are padded to whole vectors."""
+    """A cell's log-density is peak − (slope × x − shift)²."""
 
     slopes: Floats  #: (K, d)
     shifts: Floats  #: (K, d)
     peaks: Floats  #: (K, d)
     log_determinants: Floats  #: (K,)
-    precisions: Floats  #: (d,) the clusters' mean
-    of_precision: Floats  #: (1,) its log-determinant
 
     @classmethod
     def of(cls, means: Floats, variances: Floats) -> Self:
-        count, length = len(means), padded(means.shape[1])
-        slopes, shifts, peaks = np.empty((3, count, length))
-        terms = cls(slopes, shifts, peaks, np.empty(count), np.empty(length), np.empty(1))
-        _terms_of(means, variances, *terms)
-        return terms
-
-
-@routine
-def _terms_of(
-    means: Floats,
-    variances: Floats,
-    slopes: Floats,
-    shifts: Floats,
-    peaks: Floats,
-    log_determinants: Floats,
-    precisions: Floats,
-    of_precision: Floats,
-) -> None:
-    (n_clusters, d), length = means.shape, len(precisions)
-    for k in range(n_clusters):
-        for j in range(length):
-            slopes[k, j], shifts[k, j] = (variances[k, j], means[k, j]) if j < d else (1.0, 0.0)
-    for k in range(n_clusters):
-        logs = splat(0.0)
-        for j in range(0, length, LANES):
-            precision, own = 1.0 / load(slopes, (k, j)), log(load(slopes, (k, j)))
-            store(slopes, (k, j), sqrt(0.5 * precision))
-            store(shifts, (k, j), load(slopes, (k, j)) * load(shifts, (k, j)))
-            store(peaks, (k, j), -0.5 * (LOG_2PI + own))
-            store(precisions, j, load(precisions, j) + precision if k else precision)
-            logs += own
-        log_determinants[k] = total(logs)
-    logs = splat(0.0)
-    for j in range(0, length, LANES):
-        store(precisions, j, load(precisions, j) / n_clusters)
-        logs += log(load(precisions, j))
-    of_precision[0] = total(logs)
+        logs, slopes = np.log(variances, order="C"), np.sqrt(0.5 / variances, order="C")
+        shifts = np.multiply(slopes, means, order="C")
+        return cls(slopes, shifts, -0.5 * (LOG_2PI + logs), logs.sum(axis=1))
 
 
 @step
@@ -84,10 +44,10 @@ def _terms(
     return where(x == x, height + peak, height), where(x == x, half + z * z, half)
 
 
-@routine
+@kernel
 def add_log_density(
     values: Floats,
-    complete: int,
+    complete: bool,
     slopes: Floats,
     shifts: Floats,
     peaks: Floats,
@@ -132,7 +92,7 @@ def add_log_density(
                 store(out, (k, at), load(out, (k, at)) + (height if len(apart) else height - half))
 
 
-@routine
+@kernel
 def moments(
     values: Floats, holed: Bools, means: Floats, weights: Floats, counted: Floats, sums: Floats
 ) -> None:

@@ -11,22 +11,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Floats
-from mixtura.compute.routines import copied, require_at_least
+from mixtura.arrays import Bools, Floats
 from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import padded
-from mixtura.families.base import TILE_MULTIPLE, Entry, Statistics
-from mixtura.families.gaussian import factor_kernels as kernels
-from mixtura.families.gaussian.block import NOTHING, GaussianBlock, GaussianTile, Normals
+from mixtura.families.base import TILE_MULTIPLE, Entry, Statistics, share
+from mixtura.families.gaussian.block import GaussianBlock, GaussianTile, Normals
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.gaussian.holes import Holes
-from mixtura.families.gaussian.maximization import settle_variances, widening
-from mixtura.families.gaussian.products import inner_products, multiply
+from mixtura.families.gaussian.matrices import invert, whiten
+from mixtura.families.runs import Runs
 from mixtura.families.structure import VVI
 
 #: The least noise, as a share of a column's variance. Distances are differences of terms that grow
 #: with its inverse, and at this they keep eight digits.
 _LEAST_NOISE = 1e-8
+#: Keeps the factors' covariance regular in a cluster with no rows.
+_JITTER = 1e-12
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Scores(NamedTuple):
 
     y: Floats  #: (K, q + 1, n), their means and a row of ones
     covariances: Floats  #: (K, q, q), in complete rows
-    own_covariances: Floats  #: (K, h, q, q), in the h incomplete ones
+    row_covariances: Floats  #: (K, h, q, q), in the h incomplete ones
     explained: Floats  #: (K, n), what the factors take off the squared distance
     log_determinants: Floats  #: (K, n or 1), of M
 
@@ -68,13 +68,16 @@ def _product(left: Floats, right: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class FactorBlock(GaussianBlock[FactorNormals]):
+    stackable = False
+
     @cached_property
     def _noise_block(self) -> DiagonalBlock:
-        return DiagonalBlock(self.columns, replace(self.constraints, structure=VVI))
+        columns = (replace(c, floor=max(c.floor, _LEAST_NOISE * c.scale**2)) for c in self.columns)
+        return DiagonalBlock(tuple(columns), replace(self.constraints, structure=VVI))
 
     @cached_property
     def floors(self) -> Floats:
-        return np.maximum(super().floors, _LEAST_NOISE * self.margins[1] ** 2)
+        return self._noise_block.floors
 
     @cached_property
     def _shared(self) -> bool:
@@ -93,33 +96,38 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         return FactorNormals(means, np.maximum(variances, self.floors), floored, loadings)
 
     def _scores(self, parameters: FactorNormals, tile: GaussianTile) -> Scores:
-        (origin, values), (count, q, _) = tile.centred, parameters.loadings.shape
-        distinct, (d, width) = 1 if self._shared else count, values.shape
-        slopes, centres = np.empty((distinct, q, d)), np.empty((count, q))
-        covariances, log_determinants = np.empty((distinct, q, q)), np.empty((distinct, 1))
-        given = parameters.loadings, parameters.covariances, parameters.means, origin
-        kernels.project(*given, slopes, centres, covariances, log_determinants)
-        projections = scratch("projections", distinct, q, width)
-        multiply(slopes.reshape(-1, d), values, projections.reshape(-1, width))
-        y, explained = scratch("factors", count, q + 1, width), scratch("explained", count, width)
-        kernels.score(projections, centres, covariances, y, explained)
-        if tile.complete:
-            none = covariances[:, None][:, :0]
-            return Scores(y, covariances, none, explained, log_determinants)
+        (origin, values), (count, q, d) = tile.centred, parameters.loadings.shape
+        distinct, rows = 1 if self._shared else count, tile.holes.rows
         loadings, means = parameters.loadings[:distinct], parameters.means - origin
-        own_centres = _product(slopes * means[:, None], tile.present)
-        pairs = loadings.mT[..., None] * slopes.mT[..., None, :]
-        own = (tile.present.T @ pairs.reshape(distinct, -1, q * q)).reshape(distinct, -1, q, q)
-        each = log_determinants.repeat(width, axis=1)
-        kernels.score_incomplete(tile.holes.rows, projections, own_centres, own, each, y, explained)
-        return Scores(y, covariances, own, explained, each)
+        slopes = loadings / parameters.covariances[:distinct, None]
+        covariances, log_determinants = invert(np.eye(q) + slopes @ loadings.mT)
+        projections = _product(slopes, values)
+        offsets = projections - slopes @ means[:, :, None]
+        y = scratch("factors", count, q + 1, values.shape[1])
+        np.matmul(covariances, offsets, out=y[:, :q])
+        y[:, q], log_determinants = 1, log_determinants[:, None].repeat(y.shape[2], axis=1)
+        by_row = np.empty((distinct, 0, q, q))
+        if len(rows):
+            pairs = (loadings.mT[..., None] * slopes.mT[..., None, :]).reshape(distinct, d, -1)
+            by_row, logs = invert(np.eye(q) + (tile.present.T @ pairs).reshape(-1, q, q))
+            by_row = by_row.reshape(distinct, -1, q, q)
+            log_determinants[:, rows] = logs.reshape(distinct, -1)
+            observed = projections[:, :, rows] - _product(slopes * means[:, None], tile.present)
+            offsets[:, :, rows] = observed
+            y[:, :q, rows] = np.einsum("khab,kbh->kah", by_row, observed)
+        explained = np.einsum("kai,kai->ki", y[:, :q], offsets)
+        return Scores(y, covariances, by_row, explained, log_determinants)
 
     def _add_normal(
         self, parameters: FactorNormals, tile: GaussianTile, out: Floats, apart: Floats
     ) -> Scores:
         self._noise_block._add_normal(parameters, tile, out, apart)
         scores = self._scores(parameters, tile)
-        kernels.explain(scores.log_determinants, scores.explained, out, apart)
+        out -= scores.log_determinants / 2
+        if len(apart):
+            np.maximum(apart - scores.explained, 0, out=apart)
+        else:
+            out += scores.explained / 2
         return scores
 
     def moments(
@@ -134,44 +142,57 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         column's observed rows, (K, d or 1, q + 1, q + 1); and Σ y (x − μ), (K, q + 1, d)."""
         (origin, values), rows, y = tile.centred, tile.holes.rows, scores.y
         (sums,) = self._noise_block.moments(parameters, tile, responsibilities, weights, None)
-        count, size, width = y.shape
-        weighted, gram = scratch("weighted", *y.shape), np.empty((count, size, size))
-        kernels.weigh(y, scores.covariances, tile.whole, responsibilities, weights, weighted, gram)
-        seen = gram[:, None]
-        if not tile.complete:
-            products = kernels.incomplete_products(
-                rows, y, scores.own_covariances, responsibilities, weights, gram
-            )
-            missed = _product(products, 1 - tile.present.T).transpose(0, 3, 1, 2)
-            seen = np.ascontiguousarray(seen - missed)
-        products = inner_products(weighted.reshape(-1, width), values).reshape(count, size, -1)
-        kernels.recentre(seen, parameters.means, origin, products)
-        return sums, gram[:, None], seen, products
+        weighted = np.multiply(y, weights[:, None], out=scratch("weighted", *y.shape))
+        seen = gram = (weighted @ y.mT)[:, None]
+        gram[:, 0, :-1, :-1] += (responsibilities @ tile.whole)[:, None, None] * scores.covariances
+        if len(rows):
+            doubts = responsibilities[:, rows, None, None] * scores.row_covariances
+            gram[:, 0, :-1, :-1] += doubts.sum(axis=1)
+            by_row = weighted.mT[:, rows, :, None] * y.mT[:, rows, None, :]
+            by_row[..., :-1, :-1] += doubts
+            missed = (1 - tile.present) @ by_row.reshape(len(y), len(rows), -1)
+            seen = gram - missed.reshape(len(y), -1, *gram.shape[2:])
+        shift = seen[:, :, -1].mT * (parameters.means - origin)[:, None]
+        return sums, gram, seen, _product(weighted, values.T) - shift
+
+    def _centred(self, grams: Floats) -> tuple[Floats, Floats]:
+        """The factors' means, (K, m, q), and their scatter within clusters, (K or 1, m, q, q)."""
+        centres = share(grams[..., -1, :-1], grams[..., -1, -1:], 0)
+        return centres, self._pool(grams[..., :-1, :-1] - centres[..., None] * grams[..., -1:, :-1])
+
+    def _pool(self, values: Floats) -> Floats:
+        return values.sum(axis=0, keepdims=True) if self._shared else values
 
     def _maximize(
-        self, statistics: Statistics, sizes: Floats, previous: FactorNormals, tails: Floats
+        self,
+        statistics: Statistics,
+        sizes: Floats,
+        previous: FactorNormals,
+        runs: Runs,
+        widening: Floats,
     ) -> FactorNormals:
         """Regress each column on the factors. Their own mean and covariance are fitted too, and
         folded into the parameters, which saves most iterations (Liu, Rubin and Wu, 1998)."""
-        (sums, gram, seen, products), (count, q, d) = statistics, previous.loadings.shape
-        distinct = 1 if self._shared else count
-        means, noise = copied(previous.means), copied(previous.covariances)
-        fitted = FactorNormals(means, noise, np.empty(count, dtype=bool), np.empty((count, q, d)))
-        overall, spread = kernels.centre(gram, distinct)
-        observed, slopes = kernels.centre(seen, distinct), np.empty((distinct, q, d))
-        cross = np.empty((distinct, q))
-        kernels.regress(sums, products, sizes, *observed, overall, cross, means, noise, slopes)
-        factors, last = widening(sizes, tails, True), (previous.covariances, previous.floored)
-        settle_variances(self.floors, *last, NOTHING, NOTHING, factors, noise, fitted.floored)
-        kernels.expand(spread[:, 0], sizes, factors, slopes, fitted.loadings)
-        return fitted
+        (sums, gram, seen, products), (count, q, _) = statistics, previous.loadings.shape
+        (overall, spread), (centres, scatter) = self._centred(gram), self._centred(seen)
+        cross = self._pool(products[:, :q] - centres.mT * sums[1][:, None])
+        inverses = invert((scatter + 1e-9 * sizes.mean() * np.eye(q)).reshape(-1, q, q))[0]
+        slopes = np.einsum("kjab,kbj->kaj", inverses.reshape(scatter.shape), cross, order="C")
+        shifts = share(sums[1], sums[0], 0)
+        residual = (sums[2] - shifts * sums[1]).sum(axis=0) - (slopes * cross).sum(axis=(0, 1))
+        noise = share(residual, sums[3 if self.freedom else 0].sum(axis=0), previous.covariances)
+        means = previous.means + shifts + (slopes * (overall - centres).mT).sum(axis=1)
+        widened, floored = self._noise_block.floored(noise, widening, runs)
+        spread = spread[:, 0] / self._pool(sizes)[:, None, None] + _JITTER * np.eye(q)
+        spread *= widened[0, 0] / max(noise[0, 0], self.floors[0])
+        # W Σ is the transpose of the Cholesky factor of Σ.
+        loadings = whiten(spread)[0][:, :q, :q] @ spread @ slopes
+        return FactorNormals(
+            means, widened, floored, loadings.repeat(count // len(loadings), axis=0)
+        )
 
-    def replays(self, tile: GaussianTile) -> bool:
-        return super().replays(tile) and tile.complete
-
-    def mended(self, parameters: FactorNormals, sound: Floats) -> FactorNormals:
-        require_at_least(parameters.covariances, self.floors * (1 - 1e-9), sound)
-        return parameters
+    def invalid(self, parameters: FactorNormals) -> Bools:
+        return self._noise_block.invalid(parameters)
 
     def collapsed(self, parameters: FactorNormals, sizes: Floats) -> bool:
         return self._too_small(sizes)
@@ -184,7 +205,7 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         order = np.argsort(holes.rows)
         among = order[np.searchsorted(holes.rows[order], rows)]
         loadings = parameters.loadings[:, :, owners]
-        doubts = scores.own_covariances[:, np.argsort(tile.holes.rows)[among]]
+        doubts = scores.row_covariances[:, np.argsort(tile.holes.rows)[among]]
         variances = np.einsum("kah,khab,kbh->hk", loadings, doubts, loadings)
         means = np.einsum("kah,kah->hk", loadings, scores.y[:, :-1, among])
         return means, variances + parameters.covariances.T[owners]

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import step
+from mixtura.compute.jit import kernel, step
 from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, broadcast, load, log, padded, splat, store
-from mixtura.compute.tape import routine
 from mixtura.families.gaussian.normal import LOG_2PI
 
 #: Numbers of holes are stored unsigned, but are counted down.
@@ -61,18 +60,11 @@ class Laned(NamedTuple):
 
     @classmethod
     def of(cls, means: Floats, precisions: Floats) -> Self:
-        d, lanes = means.shape[1], padded(len(means))
-        _to_lanes(means, precisions, *(laned := cls(aligned(d, lanes), aligned(d, d, lanes))))
+        (count, d), lanes = means.shape, padded(len(means))
+        laned = cls(aligned(d, lanes), aligned(d, d, lanes))
+        laned.means[:, :count], laned.precisions[..., :count] = means.T, precisions.T
+        laned.means[:, count:], laned.precisions[..., count:] = 0, np.eye(d)[..., None]
         return laned
-
-
-@routine
-def _to_lanes(means: Floats, precisions: Floats, centres: Floats, out: Floats) -> None:
-    for j in range(len(out)):
-        for k in range(out.shape[2]):
-            centres[j, k] = means[k, j] if k < len(means) else 0.0
-            for m in range(len(out)):
-                out[j, m, k] = precisions[k, j, m] if k < len(means) else 1.0 * (j == m)
 
 
 def condition(holes: Holes, laned: Laned, out: Floats, variances: Floats | None = None) -> Floats:
@@ -144,7 +136,7 @@ def _invert(m: int, out: Floats) -> None:
         store(out, (1, p, p, 0), own)
 
 
-@routine
+@kernel
 def _condition(
     first: Ints,
     cells: Ints,
@@ -209,7 +201,7 @@ def _condition(
                     out[lane + k, row] += lines[0, d, k]
 
 
-@routine
+@kernel
 def _add_uncertainty(
     first: Ints,
     cells: Ints,

@@ -10,15 +10,13 @@ import numpy as np
 from scipy.special import gammaln
 
 from mixtura.arrays import Floats
-from mixtura.compute.scratch import scratch
+from mixtura.compute.jit import kernel
 from mixtura.compute.simd import LANES, load, log, reciprocal, splat, store, total, where
-from mixtura.compute.tape import routine
 
 
 def add_log_density(freedom: float, d: int, counts: Floats, distances: Floats, out: Floats) -> None:
     """Add what turns a normal's log-density at its mean into the t's at these distances."""
-    heights = scratch("heights", len(counts))
-    _add_log_density(np.array([freedom]), _peaks(freedom, d), counts, distances, heights, out)
+    _add_log_density(freedom, _peaks(freedom, d)[counts.astype(np.intp)], counts, distances, out)
 
 
 @lru_cache(maxsize=64)
@@ -28,13 +26,11 @@ def _peaks(freedom: float, d: int) -> Floats:
     return gammaln(half + halves) - gammaln(half) - halves * np.log(half)
 
 
-@routine
+@kernel
 def _add_log_density(
-    nu: Floats, peaks: Floats, counts: Floats, distances: Floats, heights: Floats, out: Floats
+    freedom: float, heights: Floats, counts: Floats, distances: Floats, out: Floats
 ) -> None:
-    freedom, inverse = nu[0], 1 / nu[0]
-    for i in range(len(counts)):
-        heights[i] = peaks[np.uint32(counts[i])]
+    inverse = 1 / freedom
     for k in range(len(out)):
         # Two vectors at a time, because a logarithm is one long chain of steps.
         for i in range(0, len(counts), 2 * LANES):
@@ -47,17 +43,14 @@ def _add_log_density(
 
 def weigh(freedom: float, counts: Floats, responsibilities: Floats, distances: Floats) -> Floats:
     """Turn `distances` into responsibilities times E[u], in place. Returns each cluster's sum."""
-    _weigh(
-        np.array([freedom]), counts, responsibilities, distances, sums := np.empty(len(distances))
-    )
+    _weigh(freedom, counts, responsibilities, distances, sums := np.empty(len(distances)))
     return sums
 
 
-@routine
+@kernel
 def _weigh(
-    nu: Floats, counts: Floats, responsibilities: Floats, distances: Floats, sums: Floats
+    freedom: float, counts: Floats, responsibilities: Floats, distances: Floats, sums: Floats
 ) -> None:
-    freedom = nu[0]
     for k in range(len(distances)):
         lanes = splat(0.0)
         for i in range(0, len(counts), LANES):

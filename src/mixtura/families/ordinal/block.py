@@ -14,13 +14,13 @@ import numpy as np
 from scipy.special import log_softmax
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.routines import clipped, copied
 from mixtura.compute.simd import padded
 from mixtura.families.base import RARE, TILE_MULTIPLE, Block, Constraints, Entry, Statistics
 from mixtura.families.categorical import CategoricalBlock, CategoricalTile, Probabilities
 from mixtura.families.conditional import Conditional, Estimate
 from mixtura.families.ordinal import kernels
 from mixtura.families.ordinal.column import Ordinal
+from mixtura.families.runs import Runs
 from mixtura.table.cells import Categories, Cells
 
 #: Fewer items than this cannot show a trait.
@@ -61,45 +61,38 @@ class OrdinalBlock(CategoricalBlock):
         return log_softmax(-(self.nodes**2) / 2)
 
     def _table(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Floats:
-        table = np.empty((len(locations) * len(self.nodes), len(intercepts)))
+        """The levels' probabilities in each cluster at each node, (K Q, levels)."""
+        table = np.empty((len(locations) * len(self.nodes), intercepts.shape[1]))
         layout = self._bounds, self._stops, self.nodes
         kernels.probabilities(intercepts, locations, loadings, *layout, table)
-        return clipped(table, RARE)
+        return np.maximum(table, RARE)
 
     def _scores(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Scores:
-        margins, rows = np.empty((2, len(locations), len(intercepts)))
-        scores = Scores(margins, rows, locations, np.empty(locations.shape))
         table = self._table(intercepts, locations, loadings)
-        kernels.margins(table, np.exp(self._log_weights), margins)
-        kernels.spread(intercepts, scores.intercepts)
-        kernels.spread(loadings, scores.loadings)
-        return scores
+        margins = np.exp(self._log_weights) @ table.reshape(len(locations), len(self.nodes), -1)
+        return Scores(margins, intercepts, locations, loadings)
 
     def initial(self, n_clusters: int) -> Scores:
         """Loadings of zero would stay zero. Reversed items turn theirs round in the first step."""
-        loadings = (len(self.nodes) > 1) * 2 / (self._stops - self._starts)
-        return self._scores(
-            np.zeros(self._bounds[-1]), np.zeros((n_clusters, len(loadings))), loadings
+        loadings = np.tile(
+            (len(self.nodes) > 1) * 2 / (self._stops - self._starts), (n_clusters, 1)
         )
+        intercepts = np.zeros((n_clusters, self._bounds[-1]))
+        return self._scores(intercepts, np.zeros_like(loadings), loadings)
 
     def n_parameters(self, n_clusters: int) -> int:
         slopes = n_clusters - 1 + (len(self.nodes) > 1)
         return sum(len(item.levels) - 1 + slopes * (item.n_steps > 1) for item in self.columns)
 
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: Any) -> Scores:
-        moved = (
-            copied(previous.intercepts[0]),
-            copied(previous.locations),
-            copied(previous.loadings[0]),
-        )
-        kernels.maximize(statistics[0], *moved, self._bounds, self._stops, self.nodes)
-        return self._scores(*moved)
+    def maximize(self, statistics: Statistics, sizes: Floats, previous: Any, runs: Runs) -> Scores:
+        intercepts, loadings = previous.intercepts[runs.firsts], previous.loadings[runs.firsts]
+        locations, layout = previous.locations.copy(), (self._bounds, self._stops, self.nodes)
+        for r, counts in enumerate(np.split(statistics[0], runs.firsts[1:] * len(self.nodes))):
+            kernels.maximize(counts, intercepts[r], locations[runs.spans[r]], loadings[r], *layout)
+        return self._scores(intercepts[runs.owners], locations, loadings[runs.owners])
 
-    def replays(self, tile: CategoricalTile) -> bool:
-        return super().replays(tile)
-
-    def mended(self, parameters: Any, sound: Floats) -> Scores:
-        return self._scores(parameters.intercepts[0], parameters.locations, parameters.loadings[0])
+    def repaired(self, parameters: Any) -> Scores:
+        return self._scores(parameters.intercepts, parameters.locations, parameters.loadings)
 
     def marginal(self, parameters: Probabilities, index: int) -> Any:
         return CategoricalBlock(self.columns, self.constraints).marginal(parameters, index)
@@ -150,18 +143,14 @@ class TraitBlock(OrdinalBlock):
     def joint(self) -> bool:
         return True
 
-    def replays(self, tile: CategoricalTile) -> bool:
-        return super().replays(tile)
-
     def _by_node(self, parameters: Any) -> Probabilities:
         return Probabilities(
-            self._table(parameters.intercepts[0], parameters.locations, parameters.loadings[0])
+            self._table(parameters.intercepts, parameters.locations, parameters.loadings)
         )
 
     def log_density(self, parameters: Any, tile: CategoricalTile, out: Floats) -> Any:
         by_node = self._by_node(parameters)
-        scores = np.empty((len(out) * len(self.nodes), out.shape[1]))
-        kernels.spread(np.zeros(out.shape[1]), scores)
+        scores = np.zeros((len(out) * len(self.nodes), out.shape[1]))
         super().log_density(by_node, tile, scores)
         kernels.integrate(scores, self._log_weights, out)
         return by_node, scores.reshape(len(out), len(self.nodes), -1)
@@ -170,7 +159,7 @@ class TraitBlock(OrdinalBlock):
         self, parameters: Any, tile: CategoricalTile, responsibilities: Floats, scratch: Any
     ) -> Statistics:
         by_node, posteriors = scratch
-        kernels.weigh(responsibilities, posteriors)
+        posteriors *= responsibilities[:, None]
         return super().accumulate(by_node, tile, posteriors.reshape(-1, posteriors.shape[2]), None)
 
     def _given(

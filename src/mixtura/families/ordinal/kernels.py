@@ -10,7 +10,6 @@ import numpy as np
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
 from mixtura.compute.simd import LANES, broadcast, exp, load, log, splat, store, where
-from mixtura.compute.tape import allocating_routine, routine
 
 _NEWTON_STEPS, _HALVINGS = 4, 12
 #: The longest step of any parameter, and the gain in log-likelihood below which to stop.
@@ -48,7 +47,7 @@ def _values(intercepts: Floats, locations: Floats, loading: float) -> Floats:
     return values
 
 
-@allocating_routine
+@kernel
 def probabilities(
     intercepts: Floats,
     locations: Floats,
@@ -58,51 +57,22 @@ def probabilities(
     nodes: Floats,
     table: Floats,
 ) -> None:
-    for j in range(len(loadings)):
-        own = slice(starts[j], stops[j])
-        _chances(
-            _values(intercepts[own], locations[:, j], loadings[j]),
-            len(locations),
-            nodes,
-            table[:, own],
-        )
-        total = 1.0
-        for level in range(stops[j], starts[j + 1]):
-            odds = np.exp(min(intercepts[level], _MOST_LOG_ODDS))
-            total += odds
-            for row in range(len(table)):
-                table[row, level] = odds
-        for row in range(len(table)):
-            for level in range(starts[j], starts[j + 1]):
-                table[row, level] /= total
-
-
-@routine
-def margins(table: Floats, weights: Floats, out: Floats) -> None:
-    """Each cluster's mean of a table over the nodes."""
-    for k in range(len(out)):
-        for level in range(out.shape[1]):
-            mean = 0.0
-            for q in range(len(weights)):
-                mean += weights[q] * table[k * len(weights) + q, level]
-            out[k, level] = mean
-
-
-@routine
-def spread(row: Floats, out: Floats) -> None:
-    for k in range(len(out)):
-        for j in range(len(row)):
-            out[k, j] = row[j]
-
-
-@routine
-def weigh(responsibilities: Floats, posteriors: Floats) -> None:
-    """Multiply the nodes' posteriors, (K, Q, width), by their cluster's."""
-    for k in range(len(posteriors)):
-        for q in range(posteriors.shape[1]):
-            for i in range(0, posteriors.shape[2], LANES):
-                at = k, q, i
-                store(posteriors, at, load(posteriors, at) * load(responsibilities, (k, i)))
+    """Fill the `table`, (K Q, levels), from parameters that have a row for each cluster."""
+    for k in range(len(locations)):
+        rows = table[k * len(nodes) : (k + 1) * len(nodes)]
+        for j in range(len(stops)):
+            steps = slice(starts[j], stops[j])
+            values = _values(intercepts[k, steps], locations[k : k + 1, j], loadings[k, j])
+            _chances(values, len(rows) // len(nodes), nodes, rows[:, steps])
+            total = 1.0
+            for level in range(stops[j], starts[j + 1]):
+                odds = np.exp(min(intercepts[k, level], _MOST_LOG_ODDS))
+                total += odds
+                for q in range(len(nodes)):
+                    rows[q, level] = odds
+            for q in range(len(nodes)):
+                for level in range(starts[j], starts[j + 1]):
+                    rows[q, level] /= total
 
 
 @step
@@ -160,7 +130,7 @@ def _newton(counts: Floats, chances: Floats, nodes: Floats) -> tuple[Floats, flo
     return slope, gain
 
 
-@allocating_routine
+@kernel
 def maximize(
     counts: Floats,
     intercepts: Floats,
@@ -205,7 +175,7 @@ def maximize(
             intercepts[level] = np.log((counts[:, level].sum() + 1e-9) / (seen.sum() + 1e-9))
 
 
-@routine
+@kernel
 def integrate(scores: Floats, log_weights: Floats, out: Floats) -> None:
     """Add the log of each cluster's mean over the nodes to `out`, (K, width), and turn `scores`,
     (K Q, width), into the nodes' posteriors within each cluster."""

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import RARE, Entry, Statistics, share
 from mixtura.families.conditional import Conditional, groups
 from mixtura.families.lookup import Lookup
 from mixtura.families.ranking.column import Ranking, Rankings, Stems, distinct_orders
 from mixtura.families.ranking.completion import Completions, Judges
 from mixtura.families.ranking.insertion import add_verdicts, best_orders
+from mixtura.families.runs import Runs
 from mixtura.families.solitary import SolitaryBlock, significant
 
 
@@ -54,7 +55,7 @@ class RankingBlock(SolitaryBlock[Ranking, Judges]):
     def log_density(self, parameters: Judges, tile: RankingTile, out: Floats) -> Floats:
         stems = parameters.of_stems(tile.known, tile.orders)
         cells = np.add.reduceat(stems[:, tile.members], tile.starts, axis=1)
-        tile.lookup.add(np.hstack([np.zeros((len(out), 1)), np.log(cells)]), out)
+        tile.lookup.add(np.log(cells), out)
         return cells
 
     def accumulate(
@@ -78,7 +79,9 @@ class RankingBlock(SolitaryBlock[Ranking, Judges]):
         ratios = np.maximum(1 + changes / scratch[:, :, None], RARE)
         return verdicts, (counts[:, None] @ np.log(ratios))[:, 0]
 
-    def maximize(self, statistics: Statistics, sizes: Floats, previous: Judges) -> Judges:
+    def maximize(
+        self, statistics: Statistics, sizes: Floats, previous: Judges, runs: Runs
+    ) -> Judges:
         """EM's step over all centres, or one swap of neighbours if that is sure to gain more.
 
         Expected verdicts lean towards the present centre, so EM alone can stay at a wrong one.
@@ -101,9 +104,10 @@ class RankingBlock(SolitaryBlock[Ranking, Judges]):
             orders[k, place : place + 2] = place + 1, place
         return Judges(np.take_along_axis(previous.centres, orders, axis=1), accuracies)
 
-    def repaired(self, parameters: Judges) -> Judges | None:
-        if (np.sort(parameters.centres) != np.arange(len(self.column.items))).any():
-            return None
+    def invalid(self, parameters: Judges) -> Bools:
+        return (np.sort(parameters.centres) != np.arange(len(self.column.items))).any(axis=1)
+
+    def repaired(self, parameters: Judges) -> Judges:
         return Judges(parameters.centres, parameters.accuracies.clip(0.5, 1 - RARE))
 
     def conditionals(self, parameters: Judges, cells: Sequence[Rankings]) -> list[Conditional]:

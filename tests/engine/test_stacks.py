@@ -1,4 +1,4 @@
-"""A run that is played from a tape against the same run in Python."""
+"""Runs that share their sweeps against the same runs made one by one."""
 
 import numpy as np
 import polars as pl
@@ -8,16 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mixtura import Mixture
-from mixtura.engine.algorithms import Budget, run
+from mixtura.engine.algorithms import Budget, Run, run, run_stack
 from mixtura.engine.data import Known
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prior import Prior
-from mixtura.engine.sweep import posterior
+from mixtura.engine.sweep import posterior, sweep
 from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Constraints
-from mixtura.families.poisson import PoissonBlock
-from mixtura.families.structure import Structure
+from mixtura.families.structure import CODES, Structure
 from mixtura.search.starts import soften
 from mixtura.table import as_table
 
@@ -37,39 +36,42 @@ def cells(rng, family, labels):
 
 
 def both_ways(rng, table, families, constraints, count, equal=False, known=None):
-    """Two runs each way, so that the second on the tape meets what the first left behind."""
+    """The runs differ in their counts and lengths, so they leap and end at different times."""
     weights = rng.uniform(0.5, 2, ROWS)
     columns = [FAMILIES[f].learn(table, name, weights, "") for name, f in families.items()]
     blocks = assemble(columns, constraints)
     data = Observations(table, weights, known).encode(blocks, 1)
-    blank = Model.initial(blocks, Prior.even(count, equal, known and np.arange(count)))
-    for _ in range(2):
-        start = soften(rng.permutation(ROWS) % count, count)
-        options = {"budget": Budget(14, 1e-9, accelerate=True), "start": start}
-        played = run(blank, data, **options)
-        assert len(data.replays) == 1
-        # A watcher needs Python.
-        stepped = run(blank, data, **options, watch=lambda model: None)
-        np.testing.assert_allclose(played.history, stepped.history, rtol=1e-7)
-        np.testing.assert_allclose(played.sizes, stepped.sizes, rtol=1e-4, atol=1e-4)
-        posteriors = (posterior(each.model, data) for each in (played, stepped))
+    runs = []
+    for k, length in ((count, 14), (count + (not known), 30), (count, 3)):
+        blank = Model.initial(blocks, Prior.even(k, equal, known and np.arange(k)))
+        start = soften(rng.permutation(ROWS) % k, k)
+        runs.append(Run(blank, Budget(length, 1e-6, accelerate=True), start))
+    # Inner iterations go on until every run of the stack is done with them.
+    inner = constraints.structure.code in ("VEI", "VEE", "VEV", "VVE")
+    for (blank, budget, start), stacked in zip(runs, run_stack(runs, data), strict=True):
+        alone = run(blank, data, budget=budget, start=start)
+        assert np.diff(stacked.history).min() > -1e-7
+        assert stacked.log_likelihood == pytest.approx(sweep(stacked.model, data).log_likelihood)
+        if inner:
+            np.testing.assert_allclose(stacked.history[:3], alone.history[:3], rtol=1e-3)
+            continue
+        np.testing.assert_allclose(stacked.history, alone.history, rtol=1e-7)
+        posteriors = (posterior(fit.model, data) for fit in (stacked, alone))
         np.testing.assert_allclose(*posteriors, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "code", ["VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "VVV", "EF2", "VF1"]
-)
-@settings(max_examples=10)
+@pytest.mark.parametrize("code", CODES)
+@settings(max_examples=6)
 @given(
     st.integers(0, 2**31),
-    st.integers(1, 4),
+    st.integers(2, 4),
     st.sampled_from([5.0, np.inf]),
     st.sampled_from([0.0, 0.1]),
     *[st.booleans()] * 3,
 )
-def test_gaussians_play_as_they_step(code, seed, count, tails, floor, shrink, holes, equal):
+def test_gaussians_run_in_a_stack_as_alone(code, seed, count, tails, floor, shrink, holes, equal):
     rng, structure = np.random.default_rng(seed), Structure.parse(code)
-    X = planted(rng, ROWS, 7, 2, holes=0.1 * (holes and not structure.factors))[0]
+    X = planted(rng, ROWS, 7, 2, holes=0.1 * holes)[0]
     table = as_table(X)
     constraints = Constraints(structure, tails=tails, floor=floor, shrink=shrink)
     both_ways(rng, table, dict.fromkeys(table.names, "gaussian"), constraints, count, equal)
@@ -80,7 +82,7 @@ def test_gaussians_play_as_they_step(code, seed, count, tails, floor, shrink, ho
 )
 @settings(max_examples=6)
 @given(st.integers(0, 2**31), st.booleans(), st.booleans())
-def test_other_families_play_as_they_step(family, seed, trait, labelled):
+def test_other_families_run_in_a_stack_as_alone(family, seed, trait, labelled):
     rng, labels = np.random.default_rng(seed), np.arange(ROWS) % 2
     families = {**dict.fromkeys("abcde", family), "f": "lognormal"}
     table = as_table(pl.DataFrame({name: cells(rng, f, labels) for name, f in families.items()}))
@@ -89,18 +91,19 @@ def test_other_families_play_as_they_step(family, seed, trait, labelled):
     both_ways(rng, table, families, Constraints(trait=trait), 2, known=known)
 
 
-def test_a_subclass_is_not_taped_unless_it_says_so():
-    class InNumPy(PoissonBlock):
-        def log_terms(self, parameters, values, owners):
-            return values * np.log(parameters.means[:, owners]) - parameters.means[:, owners]
-
-    counts = np.random.default_rng(0).poisson(np.repeat([2, 30], 50))
-    table, fits = as_table(pl.DataFrame({"x": counts})), []
-    for kind in (PoissonBlock, InNumPy):
-        blocks = [kind((FAMILIES["poisson"].learn(table, "x", None, ""),), Constraints())]
-        data, start = Observations(table).encode(blocks, 1), soften((counts > 3) * 1, 2)
-        fits.append(run(Model.initial(blocks, Prior.even(2)), data, start=start))
-    assert fits[1].log_likelihood == pytest.approx(fits[0].log_likelihood, abs=1e-6)
+def test_a_run_that_breaks_down_leaves_the_others_whole():
+    table = as_table(planted(np.random.default_rng(0), ROWS, 4, 2)[0])
+    columns = [FAMILIES["gaussian"].learn(table, name, None, "") for name in table.names]
+    start = soften(np.arange(ROWS) % 2, 2)
+    for code in CODES:
+        blocks = assemble(columns, Constraints(Structure.parse(code), shrink=True))
+        data, blank = Observations(table).encode(blocks, 1), Model.initial(blocks, Prior.even(2))
+        runs = [Run(blank, Budget(5, 0), given) for given in (start * np.nan, start)]
+        with np.errstate(all="ignore"):
+            broken, whole = run_stack(runs, data)
+        alone = run(blank, data, budget=Budget(5, 0), start=start)
+        assert broken.collapsed
+        assert whole.log_likelihood == pytest.approx(alone.log_likelihood, rel=1e-4)
 
 
 @pytest.mark.parametrize(("rows", "holes"), [(700, 0), (60, 0), (300, 0.3)])

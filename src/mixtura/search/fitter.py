@@ -1,19 +1,18 @@
-"""Rows and columns, encoded once, on which candidates run."""
+"""Rows and columns, encoded once, to which any number of candidates are fitted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Ints
 from mixtura.columns.preparation import Preparation
-from mixtura.compute.crew import Crew
 from mixtura.compute.threads import thread_map
-from mixtura.engine.algorithms import Budget, Fit, Run, climber, run, run_all
+from mixtura.engine.algorithms import Budget, Fit, Run, climber, run, run_stack
 from mixtura.engine.data import Data, LocalData
 from mixtura.engine.field import Field
 from mixtura.engine.model import Model
@@ -37,42 +36,26 @@ from mixtura.search.shapes import (
     searched,
 )
 
-Item = TypeVar("Item")
-Returned = TypeVar("Returned")
-
-#: Multiplications in a sweep above which the kernels of a run in Python outlast the handing over of
-#: the GIL, and above which they take nearly all its time.
-_THREADED, _HEAVY = 2e5, 1.5e6
+#: Multiplications in a sweep that take about five times as long as the Python around them. A stack
+#: of runs gains little beyond that, and short of it threads would only queue for the interpreter.
+_HEAVY = 6e6
+#: The responsibilities of a stack, which should stay in the processor's second cache.
+_MOST_CELLS = 60_000
 #: The automatic search stops at this many factors, for time's sake.
 _MOST_FACTORS = 6
-_FACTORING = Budget(20, 1e-3)
+_FACTORING = Budget(20, 3e-3)
 #: Keeps the covariance that holes are drawn from regular, however few the rows.
 _FILL_FLOOR = 0.01
 
 
-@dataclass
-class Start:
-    #: Responsibilities, (G, n), or labels, (n,); or what draws them while other runs go on.
-    source: NDArray[Any] | Callable[[], Floats]
+class Start(NamedTuple):
+    #: Responsibilities, (G, n), or labels, (n,).
+    memberships: NDArray[Any]
     #: The prior of the fit that they come from, if any.
     parent: Prior | None = None
 
-    @property
-    def memberships(self) -> NDArray[Any]:
-        if callable(self.source):
-            self.source = self.source()
-        return self.source
 
-
-class Climb(NamedTuple):
-    model: Model
-    effort: Budget
-    #: Iterations that its run has already taken.
-    spent: int = 0
-    start: Start | None = None
-
-
-class Track:
+class Fitter:
     def __init__(
         self,
         prepared: Preparation,
@@ -156,7 +139,7 @@ class Track:
         return self.dimension > 1 and (full or self.spec.model.factors or self.prepared.forgiving)
 
     @cached_property
-    def filled(self) -> "Track":
+    def filled(self) -> "Fitter":
         """Where starts are compared. If holes cost more than all the rest of a sweep, that is on
         rows whose holes were drawn once, from one cluster."""
         data, shape = self.data, Shape(VVV, floor=_FILL_FLOOR)
@@ -171,16 +154,16 @@ class Track:
         model = run(Model.initial(blocks, Prior.even(1)), data, budget=_FACTORING).model
         rng, labels = np.random.default_rng(0), np.zeros(tile.n_rows, dtype=np.intp)
         drawn = blocks[b].draw(model.parameters[b], tile.cells[b], labels, rng)
-        parts, track = list(tile.parts), copy(self)
+        parts, fitter = list(tile.parts), copy(self)
         parts[b] = blocks[b].encode(drawn, tile.width)
-        track.data = replace(data, tiles=[replace(tile, parts=parts)])
-        return track
+        fitter.data = replace(data, tiles=[replace(tile, parts=parts)])
+        return fitter
 
     @cached_property
     def _pooled(self) -> dict[int, tuple[Block[Any, Any], Parameters]]:
         """On a sample, the pooled blocks at their maxima, by their places."""
         blocks, data = self.blocks(Shape(VVI)), self.data
-        if not (self.prepared.forgiving and isinstance(data, LocalData) and len(data.tiles) == 1):
+        if not (isinstance(data, LocalData) and len(data.tiles) == 1):
             return {}
         found: dict[int, tuple[Block[Any, Any], Parameters]] = {}
         tile = data.tiles[0]
@@ -237,79 +220,78 @@ class Track:
         """Each row's likeliest cluster."""
         return model.by_cluster(np.nan_to_num(posterior(model, self.data)).T).argmax(axis=1)
 
-    def attempt(self, count: int, shape: Shape, start: Start, effort: Budget) -> Fit:
+    def plan(self, count: int, shape: Shape, start: Start, budget: Budget) -> Run:
+        """A run from the start, for `run_all`."""
         if self.graph:
-            return self.climb(self.begin(count, shape, start, steps=1), effort)
-        return self.climb(self.blank(count, shape), effort, start=start)
+            return Run(self.begin(count, shape, start, steps=1), budget)
+        return Run(self.blank(count, shape), budget, start.memberships)
 
-    def attempt_all(
-        self, count: int, entries: Sequence[tuple[Shape, Start]], effort: Budget
-    ) -> list[Fit]:
-        if self.graph:
-            return self.map(lambda each: self.attempt(count, *each, effort), entries, count)
-        return self.climb_all(
-            [Climb(self.blank(count, shape), effort, 0, start) for shape, start in entries]
-        )
+    def run(self, model: Model, budget: Budget) -> Fit:
+        return self.run_all([Run(model, budget)])[0]
 
-    def climb(
-        self, model: Model, effort: Budget, spent: int = 0, start: Start | None = None
-    ) -> Fit:
-        """Maximise, within both this effort and the user's bound."""
-        settled, budget, given = self._run(climb := Climb(model, effort, spent, start))
-        return self._ended(climb, run(settled, self.data, (self._climber,), budget, start=given))
+    def run_all(self, runs: Sequence[Run], spent: Sequence[int] | None = None) -> list[Fit]:
+        """Maximise, within each run's budget and the user's, of which some may be `spent`."""
+        algorithm, allowed = climber(self.spec.search.algorithms), self.spec.search.budget.max_iter
+        bounded = []
+        for (model, budget, start), used in zip(runs, spent or [0] * len(runs), strict=True):
+            limits = [n for n in (budget.max_iter, allowed and allowed - used) if n is not None]
+            # A field's objective may fall, which gives an extrapolation nothing to go by.
+            budget = Budget(min(limits, default=None), budget.tol, accelerate=self.graph is None)
+            bounded.append(Run(self._settled(model), budget, start))
 
-    def climb_all(self, climbs: Sequence[Climb]) -> list[Fit]:
-        """Side by side. Those of one candidate come together."""
-        if self.spec.threads == 1 or len(climbs) < 2:
-            return [self.climb(*each) for each in climbs]
-        count = max(each.model.n_components for each in climbs)
-        alike = climbs[0].model.blocks is climbs[-1].model.blocks
-        threads = self.spec.threads if self.work(count) > _THREADED else 1
-        # A twin has to be recorded, which light runs repay only if there is nothing else to do.
-        twins = threads if alike or not self.light(count) else 1
-        runs = map(self._run, climbs)
-        fits = run_all(runs, self.data, self._climber, self._crew, twins, threads)
-        return list(map(self._ended, climbs, fits))
+        def fit_stack(places: list[int]) -> list[Fit]:
+            if len(places) > 1:
+                return run_stack([bounded[place] for place in places], self.data)
+            model, budget, start = bounded[places[0]]
+            return [run(model, self.data, (algorithm,), budget, start=start)]
 
-    @cached_property
-    def _crew(self) -> Crew:
-        return Crew(self.spec.threads)
+        stacks = self._stacks(bounded, algorithm == "em" and not self.prepared.fixed_means)
+        work = self.work(sum(one.model.n_components for one in runs))
+        threads = self.spec.threads if work > _HEAVY / 2 * len(stacks) else 1
+        fits: dict[int, Fit] = {}
+        for places, found in zip(stacks, thread_map(fit_stack, stacks, threads), strict=True):
+            fits |= zip(places, found, strict=True)
+        for place, (model, budget, _) in enumerate(runs):
+            if self._pooled:
+                fits[place].model = replace(fits[place].model, blocks=model.blocks)
+            if fits[place].converged or budget.max_iter is None:
+                fits[place].tolerance = budget.tol
+        return [fits[place] for place in range(len(runs))]
 
-    @cached_property
-    def _climber(self) -> str:
-        return climber(self.spec.search.algorithms)
+    def _stacks(self, runs: Sequence[Run], allowed: bool) -> list[list[int]]:
+        """The places of the runs that share their sweeps, the dearest shapes first. They never
+        depend on the number of threads, and so no result does."""
+        kinds: dict[Any, list[int]] = {}
+        for place, (model, _, start) in enumerate(runs):
+            plain = allowed and type(model.prior) is Prior
+            shared = plain and all(block.stackable for block in model.blocks)
+            key = (start is None, *map(id, model.blocks)) if shared else place
+            kinds.setdefault(key, []).append(place)
+        sizes = [one.model.n_components for one in runs]
+        stacks = [self.batches(places, (sizes[p] for p in places)) for places in kinds.values()]
+        return [stack for batches in reversed(stacks) for stack in batches]
 
-    def _run(self, climb: Climb) -> Run:
-        (model, effort, spent, start), allowed = climb, self.spec.search.budget.max_iter
-        limits = [n for n in (effort.max_iter, allowed and allowed - spent) if n is not None]
-        # A field's objective may fall, which gives an extrapolation nothing to go by.
-        budget = Budget(min(limits, default=None), effort.tol, accelerate=self.graph is None)
-        return Run(self._settled(model), budget, start.memberships if start else None)
+    def batches(self, items: Iterable[int], components: Iterable[int]) -> Iterator[list[int]]:
+        """Consecutive items, as many at a time as have room in one sweep for their components."""
+        room, batch, taken = min(_HEAVY / self.work(1), _MOST_CELLS / self.n_rows), list[int](), 0
+        for item, size in zip(items, components, strict=True):
+            if batch and taken + size > room:
+                yield batch
+                batch, taken = [], 0
+            batch, taken = [*batch, item], taken + size
+        yield from [batch] if batch else []
 
-    def _ended(self, climb: Climb, fit: Fit) -> Fit:
-        model, effort = climb.model, climb.effort
-        if self._pooled:
-            fit.model = Model(model.blocks, fit.model.parameters, fit.model.prior, model.clusters)
-        if fit.converged or effort.max_iter is None:
-            fit.tolerance = effort.tol
-        return fit
-
-    def resume(self, earlier: Fit, effort: Budget) -> Fit:
-        return self.resume_all([(earlier, effort)])[0]
+    def resume(self, earlier: Fit, budget: Budget) -> Fit:
+        return self.resume_all([(earlier, budget)])[0]
 
     def resume_all(self, plans: Sequence[tuple[Fit, Budget]]) -> list[Fit]:
-        due = {fit: Climb(fit.model, e, fit.n_iter) for fit, e in plans if fit.tolerance > e.tol}
-        further = dict(zip(due, self.climb_all(list(due.values())), strict=True))
+        due = {fit: Run(fit.model, budget) for fit, budget in plans if fit.tolerance > budget.tol}
+        fits = self.run_all(list(due.values()), [fit.n_iter for fit in due])
+        further = dict(zip(due, fits, strict=True))
         return [further[fit].after(fit) if fit in further else fit for fit, _ in plans]
 
-    def map(
-        self, function: Callable[[Item], Returned], items: Sequence[Item], count: int
-    ) -> list[Returned]:
-        """Side by side, where threads would not just queue for the interpreter."""
-        return thread_map(function, items, 1 if self.work(count) <= _HEAVY else self.spec.threads)
-
     def light(self, count: int) -> bool:
-        return not self.dimension or self.work(count) <= _HEAVY
+        return not self.dimension or self.work(count) <= _HEAVY / 4
 
     def work(self, count: int) -> float:
         """Roughly the multiplications in a sweep."""
