@@ -7,18 +7,18 @@ import numpy as np
 
 from mixtura.analysis.filling import Fill, gathered
 from mixtura.arrays import Bools
-from mixtura.columns.ties import Deduction, Hint, Tie, as_values, own_cells
+from mixtura.columns.dependencies import Deduction, Dependency, Hint, as_values, own_cells
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import Column
 from mixtura.families.numeric import NumericColumn
 from mixtura.table import Categories, Cells, Numbers, Table, level_key
 
 
-def _usable(ties: Sequence[Tie], table: Table) -> Iterator[Tie]:
+def _usable(ties: Sequence[Dependency], table: Table) -> Iterator[Dependency]:
     return (tie for tie in ties if set(tie.names) <= set(table.names))
 
 
-def deduce(ties: Sequence[Tie], table: Table) -> dict[str, Fill]:
+def deduce(ties: Sequence[Dependency], table: Table) -> dict[str, Fill]:
     found = (each for tie in _usable(ties, table) for each in tie.deduce(table))
     fills = gathered([(deduction.name, _as_fill(deduction)) for deduction in found])
     # Two ties may give the same cell.
@@ -31,7 +31,7 @@ def _as_fill(deduction: Deduction) -> Fill:
     return fill if limits is None else replace(fill, lower=limits[0], upper=limits[1])
 
 
-def narrowed(reading: Reading, ties: Sequence[Tie]) -> Reading:
+def narrowed(reading: Reading, ties: Sequence[Dependency]) -> Reading:
     """With holes as intervals or sets, where a band or a coarser form is known."""
     table, hints = reading.table, dict[str, list[Hint]]()
     for hint in (each for tie in _usable(ties, table) for each in tie.hints(table)):

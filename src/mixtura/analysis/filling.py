@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mixtura.analysis.rows import subset, variables
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns.ties import values_at
+from mixtura.columns.dependencies import values_at
 from mixtura.engine.data import Tile
 from mixtura.engine.prediction import Reading
 from mixtura.families.conditional import Estimate, NumberEstimate

@@ -13,8 +13,8 @@ from mixtura.analysis.deduction import as_asked, deduce, narrowed, not_asked
 from mixtura.analysis.filling import Fill, gathered
 from mixtura.analysis.rows import variables
 from mixtura.arrays import Floats, Ints
+from mixtura.columns.dependencies import Dependency, find_dependencies, own_cells
 from mixtura.columns.domains import Domain
-from mixtura.columns.ties import Tie, find_ties, own_cells
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
 from mixtura.families.conditional import Estimate, LevelEstimate
@@ -129,15 +129,18 @@ def has_incomplete(reading: Reading) -> bool:
 
 
 def impute(
-    fitted: Result, reading: Reading, level: float | None = 0.95, ties: Sequence[Tie] | None = None
+    fitted: Result,
+    reading: Reading,
+    level: float | None = 0.95,
+    ties: Sequence[Dependency] | None = None,
 ) -> Imputation:
     """Fill each incomplete cell from its distribution given the rest of its row.
 
     Numbers get their mean, and an interval unless `level` is None. Other cells
-    get their most probable value. `ties` are by default those of `ties_of`.
+    get their most probable value. `ties` are by default those of `dependencies_of`.
     """
     tails = 0 if level is None else checked_level(level)
-    ties = ties_of(fitted, reading.table) if ties is None else ties
+    ties = dependencies_of(fitted, reading.table) if ties is None else ties
     return complete(fitted, reading, ties, lambda rows: filling.estimates(rows, tails))
 
 
@@ -147,15 +150,17 @@ def checked_level(level: Any) -> float:
     return float(level)
 
 
-def ties_of(fitted: Result, table: Table) -> list[Tie]:
+def dependencies_of(fitted: Result, table: Table) -> list[Dependency]:
     """What ties the left-out columns to others: in the rows of the fit, or else in this table."""
-    return find_ties(fitted.training.table if fitted.training else table, fitted.summary.left_out)
+    return find_dependencies(
+        fitted.training.table if fitted.training else table, fitted.summary.left_out
+    )
 
 
 def complete(
     fitted: Result,
     reading: Reading,
-    ties: Sequence[Tie],
+    ties: Sequence[Dependency],
     guess: Callable[[Reading], dict[str, Fill]],
     drawn: bool = False,
 ) -> Imputation:

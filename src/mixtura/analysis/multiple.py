@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from mixtura.analysis import filling
-from mixtura.analysis.imputation import Imputation, complete, ties_of
+from mixtura.analysis.imputation import Imputation, complete, dependencies_of
 from mixtura.analysis.resampling import Refitter, bootstrap, encoded, repeat, simulated
 from mixtura.engine.field import Field
 from mixtura.engine.model import Model
@@ -25,7 +25,7 @@ def impute_many(
 ) -> Iterator[Imputation]:
     """For each table, draw the parameters, and then each row's cluster and cells jointly."""
     count = whole_number("The number of draws", n_draws, 1)
-    ties = ties_of(fitted, reading.table)
+    ties = dependencies_of(fitted, reading.table)
     for index, model in enumerate(_plausible_models(fitted, count, seed, reading.threads)):
         # The last part of the key keeps these draws apart from those of the resample.
         guess = partial(filling.draws, key=(seed, index, 1))

@@ -16,7 +16,7 @@ from scipy.special import chdtrc, ndtri
 from mixtura.analysis.resampling import Refitter, drawn_weights, matched, repeat, squared_weights
 from mixtura.analysis.rows import fitted_weights
 from mixtura.arrays import Floats
-from mixtura.columns.ties import own_cells
+from mixtura.columns.dependencies import own_cells
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.engine.sweep import posterior as posterior_of

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixtura.columns.forms import suitable_families
+from mixtura.columns.dependencies import own_cells
+from mixtura.columns.family_choice import suitable_families
 from mixtura.columns.idle import idle_rows
 from mixtura.columns.roles import Roles
 from mixtura.columns.screening import screen
-from mixtura.columns.ties import own_cells
 from mixtura.engine.observations import Observations
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES

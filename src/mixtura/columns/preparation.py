@@ -112,7 +112,7 @@ class Preparation:
         self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
         # Rows that a random sample may miss, and that every sample holds.
         self.rare: Ints = np.empty(0, dtype=np.intp)
-        self._holds_strays = False
+        self._holds_outliers = False
         for code in range(known.allowed.shape[1] if known and offered.n_rows > SAMPLE_ROWS else 0):
             self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
         if self.sets_aside:
@@ -226,7 +226,7 @@ class Preparation:
     @cached_property
     def weighs_evidence(self) -> bool:
         """Whether the count and the partition are chosen by evidence, and not by a criterion."""
-        return self.forgiving or (self._open and len(self.counts) > 1)
+        return self.robust or (self._open and len(self.counts) > 1)
 
     @property
     def _open(self) -> bool:
@@ -237,14 +237,14 @@ class Preparation:
         return self.spec.search.criterion == "auto" and own and not placed
 
     @cached_property
-    def forgiving(self) -> bool:
+    def robust(self) -> bool:
         """Whether the user left the model open, so that it may go beyond maximum likelihood."""
         return self._unconstrained and not self.requests.keys() >= set(self.screening.used)
 
     @property
     def allows_trait(self) -> bool:
         """Without a trait behind ordinal items, an automatic count would take it for classes."""
-        return self.forgiving or (self._unconstrained and len(self.counts) > 1)
+        return self.robust or (self._unconstrained and len(self.counts) > 1)
 
     @property
     def _unconstrained(self) -> bool:
@@ -268,16 +268,16 @@ class Preparation:
         alike = np.isclose(sample.total_weight, self.digest.total_weight, rtol=1e-12)
         return self.source.n_rows <= DIGEST_ROWS and bool(alike)
 
-    def heed_strays(self, fit: Fit, sample: Observations) -> bool:
+    def exclude_outliers(self, fit: Fit, sample: Observations) -> bool:
         """Deal with rows far from every cluster, and say whether that changed the rows."""
         strays = outliers.Strays.of(fit, sample, self.spec.threads)
         if not strays.established.any():
             return False
-        if not (self.is_whole(sample) or self._holds_strays):
+        if not (self.is_whole(sample) or self._holds_outliers):
             found = self.source.matching(strays, _MOST_SUSPECTS)
             if found.total_weight >= outliers.SMALLEST_GROUP:
                 # They may be a group that the sample was too small to show.
-                self._holds_strays, step = True, -(-found.n_rows // _OF_STRAYS)
+                self._holds_outliers, step = True, -(-found.n_rows // _OF_STRAYS)
                 self._include(found.take(np.arange(0, found.n_rows, step)))
                 return True
             if not found.n_rows:

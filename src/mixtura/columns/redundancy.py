@@ -10,8 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.columns.identifiers import repeats_evenly
-from mixtura.columns.ties import (
+from mixtura.columns.dependencies import (
     SLIPS,
     Band,
     Linear,
@@ -21,6 +20,7 @@ from mixtura.columns.ties import (
     sample_of,
     without_slips,
 )
+from mixtura.columns.identifiers import repeats_evenly
 from mixtura.families.numeric import FEW_VALUES, exact_values, recording_step, whole
 from mixtura.findings import Finding
 from mixtura.table import Numbers, Table

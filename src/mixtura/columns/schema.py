@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from mixtura.columns.dependencies import own_cells
 from mixtura.columns.domains import Domain
-from mixtura.columns.ties import own_cells
 from mixtura.errors import InputError
 from mixtura.table import Numbers, Table
 

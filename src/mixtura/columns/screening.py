@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixtura.columns.dependencies import sample_of
 from mixtura.columns.identifiers import FEWEST_CELLS, NAMES_A_KEY, identifier, numeric_identifier
 from mixtura.columns.redundancy import redundant_columns
 from mixtura.columns.survey import bookkeeping
-from mixtura.columns.ties import sample_of
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES
 from mixtura.families.categorical import Categorical

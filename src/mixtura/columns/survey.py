@@ -13,7 +13,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats
 from mixtura.columns.batteries import shared_scales
-from mixtura.columns.ties import own_cells, sample_of
+from mixtura.columns.dependencies import own_cells, sample_of
 from mixtura.families.numeric import few_whole_values
 from mixtura.findings import Finding, Option
 from mixtura.table import Categories, Numbers, Table

@@ -43,7 +43,7 @@ def _assign(model: Model, tile: Tile, scores: Floats, labels: Floats) -> tuple[F
     likelihoods, components = keep_posterior(model, tile, scores)[1], labels.astype(np.intp)
     scores[:] = 0
     scores[components, np.arange(tile.width)] = tile.weights
-    return np.bincount(components, tile.weights, len(scores)), likelihoods
+    return scores.sum(axis=1), likelihoods
 
 
 def take_mode(model: Model, tile: Tile, scores: Floats) -> Assignment:

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from mixtura.analysis.imputation import impute, ties_of
+from mixtura.analysis.imputation import dependencies_of, impute
+from mixtura.columns.dependencies import as_values, dependency_from_record, own_cells, values_at
 from mixtura.columns.preparation import Inputs
-from mixtura.columns.ties import as_values, own_cells, tie_from_record, values_at
 from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
 from mixtura.methods.mixture import fit_mixture
@@ -81,7 +81,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
         warn_if_reordered(X, sample_weight=sample_weight)
         fitted = fit_mixture(Inputs.of(as_table(X), sample_weight), self._spec())
         table = fitted.require_training().table
-        self._ties = ties_of(fitted, table)
+        self._ties = dependencies_of(fitted, table)
         self._typical = {name: _typical(table, name) for name in fitted.summary.left_out}
         for name in (each for each in table.given if table.amendments(each)):
             word = "not applicable" if "gate" in table.amendments(name) else NOT_TICKED
@@ -98,7 +98,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         self = super().from_document(document)
-        self._ties = list(map(tie_from_record, document["ties"]))
+        self._ties = list(map(dependency_from_record, document["ties"]))
         self._typical = {name: as_values(*value) for name, value in document["typical"].items()}
         return self
 

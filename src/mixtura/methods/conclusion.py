@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mixtura.arrays import Ints
+from mixtura.columns.dependencies import sample_of
 from mixtura.columns.labels import cluster_names
 from mixtura.columns.preparation import Preparation
 from mixtura.columns.schema import Schema
 from mixtura.columns.screening import identifiers_among
-from mixtura.columns.ties import sample_of
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.field import Field
 from mixtura.engine.observations import DIGEST_ROWS

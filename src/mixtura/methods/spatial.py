@@ -62,7 +62,7 @@ def race_with_neighbours(trial: Trial, graph: Graph) -> Race:
         return starts.draw(kind, prepared.prior(count).classes, rng)
 
     finest = draw(min(counts[-1], max(counts[0], _FINE)), 0)[:, trial.positions]
-    race = Race(Fitter(prepared, rows, trial.forms_given(finest), graph), rows)
+    race = Race(Fitter(prepared, rows, trial.families_given(finest), graph), rows)
     asked, usual = search.budget, _LONG if pulls else Budget()
     effort = Budget(
         usual.max_iter if asked.max_iter is None else asked.max_iter,

@@ -10,7 +10,7 @@ import polars as pl
 
 from mixtura import __version__
 from mixtura.analysis.imputation import Imputation
-from mixtura.columns.ties import own_cells
+from mixtura.columns.dependencies import own_cells
 from mixtura.errors import InputError
 from mixtura.findings import reasons, sentences
 from mixtura.flags import flag

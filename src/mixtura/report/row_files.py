@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mixtura.analysis.imputation import Imputation, has_incomplete, impute, ties_of
+from mixtura.analysis.imputation import Imputation, dependencies_of, has_incomplete, impute
 from mixtura.arrays import Ints
-from mixtura.columns.ties import Tie
+from mixtura.columns.dependencies import Dependency
 from mixtura.compute import progress
 from mixtura.engine.prediction import Reading
 from mixtura.report.results import Assignment, Tally, clustered_file, with_identifiers
@@ -87,7 +87,7 @@ def write_rows(
 def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Partitions) -> Tally:
     partitions = partitions.reading(partitions.preview.names, partitions.preview.rules())
     holes = any(partitions.stream(lambda table, _: has_incomplete(fitted.read(table, 1))))
-    ties = ties_of(fitted, sample.table) if holes else None
+    ties = dependencies_of(fitted, sample.table) if holes else None
     sizes, n_outliers = np.zeros(fitted.model.n_clusters, dtype=np.int64), 0
     for files, tally in partitions.stream(partial(_part, fitted, ties, bool(fitted.training))):
         for name, content in files.items():
@@ -99,7 +99,7 @@ def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Parti
 
 
 def _part(
-    fitted: Result, ties: Sequence[Tie] | None, others: bool, table: Table, positions: Ints
+    fitted: Result, ties: Sequence[Dependency] | None, others: bool, table: Table, positions: Ints
 ) -> tuple[dict[str, bytes], Tally]:
     """One part's lines, made on its worker. There are no `ties` if no part has a cell to fill."""
     reading, start = fitted.read(table, 1), int(positions[0])

@@ -200,13 +200,13 @@ def _model(stored: dict[str, Any], schema: Schema) -> Model:
     )
     fixed = {name: np.array(means, dtype=float) for name, means in held["fixed_means"].items()}
     structure = Structure.parse(held["covariance"])
-    forgiving = (
+    robust = (
         float(held["tails"] or np.inf),
         bool(held["shrink"]),
         float(held["floor"]),
         bool(held["trait"]),
     )
-    blocks = assemble(columns, Constraints(structure, bool(held["standardize"]), fixed, *forgiving))
+    blocks = assemble(columns, Constraints(structure, bool(held["standardize"]), fixed, *robust))
     shares, count = np.array(stored["proportions"], dtype=float), len(stored["clusters"])
     classes, clusters = (np.array(stored[key], dtype=int) for key in ("classes", "clusters"))
     numbered = np.array_equal(np.unique(clusters), range(clusters.max() + 1))

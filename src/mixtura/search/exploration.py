@@ -52,7 +52,7 @@ class Exploration:
         #: An open search goes by partitions, which settle long before the likelihood does, and
         #: hears many. Latent classes of a few items overlap, and settle only with it.
         items = self.fitter.dimension < 2 and len(self.fitter.columns) <= _FEW_ITEMS
-        self._rough = self.fitter.prepared.forgiving and not items
+        self._rough = self.fitter.prepared.robust and not items
         self._short, self._medium = _ROUGH if self._rough else (SHORT, _MEDIUM)
 
     def run(self) -> None:
@@ -118,7 +118,7 @@ class Exploration:
 
     def _shapes(self, count: int, lags: _Lags) -> list[Shape]:
         every = self.fitter.shapes(count)
-        if self.fitter.prepared.forgiving or not self.fitter.spec.model.automatic:
+        if self.fitter.prepared.robust or not self.fitter.spec.model.automatic:
             # A shape that is far behind in likelihood may still have the right partition.
             return [s for s in every if not (s.trait and _fading(lags, s, self.window))]
         # VVI always scouts, and so does EEE where it is cheap.

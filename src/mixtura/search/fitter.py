@@ -90,7 +90,7 @@ class Fitter:
         An open search tries a few. Its `final` model, like one cluster, may have any.
         """
         d, n, model = self.dimension, self.data.total_weight, self.spec.model
-        if not self.prepared.forgiving:
+        if not self.prepared.robust:
             asked = as_named(model, factors and self.factors, self.freedom) or [Shape(VVI)]
         elif final or (count == 1 and factors):
             asked = describing(model.tails, final and self.factors, self.freedom)
@@ -123,7 +123,7 @@ class Fitter:
         most = min(d // (5 if model.automatic else 3), _MOST_FACTORS if model.automatic else d)
         best, lowest = 0, np.inf
         for factors in (
-            each for each in FACTORS if each <= most and (model.factors or self.prepared.forgiving)
+            each for each in FACTORS if each <= most and (model.factors or self.prepared.robust)
         ):
             blank = Model.initial(self.blocks(Shape(factor_structures(factors)[0])), Prior.even(1))
             cost = run(blank, self.data, budget=_FACTORING).criterion("bic")
@@ -136,7 +136,7 @@ class Fitter:
     def correlated(self) -> bool:
         """Whether any structure with correlations is tried."""
         full = any(each.structure.correlated for each in self.shapes(1, factors=False))
-        return self.dimension > 1 and (full or self.spec.model.factors or self.prepared.forgiving)
+        return self.dimension > 1 and (full or self.spec.model.factors or self.prepared.robust)
 
     @cached_property
     def filled(self) -> "Fitter":

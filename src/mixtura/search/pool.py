@@ -79,7 +79,11 @@ class Pool:
 
 def gather(trial: Trial) -> tuple[Pool, Race | None]:
     """The pool, and the race between mixtures of the columns, which a wide table goes without."""
-    sample, columns, asked = trial.sample, trial.likeliest_forms, trial.prepared.spec.search.counts
+    sample, columns, asked = (
+        trial.sample,
+        trial.likeliest_families,
+        trial.prepared.spec.search.counts,
+    )
     progress.report("Looking at the rows' neighbours")
     views = views_of(sample.table, trial.plainest, columns)
     discrete = np.mean([is_discrete(sample.table, column) for column in columns])

@@ -174,7 +174,7 @@ class Race:
             if not candidate.dropped:
                 model, moves = candidate.fit.model, len(living) > 1 and not candidate.anchored
                 candidate.continue_as(fitter.run(model, GLANCE if moves else EVALUATE))
-                if moves and candidate.fit.collapsed and self.prepared.forgiving:
+                if moves and candidate.fit.collapsed and self.prepared.robust:
                     candidate.continue_as(fitter.run(model, EVALUATE))
                     candidate.anchored = True
         if self._elected and not self._elected.anchored:
@@ -189,7 +189,7 @@ class Race:
         progress.report("Converging", 0.95)
         while (chosen := self.winner()) not in finished and not chosen.anchored:
             finished.add(chosen)
-            creeps = self.prepared.forgiving and chosen.shape.structure.factors
+            creeps = self.prepared.robust and chosen.shape.structure.factors
             effort = (
                 replace(effort, tol=_ROUGHLY.tol) if creeps and effort.tol == Budget.tol else effort
             )
@@ -204,7 +204,7 @@ class Race:
                 )
             chosen.continue_as(chosen.fit if self._elected and best.collapsed else best)
         fitter = self.fitter
-        described = self.prepared.forgiving and fitter.dimension > 1
+        described = self.prepared.robust and fitter.dimension > 1
         if fitter.graph is None and fitter.n_rows <= DIGEST_ROWS and not described:
             free = (c for c in self.finalists() if c is not chosen and not c.anchored)
             others = [candidate for candidate in free if fitter.light(candidate.count)]

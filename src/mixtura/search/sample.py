@@ -6,7 +6,7 @@ Equal rows become one row with their weight, so a table that is written twice is
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.ties import own_cells
+from mixtura.columns.dependencies import own_cells
 from mixtura.engine.observations import Observations
 from mixtura.families.numeric import representative
 from mixtura.table import Numbers, Table

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixtura.columns.forms import FormChoice, column_forms
+from mixtura.columns.family_choice import FamilyChoice, candidate_families
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.engine.algorithms import Budget
 from mixtura.families.structure import EEE
@@ -26,9 +26,9 @@ def scout(prepared: Preparation) -> None:
     wanted = prepared.sets_aside and not prepared.requests.keys() >= set(names)
     # In a wide table every row is far from the others, and the fences of each column must do.
     for _ in range(_ROUNDS if wanted and len(names) < WIDE else 0):
-        forms = column_forms(prepared.digest, names, prepared.requests, stretch=False)
+        families = candidate_families(prepared.digest, names, prepared.requests, stretch=False)
         rows = replace(sample := prepared.sample(SAMPLE_ROWS), places=None)
-        columns = FormChoice(rows, forms, ()).given(np.ones((1, rows.n_rows)), correlated=True)
+        columns = FamilyChoice(rows, families, ()).given(np.ones((1, rows.n_rows)), correlated=True)
         counts = prepared.possible_counts(columns)
         count = max((count for count in counts if count <= _COMPONENTS), default=counts[0])
         start = Start(Starts(rows, columns).draw("kmeans++", prepared.prior(count).classes, rng))
@@ -38,5 +38,5 @@ def scout(prepared: Preparation) -> None:
         heavy = fitter.plan(count, Shape(EEE, fitter.freedom), start, Budget(10, 1e-4))
         robust = fitter.run_all([heavy])[0].model
         normal = replace(robust, blocks=fitter.blocks(Shape(EEE)))
-        if not prepared.heed_strays(fitter.run(normal, EVALUATE), sample):
+        if not prepared.exclude_outliers(fitter.run(normal, EVALUATE), sample):
             return

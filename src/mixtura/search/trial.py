@@ -1,4 +1,4 @@
-"""A sample, the forms that its columns may take, and the ways to race on it."""
+"""A sample, the families that its columns may take, and the ways to race on it."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.columns.forms import FormChoice, column_forms
+from mixtura.columns.family_choice import FamilyChoice, candidate_families
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.compute import progress
-from mixtura.engine.algorithms import Budget, Fit, Run
+from mixtura.engine.algorithms import Budget, Run
 from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Column
@@ -25,7 +25,7 @@ from mixtura.search.starts import Starts, soften
 #: Kinds of start, each with the structure that it is run under. The last needs correlation.
 _ATTEMPTS = (("ranks", VVI), ("whitened", EEE), ("ranks", VVV))
 _SPARSE = (1, 2, 3, 5, 8)
-#: The best short runs of so many counts choose their forms again, at most so many times.
+#: The best short runs of so many counts choose their families again, at most so many times.
 _CONTENDERS, _ROUNDS, _ROUND = 3, 2, Budget(8, 2e-4)
 #: So few categorical columns are all needed to identify a few classes, and none is pooled.
 _FEW_ITEMS = 6
@@ -38,11 +38,13 @@ class Trial:
         self.prepared, self.search = prepared, prepared.spec.search
         names, n_rows = prepared.screening.used, prepared.source.n_rows
         #: Whether the groups are sought in a few components, and not in the columns themselves.
-        self.wide = prepared.forgiving and len(names) >= WIDE
+        self.wide = prepared.robust and len(names) >= WIDE
         # Stretching a whole column narrows the gaps in it. Several components to a cluster do not.
-        stretch = not prepared.forgiving or prepared.counts == (1,)
-        self._forms = column_forms(prepared.digest, names, prepared.requests, stretch, self.wide)
-        self.plainest = [forms[0] for forms in self._forms.values()]
+        stretch = not prepared.robust or prepared.counts == (1,)
+        self._candidates = candidate_families(
+            prepared.digest, names, prepared.requests, stretch, self.wide
+        )
+        self.plainest = [families[0] for families in self._candidates.values()]
         self.counts = prepared.possible_counts(self.plainest)
         size = max(SAMPLE_ROWS, min(self.counts[-1] * 40, DIGEST_ROWS))
         if prepared.weighs_evidence:
@@ -57,34 +59,22 @@ class Trial:
         self.threads = prepared.spec.threads if located.n_rows > 500 else 1
         items = len(names) <= _FEW_ITEMS and not any(column.ordered for column in self.plainest)
         free = set() if items else set(names) - prepared.requests.keys()
-        self.choice = FormChoice(self.sample, self._forms, free if prepared.forgiving else ())
+        self.choice = FamilyChoice(self.sample, self._candidates, free if prepared.robust else ())
         self._fitters: dict[tuple[Column, ...], Fitter] = {}
 
     def explore(self) -> Exploration:
-        """Race with the likeliest forms, and again if the result speaks for others."""
-
-        def explored(columns: list[Column]) -> Exploration:
-            exploration = Exploration(Race(self.fitter(columns), self.sample), self.counts)
-            exploration.run()
-            return exploration
-
-        def cost(fit: Fit) -> tuple[bool, float]:
-            return fit.collapsed, self.choice.cost(fit, self.prepared.criterion)
-
-        first = explored(self.likeliest_forms)
-        memberships = np.nan_to_num(posterior(first.race.leader().fit.model, first.fitter.data))
-        if (others := self.forms_given(memberships)) == self.likeliest_forms:
-            return first
-        return min(first, explored(others), key=lambda found: cost(found.race.leader().fit))
+        race = Race(self.fitter(self.likeliest_families), self.sample)
+        (exploration := Exploration(race, self.counts)).run()
+        return exploration
 
     def run_straight(self) -> Race:
         """Each candidate from one start, on all rows."""
         prepared, init = self.prepared, self.search.init
         if isinstance(init, str):
-            columns = self.likeliest_forms
+            columns = self.likeliest_families
             starts, kind = Starts(self.sample, columns), "kmeans++" if init == "auto" else init
         else:
-            columns = self.forms_given(
+            columns = self.families_given(
                 soften(prepared.start_labels[self.positions], self.counts[0])
             )
         race = Race(Fitter(prepared, prepared.source, columns), self.sample)
@@ -97,7 +87,7 @@ class Trial:
             race.run_straight(count, begin, start, self.search.budget)
         return race
 
-    def forms_given(self, responsibilities: Floats, correlated: bool = True) -> list[Column]:
+    def families_given(self, responsibilities: Floats, correlated: bool = True) -> list[Column]:
         return self.choice.given(responsibilities, correlated and self._correlated)
 
     @property
@@ -114,16 +104,16 @@ class Trial:
         return starts.draw(kind, self.prepared.prior(count).classes, rng)
 
     @cached_property
-    def likeliest_forms(self) -> list[Column]:
-        """Short runs begin with the forms of one cluster. The best of them then alternate between
-        forms and clusters, and BIC picks among all."""
+    def likeliest_families(self) -> list[Column]:
+        """Short runs begin with the families of one cluster. The best of them then alternate
+        between families and clusters, and BIC picks among all."""
         if self.wide or not self.choice.open:
             return self.plainest
-        # Neighbouring counts give much the same forms.
-        sparse = self.prepared.forgiving and len(self.counts) > len(_SPARSE)
+        # Neighbouring counts give much the same families.
+        sparse = self.prepared.robust and len(self.counts) > len(_SPARSE)
         counts = [count for count in self.counts if not sparse or count in _SPARSE or count > 9]
         starts, attempts = Starts(self.sample, self.plainest), _ATTEMPTS[: 2 + self._correlated]
-        alone = self.forms_given(np.ones((1, self.sample.n_rows)))
+        alone = self.families_given(np.ones((1, self.sample.n_rows)))
         outcomes: list[_Outcome] = []
         for wave in self.fitter(alone).batches(counts, counts):
             progress.report("Choosing each column's family", counts.index(wave[0]) / len(counts))
@@ -144,7 +134,11 @@ class Trial:
             tries = [
                 (columns, outcome.memberships, outcome.structure)
                 for outcome in going
-                if (columns := self.forms_given(outcome.memberships, outcome.structure.correlated))
+                if (
+                    columns := self.families_given(
+                        outcome.memberships, outcome.structure.correlated
+                    )
+                )
                 != outcome.columns
             ]
             several = several + (going := self._briefly(tries))
@@ -157,7 +151,7 @@ class Trial:
         return alone if any(unclear) else best.columns
 
     def _briefly(self, tries: list[tuple[list[Column], Floats, Structure]]) -> list["_Outcome"]:
-        """A short run with each set of forms, from the responsibilities, under the structure."""
+        """A short run with each set of families, from the responsibilities, under the structure."""
         plans, outcomes = dict[Fitter, list[tuple[Run, Structure]]](), []
         for columns, memberships, wanted in tries:
             shapes = (fitter := self.fitter(columns)).shapes(len(memberships), factors=False)

@@ -119,9 +119,9 @@ def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats, threads
         # A discriminant needs some eight rows for each of its columns.
         points = np.ascontiguousarray(pool.views[name].blurred[:, : max(2, len(weights) // 8)])
         links = np.ascontiguousarray(pool.graphs[name].neighbours), pool.graphs[name].sparseness
-        found = np.full((7, *sizes.shape), np.nan)
+        found, total = np.full((7, *sizes.shape), np.nan), (points.T * weights) @ points
         for c, (labels, count) in enumerate(zip(pool.partitions[1:], counts.tolist(), strict=True)):
-            found[:3, c, :count] = valleys(points, weights, labels, count)
+            found[:3, c, :count] = valleys(points, total, weights, labels, count)
             found[3:, c, :count] = borders(*links, weights, labels, count)
         return found
 

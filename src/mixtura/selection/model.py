@@ -44,13 +44,13 @@ def models_for(trial: Trial, pool: Pool, decision: Decision, search: Race | None
     The `search` is that among mixtures of the columns."""
     progress.report("Fitting the chosen clusters", 0.9)
     count, asked = decision.n_clusters, trial.prepared.spec.search.counts
-    if search and not trial.prepared.forgiving:
+    if search and not trial.prepared.robust:
         return _as_named(search, count, asked)
     targets = {k: _Target(pool, *best) for k, best in decision.best.items()}
     targets[1] = _Target(pool, -1, np.zeros(0))
-    columns = trial.likeliest_forms
+    columns = trial.likeliest_families
     if count > 1 or trial.wide:
-        columns = trial.forms_given(targets[count].memberships)
+        columns = trial.families_given(targets[count].memberships)
     fitter = trial.fitter(columns)
     race = search if search and search.fitter is fitter else Race(fitter, trial.sample)
     modeller = _Modeller(race, pool.views["scaled"].points, trial.wide)

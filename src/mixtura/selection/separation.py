@@ -31,9 +31,9 @@ def tightness(points: Floats, weights: Floats, partitions: Sequence[Ints]) -> Fl
     return (np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]) / 2
 
 
-def valleys(points: Floats, weights: Floats, labels: Ints, count: int) -> Floats:
+def valleys(points: Floats, total: Floats, weights: Floats, labels: Ints, count: int) -> Floats:
     """How the rows thin out between clusters, along the linear discriminant of each pair (Tantrum,
-    Murua and Stuetzle, 2003). The weights average 1.
+    Murua and Stuetzle, 2003). The weights average 1, and `total`, (d, d), is Σ w x xᵀ.
 
     Returns (3, count): the valley's floor as a share of the lower peak, its depth in standard
     errors, and the distance between the means in standard deviations.
@@ -42,7 +42,7 @@ def valleys(points: Floats, weights: Floats, labels: Ints, count: int) -> Floats
     sizes = members.sum(axis=1)
     means = members @ points / sizes[:, None]
     residuals = points - means[labels]
-    scatter = (residuals.T * weights) @ residuals
+    scatter = total - (means.T * sizes) @ means
     scatter.flat[:: d + 1] += (np.trace(scatter) / d + 1e-6) * (min(1, d / n) ** 2 + 1e-4)
     solved = residuals @ (inverse := np.linalg.inv(scatter))
     leverages, found = np.einsum("ij,ij->i", solved, residuals), np.empty((3, count))

@@ -24,7 +24,7 @@ from mixtura.families.base import (
 from mixtura.families.conditional import Conditional, Continuous
 from mixtura.families.gaussian import diagonal_kernels, student, tails
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.gaussian.holes import Holes
+from mixtura.families.gaussian.missing import MissingCells
 from mixtura.families.gaussian.normal import log_mass
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import bounds_of, distinct_intervals
@@ -58,8 +58,8 @@ class GaussianTile:
         self.complete = not self.holed.any()
 
     @cached_property
-    def holes(self) -> Holes:
-        return Holes.find(self.values)
+    def holes(self) -> MissingCells:
+        return MissingCells.find(self.values)
 
     @cached_property
     def centred(self) -> tuple[Floats, Floats]:
@@ -268,7 +268,7 @@ class GaussianBlock(Block[Gaussian, N]):
         unless that would take any of a run's below the floor."""
 
     @abstractmethod
-    def _hole_moments(self, parameters: N, holes: Holes) -> tuple[Floats, Floats]:
+    def _hole_moments(self, parameters: N, holes: MissingCells) -> tuple[Floats, Floats]:
         """Each hole's normal conditional mean, less the cluster's, and variance: (H, K or more)."""
 
     @abstractmethod

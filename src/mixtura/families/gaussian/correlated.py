@@ -23,7 +23,6 @@ from mixtura.families.gaussian.block import (
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.gaussian.factor import FactorBlock
-from mixtura.families.gaussian.holes import Holes, Laned, add_uncertainty, condition
 from mixtura.families.gaussian.matrices import (
     diagonals,
     invert,
@@ -32,6 +31,7 @@ from mixtura.families.gaussian.matrices import (
     spectra,
     whiten,
 )
+from mixtura.families.gaussian.missing import Laned, MissingCells, add_uncertainty, condition
 from mixtura.families.runs import Runs
 from mixtura.families.structure import VVV
 
@@ -177,7 +177,9 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         thin = (directions.mT / units[:, None])[heights < 1.001]
         return bool(((thin @ pooled * thin).sum(axis=1) > COLLAPSE * total).any())
 
-    def _hole_moments(self, parameters: CorrelatedNormals, holes: Holes) -> tuple[Floats, Floats]:
+    def _hole_moments(
+        self, parameters: CorrelatedNormals, holes: MissingCells
+    ) -> tuple[Floats, Floats]:
         variances = np.empty((len(holes.cells), padded(len(parameters.means))))
         unused = np.zeros((len(parameters.means), len(holes.first) - 1))
         return condition(holes, parameters.laned, unused, variances).copy(), variances

@@ -18,7 +18,7 @@ from mixtura.families.gaussian.block import (
     Normals,
     no_worse,
 )
-from mixtura.families.gaussian.holes import Holes
+from mixtura.families.gaussian.missing import MissingCells
 from mixtura.families.gaussian.normal import log_mass, truncated_moments
 from mixtura.families.lookup import Lookup
 from mixtura.families.runs import Runs
@@ -118,7 +118,7 @@ class DiagonalBlock(GaussianBlock[Normals]):
         return np.maximum(variances, self.floors) * widening[:, None], heights < 1
 
     def invalid(self, parameters: Normals) -> Bools:
-        return ~(parameters.covariances >= self.floors * (1 - 1e-9)).all(axis=1)
+        return ~((parameters.covariances / self.floors).min(axis=1) >= 1 - 1e-9)
 
     def collapsed(self, parameters: Normals, sizes: Floats) -> bool:
         if (small := self._too_small(sizes)) or not any(parameters.floored.tolist()):
@@ -126,7 +126,7 @@ class DiagonalBlock(GaussianBlock[Normals]):
         heights = parameters.covariances / self.floors
         return bool((heights < 1.001)[:, sizes @ heights > COLLAPSE * sizes.sum()].any())
 
-    def _hole_moments(self, parameters: Normals, holes: Holes) -> tuple[Floats, Floats]:
+    def _hole_moments(self, parameters: Normals, holes: MissingCells) -> tuple[Floats, Floats]:
         variances = parameters.covariances.T[holes.cells[:, 1]]
         return np.zeros_like(variances), variances
 

@@ -17,8 +17,8 @@ from mixtura.compute.simd import padded
 from mixtura.families.base import TILE_MULTIPLE, Entry, Statistics, share
 from mixtura.families.gaussian.block import GaussianBlock, GaussianTile, Normals
 from mixtura.families.gaussian.diagonal import DiagonalBlock
-from mixtura.families.gaussian.holes import Holes
 from mixtura.families.gaussian.matrices import invert, whiten
+from mixtura.families.gaussian.missing import MissingCells
 from mixtura.families.runs import Runs
 from mixtura.families.structure import VVI
 
@@ -106,7 +106,7 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         y = scratch("factors", count, q + 1, values.shape[1])
         np.matmul(covariances, offsets, out=y[:, :q])
         y[:, q], log_determinants = 1, log_determinants[:, None].repeat(y.shape[2], axis=1)
-        by_row = np.empty((distinct, 0, q, q))
+        by_row: Floats = np.empty((distinct, 0, q, q))
         if len(rows):
             pairs = (loadings.mT[..., None] * slopes.mT[..., None, :]).reshape(distinct, d, -1)
             by_row, logs = invert(np.eye(q) + (tile.present.T @ pairs).reshape(-1, q, q))
@@ -197,7 +197,9 @@ class FactorBlock(GaussianBlock[FactorNormals]):
     def collapsed(self, parameters: FactorNormals, sizes: Floats) -> bool:
         return self._too_small(sizes)
 
-    def _hole_moments(self, parameters: FactorNormals, holes: Holes) -> tuple[Floats, Floats]:
+    def _hole_moments(
+        self, parameters: FactorNormals, holes: MissingCells
+    ) -> tuple[Floats, Floats]:
         values = np.zeros((len(self.columns), padded(len(holes.rows), TILE_MULTIPLE)))
         values[:, : len(holes.rows)] = holes.observed.T
         scores = self._scores(parameters, tile := GaussianTile(values))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Bools, Floats
 from mixtura.compute.jit import kernel
 from mixtura.compute.simd import LANES, load, padded, splat, store
 
@@ -69,7 +69,7 @@ def invert(matrices: Floats) -> tuple[Floats, Floats]:
     return precisions(whiteners, matrices.shape[1]), log_determinants
 
 
-def reaches_floor(matrices: Floats, floors: Floats) -> np.ndarray:
+def reaches_floor(matrices: Floats, floors: Floats) -> Bools:
     """Whether some direction has no more variance than the diagonal `floors`, (d,), give it."""
     excess = matrices.copy()
     variances = diagonals(excess)

@@ -19,7 +19,7 @@ from mixtura.families.gaussian.normal import LOG_2PI
 _whole: Any = np.intp
 
 
-class Holes(NamedTuple):
+class MissingCells(NamedTuple):
     first: Ints  #: (width + 1,) the number of each row's first hole
     cells: Ints  #: (H, 2) row and column of each hole, row by row
     rows: Ints  #: the incomplete rows, sorted by pattern
@@ -67,7 +67,9 @@ class Laned(NamedTuple):
         return laned
 
 
-def condition(holes: Holes, laned: Laned, out: Floats, variances: Floats | None = None) -> Floats:
+def condition(
+    holes: MissingCells, laned: Laned, out: Floats, variances: Floats | None = None
+) -> Floats:
     """Each hole's conditional mean less the cluster's, (H, lanes), in scratch.
 
     Adds to `out` (K, width) what turns the density of a row so filled into that of its observed
@@ -81,7 +83,9 @@ def condition(holes: Holes, laned: Laned, out: Floats, variances: Floats | None 
     return offsets
 
 
-def add_uncertainty(holes: Holes, laned: Laned, responsibilities: Floats, scatter: Floats) -> None:
+def add_uncertainty(
+    holes: MissingCells, laned: Laned, responsibilities: Floats, scatter: Floats
+) -> None:
     """Add each row's weighted conditional covariance to `scatter`, (K, d or more, d or more)."""
     d = len(laned.means)
     work = _blocks(d), np.zeros(LANES), scratch("lanes", d, d, LANES)

@@ -40,7 +40,7 @@ def suitable_families(table: Table, name: str) -> list[type[Column]]:
     return suitable[:1] if parsed and table.kind(name) != "number" else suitable
 
 
-def column_forms(
+def candidate_families(
     digest: Observations,
     names: Sequence[str],
     requests: Mapping[str, Request],
@@ -56,10 +56,19 @@ def column_forms(
         normal = joint and Gaussian.suits(table, name)
         kinds = [Gaussian] if normal else suitable_families(table, name)
         plain = [kind.learn(table, name, weights, "") for kind in kinds]
+        plain = plain if stretch else [_guarded(column) for column in plain]
         varied = [each for each in plain if stretch or not each.ordered]
         return plain + [variant for each in varied for variant in each.variants(table, weights)]
 
     return {name: forms(name) for name in names}
+
+
+def _guarded(column: Column) -> Column:
+    """A cluster that is nearly all spike has a row or two of other values, and would fit those
+    exactly. So their spread is at least a seventh of the column's."""
+    if not (isinstance(column, Gaussian) and column.lumpy):
+        return column
+    return replace(column, floor=max(column.floor, (column.scale / 7) ** 2))
 
 
 class _Form:
@@ -126,7 +135,7 @@ class _Normals:
         return np.minimum(fits, 0) - prices
 
 
-class FormChoice:
+class FamilyChoice:
     """Scores are held in a table with a line for each column, and its forms side by side."""
 
     def __init__(

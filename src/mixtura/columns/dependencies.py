@@ -68,7 +68,7 @@ class Hint(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tie(ABC):
+class Dependency(ABC):
     #: The column that follows from the others comes first.
     names: Sequence[str]
     #: The kinds of reason for leaving out that it stands for.
@@ -91,7 +91,7 @@ class Tie(ABC):
 
 
 @dataclass(frozen=True)
-class Constant(Tie):
+class Constant(Dependency):
     value: Any
     kinds = ("constant",)
 
@@ -137,7 +137,7 @@ def without_slips(values: Floats) -> Bools:
 
 
 @dataclass(frozen=True)
-class Linear(Tie):
+class Linear(Dependency):
     """coefficients · (x − centre) = 0, which gives any one member from the others."""
 
     centre: Sequence[float]
@@ -236,7 +236,7 @@ def _crossed(table: Table, names: Sequence[str]) -> tuple[NDArray[Any], NDArray[
 
 
 @dataclass(frozen=True)
-class Lookup(Tie):
+class Lookup(Dependency):
     """Each level of the second column goes with one of the first: a code, or a coarser form."""
 
     pairs: Mapping[str, str]
@@ -289,7 +289,7 @@ def _holes_by_level(table: Table, names: Sequence[str]) -> Iterator[tuple[str, I
 
 
 @dataclass(frozen=True)
-class Band(Tie):
+class Band(Dependency):
     """The first column names the span that the second lies in."""
 
     levels: Sequence[str]
@@ -336,9 +336,9 @@ class Band(Tie):
 _BY_KIND = {kind: tie for tie in (Constant, Linear, Product, Lookup, Band) for kind in tie.kinds}
 
 
-def find_ties(table: Table, left_out: Mapping[str, Finding]) -> list[Tie]:
+def find_dependencies(table: Table, left_out: Mapping[str, Finding]) -> list[Dependency]:
     """The ties that hold in these rows, among those for which columns were left out."""
-    table, ties = sample_of(table, 5 * _ROWS), list[Tie]()
+    table, ties = sample_of(table, 5 * _ROWS), list[Dependency]()
     for name, reason in left_out.items():
         finer = reason.kind == "finer"
         names = [*reason.others, name] if finer else [name, *reason.others]
@@ -348,5 +348,5 @@ def find_ties(table: Table, left_out: Mapping[str, Finding]) -> list[Tie]:
     return ties
 
 
-def tie_from_record(record: Mapping[str, Any]) -> Tie:
+def dependency_from_record(record: Mapping[str, Any]) -> Dependency:
     return _BY_KIND[record["kind"]](**{k: v for k, v in record.items() if k != "kind"})
