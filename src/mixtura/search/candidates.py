@@ -30,7 +30,7 @@ class Candidate:
     _scores: dict[str, tuple[Fit, tuple[float, int]]] = field(default_factory=dict, init=False)
 
     def add(self, runs: Iterable[Fit]) -> None:
-        self.runs = sorted([*self.runs, *runs], key=lambda each: each.merit, reverse=True)
+        self.runs = sorted([*self.runs, *runs], key=lambda run: run.merit, reverse=True)
 
     def withdraw(self, n_runs: int) -> list[Fit]:
         """Take out the best runs."""
@@ -58,7 +58,7 @@ class Candidate:
         """How many starts were made, and how many of them reached the best fit."""
         margin = _SAME * (1 + self.fit.total_weight / 1e4)
         best = self.fit.merit[1]
-        reached = sum(abs(each.merit[1] - best) <= margin for each in self.runs)
+        reached = sum(abs(run.merit[1] - best) <= margin for run in self.runs)
         return self.earlier_starts or (len(self.runs), reached)
 
     def record(self) -> dict[str, Any]:

@@ -100,8 +100,8 @@ class CentreSearch:
         n_starts = 1 if count == 1 else self.search.n_init or _STARTS
         threads = self.prepared.spec.threads if cloud.points.size > _THREADED_CELLS else 1
         results = thread_map(attempt, range(n_starts), threads)
-        best = min(results, key=lambda each: each.inertia)
-        reached = sum(each.inertia <= best.inertia * (1 + 1e-9) for each in results)
+        best = min(results, key=lambda result: result.inertia)
+        reached = sum(result.inertia <= best.inertia * (1 + 1e-9) for result in results)
         if self.prepared.source.n_rows > DIGEST_ROWS:
             best = self._lloyd(self.points, best.centres)
         return self._solution(best, (n_starts, reached))

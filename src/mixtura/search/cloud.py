@@ -100,7 +100,7 @@ def _spread(
     """The lines of `squares` take turns to hold the rows' squared distances: to the centres so
     far, with the best try, and with this one. The last holds the running sum of the odds."""
     (d, width), drawn = values.shape, 0
-    so_far, best, own = 0, 1, 2
+    so_far, best, tried = 0, 1, 2
     for k in range(len(centres)):
         lowest, odds = np.nan, 0.0
         for i in range(width):
@@ -124,10 +124,10 @@ def _spread(
                     )
                 for at, square in ((i, left), (i + LANES, right)):
                     earlier = load(squares, (so_far, at)) if k else square
-                    store(squares, (own, at), where(square < earlier, square, earlier))
-                    inertia += load(weights, at) * load(squares, (own, at))
+                    store(squares, (tried, at), where(square < earlier, square, earlier))
+                    inertia += load(weights, at) * load(squares, (tried, at))
             if not total(inertia) >= lowest:
-                lowest, best, own = total(inertia), own, best
+                lowest, best, tried = total(inertia), tried, best
                 for j in range(d):
                     centres[k, j] = trial[j]
         so_far, best = best, so_far

@@ -1,4 +1,4 @@
-"""The heats: which candidates enter the race, from which starts, and for how many iterations.
+"""Which candidates enter the race, from which starts, and for how many iterations.
 
 For each count, many starts get a short run under a few scouting structures, and the best go on.
 The other structures start from where those ended. At last the leaders get every start that
@@ -71,7 +71,7 @@ class Exploration:
         peak = self.race.leader("bic").count
         if not (self.fitter.dimension or self._rough) and peak <= _PRINTED:
             # Papers print the counts around the best, so those must be at their maxima too.
-            for count in (each for each in self.counts if 1 < each <= peak + 2 and each != peak):
+            for count in (k for k in self.counts if 1 < k <= peak + 2 and k != peak):
                 self._polish(self.race.ranked("bic", count)[0])
 
     def _peak(self) -> int:
@@ -86,13 +86,13 @@ class Exploration:
         self._try([count])
 
     def settle_starts(self, winner: Candidate) -> None:
-        """Take its runs far enough to tell how many reach its best fit."""
+        """Take the winner's runs far enough to tell how many reach its best fit."""
         self.race.advance(winner, self._affordable(winner.count, len(winner.runs)), _LONG)
         self._converge([winner], 1)
 
     def _converge(self, candidates: Iterable[Candidate], n_runs: int) -> None:
-        """Factors creep for thousands of steps towards a column with no noise, which only the
-        winner needs."""
+        """Take so many runs of each to convergence. Factor models stop sooner: they can creep for
+        thousands of steps towards a column with no noise."""
         fully = Budget(None, self.search.budget.tol or Budget.tol)
         self.race.advance_all(
             {
@@ -102,18 +102,18 @@ class Exploration:
         )
 
     def _promising(self, candidates: Iterable[Candidate]) -> list[Candidate]:
-        gaps = [self.race.gaps(each) for each in {"bic", self.race.criterion}]
-        return [each for each in candidates if any(gap(each) < self.window for gap in gaps)]
+        gaps = [self.race.gaps(name) for name in {"bic", self.race.criterion}]
+        return [c for c in candidates if any(gap(c) < self.window for gap in gaps)]
 
     def _lags(self, count: int) -> _Lags:
         """How far BIC was behind at the last two counts, for each shape and for the best. ICL is
         no guide here: it can recover once every group has its cluster."""
-        if not (last := [each for each in self.counts if 1 < each < count][-2:]):
+        if not (last := [k for k in self.counts if 1 < k < count][-2:]):
             return []
         lags, behind = [], self.race.gaps("bic")
         for ranked in (self.race.ranked("bic", earlier) for earlier in last):
-            own: dict[Shape | None, float] = {each.shape: behind(each) for each in ranked}
-            lags.append(own | {None: behind(ranked[0]) if ranked else np.inf})
+            by_shape: dict[Shape | None, float] = {c.shape: behind(c) for c in ranked}
+            lags.append(by_shape | {None: behind(ranked[0]) if ranked else np.inf})
         return lags
 
     def _shapes(self, count: int, lags: _Lags) -> list[Shape]:
@@ -182,7 +182,8 @@ class Exploration:
         return {count: starts[:shared] for count, starts in fresh.items()}
 
     def _try_a_trait(self, count: int, shapes: list[Shape], fresh: list[Start]) -> None:
-        """Without it the first splits follow the trait, so those fits are not the only starts."""
+        """Fit the shapes that have a trait. Fits without one tend to split the rows along it, so
+        fresh starts are tried too."""
         race = self.race
         starts = self.proposals.posteriors(race.ranked("bic", count)[:1]) + fresh[1:]
         if below := race.candidates.get((count - 1, shapes[0])):
@@ -197,7 +198,7 @@ class Exploration:
         below = race.candidates.get((count - 1, candidate.shape))
         if count > 1 and proposals.free:
             starts = proposals.fresh(count, self._affordable(count, _STARTS), again=True)
-            rivals = [each for each in race.ranked("bic", count) if each is not candidate]
+            rivals = [rival for rival in race.ranked("bic", count) if rival is not candidate]
             starts += proposals.posteriors(rivals[:4])
             for above in race.ranked("bic", count + 1)[:1]:
                 starts += proposals.removals(above.fit, self._affordable(count, 8))
@@ -223,14 +224,16 @@ def _dealt(
 
 
 def _fading(lags: _Lags, shape: Shape | None, margin: float) -> bool:
-    """Whether it fell ever further behind."""
-    gaps = [each.get(shape, np.inf) for each in lags]
+    """Whether the shape, or for None the best one, fell further behind at both counts."""
+    gaps = [by_shape.get(shape, np.inf) for by_shape in lags]
     return len(gaps) == 2 and gaps[1] >= gaps[0] > margin
 
 
 def _scouts(shapes: list[Shape]) -> list[Shape]:
     """The first shape of each scouting structure. Factors stand in where full matrices cannot."""
     firsts = {shape.structure: shape for shape in reversed(shapes)}
-    wanted = [*_SCOUTS, *(each.structure for each in shapes if each.structure.factors)]
-    scouts = [firsts[each] for each in dict.fromkeys(wanted) if each in firsts][: len(_SCOUTS)]
+    wanted = [*_SCOUTS, *(shape.structure for shape in shapes if shape.structure.factors)]
+    scouts = [firsts[structure] for structure in dict.fromkeys(wanted) if structure in firsts][
+        : len(_SCOUTS)
+    ]
     return scouts if len(scouts) > 1 and len(shapes) > len(_SCOUTS) else shapes

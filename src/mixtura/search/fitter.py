@@ -99,13 +99,13 @@ class Fitter:
                 asked = [s for s in asked if s.structure.shape != "V" and s.structure.factors]
         else:
             asked = searched(model.tails, self.freedom)
-        asked = [each for each in asked if not model.automatic or affordable(each.structure, d)]
+        asked = [shape for shape in asked if not model.automatic or affordable(shape.structure, d)]
         distinct: dict[Shape, Shape] = {}
-        for each in asked if d else asked[:1]:
-            distinct.setdefault(each.simplest(count, d), each)
+        for shape in asked if d else asked[:1]:
+            distinct.setdefault(shape.simplest(count, d), shape)
         shapes = [s for s in distinct.values() if s.structure.supported(n, count, d)] or asked[:1]
         return shapes + [
-            each._replace(trait=True) for each in shapes[:2] if self.scored and factors
+            shape._replace(trait=True) for shape in shapes[:2] if self.scored and factors
         ]
 
     @cached_property
@@ -123,7 +123,7 @@ class Fitter:
         most = min(d // (5 if model.automatic else 3), _MOST_FACTORS if model.automatic else d)
         best, lowest = 0, np.inf
         for factors in (
-            each for each in FACTORS if each <= most and (model.factors or self.prepared.robust)
+            q for q in FACTORS if q <= most and (model.factors or self.prepared.robust)
         ):
             blank = Model.initial(self.blocks(Shape(factor_structures(factors)[0])), Prior.even(1))
             cost = run(blank, self.data, budget=_FACTORING).criterion("bic")
@@ -135,13 +135,13 @@ class Fitter:
     @cached_property
     def correlated(self) -> bool:
         """Whether any structure with correlations is tried."""
-        full = any(each.structure.correlated for each in self.shapes(1, factors=False))
+        full = any(shape.structure.correlated for shape in self.shapes(1, factors=False))
         return self.dimension > 1 and (full or self.spec.model.factors or self.prepared.robust)
 
     @cached_property
     def filled(self) -> "Fitter":
-        """Where starts are compared. If holes cost more than all the rest of a sweep, that is on
-        rows whose holes were drawn once, from one cluster."""
+        """The fitter on which starts are compared. If missing cells would take most of a sweep,
+        it has them drawn once, from one cluster; otherwise it is this one."""
         data, shape = self.data, Shape(VVV, floor=_FILL_FLOOR)
         if self.graph or not (self.spec.model.automatic and isinstance(data, LocalData)):
             return self
@@ -183,12 +183,13 @@ class Fitter:
         return found
 
     def _settled(self, model: Model) -> Model:
+        """The model with its pooled blocks held at their maxima, so that sweeps skip them."""
         if not self._pooled:
             return model
         blocks, parameters, count = list(model.blocks), list(model.parameters), model.n_components
-        for b, (block, own) in self._pooled.items():
+        for b, (block, fitted) in self._pooled.items():
             if (b, count) not in self._copies:
-                self._copies[b, count] = own.take(np.zeros(count, dtype=np.intp))
+                self._copies[b, count] = fitted.take(np.zeros(count, dtype=np.intp))
             blocks[b], parameters[b] = block, self._copies[b, count]
         return Model(tuple(blocks), tuple(parameters), model.prior, model.clusters)
 
@@ -213,8 +214,8 @@ class Fitter:
 
     def posterior(self, model: Model) -> Start:
         prior = model.prior
-        own = prior.memberships.T if isinstance(prior, Field) else posterior(model, self.data)
-        return Start(own, prior)
+        found = prior.memberships.T if isinstance(prior, Field) else posterior(model, self.data)
+        return Start(found, prior)
 
     def labels(self, model: Model) -> Ints:
         """Each row's likeliest cluster."""
@@ -291,6 +292,7 @@ class Fitter:
         return [further[fit].after(fit) if fit in further else fit for fit, _ in plans]
 
     def light(self, count: int) -> bool:
+        """Whether a sweep is mostly Python."""
         return not self.dimension or self.work(count) <= _HEAVY / 4
 
     def work(self, count: int) -> float:

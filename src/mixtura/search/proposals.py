@@ -61,7 +61,7 @@ class Proposals:
     def posteriors(self, candidates: Sequence[Candidate]) -> list[Start]:
         """The candidates' own, without those that give nearly the same partition."""
         distinct: list[Start] = []
-        for start in (self._fitter.posterior(each.fit.model) for each in candidates):
+        for start in (self._fitter.posterior(candidate.fit.model) for candidate in candidates):
             new = start.memberships
             if np.isfinite(new).all() and not any(_alike(new, old.memberships) for old in distinct):
                 distinct.append(start)

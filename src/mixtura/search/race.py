@@ -57,18 +57,18 @@ class Race:
         self._elected: Candidate | None = None
 
     def ranked(self, criterion: str, count: int | None = None) -> list[Candidate]:
-        among = (each for each in self.candidates.values() if count in (None, each.count))
-        return sorted(among, key=lambda each: each.rank(criterion))
+        among = (c for c in self.candidates.values() if count in (None, c.count))
+        return sorted(among, key=lambda candidate: candidate.rank(criterion))
 
     def leader(self, criterion: str | None = None) -> Candidate:
         name = criterion or self.criterion
-        return min(self.candidates.values(), key=lambda each: each.rank(name))
+        return min(self.candidates.values(), key=lambda candidate: candidate.rank(name))
 
     def mark_tiny(self) -> None:
         """Where the count is searched, only groups count: no cluster of a few rows."""
         if self.prepared.sets_aside and len(self.prepared.counts) > 1:
-            for each in self.candidates.values():
-                each.tiny = bool(specks(each.fit).any())
+            for candidate in self.candidates.values():
+                candidate.tiny = bool(specks(candidate.fit).any())
 
     def winner(self) -> Candidate:
         if self._elected:
@@ -118,10 +118,14 @@ class Race:
         """Continue so many of each one's best runs; if they collapse on the way, the next ones."""
         waiting = list(plans)
         for _ in range(3):
-            going = _pairs({each: each.withdraw(plans[each][0]) for each in waiting})
-            resumed = self.fitter.resume_all([(fit, plans[each][1]) for each, fit in going])
-            _hand_out([each for each, _ in going], resumed)
-            waiting = [each for each in waiting if each.fit not in resumed]
+            going = _pairs(
+                {candidate: candidate.withdraw(plans[candidate][0]) for candidate in waiting}
+            )
+            resumed = self.fitter.resume_all(
+                [(fit, plans[candidate][1]) for candidate, fit in going]
+            )
+            _hand_out([candidate for candidate, _ in going], resumed)
+            waiting = [candidate for candidate in waiting if candidate.fit not in resumed]
             if not waiting:
                 return
 
@@ -131,8 +135,8 @@ class Race:
         while True:
             first, *others = self.ranked(self.criterion)[:_LEADERS]
             behind = self.gaps(self.criterion)
-            close = [first, *(each for each in others if behind(each) < margin)]
-            if not (waiting := [each for each in close if each not in done]):
+            close = [first, *(c for c in others if behind(c) < margin)]
+            if not (waiting := [c for c in close if c not in done]):
                 return
             work(waiting[0])
             done.add(waiting[0])
@@ -162,11 +166,11 @@ class Race:
         self.fitter, name, total = fitter, self.criterion, fitter.data.total_weight
         living = sorted((c for c in self.entrants() if not c.dropped), key=lambda c: c.rank(name))
         expected = sorted(living, key=lambda c: (c.fit.collapsed, c.fit.criterion(name, total)))
-        of_each_count = {each.count: each for each in reversed(living)}.values()
+        best_at_count = {c.count: c for c in reversed(living)}.values()
         promoted = {*self._finalists.values()} or {
             *living[:breadth],
             *expected[:breadth],
-            *of_each_count,
+            *best_at_count,
         }
         for done, candidate in enumerate(living):
             progress.report(f"Comparing candidates on {fitter.n_rows:,} rows", done / len(living))
@@ -181,7 +185,7 @@ class Race:
             further = fitter.resume(self._elected.fit, _STRIDE)
             self._elected.continue_as(self._elected.fit if further.collapsed else further)
         elif len(living) > 1 and not self._elected:
-            self.pursue(lambda each: self.advance(each, 1, _STRIDE), 30 + 0.005 * total)
+            self.pursue(lambda candidate: self.advance(candidate, 1, _STRIDE), 30 + 0.005 * total)
 
     def finish(self, effort: Budget) -> None:
         """Take the winner to the end, and through the user's own algorithms."""
@@ -208,21 +212,20 @@ class Race:
         if fitter.graph is None and fitter.n_rows <= DIGEST_ROWS and not described:
             free = (c for c in self.finalists() if c is not chosen and not c.anchored)
             others = [candidate for candidate in free if fitter.light(candidate.count)]
-            plans = [(each.fit, _ROUGHLY if fitter.dimension else _FULLY) for each in others]
-            for each, fit in zip(others, fitter.resume_all(plans), strict=True):
-                each.continue_as(each.fit if fit.collapsed or self._passes(fit) else fit)
+            plans = [(c.fit, _ROUGHLY if fitter.dimension else _FULLY) for c in others]
+            for candidate, fit in zip(others, fitter.resume_all(plans), strict=True):
+                candidate.continue_as(candidate.fit if fit.collapsed or self._passes(fit) else fit)
 
     def add_covariates(self, design: Design, effort: Budget) -> None:
-        """The count is chosen without them, as is usual. Then they join each finalist's fit."""
+        """Fit each finalist again with the covariates. As is usual, they play no part in choosing
+        the count."""
         progress.report("Fitting the covariates", 0.97)
         finalists, winner = self.finalists(), self.winner()
-        for each in finalists:
-            model = each.fit.model
+        for candidate in finalists:
+            model = candidate.fit.model
             model = replace(model, prior=Logit.over(model.prior, design, model.clusters))
-            each.continue_as(self.fitter.run(model, effort))
-        self.appoint(
-            {each.fit.model.n_clusters: each for each in finalists}, winner.fit.model.n_clusters
-        )
+            candidate.continue_as(self.fitter.run(model, effort))
+        self.appoint({c.fit.model.n_clusters: c for c in finalists}, winner.fit.model.n_clusters)
 
     def _passes(self, fit: Fit) -> bool:
         """Whether it would now beat a winner that was chosen by its criterion."""
@@ -231,7 +234,7 @@ class Race:
         )
 
     def run_straight(self, count: int, begin: Fitter, start: Start, effort: Budget) -> None:
-        """No heats: each shape runs the user's algorithms from one start, made on `begin`."""
+        """With no search: each shape runs the user's algorithms from one start, made on `begin`."""
         search = self.fitter.spec.search
         for shape in self.fitter.shapes(count):
             model = begin.begin(count, shape, start)
@@ -244,5 +247,5 @@ def _pairs(work: Mapping[Candidate, Sequence[Item]]) -> list[tuple[Candidate, It
 
 
 def _hand_out(owners: Sequence[Candidate], fits: Sequence[Fit]) -> None:
-    for owner, own in groupby(zip(owners, fits, strict=True), key=lambda pair: pair[0]):
-        owner.add(fit for _, fit in own)
+    for owner, pairs in groupby(zip(owners, fits, strict=True), key=lambda pair: pair[0]):
+        owner.add(fit for _, fit in pairs)

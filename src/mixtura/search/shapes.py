@@ -51,10 +51,10 @@ def freedom(n: float, d: int) -> float:
 def as_named(model: ModelSpec, factors: int, heavy: float) -> list[Shape]:
     """For plain maximum likelihood. The best number of factors for one cluster is an upper guess,
     since it spends some on the differences between clusters."""
-    fewer = [each for each in FACTORS if each <= factors]
+    fewer = [q for q in FACTORS if q <= factors]
     rungs = fewer[-2:] if model.automatic else FACTORS[: len(fewer) + 1 if fewer else 0]
-    structures = [*model.structures, *(s for each in rungs for s in factor_structures(each))]
-    return [Shape(each, heavy if model.tails == "heavy" else math.inf) for each in structures]
+    structures = [*model.structures, *(s for q in rungs for s in factor_structures(q))]
+    return [Shape(s, heavy if model.tails == "heavy" else math.inf) for s in structures]
 
 
 def searched(tails: str, heavy: float) -> list[Shape]:

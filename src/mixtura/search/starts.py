@@ -21,7 +21,7 @@ _SMOOTHING_STEPS = 3
 
 
 class Starts:
-    """Each column has variance 1 in every view of the rows, and holes hold the column's mean."""
+    """Each column has variance 1 in every view of the rows, and missing cells hold the column's mean."""
 
     def __init__(self, sample: Observations, columns: Sequence[Column], graph: Any = None) -> None:
         """With a `graph` of neighbours, each row is seen as the average of those around it."""
@@ -29,7 +29,7 @@ class Starts:
         # In order of name, so that random choices do not depend on the order of the columns.
         columns = sorted(telling(columns), key=lambda column: column.name)
         features = [column.features(column.read(sample.table)[0]) for column in columns]
-        widths = [each.shape[1] for each in features]
+        widths = [part.shape[1] for part in features]
         self._features = np.hstack(features)
         if graph is not None:
             self._features = _smoothed(self._features, graph, self._weights)
@@ -113,17 +113,17 @@ class Starts:
         """
         values = self._scaled.points[:, self._firsts]
         squares = values * values
-        second, third, fourth = (each.mean(0) for each in (squares, squares * values, squares**2))
+        second, third, fourth = (power.mean(0) for power in (squares, squares * values, squares**2))
         humps = 3 - share(fourth, second**2, 3) + share(third**2, second**3, 0)
         odds = np.where(self._ordered, 0.01 + humps.clip(0) ** 2, 0.3)
         return odds / odds.sum()
 
     def split(self, posterior: Floats, cluster: int, rng: np.random.Generator) -> Floats:
         """One cluster more, by 2-means within the given one."""
-        own = posterior[cluster]
-        cloud = self._plain.weighted(own + 1e-12)
+        members = posterior[cluster]
+        cloud = self._plain.weighted(members + 1e-12)
         side = cloud.group(cloud.spread_rows(2, rng))[0]
-        result = np.concatenate([posterior, [own * side]])
+        result = np.concatenate([posterior, [members * side]])
         result[cluster] -= result[-1]
         return (1 - _DOUBT) * result + _DOUBT / len(result)
 
@@ -145,13 +145,13 @@ class Starts:
         assert self._known is not None
         allowed = self._known.allowed[classes][:, self._known.codes]
         centres = np.empty((len(classes), cloud.points.shape[1]))
-        for each in np.unique(classes):
-            own = classes == each
+        for label in np.unique(classes):
+            of_class = classes == label
             # Rows count for a class by how little doubt their label leaves.
-            certainty = allowed[own][0] * 1e-6 ** (allowed.sum(axis=0) > own.sum())
+            certainty = allowed[of_class][0] * 1e-6 ** (allowed.sum(axis=0) > of_class.sum())
             members = cloud.weighted(certainty + 1e-12)
-            seeds = members.spread_rows(int(own.sum()), rng)
-            centres[own] = seeds if each == UNLABELLED else members.group(seeds)[1]
+            seeds = members.spread_rows(int(of_class.sum()), rng)
+            centres[of_class] = seeds if label == UNLABELLED else members.group(seeds)[1]
         squares = (centres**2).sum(axis=1)[:, None] - 2 * centres @ cloud.points.T
         result = soften(np.where(allowed, squares, np.inf).argmin(axis=0), len(classes)) * allowed
         return result / result.sum(axis=0)
@@ -173,9 +173,9 @@ def _softened(n_clusters: int) -> Floats:
 
 def _smoothed(features: Floats, graph: Any, weights: Floats) -> Floats:
     seen = np.isfinite(features) * (weights > 0)[:, None] * 1.0
-    sums, own = np.where(seen > 0, features, 0), graph.data.mean() if graph.nnz else 1
+    sums, link = np.where(seen > 0, features, 0), graph.data.mean() if graph.nnz else 1
     for _ in range(_SMOOTHING_STEPS):
-        sums, seen = graph @ sums / own + sums, graph @ seen / own + seen
+        sums, seen = graph @ sums / link + sums, graph @ seen / link + seen
     return share(sums, seen, np.nan)
 
 

@@ -89,7 +89,7 @@ class _Target:
         return soften(self.labels, self.count)
 
     def losses(self, predictions: Sequence[Ints]) -> Floats:
-        """What each falls short of the partition itself, in expected adjusted Rand index."""
+        """How far each prediction falls short of the partition, in expected adjusted Rand index."""
         if self.count == 1 or not predictions:
             return np.zeros(len(predictions))
         judged = [self.labels, *predictions]
@@ -152,7 +152,7 @@ class _Modeller:
         return candidates
 
     def _stays(self, target: _Target, candidate: Candidate) -> bool:
-        """Take it to its maximum, unless that spoils its predictions."""
+        """Take the candidate to its maximum, unless that spoils its predictions; say which."""
         settled = replace(candidate, runs=[self.fitter.resume(candidate.fit, _SETTLE)])
         if stays := self.losses[self._judged(target, [settled])[0]] <= TIE:
             candidate.runs = settled.runs
