@@ -21,7 +21,7 @@ _SMOOTHING_STEPS = 3
 
 
 class Starts:
-    """Each column has variance 1 in every view of the rows, and missing cells hold the column's mean."""
+    """Each column has variance 1 in every view of the rows, and a missing cell is at 0."""
 
     def __init__(self, sample: Observations, columns: Sequence[Column], graph: Any = None) -> None:
         """With a `graph` of neighbours, each row is seen as the average of those around it."""
