@@ -212,7 +212,7 @@ def test_typed():
 
 @given(st.lists(st.sampled_from([np.nan, -np.inf, -2.5, -0.0, 0.0, 1.0, 7.0]), max_size=8))
 def test_landmarks_are_the_first_extremes_and_zero(values):
-    cells, seen = Numbers(np.array(values)), [each for each in values if each == each]
+    cells, seen = Numbers(np.array(values)), [value for value in values if value == value]
     marks = [min(seen), max(seen), *[0] * (0 in seen)] if seen else []
-    assert cells.landmarks.tolist() == [values.index(each) for each in marks]
+    assert cells.landmarks.tolist() == [values.index(mark) for mark in marks]
     np.testing.assert_equal(cells.extent, marks[:2] or [np.nan] * 2)

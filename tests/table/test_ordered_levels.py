@@ -77,3 +77,10 @@ def test_a_filled_table_keeps_its_types(ordered, levels):
     assert filled.schema == table.schema and not filled["medal"].null_count
     assert filled["medal"].chunk(0).dictionary.to_pylist() == list(levels)
     assert filled["medal"].to_pylist()[3:8] == cells[3:8]
+
+
+@pytest.mark.parametrize("last", ["Weiß nicht", "No response", "Cannot say", "Refused", "Unsure"])
+def test_a_non_answer_at_the_end_of_a_declared_order_is_off_the_scale(last):
+    levels = [*ORDER, last]
+    table = as_table(pl.DataFrame({"medal": levels}, {"medal": pl.Enum(levels)}))
+    assert table.ordered("medal") and table.off_scale("medal") == (last,)

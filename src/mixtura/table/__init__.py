@@ -1,7 +1,7 @@
 """Files and frames, read into typed columns."""
 
 from mixtura.table.cells import MISSING, Categories, Cells, Numbers
-from mixtura.table.descriptor import Descriptor, read_descriptor
+from mixtura.table.descriptor import read_descriptor
 from mixtura.table.files import as_table, read_table
 from mixtura.table.limits import MAX_LEVELS
 from mixtura.table.origin import Dialect
@@ -14,7 +14,6 @@ __all__ = [
     "MISSING",
     "Categories",
     "Cells",
-    "Descriptor",
     "Dialect",
     "Numbers",
     "Table",

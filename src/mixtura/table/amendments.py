@@ -5,8 +5,8 @@ gate         the column and its levels for which this question was not asked
 skipped      what is written there, if not a blank; a model takes it for missing
 indicators   the 0/1 columns that this one stands for, each with its level
 other        the level of a row in which none of them is set
-scale        the labels in order, from `columns/batteries.py`. It changes no cell, and so is not
-             `among` the rest
+scale        the labels in order, from `columns/batteries.py`. It changes no cell, so `entries_of`
+             leaves it out
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ _KEYS = ("ticked", "gate", "skipped", "indicators", "other")
 NOT_TICKED = "not ticked"
 
 
-def among(rule: Mapping[str, Any]) -> dict[str, Any]:
+def entries_of(rule: Mapping[str, Any]) -> dict[str, Any]:
     return {key: rule[key] for key in _KEYS if key in rule}
 
 
@@ -55,5 +55,5 @@ def _with_blank_level(cells: Categories, level: str) -> Categories:
     if level in cells.levels:
         codes = np.where(cells.missing, cells.levels.index(level), cells.codes)
         return Categories(codes, cells.levels, cells.sets)
-    sets = tuple(tuple(code + 1 for code in each) for each in cells.sets)
+    sets = tuple(tuple(code + 1 for code in members) for members in cells.sets)
     return Categories(cells.codes - MISSING, (level, *cells.levels), sets)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mixtura.findings import Finding, Part
+from mixtura.findings import Finding, Option, Part
 from mixtura.table.spelling import counted, quoted
+
+MISSING_REMEDY = ("; ", Option("missing"), " changes that.")
 
 
 @dataclass(frozen=True)

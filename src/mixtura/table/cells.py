@@ -37,14 +37,14 @@ class Numbers:
 
     @cached_property
     def landmarks(self) -> Ints:
-        """The first rows with the least value, the greatest and zero, where there are such."""
+        """The rows that first hold the minimum, the maximum and 0, as far as these occur."""
         # One pass over a column of a row-major array costs more than a copy and three over that.
         values = np.ascontiguousarray(self.values)
         if len(values) and not np.isnan(values[least := values.argmin()]):
             rows = [least, values.argmax()]
         else:
             ends = (values == end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax))
-            rows = [each.argmax() for each in ends if each.any()]
+            rows = [at_end.argmax() for at_end in ends if at_end.any()]
         if rows and values[rows[0]] <= 0 and values[zero := (values == 0).argmax()] == 0:
             rows.append(zero)
         return np.array(rows, dtype=np.intp)
@@ -56,8 +56,8 @@ class Numbers:
 
     @cached_property
     def glimpse(self) -> frozenset[float]:
-        """The exact values in the first rows, where most measurements give themselves away."""
-        return frozenset(each for each in self.values[:24].tolist() if each == each)
+        """The exact values in the first 24 rows: a cheap test of whether it is continuous."""
+        return frozenset(value for value in self.values[:24].tolist() if value == value)
 
     @cached_property
     def fractional(self) -> bool:

@@ -24,7 +24,3 @@ def cut_of(hours: Floats) -> float:
     # The last slot that has a row, against as long a stretch after midnight.
     last = np.flatnonzero(counts)[-1]
     return 0 if counts[: _SLOTS - last].sum() > _CLIFF * counts[last] else slot * 24 / _SLOTS
-
-
-def unrolled(hours: Floats, cut: float) -> Floats:
-    return np.where(hours < cut, hours + 24, hours)

@@ -13,9 +13,8 @@ from typing import Any
 
 import polars as pl
 
-from mixtura.findings import Option
 from mixtura.table import markers
-from mixtura.table.assumption import Assumption
+from mixtura.table.assumption import MISSING_REMEDY, Assumption
 from mixtura.table.conventions import Raw, Rule, as_series
 from mixtura.table.spelling import listed, number_text, quoted, unique_names
 
@@ -23,22 +22,14 @@ from mixtura.table.spelling import listed, number_text, quoted, unique_names
 _TAG = re.compile(r"\.[a-z_]")
 #: The numbers that codebooks set aside: 8 and 9, 77 and 88, 97 to 99, 998, 999.9 and so on.
 _RESERVED = re.compile(r"77+|8+|9+[78]?(?:\.9+)?")
-#: Words for no answer in English, German, French, Spanish, Portuguese, Italian and Dutch.
-_NO_ANSWER = re.compile(
-    r"(?i)\b(?:(?:don.?t|do not|doesn.?t|not) (?:know|sure|answer|asked|stated|ascertained)"
-    r"|no (?:answer|response|opinion)|(?:prefer|rather) not|can.?t (?:say|choose)|declined? to"
-    r"|(?:not |in)applicable|does(?: not|n.?t) apply"
-    r"|(?:dk|iap|n/a|ns/n[cr]|nsp)\b|wei(?:ß|ss) nicht|keine angabe|ne sai[st] pas|sans réponse"
-    r"|no (?:sabe|contesta)|não (?:sabe|respond)|non (?:sa\b|so\b|rispond)|weet (?:het )?niet)"
-)
-#: These may also be an outcome, as of a loan that was refused.
+#: Words for no answer that may also name an outcome, such as a loan that was refused.
 _PERHAPS_NO_ANSWER = re.compile(r"(?i)\b(?:refus|missing|unknown|skipped|verweigert)")
 #: An amount, as in "90 or older", or the rest of a list.
 _ANSWER = re.compile(
     r"(?i)\d|\b(?:none|never|more|less|over|under|above|below|older|top|loss|other|else"
     r"|sonstig\w*|andere?s?|autres?|otr[oa]s?|outr[oa]s?|altro)\b"
 )
-#: More unlabelled values than this, and than there are labels, are measurements and no slips.
+#: More unlabelled values than this, and than there are labels, are measurements, not typos.
 _MOST_UNLABELLED = 10
 
 
@@ -47,7 +38,8 @@ def read(
 ) -> tuple[pl.Series, Rule]:
     """A column of numeric codes as numbers or as levels, and its rule.
 
-    `measure` is SPSS's level of measurement. The user's markers, `told`, replace the guess.
+    `measure` is SPSS's level of measurement. `told` holds the user's markers of missing cells,
+    which replace the guess at non-answers.
     """
     values = cells.cast(pl.Float64, strict=False).drop_nulls().unique().to_list() if labels else []
     coded = _meaningful(labels)
@@ -65,7 +57,7 @@ def read(
     )
     missing = [*map(number_text, sorted(found)), *filter(_TAG.fullmatch, labels)]
     missing += [code for code, label in labels.items() if told and {code, label.lower()} & {*told}]
-    # A doubtful code that stays is no step of the scale.
+    # A doubtful code that is kept is not a step of the scale, so the levels then have no order.
     stays = any(number_text(code) not in missing for code in doubtful)
     rule = {"labels": _names(labels), "nominal": nominal or (levels and stays)}
     return _presented(cells, rule, missing, levels)
@@ -80,7 +72,7 @@ def read_text(cells: pl.Series, labels: Mapping[str, str], measure: str) -> tupl
 
 
 def _meaningful(labels: Mapping[str, str]) -> dict[float, str]:
-    """Without tags, and without the dots or dashes that fill the space between a scale's ends."""
+    """The labels by numeric code, without tags or the dashes that fill a scale's middle."""
     texts = list(labels.values())
     return {
         float(code): label
@@ -98,7 +90,7 @@ def _worded(labels: Mapping[float, str]) -> set[float]:
     stems = {
         code: match[0].split()[-1][:4].lower()
         for code, label in labels.items()
-        if (match := _NO_ANSWER.search(label) or _PERHAPS_NO_ANSWER.search(label))
+        if (match := markers.NO_ANSWER.search(label) or _PERHAPS_NO_ANSWER.search(label))
     }
     rest = " ".join(label.lower() for code, label in labels.items() if code not in stems)
     return {
@@ -126,7 +118,7 @@ def _set_aside(labels: Mapping[float, str], worded: set[float]) -> dict[float, s
     return {
         code: label
         for code, label in aside.items()
-        if not low < code < high or (abs(code) > 9 and _NO_ANSWER.search(label))
+        if not low < code < high or (abs(code) > 9 and markers.NO_ANSWER.search(label))
     }
 
 
@@ -149,13 +141,13 @@ def _non_answers(
     unlabelled: set[float],
     scale: bool,
 ) -> set[float]:
-    """The doubtful codes with enough evidence. `scale` says that the others are known to be one."""
+    """The doubtful codes to read as missing. `scale` is whether the rest are surely a scale."""
     others = {*answers, *unlabelled}
     low, high = min(others, default=0), max(others, default=0)
     beyond = {code for code in doubtful if code > high or code < low}
     apart = {code for code in beyond if code > high + 1 or code < low - 1 or code < 0 <= low}
-    certain = any(_NO_ANSWER.search(doubtful[code]) for code in worded)
-    # Right after the answers it may be one of them: "yes, no, don't know", or a scale's other end.
+    certain = any(markers.NO_ANSWER.search(doubtful[code]) for code in worded)
+    # A code next to the answers may be an answer too: "yes, no, don't know", or a scale's end.
     if (certain and (scale or len(answers) > 2)) or (scale and len(answers) != 1):
         found = worded
     else:
@@ -169,7 +161,7 @@ def _non_answers(
 
 
 def _names(labels: Mapping[str, str]) -> dict[str, str]:
-    """Distinct, and none that would be taken for a blank cell."""
+    """A distinct name for each code, which will not be mistaken for a blank cell."""
     names = [
         f"{code} {label}".strip() if label.lower() in markers.ALWAYS else label
         for code, label in labels.items()
@@ -194,7 +186,7 @@ def _texts(cells: pl.Series) -> pl.Series:
 def _presented(
     cells: pl.Series, rule: Rule, missing: Collection[str], levels: bool
 ) -> tuple[pl.Series, Rule]:
-    """Codes as they are or by their names, and the rule with the `missing` ones marked."""
+    """The cells, named if they are `levels`, and the rule with the `missing` codes added."""
     names = rule["labels"]
     marks = {*rule.get("missing", ()), *(names[c].lower() if levels else c for c in missing)}
     rule = {**rule, "missing": sorted(marks)}
@@ -210,7 +202,7 @@ def _presented(
 
 
 def matched(raw: Raw, old: Rule, new: Rule) -> tuple[Raw, Rule]:
-    """A column that was read by the `old` rule, as numbers or levels by the `new` one."""
+    """Convert a column from the labels of the `old` rule to those of the `new` one."""
     if not (old.get("labels") or new.get("labels")) or old.get("labels") is new.get("labels"):
         return raw, new
     cells, names, known = as_series(raw), old.get("labels", {}), new.get("labels", {})
@@ -224,7 +216,7 @@ def matched(raw: Raw, old: Rule, new: Rule) -> tuple[Raw, Rule]:
         both = any(known.get(name, name) != name for name in known.values())
         if not levels or (both and _texts(cells).drop_nulls().is_in([*known.values()]).all()):
             return raw, new
-    # What the new rule knows of a code holds. A rule with no labels takes every number as it is.
+    # The new rule decides for the codes it knows. If it has no labels, only tags stay missing.
     missing = [
         code
         for code in _missing_codes(old, _is_levels(cells))
@@ -242,12 +234,12 @@ def matched(raw: Raw, old: Rule, new: Rule) -> tuple[Raw, Rule]:
     return _presented(cells, rule, missing, levels)
 
 
-def among(rule: Rule) -> dict[str, Any]:
+def entries_of(rule: Rule) -> dict[str, Any]:
     return {key: rule[key] for key in ("labels", "nominal") if key in rule}
 
 
 def assumptions(raw: Raw, rule: Rule) -> list[Assumption]:
-    """The non-answers that the column holds."""
+    """A notice of the labelled non-answers that occur in the column."""
     if not (rule.get("labels") and rule.get("missing")):
         return []
     cells, names = as_series(raw), rule["labels"]
@@ -256,5 +248,5 @@ def assumptions(raw: Raw, rule: Rule) -> list[Assumption]:
     found = listed(
         code if names[code] == code else f"{quoted(names[code])} ({code})" for code in codes
     )
-    remedy = "; ", Option("missing"), " changes that."
-    return [Assumption("label_as_missing", f"Read {found} as missing in", remedy)] if codes else []
+    opening = f"Read {found} as missing in"
+    return [Assumption("label_as_missing", opening, MISSING_REMEDY)] if codes else []

@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Ints
 from mixtura.findings import Finding, Option
 from mixtura.table import amendments, clock, codebook, dates, levels, markers
-from mixtura.table.assumption import Assumption
+from mixtura.table.assumption import MISSING_REMEDY, Assumption
 from mixtura.table.cells import Categories, Cells, Numbers
 from mixtura.table.conventions import Conventions, Raw, Rule, as_series
-from mixtura.table.numerals import NumberNotation, rounded
+from mixtura.table.numerals import INEXACT, NumberNotation, all_whole, rounded
 from mixtura.table.parsing import INFINITE, Fault, first_fault
 from mixtura.table.spelling import listed, number_text
 
 Fills = Sequence[Any] | np.ndarray
-#: From here on float64 cannot tell neighbouring integers apart.
-INEXACT = 2.0**53
 
 _NOT_A_DATE = Finding.of("not_a_date", "is not a date. Give dates, as in the fit.")
 _NOT_A_NUMBER = Finding.of("not_a_number", "is not a number. Give numbers, as in the fit.")
@@ -36,29 +34,28 @@ class TableColumn(ABC):
         self.stored: Rule = conventions.rules.get(position, {})
         self._amended: dict[str, Cells] = {}
 
-    def cells(self, form: str) -> Cells:
-        """The `numbers`, `categories` or `texts`, as a model is to see them."""
-        if form not in self._amended:
-            self._amended[form] = amendments.applied(getattr(self, form), self.stored, self.kind)
-        return self._amended[form]
+    def cells(self, view: str) -> Cells:
+        """The `numbers`, `categories` or `texts`, with a questionnaire's amendments applied."""
+        if view not in self._amended:
+            self._amended[view] = amendments.applied(getattr(self, view), self.stored, self.kind)
+        return self._amended[view]
 
     @cached_property
     def kind(self) -> str:
-        return self.stored.get("kind") or self._own_kind()
+        return self.stored.get("kind") or self._inferred_kind()
 
     @cached_property
     def named_markers(self) -> frozenset[str]:
         """The markers of missing cells that the user or the stored rule names."""
-        return frozenset(self.stored.get("missing", ())) | (
-            self.conventions.options.missing or set()
-        )
+        told = self.conventions.options.missing or frozenset()
+        return told.union(self.stored.get("missing", ()))
 
     @property
     def series(self) -> pl.Series:
         return as_series(self.raw)
 
     @abstractmethod
-    def _own_kind(self) -> str: ...
+    def _inferred_kind(self) -> str: ...
 
     @property
     @abstractmethod
@@ -66,20 +63,22 @@ class TableColumn(ABC):
         """The numbers as they stand, with any codes for missing cells."""
 
     @cached_property
-    def _odd_values(self) -> tuple[list[float], bool]:
-        """Numbers that may mark missing cells, where nobody said what does, and whether they do:
-        by this column's evidence, or because several columns have them."""
+    def _suspects(self) -> tuple[list[float], list[float]]:
+        """Values such as 999 that may mark missing cells: those read as missing, and those kept.
+
+        They are missing if this column proves it, or if several columns have them.
+        """
         told = "kind" in self.stored or self.conventions.options.missing is not None
         if told or self.kind != "number":
-            return [], False
+            return [], []
         values, proved = markers.missing_codes(self._written)
         values = [v for v in values if number_text(v) not in self.stored.get("labels", ())]
-        return values, proved or any(self.conventions.code_counts[v] > 1 for v in values)
+        are_codes = proved or any(self.conventions.code_counts[v] > 1 for v in values)
+        return (values, []) if are_codes else ([], values)
 
     @property
-    def codes(self) -> list[float]:
-        values, are_codes = self._odd_values
-        return values if are_codes else []
+    def _missing_codes(self) -> list[float]:
+        return self._suspects[0]
 
     @property
     def _form(self) -> str:
@@ -98,14 +97,15 @@ class TableColumn(ABC):
         """The cells as numbers, which are sound only if there is no `fault`."""
         point, comma = NumberNotation().read, NumberNotation(",").read
         spans = (point(mark) or comma(mark) for mark in self.named_markers)
-        codes, written = [span[0] for span in spans if span] + self.codes, self._written
+        codes = [span[0] for span in spans if span] + self._missing_codes
+        written = self._written
         if self._cut:
-            written = Numbers(clock.unrolled(written.values, self._cut))
+            written = Numbers(written.values + 24 * (written.values < self._cut))
         return written.without(np.isin(written.values, codes)) if codes else written
 
     @property
-    @abstractmethod
-    def fault(self) -> Fault | None: ...
+    def fault(self) -> Fault | None:
+        return None
 
     @property
     @abstractmethod
@@ -113,7 +113,7 @@ class TableColumn(ABC):
 
     @property
     def ordered(self) -> bool:
-        """Whether the levels of `categories` have an order, in which they stand."""
+        """Whether the levels have an order. If so, `categories` lists them in it."""
         return self.kind == "number"
 
     @property
@@ -140,18 +140,16 @@ class TableColumn(ABC):
         if self._cut:
             opening = f"Read the day as running on through midnight to {self.show(self._cut)} in"
             return [Assumption("around_midnight", opening)]
-        values, are_codes = self._odd_values
-        listing, option = listed(map(number_text, values)), Option("missing")
-        if values and are_codes:
-            opening = f"Read {listing} as missing in"
-            return [Assumption("code_as_missing", opening, ("; ", option, " changes that."))]
-        remedy = ". If that marks a missing cell, name it with ", option, "."
-        return [Assumption("suspect", f"Kept {listing} as a value in", remedy)] if values else []
+        codes, kept = (listed(map(number_text, values)) for values in self._suspects)
+        if codes:
+            return [Assumption("code_as_missing", f"Read {codes} as missing in", MISSING_REMEDY)]
+        remedy = ". If that marks a missing cell, name it with ", Option("missing"), "."
+        return [Assumption("suspect", f"Kept {kept} as a value in", remedy)] if kept else []
 
     def rule(self) -> dict[str, Any]:
-        rule: dict[str, Any] = {"kind": self.kind} | amendments.among(self.stored)
-        rule |= codebook.among(self.stored)
-        if missing := self.named_markers | set(map(number_text, self.codes)):
+        rule: dict[str, Any] = {"kind": self.kind} | amendments.entries_of(self.stored)
+        rule |= codebook.entries_of(self.stored)
+        if missing := self.named_markers | set(map(number_text, self._missing_codes)):
             rule["missing"] = sorted(missing)
         if self._cut:
             rule["cut"] = self._cut
@@ -159,12 +157,12 @@ class TableColumn(ABC):
             values = self.numbers.values
             if np.abs(self.numbers.extent).max() <= 1:
                 rule["fraction"] = True
-            if _all_whole(values[:1000]) and _all_whole(values):
+            if all_whole(values[:1000]) and all_whole(values):
                 rule["whole"] = True
         return rule
 
     def rule_once_filled(self) -> Rule:
-        """The rule by which the cells that `filled` gives are read as these are."""
+        """The rule that makes the filled column read the same way as this one."""
         settled = self.kind == "number" or self._form == "time"
         return self.rule() if settled and "kind" not in self.stored else self.stored
 
@@ -172,14 +170,10 @@ class TableColumn(ABC):
         return rounded(value)
 
 
-def _all_whole(values: Floats) -> bool:
-    return bool((np.isnan(values) | (values == np.round(values))).all())
-
-
 class NumberColumn(TableColumn):
     """Numbers that arrived as numbers. Those in float64 are never copied."""
 
-    def _own_kind(self) -> str:
+    def _inferred_kind(self) -> str:
         values = self._written.values
         if np.isnan(values[0]) and np.isnan(values).all():
             return "empty"
@@ -221,9 +215,8 @@ class NumberColumn(TableColumn):
             if not codes.has_nulls():
                 return cells.clone().scatter(rows, codes)
         new = given.cast(pl.Float64, strict=False)
-        if new.has_nulls() or (
-            given.dtype == pl.String and self.kind != "number" and not cells.count()
-        ):
+        were_levels = given.dtype == pl.String and self.kind != "number" and not cells.count()
+        if new.has_nulls() or were_levels:
             return cells.cast(pl.String).str.strip_suffix(".0").scatter(rows, given)
         narrow = new.cast(cells.dtype, strict=False)
         if cells.dtype.is_float() or (cells.dtype.is_integer() and new.eq_missing(narrow).all()):
@@ -236,7 +229,7 @@ class TemporalColumn(TableColumn):
 
     raw: pl.Series
 
-    def _own_kind(self) -> str:
+    def _inferred_kind(self) -> str:
         return "date" if self.raw.count() else "empty"
 
     @cached_property
@@ -251,9 +244,9 @@ class TemporalColumn(TableColumn):
 
     @cached_property
     def _form(self) -> str:
-        form = dates.form_of(self.raw.dtype)
+        form = self.raw.dtype.base_type().__name__.lower()
         # pandas has no type for dates alone.
-        return "date" if form == "datetime" and _all_whole(self._written.values) else form
+        return "date" if form == "datetime" and all_whole(self._written.values) else form
 
     @cached_property
     def categories(self) -> Categories:

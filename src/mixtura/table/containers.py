@@ -1,6 +1,6 @@
 """The caller's frames and arrays: taking them apart, and handing them back.
 
-pandas and pyarrow are never imported here: whoever holds one of their objects has done that.
+pandas and pyarrow are slow to import, so they are used only once one of their objects is given.
 """
 
 import datetime
@@ -8,7 +8,7 @@ import decimal
 import json
 import numbers
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
@@ -24,19 +24,15 @@ from mixtura.table.spelling import level_key, number_text
 
 _COMPLEX = "Complex data not supported. Give the real and imaginary parts as two columns."
 #: pandas' frequencies in polars' units of time.
-_PERIODS = {"Y": (1, "y"), "Q": (3, "mo"), "M": (1, "mo"), "W": (1, "w"), "D": (1, "d")} | {
-    "h": (1, "h"),
-    "min": (1, "m"),
-    "s": (1, "s"),
-}
-#: A column with some cells filled, and which.
+_PERIODS = {"Y": "y", "Q": "q", "M": "mo", "W": "w", "D": "d", "h": "h", "min": "m", "s": "s"}
+#: A column with some cells filled, and the (n,) mask of those cells.
 Change = tuple[pl.Series, Bools]
-_OWN_TYPES = (bool, datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
+_KEPT_TYPES = (bool, datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
 
 
-def _is_from(library: str, data: object, *classes: str) -> bool:
+def _is_from(library: str, data: object, class_name: str) -> bool:
     module = sys.modules.get(library)
-    return module is not None and isinstance(data, tuple(getattr(module, c) for c in classes))
+    return module is not None and isinstance(data, getattr(module, class_name))
 
 
 def opened(data: Any) -> tuple[Any, list[str] | None, list[Raw]]:
@@ -44,7 +40,11 @@ def opened(data: Any) -> tuple[Any, list[str] | None, list[Raw]]:
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     elif isinstance(data, Mapping) and not hasattr(data, "toarray"):
-        data = _from_columns(data)
+        is_row = all(isinstance(v, str | bytes | Set) or not np.iterable(v) for v in data.values())
+        data = _from_columns({name: [cell] for name, cell in data.items()} if is_row else data)
+    elif isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
+        names = dict.fromkeys(name for record in data for name in record)
+        data = _from_columns({name: [record.get(name) for record in data] for name in names})
     elif _is_from("pyarrow", data, "RecordBatch"):
         data = sys.modules["pyarrow"].Table.from_batches([data])
     elif not (
@@ -64,15 +64,12 @@ def opened(data: Any) -> tuple[Any, list[str] | None, list[Raw]]:
 
 
 def check_shape(shape: tuple[int, ...], source: str) -> None:
-    """The wording in brackets is what scikit-learn's checks look for."""
-    for count, things, word in zip(
-        shape[::-1], ("columns", "rows"), ("feature", "sample"), strict=True
-    ):
-        if count == 0:
-            raise InputError(
-                f"{source} has no {things}: 0 {word}(s) (shape={shape}) "
-                "while a minimum of 1 is required."
-            )
+    """Refuse an empty or too wide table. scikit-learn's checks look for this wording."""
+    if 0 in shape:
+        lacking = "rows: 0 sample(s)" if shape[1] else "columns: 0 feature(s)"
+        raise InputError(
+            f"{source} has no {lacking} (shape={shape}) while a minimum of 1 is required."
+        )
     limits.COLUMNS.check(shape[1], source)
 
 
@@ -130,7 +127,7 @@ def from_objects(cells: list[Any]) -> pl.Series:
     if types <= {int, float}:
         if all(abs(cell) < 2**63 for cell in cells if type(cell) is int):
             return pl.Series(cells, dtype=pl.Int64 if types == {int} else pl.Float64, strict=False)
-    elif len(types) == 1 and issubclass(types.pop(), _OWN_TYPES):
+    elif len(types) == 1 and issubclass(types.pop(), _KEPT_TYPES):
         return pl.Series(cells, strict=False)
     return pl.Series([_as_text(cell) for cell in cells], dtype=pl.String)
 
@@ -194,7 +191,7 @@ def _dictionary_texts(dictionary: Any) -> pl.Series:
 
 
 def ordered_type(orders: Iterable[pl.Series]) -> pl.DataType:
-    """Levels in an order that agrees with each part's own; in none if the parts disagree."""
+    """An Enum that agrees with the order of levels in every part, or else a Categorical."""
     sorter: TopologicalSorter[str] = TopologicalSorter()
     for order in orders:
         levels = order.drop_nulls().unique(maintain_order=True).to_list()
@@ -209,11 +206,11 @@ def ordered_type(orders: Iterable[pl.Series]) -> pl.DataType:
 
 
 def _from_extension(column: pl.Series) -> pl.Series:
-    """pandas' periods are their first moments, and its intervals are levels."""
+    """Read pandas' periods as the moments at which they start, and its intervals as levels."""
     kind: Any = column.dtype
     cells, about = column.ext.storage(), json.loads(kind.ext_metadata() or "{}")
-    if kind.ext_name() == "pandas.period" and (step := _PERIODS.get(about["freq"].split("-")[0])):
-        spans = pl.lit((cells * step[0]).cast(pl.String) + step[1])
+    if kind.ext_name() == "pandas.period" and (unit := _PERIODS.get(about["freq"].split("-")[0])):
+        spans = pl.lit(cells.cast(pl.String) + unit)
         return pl.select(pl.datetime(1970, 1, 1).dt.offset_by(spans)).to_series()
     if kind.ext_name() == "pandas.interval":
         return cells.struct.unnest().select(pl.format("{} to {}", "left", "right")).to_series()
@@ -243,9 +240,8 @@ def _from_pandas(column: Any) -> Raw:
     if dtype.name.startswith("period"):
         return _from_vector(column.dt.to_timestamp().to_numpy())
     if getattr(dtype, "tz", None):
-        return pl.Series(_from_vector(column.dt.tz_convert(None).to_numpy())).dt.replace_time_zone(
-            "UTC"
-        )
+        moments = _from_vector(column.dt.tz_convert(None).to_numpy())
+        return pl.Series(moments).dt.replace_time_zone("UTC")
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):
         cells = column.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _from_vector(np.ma.array(cells, mask=column.isna().to_numpy()))
@@ -253,6 +249,7 @@ def _from_pandas(column: Any) -> Raw:
 
 
 def indexed_like(container: Any, rows: Rows, frame: pl.DataFrame) -> Any:
+    """The frame as pandas, with the index of these rows, if the container is pandas."""
     if not _is_from("pandas", container, "DataFrame"):
         return frame
     cells = {column.name: column.to_numpy() for column in frame}
@@ -262,7 +259,7 @@ def indexed_like(container: Any, rows: Rows, frame: pl.DataFrame) -> Any:
 def rebuilt(
     container: Any, rows: Rows, positions: Sequence[int], changes: Mapping[int, Change]
 ) -> Any:
-    """Part of a container, with the columns at some places among `positions` replaced."""
+    """Some rows and columns of a container. `changes` are keyed by the place in `positions`."""
     if isinstance(container, np.ndarray):
         return _rebuilt_array(container[rows][:, positions], changes)
     if isinstance(container, pl.DataFrame):
@@ -295,9 +292,8 @@ def _rebuilt_arrow(old: Any, new: pl.Series, filled: Bools) -> Any:
         if codes.null_count == new.null_count():
             codes = codes.cast(old.type.index_type)
             return pa.DictionaryArray.from_arrays(codes, dictionary, ordered=old.type.ordered)
-    if new.dtype != from_arrow(pa.table({"": old[:0]}))[0].dtype or isinstance(
-        old.type, pa.BaseExtensionType
-    ):
+    retyped = new.dtype != from_arrow(pa.table({"": old[:0]}))[0].dtype
+    if retyped or isinstance(old.type, pa.BaseExtensionType):
         return new.to_arrow()
     cells = new.to_arrow().cast(old.type)
     return compute.if_else(filled, cells, old) if pa.types.is_decimal(old.type) else cells
@@ -327,14 +323,14 @@ def _rebuilt_pandas(old: Any, new: pl.Series, filled: Bools) -> Any:
     values: Any = cells.to_list()
     if old.dtype.name == "category":
         exact = {_as_text(level) or "": level for level in old.dtype.categories}
-        own = {level_key(text): level for text, level in exact.items()}
+        by_key = {level_key(text): level for text, level in exact.items()}
         texts = cells.cast(pl.String)
-        values = [cell and exact.get(cell, own.get(level_key(cell), cell)) for cell in texts]
+        values = [cell and exact.get(cell, by_key.get(level_key(cell), cell)) for cell in texts]
         old = old.cat.add_categories(sorted(set(values) - set(exact.values()) - {None}))
     elif isinstance(old.dtype, pandas.PeriodDtype):
         values = pandas.DatetimeIndex(values).to_period(old.dtype.freq)
     elif isinstance(old.dtype, pandas.IntervalDtype):
-        values = list(map({str(each): each for each in old}.get, values))
+        values = list(map({str(interval): interval for interval in old}.get, values))
     elif kind in "iu" and new.dtype.is_float():
         old = old.astype("Float64" if old.hasnans else np.float64)
     elif (kind in "iuf" and not new.dtype.is_numeric()) or (

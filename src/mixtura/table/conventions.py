@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from mixtura.errors import InputError
 from mixtura.table import amendments, markers
 from mixtura.table.cells import Numbers
 from mixtura.table.dates import FORMS, ORDERS, DateSurvey
-from mixtura.table.numerals import Survey
+from mixtura.table.numerals import NumberSurvey
 from mixtura.table.spelling import quoted
 
 # A column as it was given: a numeric NumPy vector, or a polars column of any type.
@@ -26,11 +26,12 @@ Raw = np.ndarray | pl.Series
 Rule = Mapping[str, Any]
 
 KINDS = ("number", "date", "category", "text", "empty")
+#: From so many text columns on, those of plain numbers are read together, in one pass.
 _WIDE = 30
-#: A word in more of a column's cells than this share is as likely an answer as a hole.
+#: A word in more of a column's cells than this share is as likely an answer as a missing cell.
 _RARE = 0.1
 _PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?)?$"
-#: A point that cannot be one between thousands.
+#: A point that cannot be a separator of thousands.
 _TELLING = r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\."
 _REGION = "^(?:[A-Z]{2}|APAC|EMEA|LATAM|APJ|MEA|ANZ)$"
 _CHOICES = {"kind": KINDS, "decimal": (".", ","), "dates": tuple(ORDERS), "form": FORMS}
@@ -69,15 +70,11 @@ class Options:
 
 
 class _Habit(NamedTuple):
+    """Whether a column holds numbers or dates, and the notation that its cells prove."""
+
     measured: bool
     decimal: str | None = None
     dates: str | None = None
-
-
-class _MarkerUse(NamedTuple):
-    #: The columns of numbers or dates that have each marker.
-    among_numbers: Counter[str]
-    anywhere: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +94,8 @@ class Conventions:
 
     @cached_property
     def plain(self) -> dict[int, tuple[Floats, bool]]:
-        """In a wide table, the text columns of nothing but plain numbers, all read at once: their
-        values, and whether they show a decimal point."""
+        """The text columns of a wide table that hold only plain numbers: for each position, the
+        (n,) values and whether they prove a decimal point."""
         texts = [
             j
             for j, raw in enumerate(self.columns)
@@ -149,22 +146,24 @@ class Conventions:
 
     def means_missing(self, marker: str, position: int, column_has_blanks: bool) -> bool:
         """Whether a word such as NA, found among levels, marks a missing cell."""
-        use = self._marker_use
-        if marker in use.among_numbers:
-            marks = not (column_has_blanks and use.among_numbers.keys() & markers.ALWAYS)
+        among_numbers, anywhere = self._marker_use
+        if marker in among_numbers:
+            marks = not (column_has_blanks and among_numbers.keys() & markers.ALWAYS)
         else:
-            marked_otherwise = use.among_numbers or use.anywhere & markers.ALWAYS
+            marked_otherwise = among_numbers or anywhere & markers.ALWAYS
             marks = marker in markers.LIKELY and not marked_otherwise
         return marks and not self._may_be_an_answer(marker, position)
 
     def _may_be_an_answer(self, marker: str, position: int) -> bool:
-        """Whether it is NA among codes such as EU and APAC, a minus beside a plus, or a None that
-        is more than a program's rare word for a hole in all columns."""
+        """Whether the marker is NA among codes such as EU and APAC, a minus beside a plus, or a
+        None that is too frequent to be a program's word for a missing cell."""
         words = self.words(position)
         others = words.without(markers.ALL).drop_nulls().unique()
         if marker in ("none", "nil"):
-            count = int(((cells := words.without(())).str.to_lowercase() == marker).sum())
-            everywhere = self._marker_use.among_numbers[marker] > 1
+            cells = words.without(())
+            count = int((cells.str.to_lowercase() == marker).sum())
+            among_numbers, _ = self._marker_use
+            everywhere = among_numbers[marker] > 1
             return count > (max(1, _RARE * len(cells)) if everywhere else 1)
         if words.markers[marker] == "NA" and others.str.contains("^[A-Z]{2,5}$").all():
             return len(others) > 1 and others.filter(others != "NO").str.contains(_REGION).any()
@@ -196,17 +195,18 @@ class Conventions:
             typed = isinstance(raw, np.ndarray) or raw.dtype.is_numeric() or raw.dtype.is_temporal()
             return _Habit(measured=typed)
         cells = markers.sample(self.words(position).without(markers.ALL | markers.CENSORING))
-        if len((numbers := Survey(cells)).numerals) > 0.8 * len(cells):
+        if len((numbers := NumberSurvey(cells)).numerals) > 0.8 * len(cells):
             return _Habit(measured=True, decimal=numbers.decimal)
         if len((dates := DateSurvey(cells)).matches) > 0.8 * len(cells):
             return _Habit(measured=True, dates=dates.order)
         return _Habit(measured=False)
 
     @cached_property
-    def _marker_use(self) -> _MarkerUse:
+    def _marker_use(self) -> tuple[Counter[str], frozenset[str]]:
+        """How many columns of numbers or dates have each marker, and the markers of any column."""
         used = list(map(self._markers_in, range(len(self.columns))))
-        measured = (own for own, habit in zip(used, self._habits, strict=True) if habit.measured)
-        return _MarkerUse(Counter(chain(*measured)), frozenset().union(*used))
+        measured = compress(used, (habit.measured for habit in self._habits))
+        return Counter(chain(*measured)), frozenset().union(*used)
 
     def _markers_in(self, position: int) -> set[str]:
         """The markers in a column, with "" for null. A column of blanks alone shows no habit."""

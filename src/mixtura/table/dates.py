@@ -109,14 +109,14 @@ def _fields(match: re.Match[str], order: str) -> dict[str, str]:
 def last_year(cells: Iterable[str], order: str) -> tuple[int, range] | None:
     """Where the century of two-digit years ends, and the years that the cells then span.
 
-    It ends in the widest gap between them, so that they lie together, and not far in the future.
+    It ends in the widest gap, so that the years stay together and none is far in the future.
     """
     written = (_fields(match, order).get("Y", "") for match in filter(None, map(_match, cells)))
     if not (years := sorted({int(year) for year in written if 0 < len(year) <= 2})):
         return None
     gaps = np.diff(years, append=years[0] + 100)
     horizon, gap = date.today().year + _YEARS_AHEAD, int(gaps.max())
-    # Years all around the clock have no gap to go by, and lie in the past.
+    # Years that cover the whole century show no gap, and are put in the past.
     latest = horizon - (horizon - years[gaps.argmax()]) % 100 if gap > 5 else horizon - _YEARS_AHEAD
     end = latest + gap // 2
     full = [end - (end - year) % 100 for year in years]
@@ -181,7 +181,7 @@ class DateSurvey:
         return "datetime" if timed else "date"
 
     def pattern(self, order: str) -> str:
-        """The strftime pattern of the fullest cell."""
+        """The strftime pattern of the cell with the most fields."""
         if not self.matches:
             return "%Y-%m-%d"
         match = max(self.matches, key=lambda match: len(_spans(match, order)))
@@ -240,11 +240,6 @@ class DateNotation:
             return [re.sub("^00:|^0", "", text) for text in clocks] if self.minutes else clocks
         moments = from_numbers(values, self.form, _TICKS["ms"]).cast(pl.Datetime("ms", "UTC"))
         return moments.dt.strftime(self.pattern).to_list()
-
-
-def form_of(dtype: pl.DataType) -> str:
-    """Which of `FORMS` a polars type holds."""
-    return dtype.base_type().__name__.lower()
 
 
 def to_numbers(moments: pl.Series) -> Floats:

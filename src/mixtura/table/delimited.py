@@ -8,6 +8,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -24,19 +25,12 @@ from mixtura.table.writing import unguarded
 
 # In order of preference: where two fit equally well, the comma is the one inside the cells.
 _SEPARATORS = ("\t", ";", "|", ",")
-_SEPARATOR_NAMES = {
-    "tab": "\t",
-    "\\t": "\t",
-    "comma": ",",
-    "semicolon": ";",
-    "bar": "|",
-    "space": " ",
-}
+_ALIASES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "bar": "|", "space": " "}
 # The separator of a file with one column: ASCII's own, which nobody types.
 _NO_SEPARATOR = "\x1f"
-# A lone surrogate, which no decoded text can hold.
+# Marks the end of the file. It is a lone surrogate, which no decoded text can hold.
 _END = "\ud800"
-# Another, which stands before a cell's leading spaces while the reader would drop them.
+# Another surrogate, put before a cell's leading spaces so that the csv module keeps them.
 _SHIELD = "\ud801"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?[^\w\n]*(?=\n)', re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"\s*[+-]?[\d.]*(?:,\d+)?\s*")
@@ -80,7 +74,7 @@ def as_utf8(data: bytes, encoding: str | None, source: str) -> tuple[bytes, list
 
 
 def checked_separator(separator: str) -> str:
-    separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
+    separator = _ALIASES.get(separator.lower(), separator)
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
         raise InputError(
             Option("separator"),
@@ -98,8 +92,7 @@ def read_grid(data: bytes, separator: str | None, source: str) -> tuple[Grid, st
     separator = separator or _sniffed(data)
     grid = _split_regular(data, separator, source) or _split_any(data, separator, source)
     if b"'" in data:
-        cells = pl.DataFrame([unguarded(column) for column in grid.cells])
-        grid = Grid(cells, grid.numbers, grid.widths, grid.unit)
+        grid = replace(grid, cells=pl.DataFrame([unguarded(column) for column in grid.cells]))
     return grid, separator
 
 
@@ -108,7 +101,7 @@ def _lines(data: bytes) -> Iterator[str]:
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:
-    # The limit is shared by the whole process, so it is only ever raised. It counts shields.
+    # The limit is shared by the whole process, so it is only raised. Doubling allows for `_SHIELD`.
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.CELL_LENGTH.most))
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
@@ -178,7 +171,7 @@ def _agreement(lines: list[str], separator: str) -> float:
 
 
 def _split_regular(data: bytes, separator: str, source: str) -> Grid | None:
-    """Split with polars, if every record is one line and is quoted by the book."""
+    """Split with polars, if every record is one line and its quotation marks are standard."""
     if separator == " ":
         return None
     lines = pl.read_lines(data).to_series()
@@ -224,9 +217,9 @@ def _split_any(data: bytes, separator: str, source: str) -> Grid:
         batch.append(fields)
         size += len(fields)
         if size > _BATCH_CELLS:
-            batches.append(_packed(batch))
+            batches.append(_as_lists(batch))
             batch, size = [], 0
-    records = pl.concat([*batches, _packed(batch)])
+    records = pl.concat([*batches, _as_lists(batch)])
     numbers, widths = np.array(starts), records.list.len().to_numpy().astype(np.int64)
     cells = records.to_frame().select(
         pl.first().list.get(j, null_on_oob=True).replace("", None).alias(str(j))
@@ -235,7 +228,7 @@ def _split_any(data: bytes, separator: str, source: str) -> Grid:
     return Grid(cells, numbers, widths, "line")
 
 
-def _packed(records: list[list[str]]) -> pl.Series:
+def _as_lists(records: list[list[str]]) -> pl.Series:
     cells = pl.Series(list(chain.from_iterable(records)), dtype=pl.String)
     owners = np.repeat(np.arange(len(records)), [len(fields) for fields in records])
     frame = pl.DataFrame({"record": owners, "cells": cells})
@@ -244,7 +237,7 @@ def _packed(records: list[list[str]]) -> pl.Series:
 
 def _records(data: bytes, separator: str, source: str) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
-    # A last line of our own, which only an unclosed quotation mark can swallow.
+    # `_END` is read as a record of its own, unless a quotation mark is still open.
     reader = _reader(chain(_shielded(_lines(data), separator), [_END]), separator)
     usual = statistics.mode([width for width in _widths(_lines(data), separator) if width] or [1])
     start = 1

@@ -22,15 +22,14 @@ class Descriptor:
         Each listed column's model name, as written.
     settings : dict
         The settings of the columns that have any, such as "nSub: 2, nCoeff: 2".
-
-    Examples
-    --------
-    >>> Descriptor({"age": "Gaussian"}, {}).models["age"]
-    'Gaussian'
     """
 
     models: dict[str, str]
     settings: dict[str, str]
+
+
+def _error(text: str, column: str | None = None) -> InputError:
+    return InputError(text, kind="descriptor", column=column)
 
 
 def read_descriptor(path: FilePath) -> Descriptor:
@@ -46,15 +45,9 @@ def read_descriptor(path: FilePath) -> Descriptor:
             lack = (
                 f"column {quoted(name)} has no model" if name else f"{quoted(model)} has no column"
             )
-            raise InputError(
-                f"{source}: {lack}. Give each listed column one model.", kind="descriptor"
-            )
+            raise _error(f"{source}: {lack}. Give each listed column one model.")
         if name in models:
-            raise InputError(
-                f"{source} lists column {quoted(name)} twice. Remove one.",
-                kind="descriptor",
-                column=name,
-            )
+            raise _error(f"{source} lists column {quoted(name)} twice. Remove one.", name)
         models[name] = model
     return Descriptor(models, {name: settings for name, _, settings in entries if settings})
 
@@ -67,10 +60,9 @@ def _from_csv(data: bytes, source: str) -> list[_Entry]:
     rows = [[(cell or "").strip() for cell in row] for row in grid.cells.iter_rows()]
     rows = [row for row in rows if any(row)]
     if len(rows) not in (2, 3):
-        raise InputError(
+        raise _error(
             f"{source} is not a descriptor, which has a line of column names, a line of models "
-            f"and perhaps a line of settings; this file has {len(rows):,}.",
-            kind="descriptor",
+            f"and perhaps a line of settings; this file has {len(rows):,}."
         )
     settings = rows[2] if len(rows) == 3 else [""] * len(rows[0])
     return [entry for entry in zip(rows[0], rows[1], settings, strict=True) if any(entry)]
@@ -87,9 +79,7 @@ def _from_json(content: Any, source: str) -> list[_Entry]:
         fields = entry if isinstance(entry, dict) else {"type": entry}
         model, settings = fields.get("type", fields.get("model")), fields.get("paramStr") or ""
         if not (isinstance(name, str) and isinstance(model, str) and isinstance(settings, str)):
-            raise InputError(
-                f'{source} is not a descriptor. Give it as {{"column": {{"type": "Gaussian"}}}}.',
-                kind="descriptor",
-            )
+            example = '{"column": {"type": "Gaussian"}}'
+            raise _error(f"{source} is not a descriptor. Give it as {example}.")
         entries.append((name.strip(), model.strip(), settings.strip()))
     return entries

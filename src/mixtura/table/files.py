@@ -22,8 +22,7 @@ from mixtura.findings import Option
 from mixtura.table import containers, delimited, limits, statistical, streams, workbook
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.dates import ORDERS
-from mixtura.table.grid import Grid
-from mixtura.table.layout import Header, find_table
+from mixtura.table.layout import Layout
 from mixtura.table.origin import Dialect, Origin
 from mixtura.table.spelling import printable, quoted
 from mixtura.table.table import Table, assembled
@@ -84,11 +83,12 @@ def read_table(
     if not isinstance(path, str | os.PathLike):
         return _from_container(path, options).with_rules(rules)
     require_threads()
-    names = _header(header, header_row)
+    _check_header_row(header, header_row)
     data, source = read_bytes(path)
-    for what in (what for start, what in _NOT_TABLES.items() if data.startswith(start)):
-        advice = "Export the table from the program that made it, as CSV or xlsx."
-        raise InputError(f"{source} is {what}, not a table. {advice}", kind="unreadable")
+    for signature, what in _NOT_TABLES.items():
+        if data.startswith(signature):
+            advice = "Export the table from the program that made it, as CSV or xlsx."
+            raise InputError(f"{source} is {what}, not a table. {advice}", kind="unreadable")
     kind = statistical.kind_of(data)
     if catalog is not None and kind not in statistical.SAS:
         text = f"{source} is not a SAS table. Leave out "
@@ -96,14 +96,10 @@ def read_table(
     if data.startswith(workbook.SIGNATURES):
         grid, notices = workbook.read_sheet(data, sheet, source)
         origin = Origin(source, notices=tuple(notices))
-        table = _from_grid(grid, names, origin, replace(options, true_numbers=True))
+        table = Layout(grid, origin).table(header, header_row, replace(options, true_numbers=True))
     elif sheet is not None:
-        raise InputError(
-            f"{source} is not a workbook, so it has no sheets. Leave out ",
-            Option("sheet"),
-            ".",
-            kind="option",
-        )
+        text = f"{source} is not a workbook, so it has no sheets. Leave out "
+        raise InputError(text, Option("sheet"), ".", kind="option")
     elif data.startswith(_PARQUET) and b"\0" in data[:4096]:
         table = _from_parquet(data, source, options)
     elif kind:
@@ -117,11 +113,12 @@ def read_table(
             table = _from_json(data, source, replace(options, true_numbers=True))
         else:
             grid, separator = delimited.read_grid(data, separator, source)
-            # Whoever saved another encoding has a program that needs the mark to know UTF-8.
+            # A program that saves in another encoding needs a byte-order mark to know UTF-8.
             bom = marked or bool(notices) or "utf" not in (encoding or "utf").lower()
             dialect = Dialect("," if separator in " \x1f" else separator, bom=bom)
             origin = Origin(source, notices=tuple(notices), dialect=dialect)
-            table = _from_grid(grid, names, origin, replace(options, separator=separator))
+            options = replace(options, separator=separator)
+            table = Layout(grid, origin).table(header, header_row, options)
     return table.with_rules(rules)
 
 
@@ -130,15 +127,11 @@ def as_table(data: Any, *, rules: Mapping[str, Rule] | None = None) -> Table:
 
     The data is never modified, and columns of float64 are not copied.
     """
-    if isinstance(data, Table):
-        return data.with_rules(rules)
-    if isinstance(data, str | os.PathLike):
-        return read_table(data, rules=rules)
-    return _from_container(data, Options()).with_rules(rules)
+    return data.with_rules(rules) if isinstance(data, Table) else read_table(data, rules=rules)
 
 
 def _from_container(data: Any, options: Options) -> Table:
-    # A fitted model takes an array of numbers without polars.
+    # An array of floats is read without polars, so it needs none of its threads.
     if not (isinstance(data, np.ndarray) and data.dtype.kind == "f"):
         require_threads()
     container, names, raws = containers.opened(data)
@@ -148,20 +141,14 @@ def _from_container(data: Any, options: Options) -> Table:
         for j, name in enumerate(getattr(container, "columns", ()))
     )
     origin = Origin(named=names is not None and not numbered, container=container)
-    return assembled(names or _made_up_names(len(raws)), raws, origin, options)
+    return assembled(names, raws, origin, options)
 
 
-def _header(header: bool | None, row: int | None) -> Header:
-    if row is None:
-        return Header(header, None)
-    if isinstance(row, bool) or not isinstance(row, Integral) or row < 1 or header is False:
+def _check_header_row(header: bool | None, row: int | None) -> None:
+    is_line = isinstance(row, Integral) and not isinstance(row, bool) and row >= 1
+    if row is not None and (not is_line or header is False):
         text = " takes a line's number, from 1, in a table that has a header."
         raise InputError(Option("header_row"), text, kind="option")
-    return Header(True, int(row))
-
-
-def _made_up_names(count: int) -> list[str]:
-    return [f"x{j}" for j in range(count)]
 
 
 def _options(
@@ -171,37 +158,28 @@ def _options(
         raise InputError(
             Option("decimal"), f' must be "." or ",", not {quoted(str(decimal))}.', kind="option"
         )
-    words = [missing] if isinstance(missing, str | int | float) else missing
-    return Options(
-        decimal=decimal,
-        dates=None if dates is None else _date_order(dates),
-        missing=None if words is None else frozenset(str(word).strip().lower() for word in words),
-    )
-
-
-def _date_order(dates: object) -> str:
-    if (order := str(dates).strip().lower()) not in ORDERS:
+    order = None if dates is None else str(dates).strip().lower()
+    if order not in (None, *ORDERS):
         choices = f" {quoted(str(dates))}. Choose from {', '.join(ORDERS)}."
         raise InputError("Unknown order for ", Option("dates"), choices, kind="option")
-    return order
+    words = [missing] if isinstance(missing, str | int | float) else missing
+    markers = None if words is None else frozenset(str(word).strip().lower() for word in words)
+    return Options(decimal, order, markers)
 
 
 def read_bytes(path: FilePath) -> tuple[bytes, str]:
     """A file's content, unpacked, and its name for messages."""
-    piped = os.fspath(path) == "-"
+    given = printable(os.fspath(path))
+    piped = given == "-"
     source = "standard input" if piped else printable(Path(path).name)
     try:
         file = Path(path).expanduser()
         data = streams.noted(sys.stdin.buffer.read()) if piped else streams.read_path(file)
     except FileNotFoundError:
-        raise InputError(
-            f"{printable(os.fspath(path))}: no such file. Check the path.", kind="no_such_file"
-        ) from None
+        raise InputError(f"{given}: no such file. Check the path.", kind="no_such_file") from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise InputError(
-            f"{printable(os.fspath(path))} cannot be read: {reason}.", kind="unreadable"
-        ) from None
+        raise InputError(f"{given} cannot be read: {reason}.", kind="unreadable") from None
     if data.startswith(_GZIP):
         data = _gunzipped(data, source)
     if not data or data.isspace():
@@ -221,21 +199,9 @@ def _gunzipped(data: bytes, source: str) -> bytes:
         ) from None
 
 
-def _from_grid(grid: Grid, header: Header, origin: Origin, options: Options) -> Table:
-    layout = find_table(grid, header, origin.source)
-    origin = replace(
-        origin,
-        named=layout.names is not None,
-        numbers=layout.numbers,
-        unit=grid.unit,
-        notices=(*origin.notices, *layout.notices),
-        empty=layout.empty if layout.empty.any() else None,
-    )
-    names = layout.names or _made_up_names(len(layout.columns))
-    return assembled(names, layout.columns, origin, replace(options, n_empty=layout.empty.sum()))
-
-
 def _from_parquet(data: bytes, source: str, options: Options) -> Table:
+    """Read with pyarrow. polars loses the order of levels in files that it did not write, and
+    fails on time zones such as +05:30, on decimals of over 38 digits and on repeated names."""
     import pyarrow as pa
     from pyarrow import parquet
 

@@ -10,7 +10,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.table import markers
 from mixtura.table.dates import DateSurvey
-from mixtura.table.numerals import UNITS, NumberNotation, Survey
+from mixtura.table.numerals import UNITS, NumberNotation, NumberSurvey
 
 # Trimmed cells, with "" for a blank.
 Row = Sequence[str]
@@ -36,7 +36,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(Survey([cell]).numerals) or cell.lower().lstrip("+-") == "inf"
+    return bool(NumberSurvey([cell]).numerals) or cell.lower().lstrip("+-") == "inf"
 
 
 def _is_filled(cell: str) -> bool:
@@ -48,8 +48,7 @@ def _size(row: Row) -> int:
 
 
 class Heading(NamedTuple):
-    """Rows, as indices: the header if any, and the first data row. Those between say more of the
-    columns."""
+    """The indices of the header, if any, and of the first data row. Subheadings lie between."""
 
     header: int | None
     start: int
@@ -59,7 +58,7 @@ class Outline:
     """What a file's first rows, none of them empty, show of the shape of its table."""
 
     def __init__(self, rows: Sequence[Row], recurs: Callable[[int, int], bool]) -> None:
-        """`recurs` says of a cell, by its row and column, whether the file has it again below."""
+        """`recurs(row, column)` tells whether that cell occurs again further down the file."""
         self.rows, self.recurs = rows, recurs
         body = rows[len(rows) // 2 :]
         columns = [list(filter(_is_filled, column)) for column in zip(*body, strict=True)]
@@ -98,7 +97,7 @@ class Outline:
         return Heading(None, first)
 
     def _first_full_row(self, after_gap: Sequence[bool]) -> int:
-        """The first row that is surely of the table: of its data, if it has measured columns."""
+        """The first row that surely belongs to the table; with measured columns, a data row."""
         for i, row in enumerate(self.rows):
             if self.measured and not self._is_data(row):
                 continue
@@ -119,7 +118,7 @@ class Outline:
         return _size(row) > size and not unnamed_index
 
     def _first_untitled(self, first: int) -> int:
-        """Go back from a full row over the rows that are data with holes, and not titles."""
+        """Step back from a full row over data rows with missing cells, and stop at a title."""
         while self.measured and first > 0:
             row = self.rows[first - 1]
             if self._is_labels(row) or (_size(row) == 1 and _is_filled(row[0])):
@@ -158,13 +157,12 @@ class Outline:
         return worded and not self._is_like_the_data(index)
 
     def _is_like_the_data(self, index: int) -> bool:
-        """Whether it has a word for a limit, or cells that come again below."""
+        """Whether the row has a word for a detection limit, or cells that recur below."""
         row = self.rows[index]
         filled = [j for j, cell in enumerate(row) if _is_filled(cell)][:_MOST_LOOKED_UP]
         again = [j for j in filled if self.recurs(index, j) or row[j].lower() in markers.CENSORING]
-        return bool(self.measured.keys() & again) or 2 * len(again) > len(
-            set(filled) - self.measured.keys()
-        )
+        unmeasured = set(filled) - self.measured.keys()
+        return bool(self.measured.keys() & again) or 2 * len(again) > len(unmeasured)
 
     def _may_be_header(self, first: int) -> bool:
         """Whether a row with no word above a column of numbers is a header all the same."""
@@ -177,7 +175,7 @@ class Outline:
         return 2 * sum(recurs) <= len(recurs)
 
     def _is_numbered_header(self, row: Row, body: Sequence[Row]) -> bool:
-        """Columns named 0, 1, 2, or by years or wavelengths unlike the rows below."""
+        """Whether the row names the columns 0, 1, 2, or by years or wavelengths."""
         if any(
             row[j][:1].isalpha() and _is_filled(row[j]) and not fits(row[j])
             for j, fits in self.measured.items()
@@ -226,13 +224,13 @@ class Outline:
 
 
 def _in_order(values: Floats) -> bool:
-    """Whether they only rise or only fall, holes aside."""
+    """Whether the values that are not missing only rise or only fall."""
     steps = np.diff(values[~np.isnan(values)])
     return bool(2 * len(steps) >= len(values) and ((steps > 0).all() or (steps < 0).all()))
 
 
 def _in_steps(values: Floats) -> bool:
-    """Whether they do so evenly. Two years are at most a decade apart."""
+    """Whether the values rise or fall in equal steps; of at most 10, if there are only two."""
     steps = np.abs(np.diff(values))
     even = np.ptp(steps) < 0.01 * steps[0] and (len(steps) > 1 or steps[0] <= 10)
     return bool(even) and _in_order(values)

@@ -13,7 +13,7 @@ from mixtura.table.conventions import Conventions
 
 
 class IndicatorColumn(TableColumn):
-    """Its own cells are blank until some are filled."""
+    """Its levels come from the `members`. Its raw cells are blank, except those filled in."""
 
     def __init__(
         self, conventions: Conventions, position: int, members: Sequence[TableColumn]
@@ -21,16 +21,12 @@ class IndicatorColumn(TableColumn):
         super().__init__(conventions, position)
         self.members = members
 
-    def _own_kind(self) -> str:
+    def _inferred_kind(self) -> str:
         return "category"
 
     @cached_property
     def _written(self) -> Numbers:
         return Numbers(np.full(len(self.raw), np.nan))
-
-    @property
-    def fault(self) -> None:
-        return None
 
     @cached_property
     def categories(self) -> Categories:
@@ -49,7 +45,7 @@ class IndicatorColumn(TableColumn):
         codes[doubtful] = len(levels) + which.ravel()
         given = self.series.cast(pl.String).cast(pl.Enum(levels), strict=False).to_physical()
         codes[given.is_not_null().to_numpy()] = given.drop_nulls().to_numpy()
-        sets = tuple(tuple(np.flatnonzero(each).tolist()) for each in patterns)
+        sets = tuple(tuple(np.flatnonzero(pattern).tolist()) for pattern in patterns)
         return Categories(codes, tuple(levels), sets)
 
     def filled(self, cells: pl.Series, rows: Ints, values: Fills) -> pl.Series:

@@ -1,7 +1,6 @@
 """Finding the table in a grid: below titles, above totals and notes, around empty rows."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,11 +9,14 @@ from mixtura.arrays import Bools, Ints
 from mixtura.errors import InputError
 from mixtura.findings import Finding, Option
 from mixtura.table import markers
+from mixtura.table.conventions import Options
 from mixtura.table.grid import Grid
 from mixtura.table.heading import Outline, Row
-from mixtura.table.numerals import NumberNotation, Survey
+from mixtura.table.numerals import NumberNotation, NumberSurvey
+from mixtura.table.origin import Origin
 from mixtura.table.parsing import parse
 from mixtura.table.spelling import counted
+from mixtura.table.table import Table, assembled
 
 _OUTLINED_ROWS = 100
 _OUTLINED_CELLS = 100_000
@@ -23,49 +25,38 @@ _FOOTER_ROWS = 20
 _MOST_EMPTY_AT_AN_END = 2
 #: How far a total may be from the sum of cells that were rounded, as a share of it.
 SUM_TOLERANCE = 0.002
+_TOO_FEW_CELLS = ("Add a separator for each missing cell, or remove the line.",)
+_TOO_MANY_CELLS = (
+    "Put quotation marks around cells that hold the separator, or pass ",
+    Option("separator"),
+    ".",
+)
 
 
-class Header(NamedTuple):
-    """What the user said: whether there is one, and on which line."""
-
-    present: bool | None
-    line: int | None
-
-
-@dataclass(frozen=True)
 class Layout:
-    """The table itself. `names` is None when it has no header."""
+    """Finds the table in a grid. Its methods pass on `rows`, the indices of the grid's rows that
+    are still part of the table, and add a notice for those that they drop."""
 
-    names: list[str] | None
-    columns: list[pl.Series]
-    numbers: Ints
-    empty: Bools
-    notices: tuple[Finding, ...]
-
-
-def find_table(grid: Grid, header: Header, source: str) -> Layout:
-    return _Search(grid, source).layout(header)
-
-
-class _Search:
-    def __init__(self, grid: Grid, source: str) -> None:
+    def __init__(self, grid: Grid, origin: Origin) -> None:
         self.grid = grid
-        self.source = source
-        self.notices: list[Finding] = []
+        self.origin = origin
+        self.source = origin.source
+        self.notices = list(origin.notices)
         filled = pl.all().str.contains(r"[^\s\x00\x1a]").fill_null(False)
         self.filled = grid.cells.select(filled)
         self.sizes = self.filled.sum_horizontal().to_numpy()
 
-    def layout(self, header: Header) -> Layout:
+    def table(self, header: bool | None, header_row: int | None, options: Options) -> Table:
+        """`header` and `header_row` are as the user gave them to `read_table`."""
         rows: Ints = np.flatnonzero(self.sizes)
-        rows = self._from_line(rows, header.line) if header.line else rows
-        rows = rows[~self._comments(rows) | (self.grid.numbers[rows] == header.line)]
+        rows = self._from_line(rows, header_row) if header_row else rows
+        rows = rows[~self._comments(rows) | (self.grid.numbers[rows] == header_row)]
         if not len(rows):
             raise InputError(f"{self.source} is empty.", kind="empty_table")
         first = rows[: np.clip(_OUTLINED_CELLS // self.grid.cells.width, 30, _OUTLINED_ROWS)]
         outline = Outline(self._texts(first), lambda i, j: self._recurs(int(first[i]), j))
         gaps = [self._follows_gap(row) for row in first]
-        heading = outline.under(0) if header.line else outline.heading(gaps, header.present)
+        heading = outline.under(0) if header_row else outline.heading(gaps, header)
         top = heading.start if heading.header is None else heading.header
         self._note("skipped_title", "Skipped {} above the table.", rows[:top])
         subheadings = rows[top + 1 : heading.start]
@@ -80,31 +71,29 @@ class _Search:
             rows = self._without_repeats(rows, first[heading.header])
             names = self._names(first[heading.header], rows)
             for below in self._texts(subheadings[:1]):
-                names = [name or other for name, other in zip(names, below, strict=False)] + names[
-                    len(below) :
-                ]
-        elif header.present is None:
-            self.notices.append(
-                Finding.of(
-                    "no_header",
-                    "Found no header, so the columns are x0, x1, ...; ",
-                    Option("header", True),
-                    " changes that.",
-                )
-            )
+                names = [name or below[j] for j, name in enumerate(names)]
+        elif header is None:
+            text = "Found no header, so the columns are x0, x1, ...; "
+            remedy = Option("header", True), " changes that."
+            self.notices.append(Finding.of("no_header", text, *remedy))
         self._check_widths(rows, names)
         used = self.filled[rows].select(pl.all().any()).row(0)
         kept = [j for j, any_cell in enumerate(used) if any_cell or self._is_named(j, names, used)]
         rows = self._with_empty_rows(rows, len(kept), before, rows[-1] == last)
         unbroken = rows[-1] - rows[0] + 1 == len(rows)
         cells = self.grid.cells[slice(rows[0], rows[-1] + 1) if unbroken else rows]
-        return Layout(
-            None if names is None else [names[j] for j in kept],
-            [cells.to_series(j) for j in kept],
-            self.grid.numbers[rows],
-            self.sizes[rows] == 0,
-            tuple(self.notices),
+        empty = self.sizes[rows] == 0
+        origin = replace(
+            self.origin,
+            named=names is not None,
+            numbers=self.grid.numbers[rows],
+            unit=self.grid.unit,
+            notices=tuple(self.notices),
+            empty=empty if empty.any() else None,
         )
+        names = None if names is None else [names[j] for j in kept]
+        columns = [cells.to_series(j) for j in kept]
+        return assembled(names, columns, origin, replace(options, n_empty=empty.sum()))
 
     def _from_line(self, rows: Ints, line: int) -> Ints:
         numbers = self.grid.numbers[rows]
@@ -135,7 +124,7 @@ class _Search:
             self.notices.append(Finding.of(kind, sentence.format(places), line=line))
 
     def _comments(self, rows: Ints) -> Bools:
-        """Lines that start with # and have not the table's width, and Markdown's code fences."""
+        """Which rows start with # or a Markdown code fence, and lack the table's width."""
         starts = self.grid.cells.to_series().str.contains("^ *(?:#|```)").fill_null(False)
         marked, widths = starts.to_numpy()[rows], self.grid.widths[rows]
         if marked.all() or not marked.any():
@@ -147,16 +136,16 @@ class _Search:
     def _without_footer(self, rows: Ints, outline: Outline) -> Ints:
         last = rows[1:][-_FOOTER_ROWS:]
         texts = self._texts(last)
-        # Of the last rows, those below the last gap, if they are too few to be the table.
+        # Rows below a gap near the end are set apart, unless such gaps are common.
         gaps = [row for row in last if self._follows_gap(row)]
         apart = gaps[0] if 0 < len(gaps) <= 3 else np.inf
         usual = np.median(self.grid.widths[rows]) if len(rows) else 0
         end = len(rows)
-        data = np.setdiff1d(rows, last[[bool(outline.summary(each)) for each in texts]], True)
+        data = np.setdiff1d(rows, last[[bool(outline.summary(cells)) for cells in texts]], True)
         for row, cells in zip(last[::-1], texts[::-1], strict=True):
             set_apart = row >= apart or self.grid.widths[row] < usual
             j, label = outline.summary(cells) or (next(j for j, c in enumerate(cells) if c), "")
-            # A label among the numbers can be nothing else. One among names may be a name.
+            # "Total" in a column of numbers labels a summary. In a column of text it may be a name.
             summary = label and (
                 j in outline.measured or self._sums_up(data, cells, label, outline)
             )
@@ -169,9 +158,9 @@ class _Search:
         return rows[:end]
 
     def _sums_up(self, rows: Ints, summary: Row, label: str, outline: Outline) -> bool:
-        """Whether any of its numbers is that statistic of these rows'. The others may be rates."""
+        """Whether any number in `summary` is the `label` (sum, mean or median) of its column."""
         for j, mark in ((j, mark) for j in outline.measured if summary[j] for mark in ".,"):
-            notation = NumberNotation(mark, *Survey([summary[j]]).affixes())
+            notation = NumberNotation(mark, *NumberSurvey([summary[j]]).affixes())
             if (span := notation.read(summary[j])) and span[0]:
                 cells = markers.trimmed(self.grid.cells.to_series(j)[rows])
                 values = pl.Series(parse(cells, notation).numbers.values, nan_to_null=True)
@@ -182,7 +171,7 @@ class _Search:
         return False
 
     def _without_repeats(self, rows: Ints, header: int) -> Ints:
-        """Files joined end to end repeat their header."""
+        """Drop the copies of the header that are left where files were joined end to end."""
         cells = self.grid.cells
         if cells.width == 1:
             return rows
@@ -217,29 +206,20 @@ class _Search:
             wrong |= self.filled[:, most:].sum_horizontal().to_numpy()[rows] > 0
         if wrong.any():
             row = rows[wrong.argmax()]
-            advice = (
-                (
-                    "Put quotation marks around cells that hold the separator, or pass ",
-                    Option("separator"),
-                    ".",
-                )
-                if self.grid.widths[row] > least
-                else ("Add a separator for each missing cell, or remove the line.",)
-            )
+            line, width = int(self.grid.numbers[row]), int(self.grid.widths[row])
             raise InputError(
-                f"{self.source}, line {self.grid.numbers[row]} has {self.grid.widths[row]} "
-                f"cell{'s' * int(self.grid.widths[row] > 1)} where "
+                f"{self.source}, line {line} has {width} cell{'s' * (width > 1)} where "
                 f"{'the header has' if names else 'most lines have'} {least}. ",
-                *advice,
+                *(_TOO_MANY_CELLS if width > least else _TOO_FEW_CELLS),
                 kind="ragged_line",
-                line=int(self.grid.numbers[row]),
+                line=line,
             )
 
     def _with_empty_rows(self, rows: Ints, width: int, before: int, open_ended: bool) -> Ints:
-        """Add the rows of bare separators, after row `before`, that are rows with no cell filled.
+        """Add the lines of bare separators that count as rows with every cell missing.
 
-        A line without separators is never a row, unless the table has one column, where there is
-        no other way to write a blank.
+        `before` is the heading's last row, or −1. `open_ended` says that there is no footer. A
+        line without separators is a row only in a table of one column.
         """
         bare = np.flatnonzero((self.sizes == 0) & (self.grid.widths >= width))
         empty = bare[(bare > rows[0]) & (bare < rows[-1])]

@@ -16,7 +16,7 @@ from mixtura.table.spelling import level_key, number_text
 SET = r"""^\{(?:[^{}"']|["'][^{}:])*["']?\}$"""
 # AA, Aa and aa.
 _GENOTYPE = re.compile(r"([a-z])/?\1")
-# No habit of typing gives "black & WHITE": it says that white prevails.
+# In "black & WHITE" the capitals are deliberate: they say that white prevails.
 _STRESSED = re.compile(r"[a-z]+\W+(?:[a-z]+\W+)*[A-Z]{3,}(?:\W+[a-z]+)*")
 
 
@@ -51,7 +51,7 @@ def verbatim(codes: Ints, texts: Sequence[str]) -> Categories:
 
 
 def folded(codes: Ints, texts: Sequence[str], exact: bool = False) -> Categories:
-    """Levels, with their spellings merged unless they are `exact`, and sets of levels."""
+    """Texts as levels, or as sets such as {a,b}. Variant spellings are merged unless `exact`."""
     counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
     is_set = pl.Series(texts, dtype=pl.String).str.contains(SET).to_numpy()
     plain = [texts[i] for i in np.flatnonzero(~is_set).tolist()]
@@ -100,7 +100,7 @@ def _merge_spellings(
 
 
 def _keys(spellings: list[str]) -> list[str]:
-    """Equal for the spellings of one level. Letter case counts only where it is clearly meant."""
+    """Keys that are equal for the spellings of one level. Case counts only if clearly meant."""
     keys = list(map(level_key, spellings))
     if len(set(keys)) == len(keys):
         return keys
@@ -112,11 +112,11 @@ def _keys(spellings: list[str]) -> list[str]:
     return marked if len(set(marked)) == len(set(trimmed)) else keys
 
 
-def _natural_order(texts: pl.Series, *ties: pl.Series) -> Ints:
+def _natural_order(texts: pl.Series, *tie_breakers: pl.Series) -> Ints:
     """Numbers by value, then the other texts with "item 2" before "item 10"."""
     # Runs of digits are padded to twelve, by adding eleven zeros and dropping those to spare.
     padded = texts.str.to_lowercase().str.replace_all(r"[0-9]+", "0" * 11 + "${0}")
     padded = padded.str.replace_all(r"0*([0-9]{12})", "${1}")
-    keys = [texts.cast(pl.Float64, strict=False), padded, texts, *ties]
+    keys = [texts.cast(pl.Float64, strict=False), padded, texts, *tie_breakers]
     frame = pl.DataFrame({str(place): key for place, key in enumerate(keys)})
     return frame.select(pl.arg_sort_by(frame.columns, nulls_last=True)).to_series().to_numpy()

@@ -29,9 +29,19 @@ BELOW = frozenset(
 ABOVE = frozenset({"alq", *(f"{sign}{limit}" for sign in (">", "> ") for limit in _LIMITS)})
 CENSORING = UNDETECTED | BELOW | ABOVE
 
+#: Labels that say there is no answer, in English, German, French, Spanish, Portuguese, Italian and
+#: Dutch.
+NO_ANSWER = re.compile(
+    r"(?i)\b(?:(?:don.?t|do not|doesn.?t|not) (?:know|sure|answer|asked|stated|ascertained)"
+    r"|no (?:answer|response|opinion)|(?:prefer|rather) not|can.?t (?:say|choose)|declined? to"
+    r"|(?:not |in)applicable|(?:do|does|can) ?n.?o?t (?:know|apply|say)"
+    r"|(?:dk|iap|n/a|ns/n[cr]|nsp)\b|wei(?:ß|ss) nicht|keine angabe|ne sai[st] pas|sans réponse"
+    r"|no (?:sabe|contesta)|não (?:sabe|respond)|non (?:sa\b|so\b|rispond)|weet (?:het )?niet)"
+)
+
 _NO_WORDS = pl.Series(dtype=pl.String)
-#: Up to so many cells, what a sample shows does not depend on their order.
-_GLANCE = 20_000
+#: A column of up to so many cells is sorted whole, so its sample does not depend on row order.
+_MOST_SORTED = 20_000
 # 99, 998, 999.9, 8888, −9 and the like.
 _NINES = [10**digits - 1 for digits in range(1, 9)]
 _USUAL_CODES = frozenset(
@@ -58,7 +68,7 @@ def trimmed(cells: pl.Series) -> pl.Series:
 
 
 class Words:
-    """A text column with its distinct cells other than plain numbers, which are usually few."""
+    """A text column, and its distinct cells that are not plain numbers. These are usually few."""
 
     def __init__(self, cells: pl.Series, wordless: bool = False) -> None:
         self._cells, self._words, self._keys, self._padded = cells, _NO_WORDS, _NO_WORDS, False
@@ -87,7 +97,7 @@ class Words:
 def sample(cells: pl.Series, size: int = 100) -> list[str]:
     """Up to `size` cells that are not null, spread over the sorted column."""
     cells = cells.drop_nulls()
-    cells = cells.sample(_GLANCE, seed=0) if len(cells) > _GLANCE else cells
+    cells = cells.sample(_MOST_SORTED, seed=0) if len(cells) > _MOST_SORTED else cells
     return cells.sort().gather_every(len(cells) // size + 1).to_list()
 
 
@@ -114,5 +124,5 @@ def missing_codes(numbers: Numbers) -> tuple[list[float], bool]:
 
 
 def listed_markers(text: str) -> list[str]:
-    """From "NA,-999". A number may end in ",0"; semicolons part any that have other decimals."""
+    """Split a list such as "NA,-999", at semicolons if it has any. "99,0" stays one number."""
     return text.split(";") if ";" in text else re.split(r"(?<!\d),|,(?!0+(?:,|$))", text)

@@ -15,6 +15,8 @@ from mixtura.table.spelling import number_text
 
 # The two ends of a cell, equal for an exact value.
 Span = tuple[float, float]
+#: From here on float64 cannot tell neighbouring integers apart.
+INEXACT = 2.0**53
 
 _PLAIN_CHARACTERS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "−–’\xa0\u2009\u202f\u3000", "--'    "
@@ -73,6 +75,7 @@ def split(text: str) -> Numeral | None:
 
 
 def magnitude(digits: str, decimal: str) -> float | None:
+    """The value of unsigned digits with this decimal mark; None if they do not fit it."""
     if re.fullmatch(_GROUPED[decimal], digits):
         digits = re.sub(f"[{OTHER_MARK[decimal]}' ]", "", digits)
     elif OTHER_MARK[decimal] in digits:
@@ -95,7 +98,7 @@ def ends(text: str) -> list[str]:
     return [limit[2] if limit else text]
 
 
-class Survey:
+class NumberSurvey:
     """What some cells show of the way their column writes numbers.
 
     Attributes
@@ -198,16 +201,19 @@ class NumberNotation:
         return (-value if numeral.negative else value) / (self.scale if numeral.unit else 1)
 
     def show(self, value: float) -> str:
-        return self._dressed(rounded(value * self.scale))
+        return self._with_unit(rounded(value * self.scale))
 
-    def _dressed(self, number: str) -> str:
-        """A plain number with the column's currency or unit."""
+    def _with_unit(self, number: str) -> str:
         sign = "-" * number.startswith("-")
         return f"{sign}{self.prefix}{number.removeprefix('-')}{self.suffix}"
 
     def write(self, values: Floats) -> list[str]:
         plain = map(number_text, (values * self.scale).tolist())
-        return [self._dressed(number.replace(".", self.decimal)) for number in plain]
+        return [self._with_unit(number.replace(".", self.decimal)) for number in plain]
+
+
+def all_whole(values: Floats) -> bool:
+    return bool((np.isnan(values) | (values == np.round(values))).all())
 
 
 def rounded(value: float) -> str:

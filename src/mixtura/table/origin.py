@@ -8,12 +8,11 @@ import numpy as np
 
 from mixtura.arrays import Bools, Ints, Rows
 from mixtura.findings import Finding
-from mixtura.table.spelling import printable, quoted
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a table is written, so that whatever opened its source opens it too."""
+    """The input's CSV conventions. Output keeps them, so that the same program opens it."""
 
     separator: str = ","
     decimal: str = "."
@@ -25,7 +24,7 @@ PLAIN = Dialect()
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """What a table needs to point at its cells, and to be handed back.
+    """What is needed to name a cell's place in a message, and to hand the table back.
 
     Attributes
     ----------
@@ -53,20 +52,6 @@ class Origin:
     empty: Bools | None = None
     dialect: Dialect = PLAIN
     lines: Ints | None = None
-
-    def where(self, row: int, name: str | None = None) -> str:
-        parts = [printable(self.source)] if self.container is None else []
-        parts.append(self.row_name(row))
-        return ", ".join(parts if name is None else [*parts, f"column {quoted(name)}"])
-
-    def row_name(self, row: int) -> str:
-        return f"{self.unit} {self._number(row)}"
-
-    def place(self, row: int, name: str | None = None) -> dict[str, Any]:
-        return {"column": name, "line": self._number(row) if self.unit == "line" else None}
-
-    def _number(self, row: int) -> int:
-        return row + 1 if self.numbers is None else int(self.numbers[row])
 
     def take(self, rows: Rows, n_rows: int) -> Self:
         numbers = np.arange(1, n_rows + 1) if self.numbers is None else self.numbers

@@ -13,7 +13,7 @@ from mixtura.findings import Finding, Option, Part
 from mixtura.table import levels
 from mixtura.table.cells import Numbers
 from mixtura.table.dates import DateNotation
-from mixtura.table.numerals import NumberNotation
+from mixtura.table.numerals import INEXACT, NumberNotation, all_whole
 
 INFINITE = Finding.of("infinite", "is infinite. Correct it, or leave the cell blank.")
 _REVERSED = Finding.of("reversed_interval", "is a reversed interval. Write the lower end first.")
@@ -39,7 +39,7 @@ class Fault(NamedTuple):
     complaint: Finding
 
     def parts(self, name: str) -> Iterator[Part]:
-        """The complaint, with its remedies applied to the column, which is known by this name."""
+        """The parts of the complaint, with the column's name filled into its options."""
         for part in self.complaint.parts:
             match part:
                 case Option("families", family):
@@ -95,10 +95,10 @@ def is_measured(cells: pl.Series, parsed: Parsed) -> bool:
     """Whether a column is numbers, perhaps with typos, and not levels or codes with digits."""
     values = parsed.numbers.values
     exact = values[~np.isnan(values)]
-    whole = bool((exact == np.round(exact)).all())
+    whole = all_whole(exact)
     if whole and _zero_padded(cells):
         return False
-    if whole and len(exact) and np.abs(exact).max() >= 2**53 and _merges_codes(cells, exact):
+    if whole and len(exact) and np.abs(exact).max() >= INEXACT and _merges_codes(cells, exact):
         return False
     if not len(exact) and not cells.str.starts_with("[").any():
         return False  # classes such as <30 and >=30
@@ -117,7 +117,7 @@ def _are_typos(others: pl.Series, n_cells: int, exact: Floats, whole: bool) -> b
     if len(np.unique(exact)) <= _FEW_VALUES:
         # In 0, 1, 2, "3+" the text recurs, as a level does and a typo does not.
         recurring = len(others) >= max(3, 2 * n_texts)
-        # Nor is a whole word a slip of the hand, where the numbers recur as levels do.
+        # A whole word is not a typo either, if the numbers recur as levels do.
         words = others.str.contains(r"^\p{L}[\p{L} .'-]+\p{L}\.?$").all()
         if words and whole and len(exact) >= _ROWS_A_LEVEL * len(np.unique(exact)):
             return False

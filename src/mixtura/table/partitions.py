@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import takewhile
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import unquote
@@ -30,9 +30,9 @@ _PART_CELLS = 2_000_000
 _PREVIEW_ROWS = 25_000
 #: Parts whose results may wait on the client at once.
 _WINDOW = 16
-#: Beside the cells of a part that is a file: each row's line in it.
+#: An extra column in a part that is a file, which holds each row's line in that file.
 _LINE = "\0line"
-#: Beside them too: the rules of the columns that have value labels, as JSON.
+#: Another, which holds the rules of the columns that have value labels, as JSON.
 _RULES = "\0rules"
 #: The folder in which Hive keeps the rows that lack a value.
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -53,14 +53,14 @@ def sample_positions(n_rows: int, size: int, seed: int) -> Ints:
 
 @dataclass(frozen=True)
 class Reader:
-    """Makes tables, all read alike, from the cells of some rows."""
+    """Makes a Table from the cells of any rows, with the same names and rules each time."""
 
     source: str
     names: tuple[str, ...]
     rules: Mapping[str, Any] | None = None
 
     def table(self, cells: pl.DataFrame, positions: Ints) -> Table:
-        """Messages number the rows through the whole table."""
+        """`positions` are the (n,) places of these rows in the whole table, which messages cite."""
         absent = pl.Series([None] * len(positions), dtype=pl.Float64)
         columns = [cells.get_column(name, default=absent) for name in self.names]
         lines = cells[_LINE].to_numpy() if _LINE in cells else None
@@ -136,7 +136,7 @@ class Partitions:
         if not kept:
             raise InputError(f"{source} has no rows.", kind="empty_table")
         filled, lengths, names, labelled = zip(*kept, strict=True)
-        if odd := next((own for own in names if set(own) != set(names[0])), None):
+        if odd := next((other for other in names if set(other) != set(names[0])), None):
             name = min(set(odd) ^ set(names[0]))
             raise InputError(
                 f'Only some parts of {source} have column "{name}". All need the same columns.',
@@ -163,8 +163,8 @@ class Partitions:
     def reading(self, names: Sequence[str], rules: Mapping[str, Any]) -> Self:
         return replace(self, reader=replace(self.reader, names=tuple(names), rules=rules))
 
-    def lazily(self, function: Callable[..., Any], *each: Sequence[Any]) -> list[Any]:
-        """Delayed `function(table, positions, *arguments)` for every part."""
+    def lazily(self, function: Callable[..., Any], *per_part: Sequence[Any]) -> list[Any]:
+        """Delayed `function(table, positions, ...)` for every part, with its item of `per_part`."""
         import dask
 
         apply = dask.delayed(
@@ -172,7 +172,7 @@ class Partitions:
             name=getattr(function, "__name__", "part"),
             pure=False,
         )
-        spans = zip(self.parts, self.starts[:-1].tolist(), *each, strict=True)
+        spans = zip(self.parts, self.starts[:-1].tolist(), *per_part, strict=True)
         return [apply(*arguments) for arguments in spans]
 
     def stream(self, function: Callable[[Table, Ints], Result]) -> Iterator[Result]:
@@ -194,14 +194,13 @@ class Partitions:
         if self.shuffled is not None:
             indexed = partial(_indexed, function, like)
             return self.shuffled.map_partitions(indexed, meta=indexed(self.shuffled._meta))
-        pieces = iter(self.lazily(lambda table, _: function(table)))
-        blocks = (
-            dask.array.from_delayed(
-                next(pieces) if n else dask.delayed(like[:0]), (n, *like.shape[1:]), like.dtype
-            )
-            for n in self.lengths
-        )
-        return _stacked(list(blocks))
+        pieces = self.lazily(lambda table, _: function(table))
+        blocks = [
+            dask.array.from_delayed(piece, (n, *like.shape[1:]), like.dtype)
+            for piece, n in zip(pieces, filter(None, self.lengths), strict=True)
+        ]
+        # The chunks must match the caller's partitions, and some of those may be empty.
+        return dask.array.concatenate(blocks).rechunk({0: self.lengths}, method="tasks")
 
     def gather(self, pick: Callable[[Table, Ints], Ints]) -> tuple[Table, Ints]:
         """The rows that `pick(table, positions)` chooses in each part, and their positions."""
@@ -214,27 +213,14 @@ class Partitions:
         import dask
 
         wanted = np.split(positions, np.searchsorted(positions, self.starts[1:-1]))
-        pieces = [
-            p for p, own in zip(self.lazily(_placed, wanted), wanted, strict=True) if len(own)
-        ]
+        pieces = compress(self.lazily(_placed, wanted), map(len, wanted))
         return self.reader.joined(dask.compute(*pieces))[0]
 
 
 def _indexed(function: Callable[[Table], Any], like: Any, frame: Any) -> Any:
-    values, pandas = function(as_table(frame)) if len(frame) else like[:0], sys.modules["pandas"]
+    pandas = sys.modules["pandas"]
+    values = function(as_table(frame)) if len(frame) else like[:0]
     return (pandas.Series if like.ndim == 1 else pandas.DataFrame)(values, index=frame.index)
-
-
-def _stacked(blocks: Sequence[Any]) -> Any:
-    """One array with these as its chunks. Dask's own `concatenate` drops the empty ones."""
-    import dask.array
-    from dask.highlevelgraph import HighLevelGraph
-
-    name, rest = f"rows-{dask.base.tokenize(*blocks)}", (0,) * (blocks[0].ndim - 1)
-    layer: Any = {(name, i, *rest): (each.name, 0, *rest) for i, each in enumerate(blocks)}
-    chunks = (tuple(map(len, blocks)), *blocks[0].chunks[1:])
-    graph = HighLevelGraph.from_collections(name, layer, blocks)
-    return dask.array.Array(graph, name, chunks, blocks[0].dtype)
 
 
 def _shuffles(frame: Any) -> bool:
@@ -280,10 +266,8 @@ def _readers(path: Path, options: Mapping[str, Any]) -> list[Callable[[], pl.Dat
             return [partial(_from_file, path, options)]
     try:
         scan = pl.scan_parquet(path, glob=False)
-        n_rows, step = (
-            scan.select(pl.len()).collect().item(),
-            _PART_CELLS // len(scan.collect_schema()),
-        )
+        n_rows = scan.select(pl.len()).collect().item()
+        step = _PART_CELLS // len(scan.collect_schema())
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f"{path.name} is not a whole Parquet file: {error}", kind="unreadable"

@@ -10,7 +10,7 @@ from mixtura.table import markers
 from mixtura.table.assumption import Assumption
 from mixtura.table.conventions import Conventions
 from mixtura.table.dates import LAST_YEAR, ORDERS, DateNotation, DateSurvey, last_year
-from mixtura.table.numerals import OTHER_MARK, NumberNotation, Survey
+from mixtura.table.numerals import OTHER_MARK, NumberNotation, NumberSurvey, all_whole
 from mixtura.table.parsing import Fault, Parsed, first_fault, is_measured, parse
 from mixtura.table.spelling import quoted
 
@@ -50,12 +50,12 @@ _LONE_GROUP = r"^[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*$"
 _DAY_AND_MONTH = r"^[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{2,4}"
 # Below this share of numbers in a sample, a column is not worth parsing.
 _PROMISING = 0.2
-#: Of distinct numbers with a decimal comma, so many rise like lists in under 2% of columns.
+#: So many distinct cells such as 1,3 all rise, as lists do, in under 2% of columns of numbers.
 _RISING_PAIRS = 6
 
 
 @dataclass(frozen=True)
-class Parse:
+class Reading:
     """A text column as numbers or dates.
 
     Attributes
@@ -81,10 +81,10 @@ class Reader:
         self.position = position
         self.stored = conventions.rules.get(position, {})
         self.sample = markers.sample(cells)
-        self.survey = Survey(self.sample)
+        self.survey = NumberSurvey(self.sample)
 
-    def best(self) -> Parse | None:
-        """The column as what it holds; None if that is neither numbers nor dates."""
+    def best(self) -> Reading | None:
+        """The column as numbers or as dates; None if it holds neither."""
         if len(self.survey.numerals) > _PROMISING * len(self.sample):
             if (doubt := self._lists()) is True:
                 return None
@@ -121,13 +121,13 @@ class Reader:
         commas = self.cells.str.contains(",").fill_null(False).to_numpy()
         return (recurring and first_fault(commas, _AMBIGUOUS_LIST)) or False
 
-    def numbers(self) -> Parse:
+    def numbers(self) -> Reading:
         decimal, doubt = self._decimal_mark()
         notation = self._number_notation(decimal or ".")
         parsed = parse(self.cells, notation)
         grouped = self.cells.str.contains(OTHER_MARK[notation.decimal], literal=True)
         if grouped.any() and not self.options.decimal:
-            doubt = doubt or _stray_mark(parsed, self.cells, grouped)
+            doubt = doubt or _mistyped_mark(parsed, self.cells, grouped)
         if notation.unit == "%" and notation.scale == 1:
             doubt = doubt or _bare_fraction(parsed, self.cells)
 
@@ -139,7 +139,7 @@ class Reader:
         if notation.unit:
             assumptions.append(Assumption("unit", f"Read {quoted(notation.unit)} as the unit of"))
         parsed = replace(parsed, fault=doubt or parsed.fault)
-        return Parse("number", notation, parsed, decimal, tuple(assumptions))
+        return Reading("number", notation, parsed, decimal, tuple(assumptions))
 
     def _number_notation(self, decimal: str) -> NumberNotation:
         stored = self.stored.get("prefix", ""), self.stored.get("suffix", "")
@@ -158,19 +158,19 @@ class Reader:
         # The sample settled nothing, so look at every cell that could.
         marked = self.cells.filter(self.cells.str.contains_any([".", ","]))
         telling = marked.filter(~marked.str.contains(_LONE_GROUP))
-        survey = Survey(markers.sample(telling) + markers.sample(marked, 5))
+        survey = NumberSurvey(markers.sample(telling) + markers.sample(marked, 5))
         if survey.decimal or not survey.ambiguous:
             return survey.decimal, None
         mark = "," if "," in survey.ambiguous else "."
-        own = None if options.true_numbers and mark == "." else self.position
-        if decimal := self.conventions.choice(own, "decimal"):
+        position = None if options.true_numbers and mark == "." else self.position
+        if decimal := self.conventions.choice(position, "decimal"):
             return decimal, None
         # 1.234 is in doubt only where files group thousands so, and beside numbers such as 987.
         if mark == "." and not (options.separator == ";" and len(marked) < self.cells.count()):
             return ".", None
         return mark, Fault(self.cells.index_of(survey.ambiguous) or 0, _AMBIGUOUS_MARK)
 
-    def dates(self) -> Parse:
+    def dates(self) -> Reading:
         order, doubt = self._date_order()
         survey = DateSurvey(self.sample)
         form = self.stored.get("form") or survey.form()
@@ -189,10 +189,10 @@ class Reader:
             assumptions.append(_MINUTES)
         parsed = parse(self.cells, notation)
         parsed = replace(parsed, fault=doubt or parsed.fault)
-        return Parse("date", notation, parsed, order, tuple(assumptions))
+        return Reading("date", notation, parsed, order, tuple(assumptions))
 
     def _in_minutes(self) -> bool:
-        """Whether the column has 47:10 beside 1:02:33, which is then the longer; or has 3:28.32."""
+        """Whether 47:10 is minutes and seconds, as it is beside 1:02:33 or 3:28.32."""
         if self.stored:
             return bool(self.stored.get("minutes"))
         if self.cells.str.contains("^[0-9]+:[0-9]{2}[.,][0-9]+$").any():
@@ -218,20 +218,21 @@ class Reader:
         return None, Fault(days.index_of(survey.ambiguous) or 0, _AMBIGUOUS_ORDER)
 
 
-def _stray_mark(parsed: Parsed, cells: pl.Series, grouped: pl.Series) -> Fault | None:
-    """A 20,053 among 19.8 and 20.3 is more likely a slip of the hand than twenty thousand."""
+def _mistyped_mark(parsed: Parsed, cells: pl.Series, grouped: pl.Series) -> Fault | None:
+    """A 20,053 among 19.8 and 20.3 is more likely a typo than twenty thousand."""
     if not cells.filter(grouped).str.contains(_LONE_GROUP).all():
         return None
     sizes = np.abs(parsed.numbers.values)
     marked = grouped.fill_null(False).to_numpy() & np.isfinite(sizes)
     others = sizes[~marked & np.isfinite(sizes)]
-    if not 0 < marked.sum() < len(others) or (others == np.round(others)).all():
+    if not 0 < marked.sum() < len(others) or all_whole(others):
         return None
     far_above = 10 * others.max() < sizes[marked].min() < 2000 * others.max()
     return first_fault(marked, _AMBIGUOUS_MARK) if far_above else None
 
 
 def _bare_fraction(parsed: Parsed, cells: pl.Series) -> Fault | None:
+    """Among percentages, a 0.3 with no sign could be 0.3% or 30%."""
     sizes = np.abs(parsed.numbers.values)
     bare = ~cells.str.contains("%").fill_null(True).to_numpy() & (sizes > 0)
     return first_fault(bare, _AMBIGUOUS_PERCENT) if (sizes[bare] < 1).all() else None

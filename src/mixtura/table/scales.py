@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mixtura.table.cells import Categories
 from mixtura.table.levels import recoded
+from mixtura.table.markers import NO_ANSWER
 from mixtura.table.spelling import level_key
 
 _NUMBERED = re.compile(r"\(?([-+]?\d{1,9}(?:\.\d+)?)(?:[\s.):=]|$|\s*[-–+])")
@@ -43,11 +44,8 @@ def _scales() -> list[list[str]]:
 
 
 _RANKS = [{words: rank for rank, words in enumerate(scale)} for scale in _scales()]
-_NO_ANSWER = re.compile(
-    r"\b((do|does|can) ?n.?o?t (know|apply|say)|can.?t say|not sure|unsure|no (opinion|answer)"
-    r"|not applicable|n/a|(prefer|rather) not|refused)\b",
-    re.IGNORECASE,
-)
+#: At the end of an order two more words are non-answers, which among value labels may be answers.
+_OFF_SCALE = re.compile(rf"{NO_ANSWER.pattern}|\b(?:unsure|refused)\b")
 #: Other answers that may follow a scale without hiding it.
 _MOST_OTHERS, _MOST_LEVELS = 2, 30
 
@@ -55,8 +53,10 @@ _MOST_OTHERS, _MOST_LEVELS = 2, 30
 def in_order(
     cells: Categories, declared: Sequence[str], found: Sequence[str]
 ) -> tuple[Categories, tuple[str, ...] | None]:
-    """The cells with their levels in order, and the last levels if those lie off the scale; None
-    for those if there is no scale. A scale that was `found` in the answers has no other steps."""
+    """Sort the levels: by the scale `found` in the answers, a `declared` order, or their words.
+
+    Also returns the last levels that lie off the scale, or None if the levels have no order.
+    """
     if found:
         ranks = _places(list(map(level_key, cells.levels)), list(map(level_key, found)))
     elif declared:
@@ -65,7 +65,7 @@ def in_order(
         ranks = known_ranks(cells.levels)
     order = sorted(range(len(cells.levels)), key=lambda i: (i not in ranks, ranks.get(i, 0)))
     cells, steps = _reordered(cells, order), len(ranks) if found else len(order)
-    while not found and steps > 3 and _NO_ANSWER.search(cells.levels[steps - 1]):
+    while not found and steps > 3 and _OFF_SCALE.search(cells.levels[steps - 1]):
         steps -= 1
     ranked = len({ranks[i] for i in order[:steps] if i in ranks}) == steps
     return cells, cells.levels[steps:] if ranked else None
@@ -76,7 +76,7 @@ def _reordered(cells: Categories, order: list[int]) -> Categories:
         return cells
     places = sorted(range(len(order)), key=order.__getitem__)
     codes = recoded(cells.codes, [*places, *range(len(order), len(order) + len(cells.sets))])
-    sets = tuple(tuple(sorted(places[code] for code in each)) for each in cells.sets)
+    sets = tuple(tuple(sorted(places[code] for code in members)) for members in cells.sets)
     return Categories(codes, tuple(cells.levels[code] for code in order), sets)
 
 
@@ -90,11 +90,11 @@ def is_numbered(levels: Sequence[str]) -> bool:
 
 
 def known_ranks(levels: Sequence[str]) -> dict[int, float]:
-    """By the levels' numbers or English words, if nearly all have such."""
+    """The rank of each level, by its number or its English words; empty if too few have one."""
     if len(levels) > _MOST_LEVELS:
         return {}
     numbered = {i: float(m[1]) for i, level in enumerate(levels) if (m := _NUMBERED.match(level))}
     words = [" ".join(re.findall(r"[a-z]+", level.lower())) for level in levels]
-    found = [{i: float(own[w]) for i, w in enumerate(words) if w in own} for own in _RANKS]
+    found = [{i: float(rank[w]) for i, w in enumerate(words) if w in rank} for rank in _RANKS]
     best = max([numbered, *found], key=len)
     return best if len(best) >= max(min(3, len(levels)), len(levels) - _MOST_OTHERS) else {}

@@ -30,7 +30,7 @@ _SIGNATURES = {
 SAS = ("sas7bdat", "xport")
 #: SAS transport files, and those of Stata before version 14, do not state their encoding.
 _UNSTATED = re.compile(rb"HEADER RECORD|[\x69-\x73]|<stata_dta><header><release>117")
-#: Has a character for every byte, so it reads any sound file and gives its bytes back.
+#: Latin-1 has a character for every byte, so it reads any intact file and gives its bytes back.
 _LATIN = "iso8859-1"
 _DAY = 24 * 3600
 #: A column of times that all exceed this holds moments, of which only the clock is shown.
@@ -129,16 +129,16 @@ def _decoded(
 def _stored_cells(
     load: Callable[..., Any], frame: pl.DataFrame, kind: str | None
 ) -> list[pl.Series]:
-    """What pyreadstat loses in converting: the whole days of durations, and tags such as .a."""
+    """Columns read again for what pyreadstat drops: a duration's days, and tags such as .a."""
     changed = []
     if clocks := [cells.name for cells in frame if cells.dtype == pl.Time]:
         for ticks in load(usecols=clocks, disable_datetime_conversion=True)[0]:
             seconds = ticks / (1000 if kind == "dta" else 1)
             if not (seconds.is_between(0, _DAY, "left").all() or (seconds > _YEAR).all()):
                 changed.append((seconds * 10**6).round().cast(pl.Int64).cast(pl.Duration("us")))
-    holed = [cells.name for cells in frame if cells.dtype.is_numeric() and cells.has_nulls()]
-    if holed and kind in ("dta", "sas7bdat"):
-        columns, about = load(usecols=holed, user_missing=True, output_format="dict")
+    incomplete = [cells.name for cells in frame if cells.dtype.is_numeric() and cells.has_nulls()]
+    if incomplete and kind in ("dta", "sas7bdat"):
+        columns, about = load(usecols=incomplete, user_missing=True, output_format="dict")
         for name in about.missing_user_values:
             codes = [None if cell is None else _code(cell, False) for cell in columns[name]]
             changed.append(pl.Series(name, codes))
@@ -146,14 +146,14 @@ def _stored_cells(
 
 
 def _code(value: float | str, text: bool) -> str:
-    """Among numbers, a letter is the tag of a missing value."""
+    """A code as text. In a column of numbers, a letter is the tag of a missing value."""
     if isinstance(value, str):
         return value if text else f".{value.lower()}"
     return number_text(value)
 
 
 def _labels(labels: Mapping[Any, str], declared: list[Any], text: bool) -> dict[str, str]:
-    """In order of their codes, and without those that are `declared` missing."""
+    """The labels in order of their codes, without those that are `declared` missing."""
     return {
         _code(value, text): labels[value].strip()
         for value in sorted(labels, key=lambda value: (isinstance(value, str), value))

@@ -1,4 +1,4 @@
-"""Inputs that come through a pipe. No path says which file they were, but their content does."""
+"""Inputs that come through a pipe. They have no path, so they are known by their digest."""
 
 import hashlib
 from contextvars import ContextVar
@@ -14,7 +14,7 @@ def watch() -> set[str]:
 
 
 def noted(data: bytes) -> bytes:
-    """What a stream held, once any watcher knows of it."""
+    """Return the bytes of a stream, after adding their digest to the set from `watch`."""
     if (digests := _digests.get(None)) is not None:
         digests.add(hashlib.sha256(data).hexdigest())
     return data

@@ -12,11 +12,12 @@ import polars as pl
 from mixtura.arrays import Bools, Ints, Rows
 from mixtura.errors import InputError
 from mixtura.findings import Finding
-from mixtura.table import amendments, codebook, containers, limits
+from mixtura.table import amendments, codebook, containers
 from mixtura.table.cells import Categories, Numbers
 from mixtura.table.column import Fills, NumberColumn, TableColumn, TemporalColumn
 from mixtura.table.conventions import Conventions, Options, Raw, Rule, checked_rule
 from mixtura.table.indicator_column import IndicatorColumn
+from mixtura.table.limits import CELL_LENGTH
 from mixtura.table.origin import Dialect, Origin
 from mixtura.table.spelling import listed, name_key, printable, quoted, unique_names
 from mixtura.table.text_column import TextColumn
@@ -77,10 +78,10 @@ class Table:
         if name in self._columns:
             return name
         key = name_key(str(name))
-        alike = [own for own in self.names if name_key(own) == key]
+        alike = [known for known in self.names if name_key(known) == key]
         if len(alike) == 1:
             return alike[0]
-        keys = {name_key(own): own for own in self.names}
+        keys = {name_key(known): known for known in self.names}
         near = alike or [keys[close] for close in difflib.get_close_matches(key, keys)]
         advice = (
             f"Did you mean {' or '.join(map(quoted, near))}?"
@@ -101,11 +102,13 @@ class Table:
         """The column as numbers: dates as days since 1970, times and durations as hours."""
         column = self._column(name)
         if fault := column.fault:
+            # The faulty cell may lie in a row that this table has not taken.
+            whole = Table(self._conventions, self._columns, self._origin)
             raise InputError(
-                f"{self._origin.where(fault.row, name)}: {quoted(_cell_text(column, fault.row))} ",
+                f"{whole.where(fault.row, name)}: {quoted(whole.text(fault.row, name))} ",
                 *fault.parts(name),
                 kind=fault.complaint.kind,
-                **self._origin.place(fault.row, name),
+                **whole.place(fault.row, name),
             )
         return self._reading(name, "numbers")
 
@@ -140,15 +143,17 @@ class Table:
 
     def where(self, row: int, name: str | None = None) -> str:
         """The place of a row or cell, for a message. `row` counts from 0."""
-        return self._origin.where(int(self._rows[row]), name)
+        parts = [printable(self.source)] if self._origin.container is None else []
+        parts.append(self.row_name(row))
+        return ", ".join(parts if name is None else [*parts, f"column {quoted(name)}"])
 
     def row_name(self, row: int) -> str:
         """Such as "line 43"."""
-        return self._origin.row_name(int(self._rows[row]))
+        return f"{self._origin.unit} {self._number(row)}"
 
     def place(self, row: int, name: str | None = None) -> dict[str, Any]:
-        """The same as a finding's `column` and `line`. Only a text file has lines."""
-        return self._origin.place(int(self._rows[row]), name)
+        """A cell's place as a finding's `column` and `line`. Only a text file has lines."""
+        return {"column": name, "line": self._number(row) if self._origin.unit == "line" else None}
 
     @property
     def lines(self) -> Ints:
@@ -158,7 +163,7 @@ class Table:
 
     @property
     def empty_rows(self) -> Bools | None:
-        """Those that had nothing but separators in the file, if any did."""
+        """Which rows had nothing but separators in the file; None if there were none."""
         return None if self._origin.empty is None else self._origin.empty[self._index]
 
     @property
@@ -170,27 +175,29 @@ class Table:
         return replace(dialect, decimal=decimal or ".")
 
     def amendments(self, name: str) -> dict[str, Any]:
-        return amendments.among(self._column(name).stored)
+        return amendments.entries_of(self._column(name).stored)
 
     def amended(self, changes: Mapping[str, Rule]) -> "Table":
-        """With entries added to some columns' rules, which may be new columns of indicators."""
-        own = self.rules(name for name in changes if name in self._columns)
-        table = self.with_rules({name: own.get(name, {}) | dict(changes[name]) for name in changes})
-        for name in own:
+        """A table with entries added to some columns' rules. A new name makes a column that stands
+        for several indicator columns."""
+        old = self.rules(name for name in changes if name in self._columns)
+        table = self.with_rules({name: old.get(name, {}) | dict(changes[name]) for name in changes})
+        for name in old:
             table._columns[name].assumed = self._columns[name].assumed
         return table
 
     def as_written(self) -> "Table":
-        """With blanks as missing cells, and nothing else."""
-        amended = [n for n in self.given if self.amendments(n)]
-        rules = self.rules(amended).items()
-        return self.with_rules(
-            {n: {k: v for k, v in own.items() if k not in self.amendments(n)} for n, own in rules}
-        )
+        """The table without a questionnaire's amendments, so that blanks are missing again."""
+        rules = self.rules(name for name in self.given if self.amendments(name))
+        for name, rule in rules.items():
+            for key in self.amendments(name):
+                del rule[key]
+        return self.with_rules(rules)
 
     def text(self, row: int, name: str) -> str:
         """One cell as it was written."""
-        return _cell_text(self._column(name), int(self._rows[row]))
+        cell = self._column(name).raw[int(self._rows[row])]
+        return "" if cell is None or cell != cell else str(cell).strip()
 
     def show(self, name: str, value: float) -> str:
         """A value in the column's own terms, rounded for a summary."""
@@ -198,10 +205,10 @@ class Table:
 
     def take(self, rows: Rows) -> "Table":
         """Some of the rows, read as they are in the whole table."""
-        own = self._rows
+        held = self._rows
         if isinstance(rows, slice):
-            return Table(self._conventions, self._columns, self._origin, own[rows])
-        index = np.arange(own.start, own.stop, own.step) if isinstance(own, range) else own
+            return Table(self._conventions, self._columns, self._origin, held[rows])
+        index = np.arange(held.start, held.stop, held.step) if isinstance(held, range) else held
         chosen = index[rows] if len(rows) else index[:0]
         return Table(self._conventions, self._columns, self._origin, chosen)
 
@@ -236,15 +243,14 @@ class Table:
         places: dict[str, int] = {}
         for name, position in positions.items():
             if (known := name if name in rules else by_key.get(name_key(name))) is not None:
-                rule, places[known] = checked_rule(known, rules[known]), position
-                raws[position], rule = codebook.matched(
-                    raws[position], stored.get(position, {}), rule
-                )
+                places[known] = position
+                old_rule, rule = stored.get(position, {}), checked_rule(known, rules[known])
+                raws[position], rule = codebook.matched(raws[position], old_rule, rule)
                 stored[position] = {} if rule.get("kind") == "empty" else rule
         for name, rule in rules.items():
             if isinstance(rule, Mapping) and "indicators" in rule:
                 indicators = checked_rule(name, rule)["indicators"]
-                members = [places.get(each, positions.get(each)) for each in indicators]
+                members = [places.get(member, positions.get(member)) for member in indicators]
                 if None not in members:
                     if name not in places:
                         places[name] = positions[name] = len(raws)
@@ -283,7 +289,7 @@ class Table:
         return Table(conventions, columns, replace(origin, changed=changed))
 
     def beside(self, results: pl.DataFrame) -> Any:
-        """Results with a line for each row, as pandas with the rows' index if they came so."""
+        """Per-row results, as a pandas frame with the input's index if the input was pandas."""
         origin = self._origin
         rows = self._index if origin.numbers is None else origin.numbers[self._index] - 1
         return containers.indexed_like(origin.container, rows, results)
@@ -309,17 +315,24 @@ class Table:
             return slice(rows.start, rows.stop, rows.step) if rows.step > 0 else np.array(rows, int)
         return rows
 
+    def _number(self, row: int) -> int:
+        position, numbers = int(self._rows[row]), self._origin.numbers
+        return position + 1 if numbers is None else int(numbers[position])
+
     def _column(self, name: str) -> TableColumn:
         return self._columns[self.require(name)]
 
-    def _reading(self, name: str, form: str) -> Any:
-        if (cells := self._taken.get((name, form))) is None:
-            cells = self._taken[name, form] = self._column(name).cells(form).take(self._index)
+    def _reading(self, name: str, view: str) -> Any:
+        if (cells := self._taken.get((name, view))) is None:
+            cells = self._taken[name, view] = self._column(name).cells(view).take(self._index)
         return cells
 
 
-def assembled(names: Sequence[str], raws: Sequence[Raw], origin: Origin, options: Options) -> Table:
-    """A table of the given columns, under names made distinct."""
+def assembled(
+    names: Sequence[str] | None, raws: Sequence[Raw], origin: Origin, options: Options
+) -> Table:
+    """A table of the given columns, under names made distinct, or else named x0, x1, ..."""
+    names = names or [f"x{j}" for j in range(len(raws))]
     unique = unique_names(names)
     if renamed := [new for old, new in zip(names, unique, strict=True) if old != new]:
         sentence = (
@@ -327,18 +340,16 @@ def assembled(names: Sequence[str], raws: Sequence[Raw], origin: Origin, options
         )
         notice = Finding.of("renamed", sentence, column=renamed[0], others=tuple(renamed[1:]))
         origin = replace(origin, notices=(*origin.notices, notice))
+    conventions = Conventions(raws, options)
+    columns = {name: _column(conventions, position) for position, name in enumerate(unique)}
+    table = Table(conventions, columns, origin)
     for name, raw in zip(unique, raws, strict=True):
         if not (isinstance(raw, pl.Series) and raw.dtype == pl.String):
             continue
-        if raw.estimated_size() > limits.CELL_LENGTH.most:
-            too_long = raw.str.len_bytes() > limits.CELL_LENGTH.most
-            for row in too_long.arg_true():
-                limits.CELL_LENGTH.check(
-                    len(raw[row]), origin.where(row, name), **origin.place(row, name)
-                )
-    conventions = Conventions(raws, options)
-    columns = {name: _column(conventions, position) for position, name in enumerate(unique)}
-    return Table(conventions, columns, origin)
+        if raw.estimated_size() > CELL_LENGTH.most:
+            for row in (raw.str.len_bytes() > CELL_LENGTH.most).arg_true():
+                CELL_LENGTH.check(len(raw[row]), table.where(row, name), **table.place(row, name))
+    return table
 
 
 def _column(conventions: Conventions, position: int) -> TableColumn:
@@ -350,8 +361,3 @@ def _column(conventions: Conventions, position: int) -> TableColumn:
     if raw.dtype.is_temporal():
         return TemporalColumn(conventions, position)
     return TextColumn(conventions, position)
-
-
-def _cell_text(column: TableColumn, row: int) -> str:
-    cell = column.raw[row]
-    return "" if cell is None or cell != cell else str(cell).strip()

@@ -8,16 +8,15 @@ import numpy as np
 import polars as pl
 
 from mixtura.arrays import Ints
-from mixtura.findings import Option
 from mixtura.table import levels, markers
-from mixtura.table.assumption import Assumption
+from mixtura.table.assumption import MISSING_REMEDY, Assumption
 from mixtura.table.cells import Categories, Numbers
-from mixtura.table.column import INEXACT, Fills, TableColumn
+from mixtura.table.column import Fills, TableColumn
 from mixtura.table.conventions import Rule
 from mixtura.table.dates import DateNotation
-from mixtura.table.numerals import NumberNotation
+from mixtura.table.numerals import INEXACT, NumberNotation
 from mixtura.table.parsing import Fault, Parsed, parse
-from mixtura.table.readings import Parse, Reader
+from mixtura.table.readings import Reader, Reading
 from mixtura.table.scales import in_order
 from mixtura.table.spelling import level_key, listed, number_text, quoted
 from mixtura.table.writing import typed
@@ -34,11 +33,10 @@ class TextColumn(TableColumn):
         return self._words.without(words | self.named_markers)
 
     def _reader(self) -> Reader:
-        return Reader(
-            self._without(markers.ALL | markers.CENSORING), self.conventions, self.position
-        )
+        cells = self._without(markers.ALL | markers.CENSORING)
+        return Reader(cells, self.conventions, self.position)
 
-    def _own_kind(self) -> str:
+    def _inferred_kind(self) -> str:
         if self._reading:
             return self._reading.kind
         if not self._without(self._level_markers).count():
@@ -47,16 +45,16 @@ class TextColumn(TableColumn):
 
     @property
     def _takes_plain_numbers(self) -> bool:
-        """Whether its rule leaves the notation open, or is that of such numbers."""
-        dressed = "prefix" in self.stored or "suffix" in self.stored
-        return self.stored.get("kind", "number") == "number" and not dressed
+        """Whether the stored rule, if there is one, allows numbers with no unit."""
+        has_unit = "prefix" in self.stored or "suffix" in self.stored
+        return self.stored.get("kind", "number") == "number" and not has_unit
 
     @cached_property
-    def _reading(self) -> Parse | None:
+    def _reading(self) -> Reading | None:
         """The column as numbers or dates, if that is what it holds."""
         if (plain := self.conventions.plain.get(self.position)) and self._takes_plain_numbers:
             parsed = Parsed(Numbers(plain[0]), np.zeros(len(plain[0]), dtype=bool), None)
-            return Parse("number", NumberNotation(), parsed, "." if plain[1] else None, ())
+            return Reading("number", NumberNotation(), parsed, "." if plain[1] else None, ())
         match self.stored.get("kind"):
             case "number":
                 return self._reader().numbers()
@@ -88,7 +86,7 @@ class TextColumn(TableColumn):
 
     @cached_property
     def _limits(self) -> dict[str, tuple[list[str], float]]:
-        """For "below" and "above", the words that say so here, and the last value measured."""
+        """For "below" and "above": the words for censored cells, such as <LOD, and the limit."""
         found = self._words.censoring.keys() - self.named_markers
         if not found or self.kind != "number":
             return {}
@@ -187,8 +185,8 @@ class TextColumn(TableColumn):
 
     @property
     def _decimal(self) -> str | None:
-        own = self._reading.settled if self._reading else None
-        return own or self.conventions.choice(self.position, "decimal")
+        settled = self._reading.settled if self._reading else None
+        return settled or self.conventions.choice(self.position, "decimal")
 
     def filled(self, cells: pl.Series, rows: Ints, values: Fills) -> pl.Series:
         if isinstance(values[0], str):
@@ -199,8 +197,8 @@ class TextColumn(TableColumn):
         if cells.dtype == pl.Boolean:
             truths = set(map(str.lower, written)) <= {"true", "false"}
             return text.str.to_lowercase() == "true" if truths else text
-        own = text.cast(cells.dtype, strict=False)
-        return own if own.count() == text.count() else text
+        recast = text.cast(cells.dtype, strict=False)
+        return recast if recast.count() == text.count() else text
 
     def _written_level(self, level: str) -> str:
         span = NumberNotation().read(level) if self.kind == "number" else None
@@ -218,22 +216,20 @@ class TextColumn(TableColumn):
         return self._without(self._level_markers)
 
     def _assumptions(self) -> list[Assumption]:
-        assumptions, remedy = super()._assumptions(), ("; ", Option("missing"), " changes that.")
+        assumptions = super()._assumptions()
         words = self._words.markers | (self._words.censoring if self._reading else {})
         found = {m: quoted(s) for m, s in sorted(words.items()) if m not in markers.ALWAYS}
         for side, (keys, limit) in self._limits.items():
             opening = f"Read {listed(map(found.pop, keys))} as {side} {self.show(limit)} in"
-            assumptions.append(Assumption("beyond_limit", opening, remedy))
+            assumptions.append(Assumption("beyond_limit", opening, MISSING_REMEDY))
         missing = [spelling for m, spelling in found.items() if m in self._level_markers]
         if missing and self.kind != "empty":
-            assumptions.append(
-                Assumption("word_as_missing", f"Read {listed(missing)} as missing in")
-            )
+            opening = f"Read {listed(missing)} as missing in"
+            assumptions.append(Assumption("word_as_missing", opening))
         kept = [spelling for m, spelling in found.items() if m not in self._level_markers]
         if kept and not self._markers_are_settled:
-            assumptions.append(
-                Assumption("word_as_level", f"Read {listed(kept)} as a level in", remedy)
-            )
+            opening = f"Read {listed(kept)} as a level in"
+            assumptions.append(Assumption("word_as_level", opening, MISSING_REMEDY))
         if self._reading and not self.fault:
             assumptions += self._reading.assumptions
         return assumptions

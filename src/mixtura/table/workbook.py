@@ -62,7 +62,7 @@ def _opened(data: bytes, source: str) -> Iterator[tuple[CalamineWorkbook, zipfil
 
 
 def sheet_names(data: bytes, source: str) -> list[str]:
-    """Empty for a file of another kind."""
+    """The names of the sheets; none if the file is not a workbook."""
     if not data.startswith(SIGNATURES):
         return []
     with _opened(data, source) as (book, _):
@@ -94,13 +94,13 @@ def read_sheet(data: bytes, sheet: str | int | None, source: str) -> tuple[Grid,
 
 
 def _n_filled(sheet: CalamineSheet) -> int:
-    """Formulas with no stored value count too."""
+    """The number of filled cells, counting formulas that have no stored value."""
     rows = sheet.iter_rows(empty_as_none=True) if sheet.width else ()
     return sum(len(row) - row.count(None) for row in rows)
 
 
 def _blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
-    """They overlap by more than the longest formula, so that each cell is whole in one of them."""
+    """A member's bytes in overlapping blocks, so that each cell is whole in one of them."""
     with archive.open(name) as member:
         block = b""
         while more := member.read(2**22):
@@ -108,7 +108,7 @@ def _blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
 
 
 def _check_size(archive: zipfile.ZipFile, source: str) -> None:
-    """A sheet is loaded as a full rectangle, which one far cell can make enormous."""
+    """Refuse a sheet too large to load as a full rectangle, which one far cell can cause."""
     limits.UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()), source)
     for name in archive.namelist():
         if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
@@ -149,7 +149,7 @@ def _uncalculated(xlsx: zipfile.ZipFile, sheet: int) -> list[Place]:
 
 
 def _formula_notices(blanks: list[Place], cells: pl.DataFrame, source: str) -> list[Finding]:
-    """A sheet that is mostly such formulas is refused."""
+    """Report formulas with no stored result, and refuse a sheet that is mostly those."""
     if not blanks:
         return []
     columns = counted("column", list(dict.fromkeys(column.decode() for column, _ in blanks)))
@@ -182,7 +182,7 @@ def _sheet_name(names: list[str], sheet: str | int, source: str) -> str:
 def _cells(
     sheet: CalamineSheet, merged: list[Any], blanks: list[Place], clocks: bool, source: str
 ) -> pl.DataFrame:
-    """A cell that is merged over several rows holds for each of them."""
+    """The sheet as text columns. A cell merged over several rows is repeated in each."""
     limits.COLUMNS.check(sheet.width, source)
     if not (sheet.width or blanks):
         raise InputError(f"{source}: the sheet {quoted(sheet.name)} is empty.", kind="empty_table")
@@ -201,7 +201,7 @@ def _cells(
 
 
 def _durations(cells: Sequence[Any]) -> Sequence[Any]:
-    """Times of a day or more arrive as dates in the first year of the workbook's calendar."""
+    """Restore durations of a day or more, which arrive as dates in the calendar's first year."""
     years = {cell.year for cell in cells if isinstance(cell, datetime.date)}
     epoch = _EPOCHS.get(years.pop()) if len(years) == 1 else None
     if not (epoch and any(isinstance(cell, datetime.time | datetime.datetime) for cell in cells)):
