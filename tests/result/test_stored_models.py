@@ -97,3 +97,20 @@ def test_the_command_line_writes_what_it_did(case, tmp_path):
             now, then = now.with_columns(parted), then.with_columns(parted)
             assert_frame_equal(now.select("value"), then.select("value"), rel_tol=1e-13, abs_tol=0)
         assert_frame_equal(now.drop("line") if name == "clusters.csv" else now, then)
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "value", "detail"),
+    [
+        ("summary", "n_rows", "many", r"Expected `int`, got `str` - at `\$.n_rows`"),
+        ("schema", "used", [1], r"Expected `str`, got `int` - at `\$.used\[0\]`"),
+        ("summary", "bic", float("nan"), "it holds NaN"),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_named(part, key, value, detail, tmp_path):
+    load("diagonal").save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text(encoding="utf-8"))
+    document[part][key] = value
+    path.write_text(json.dumps(document), encoding="utf-8")
+    with pytest.raises(mixtura.InputError, match=f"is damaged.*{detail}"):
+        mixtura.load(path)

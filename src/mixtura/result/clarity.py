@@ -15,7 +15,7 @@ _CLEAR, _FAIR = 0.8, 0.5
 
 
 def verdict(choice: Mapping[str, Any]) -> Verdict:
-    """From `Summary.choice`. "none" and "doubtful" speak of whether there are groups at all."""
+    """Grade a `Summary.choice`. "none" and "doubtful" concern whether there are groups at all."""
     if choice["no_groups"] > _DOUBT:
         return "none" if choice["no_groups"] > NO_GROUPS else "doubtful"
     agreement = choice["agreement"]

@@ -20,7 +20,8 @@ from mixtura.errors import InputError
 from mixtura.families.base import RARE
 from mixtura.findings import Finding, Option
 from mixtura.names import checked_names
-from mixtura.result.reference import Reference
+from mixtura.result.reference import REFERENCE_ROWS, Reference
+from mixtura.result.single_row import RowReader
 from mixtura.table import Table
 from mixtura.table.partitions import Partitions, sample_positions
 
@@ -35,8 +36,6 @@ _OF_THE_WINNER = (
     "unstable",
     "anchored",
 )
-#: More rows than this would add little to a comparison with new ones.
-REFERENCE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Alternative(NamedTuple):
 
     model: Model
     cluster_names: list[Any]
-    #: The fields of the `Summary` that are its own.
+    #: The fields of the `Summary` that depend on the number of clusters.
     figures: dict[str, Any]
 
 
@@ -104,7 +103,7 @@ class Training:
     partitions: Partitions | None
 
     def placed(self, model: Model) -> Model:
-        """The model of these rows, which heeds any neighbours."""
+        """The model as it applies to the rows of the fit: in a spatial fit, with neighbours."""
         return replace(model, prior=self.fields.get(model.n_clusters, model.prior))
 
 
@@ -119,18 +118,21 @@ class Result:
     exclusions: list[Exclusion]
     #: By number of clusters, this model's among them.
     alternatives: dict[int, Alternative]
-    #: Of a level that the fit never saw: that of one which a cluster never showed, so that no known
-    #: level scores lower. A model saved without it scores such a cell as missing.
+    #: The probability of a level that the fit never saw. No known level has a lower one. It is 1 in
+    #: models of formats 1 and 2, which score such a cell as missing.
     unseen_probability: float = RARE
     #: None once the model has been saved and loaded, or pickled.
     training: Training | None = None
-    #: What is then kept of the rows. Release 0.1 kept nothing.
+    #: The counts that stand in for `training` after that. Models of format 1 have none.
     stored_reference: Reference | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"stored_reference": self.reference, "training": None} | {
-            name: getattr(self, name) for name in list(self.__dataclass_fields__)[:-2]
-        }
+        state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return state | {"stored_reference": self.reference, "training": None}
+
+    @cached_property
+    def row_reader(self) -> RowReader:
+        return RowReader(self.model, self.schema)
 
     @cached_property
     def reference(self) -> Reference | None:
@@ -138,7 +140,7 @@ class Result:
             return self.stored_reference
         table, source = self.training.table, self.training.source
         rows = sample_positions(table.n_rows, REFERENCE_ROWS, 0)
-        weights = np.ones(len(rows)) if table.empty_rows is None else ~table.empty_rows[rows] * 1.0
+        weights = None
         if self.summary.weight_kind == "frequency" and isinstance(source, Observations):
             weights = source.row_weights[rows]
         reading = Reading.of(self.model, table.take(rows), 1)
@@ -148,8 +150,8 @@ class Result:
         """With new names for some clusters, which are known by their present ones."""
         new = checked_names(self.cluster_names, names)
         count = self.model.n_clusters
-        own = self.alternatives[count]._replace(cluster_names=new)
-        return replace(self, cluster_names=new, alternatives=self.alternatives | {count: own})
+        chosen = self.alternatives[count]._replace(cluster_names=new)
+        return replace(self, cluster_names=new, alternatives=self.alternatives | {count: chosen})
 
     @property
     def families(self) -> dict[str, str]:
@@ -170,7 +172,7 @@ class Result:
 
     @property
     def shared_columns(self) -> list[str]:
-        """Those that do not differ between clusters."""
+        """The columns whose parameters are the same in all clusters."""
         pooled = {column.name for column in self.model.columns if column.pooled}
         return [name for name in self.schema.used if name in pooled and self.model.n_clusters > 1]
 
@@ -185,10 +187,11 @@ class Result:
             )
         if count == self.model.n_clusters:
             return self
-        (model, names, figures), summary = self.alternatives[count], self.summary
+        model, names, figures = self.alternatives[count]
+        summary = self.summary
         summary = replace(
             summary,
-            notices=[each for each in summary.notices if each.kind not in _OF_THE_WINNER],
+            notices=[notice for notice in summary.notices if notice.kind not in _OF_THE_WINNER],
             candidates=[
                 c | {"chosen": c["kept"] and c["n_clusters"] == count} for c in summary.candidates
             ],
@@ -197,9 +200,8 @@ class Result:
         )
         training = self.training and replace(self.training, chain=[])
         if reference := self.stored_reference:
-            reference = replace(
-                reference, sizes=(model.proportions * sum(reference.sizes)).tolist()
-            )
+            sizes = model.proportions * sum(reference.sizes)
+            reference = replace(reference, sizes=sizes.tolist())
         other = replace(self, model=model, summary=summary, cluster_names=names)
         return replace(other, training=training, stored_reference=reference)
 
@@ -224,11 +226,11 @@ class Result:
         return reading.outliers() | any_of(self.exclusions)(Observations(reading.table))
 
     def log_densities(self, reading: Reading, impossible: float = -math.inf) -> Floats:
-        """Of the rows, (n,). A cell that its family cannot give adds `impossible`."""
+        """Each row's log-density, (n,). A cell that its family cannot give adds `impossible`."""
         return reading.log_densities(math.log(self.unseen_probability), impossible)
 
     def named(self, labels: Ints) -> Any:
-        """Cluster numbers as the user knows them."""
+        """Turn cluster numbers into the clusters' names, where they have any."""
         if list(map(repr, self.cluster_names)) == list(map(repr, range(self.model.n_clusters))):
             return labels
         mixed = len({type(name) for name in self.cluster_names}) > 1
@@ -237,18 +239,15 @@ class Result:
     def parameters(self) -> pl.DataFrame:
         """The tidy table: a row for each cluster, or a classifier's component, and parameter."""
         model = self.model if self.summary.method == "classifier" else self.model.portrait
-        entries, families, count = list(model.describe()), self.families, model.n_components
+        families, count = self.families, model.n_components
         order = {name: place for place, name in enumerate(self.schema.used)}
-        entries.sort(key=lambda entry: order[entry.column])
+        entries = sorted(model.describe(), key=lambda entry: order[entry.column])
         keys = [(None, None, "proportion", None)]
         keys += [(e.column, families[e.column], e.parameter, e.level) for e in entries]  # type: ignore[misc]
         schema = dict.fromkeys(("column", "family", "parameter", "level"), pl.String)
         frame = pl.DataFrame(keys, schema=schema, orient="row")[np.arange(len(keys)).repeat(count)]
-        clusters = pl.Series(
-            "cluster",
-            [self.cluster_names[k] for k in model.clusters] * len(keys),
-            strict=False,
-        )
+        names = [self.cluster_names[k] for k in model.clusters]
+        clusters = pl.Series("cluster", names * len(keys), strict=False)
         values = np.concatenate([model.prior.proportions, *(entry.values for entry in entries)])
         return frame.insert_column(0, clusters).with_columns(value=values.astype(float))
 

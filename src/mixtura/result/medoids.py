@@ -59,8 +59,8 @@ class MedoidModel:
         medoids = np.array(document["medoids"], dtype=float)
         width = len(metric.whitening or metric.columns)
         storage.require(medoids.shape[1:] == (width,), "the medoids do not fit the metric")
-        holes = np.isnan(medoids) & (metric.name in ("gower", "hamming"))
-        storage.require((np.isfinite(medoids) | holes).all(), "a medoid is not finite")
+        missing = np.isnan(medoids) & (metric.name in ("gower", "hamming"))
+        storage.require((np.isfinite(medoids) | missing).all(), "a medoid is not finite")
         identifiers = list(map(str, document["identifiers"]))
         names = document.get("cluster_names")
         storage.require(names is None or len(names) == len(medoids), "the clusters do not add up")
@@ -83,10 +83,6 @@ def _checked_metric(metric: Metric, used: list[str]) -> Metric:
         sound = whitening.shape[1:] == (len(used),) and np.isfinite(whitening).all()
         storage.require(sound, "the whitening is wrong")
     # JSON's objects have no order, so the columns take theirs from the schema.
-    return replace(
-        metric,
-        scales={name: metric.scales[name] for name in used if name in metric.scales},
-        levels={
-            name: list(map(str, metric.levels[name])) for name in used if name in metric.levels
-        },
-    )
+    numeric = {name: metric.scales[name] for name in used if name in metric.scales}
+    categorical = {name: metric.levels[name] for name in used if name in metric.levels}
+    return replace(metric, scales=numeric, levels=categorical)

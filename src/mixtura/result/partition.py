@@ -1,4 +1,4 @@
-"""What the methods that work on distances leave."""
+"""The results of the methods that work on distances."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +25,7 @@ class Partition:
 
     @cached_property
     def silhouette(self) -> float | None:
-        """Of the rows that are not noise."""
+        """The mean silhouette of the rows that are not noise; None for a single cluster."""
         if self.n_clusters in self.silhouettes or self.n_clusters < 2:
             return self.silhouettes.get(self.n_clusters)
         clustered = np.flatnonzero(self.labels >= 0)

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -12,13 +13,15 @@ from mixtura.families.numeric import representative
 from mixtura.families.solitary import Parsed
 from mixtura.table import Categories, Cells, Numbers, level_key
 
+#: More rows than this would add little to a comparison with new ones.
+REFERENCE_ROWS = 20_000
 #: Bins of a column of numbers: few enough for a small table, and several to each cluster.
 _BINS = 12
 
 
 @dataclass(frozen=True)
 class Spread:
-    """One column. The last count is of its missing cells."""
+    """The histogram of one column. The last count is of its missing cells."""
 
     #: For numbers, the ends of the bins and the mean.
     edges: list[float]
@@ -38,7 +41,7 @@ class Spread:
 
 
 def _edges(values: Floats) -> list[float]:
-    """Halfway between values, so that none of them is stored."""
+    """The edges of bins of about equal size. They lie between values, so that none is stored."""
     ordered = np.sort(values)
     distinct = np.unique(ordered)
     marks = ordered[np.arange(1, _BINS) * len(ordered) // _BINS] if len(ordered) else ordered
@@ -47,7 +50,10 @@ def _edges(values: Floats) -> list[float]:
 
 
 def _buckets(cells: Categories) -> Ints:
-    """A bin for each level; for many, by a hash. The commonest would be so by chance."""
+    """Each cell's bin, (n,): its level, or a hash of the level if there are many.
+
+    Bins for the commonest levels would be biased, since those are commonest partly by chance.
+    """
     few = len(cells.levels) <= _BINS and not isinstance(cells, Parsed)
     used = np.unique(cells.codes[~cells.incomplete])
     bins = np.full(len(cells.levels) + len(cells.sets) + 1, _BINS)
@@ -67,17 +73,16 @@ class Reference:
 
     @classmethod
     def of(
-        cls, reading: Reading, outliers: Bools, weights: Floats, like: Self | None = None
+        cls, reading: Reading, outliers: Bools, weights: Floats | None, like: Self | None = None
     ) -> Self:
-        model = reading.model
-        cells = (each for own in reading.cells for each in own)
-        return cls(
-            np.bincount(reading.labels(), weights, model.n_clusters).tolist(),
-            np.bincount(outliers, weights, 2).tolist(),
-            {
-                column.name: Spread.of(
-                    own, weights * ~outliers, like.columns[column.name] if like else None
-                )
-                for column, own in zip(model.columns, cells, strict=True)
-            },
-        )
+        """Count the rows, in the bins of `like` if given. Without weights, empty rows count 0."""
+        if weights is None:
+            empty = reading.table.empty_rows
+            weights = np.ones(len(outliers)) if empty is None else ~empty * 1.0
+        model, earlier = reading.model, like.columns if like else {}
+        spreads = {
+            column.name: Spread.of(cells, weights * ~outliers, earlier.get(column.name))
+            for column, cells in zip(model.columns, chain(*reading.cells), strict=True)
+        }
+        sizes = np.bincount(reading.labels(), weights, model.n_clusters)
+        return cls(sizes.tolist(), np.bincount(outliers, weights, 2).tolist(), spreads)

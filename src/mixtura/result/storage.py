@@ -3,16 +3,17 @@
 import json
 import os
 from collections.abc import Callable
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar, get_origin, get_type_hints
+from typing import Any, NoReturn, TypeVar
 
+import msgspec
 import numpy as np
 
 from mixtura.columns.domains import Domain
 from mixtura.columns.outliers import Exclusion, Fences, Strays
 from mixtura.columns.schema import Schema
-from mixtura.engine.logit import Design, Logit, Term
+from mixtura.engine.logit import Design, Logit
 from mixtura.engine.model import Model
 from mixtura.engine.prior import Prior
 from mixtura.errors import InputError
@@ -22,21 +23,15 @@ from mixtura.families.structure import Structure
 from mixtura.findings import Finding
 from mixtura.result.fitted import Alternative, Result, Summary
 from mixtura.result.migrations import MIGRATIONS
-from mixtura.result.reference import Reference, Spread
+from mixtura.result.reference import Reference
 from mixtura.table import streams
 
 FORMAT, FORMAT_VERSION = "mixtura model", len(MIGRATIONS) + 1
-_FIGURES = (
-    "log_likelihood",
-    "n_parameters",
-    "bic",
-    "icl",
-    "aic",
-    "n_iter",
-    "converged",
-    "history",
-    "details",
-)
+_CRITERIA = ("log_likelihood", "n_parameters", "bic", "icl", "aic")
+#: The fields of a `Summary` that each alternative has for itself.
+_FIGURES = (*_CRITERIA, "n_iter", "converged", "history", "details")
+#: What a document of the wrong shape makes its readers raise.
+_DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 Loaded = TypeVar("Loaded")
 
 
@@ -49,37 +44,41 @@ def envelope(method: str, content: dict[str, Any]) -> dict[str, Any]:
 
 
 def to_document(fitted: Result) -> dict[str, Any]:
-    exclusions = [
-        asdict(each)
-        if isinstance(each, Fences)
-        else {
-            "model": _model_record(each.model),
-            "established": each.established.tolist(),
-            "least": each.least,
-        }
-        for each in fitted.exclusions
-    ]
-    content = {"cluster_names": fitted.cluster_names, **_model_record(fitted.model)}
-    rest: dict[str, Any] = {"schema": asdict(fitted.schema), "summary": asdict(fitted.summary)}
-    alternatives = [
-        {"cluster_names": names, **_model_record(model, columns=False), "figures": figures}
-        for count, (model, names, figures) in fitted.alternatives.items()
-        if count != fitted.model.n_clusters
-    ]
-    rest |= {"exclusions": exclusions, "alternatives": alternatives}
-    rest["unseen_probability"] = fitted.unseen_probability
-    rest["reference"] = fitted.reference and asdict(fitted.reference)
-    return envelope(fitted.summary.method, content | rest)
+    alternatives = []
+    for count, (model, names, figures) in fitted.alternatives.items():
+        if count != fitted.model.n_clusters:
+            alternatives.append(
+                {"cluster_names": names, **_model_record(model), "figures": figures}
+            )
+            del alternatives[-1]["columns"]  # They are those of the chosen model.
+    content = {
+        "cluster_names": fitted.cluster_names,
+        **_model_record(fitted.model),
+        "schema": asdict(fitted.schema),
+        "summary": asdict(fitted.summary),
+        "exclusions": list(map(_exclusion_record, fitted.exclusions)),
+        "alternatives": alternatives,
+        "unseen_probability": fitted.unseen_probability,
+        "reference": fitted.reference and asdict(fitted.reference),
+    }
+    return envelope(fitted.summary.method, content)
 
 
-def _model_record(model: Model, columns: bool = True) -> dict[str, Any]:
+def _exclusion_record(exclusion: Exclusion) -> dict[str, Any]:
+    if isinstance(exclusion, Fences):
+        return asdict(exclusion)
+    model, established = _model_record(exclusion.model), exclusion.established.tolist()
+    return {"model": model, "established": established, "least": exclusion.least}
+
+
+def _model_record(model: Model) -> dict[str, Any]:
     held, prior = model.constraints, model.prior
     fixed = {n: [None if m != m else m for m in v.tolist()] for n, v in held.fixed_means.items()}
     return {
         "clusters": model.clusters.tolist(),
-        "classes": model.prior.classes.tolist(),
-        "proportions": model.prior.proportions.tolist(),
-        "equal_proportions": model.prior.equal,
+        "classes": prior.classes.tolist(),
+        "proportions": prior.proportions.tolist(),
+        "equal_proportions": prior.equal,
         "covariates": asdict(prior.design) | {"coefficients": prior.coefficients.tolist()}
         if isinstance(prior, Logit)
         else None,
@@ -92,17 +91,13 @@ def _model_record(model: Model, columns: bool = True) -> dict[str, Any]:
             "floor": held.floor,
             "trait": held.trait,
         },
-        **(
-            {"columns": [{"family": c.family, **asdict(c)} for c in model.columns]}
-            if columns
-            else {}
-        ),
+        "columns": [{"family": column.family, **asdict(column)} for column in model.columns],
         "blocks": [
             {
                 "columns": [column.name for column in block.columns],
-                "parameters": {name: array.tolist() for name, array in own.arrays().items()},
+                "parameters": {name: array.tolist() for name, array in parameters.arrays().items()},
             }
-            for block, own in model.parts()
+            for block, parameters in model.parts()
         ],
     }
 
@@ -114,23 +109,17 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], Loaded]
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     try:
-        document = json.loads(content)
+        document = json.loads(content, parse_constant=_refuse_constant)
         require(document["format"] == FORMAT, "it is some other JSON")
         version = document["format_version"]
         if version <= FORMAT_VERSION:
             require(version >= 1, f"there is no format_version {version}")
-            for migrate in MIGRATIONS[version - 1 :]:
-                document = migrate(document)
+            if document["method"] != "kmedoids":
+                for migrate in MIGRATIONS[version - 1 :]:
+                    document = migrate(document)
             with np.errstate(all="ignore"):
                 return build(document)
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except (*_DAMAGE, msgspec.ValidationError) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
             f"{path} is damaged, or is not a mixtura model ({detail}). Fit the model again."
@@ -141,148 +130,113 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], Loaded]
     )
 
 
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"it holds {name}")
+
+
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
 
 
+def checked_record(kind: type[Loaded], values: dict[str, Any]) -> Loaded:
+    """A dataclass or dictionary from JSON, with everything in it of its declared type."""
+    return msgspec.convert(values, kind)
+
+
 def from_document(document: dict[str, Any]) -> Result:
     """Kernels check no bounds, so every shape and value is checked here."""
-    schema, names = checked_record(Schema, document["schema"]), list(document["cluster_names"])
-    limits = (each for own in schema.domains.values() for each in Domain(*own))
-    require(all(isinstance(each, int | float | None) for each in limits), "a domain is wrong")
-    model, summary = _model(document, schema), checked_record(Summary, document["summary"])
-    require(model.n_clusters == len(names), "the clusters do not add up")
-    left_out = {
-        name: Finding.from_record(each) for name, each in document["summary"]["left_out"].items()
-    }
-    notices = list(map(Finding.from_record, document["summary"]["notices"]))
-    exclusions = [_exclusion(each, schema) for each in document["exclusions"]]
-    summary = replace(summary, left_out=left_out, notices=notices)
-    alternatives = {
-        len(names): Alternative(model, names, {name: getattr(summary, name) for name in _FIGURES})
-    }
+    schema = checked_record(Schema, document["schema"])
+    checked_record(dict[str, Domain], schema.domains)
+    summary = _summary(document["summary"])
+    chosen = _alternative(document, schema, {name: getattr(summary, name) for name in _FIGURES})
+    kept = [chosen]
     for stored in document["alternatives"]:
-        other, figures = (
-            _model(stored | {"columns": document["columns"]}, schema),
-            stored["figures"],
-        )
-        checked_record(Summary, document["summary"] | figures)
-        require(other.n_clusters == len(stored["cluster_names"]), "the clusters do not add up")
-        alternatives[other.n_clusters] = Alternative(other, stored["cluster_names"], figures)
-    alternatives = dict(sorted(alternatives.items()))
-    reference = document["reference"] and _reference(document["reference"], model)
-    unseen = document.get("unseen_probability", 1.0)
+        checked = _summary(document["summary"] | stored["figures"])
+        figures = {name: getattr(checked, name) for name in stored["figures"]}
+        kept.append(_alternative(stored | {"columns": document["columns"]}, schema, figures))
+    alternatives = dict(sorted({other.model.n_clusters: other for other in kept}.items()))
+    model, names, _ = chosen
+    exclusions = [_exclusion(stored, schema) for stored in document["exclusions"]]
+    if reference := document["reference"] and checked_record(Reference, document["reference"]):
+        lengths = len(reference.sizes), len(reference.outliers)
+        complete = reference.columns.keys() == set(schema.used)
+        require(complete and lengths == (len(names), 2), "the reference is wrong")
+    unseen = document["unseen_probability"]
     require(0 < unseen <= 1, "the probability of an unseen level is wrong")
     return Result(model, schema, summary, names, exclusions, alternatives, unseen, None, reference)
 
 
-def _reference(stored: dict[str, Any], model: Model) -> Reference:
-    def floats(values: list[Any]) -> list[float]:
-        return list(map(float, values))
+def _summary(stored: dict[str, Any]) -> Summary:
+    left_out = {name: Finding.from_record(reason) for name, reason in stored["left_out"].items()}
+    notices = list(map(Finding.from_record, stored["notices"]))
+    return checked_record(Summary, stored | {"left_out": left_out, "notices": notices})
 
-    columns = {
-        name: Spread(
-            floats(own["edges"]), own["mean"] and float(own["mean"]), floats(own["counts"])
-        )
-        for name, own in ((each.name, stored["columns"][each.name]) for each in model.columns)
-    }
-    sizes, outliers = floats(stored["sizes"]), floats(stored["outliers"])
-    require((len(sizes), len(outliers)) == (model.n_clusters, 2), "the reference is wrong")
-    return Reference(sizes, outliers, columns)
+
+def _alternative(stored: dict[str, Any], schema: Schema, figures: dict[str, Any]) -> Alternative:
+    model, names = _model(stored, schema), list(stored["cluster_names"])
+    require(model.n_clusters == len(names), "the clusters do not add up")
+    return Alternative(model, names, figures)
 
 
 def _model(stored: dict[str, Any], schema: Schema) -> Model:
-    held, columns = stored["constraints"], [_column(each) for each in stored["columns"]]
-    require(
-        columns and sorted(schema.used) == sorted(c.name for c in columns),
-        "the columns do not add up",
-    )
-    fixed = {name: np.array(means, dtype=float) for name, means in held["fixed_means"].items()}
-    structure = Structure.parse(held["covariance"])
-    robust = (
-        float(held["tails"] or np.inf),
-        bool(held["shrink"]),
-        float(held["floor"]),
-        bool(held["trait"]),
-    )
-    blocks = assemble(columns, Constraints(structure, bool(held["standardize"]), fixed, *robust))
+    columns = list(map(_column, stored["columns"]))
+    names = sorted(column.name for column in columns)
+    require(names and names == sorted(schema.used), "the columns do not add up")
+    blocks = assemble(columns, _constraints(stored["constraints"]))
     shares, count = np.array(stored["proportions"], dtype=float), len(stored["clusters"])
     classes, clusters = (np.array(stored[key], dtype=int) for key in ("classes", "clusters"))
     numbered = np.array_equal(np.unique(clusters), range(clusters.max() + 1))
-    require(
-        numbered and shares.shape == classes.shape == clusters.shape == (count,),
-        "the clusters do not add up",
-    )
+    matching = shares.shape == classes.shape == clusters.shape == (count,)
+    require(numbered and matching, "the clusters do not add up")
     require(shares.min() > 0 and abs(shares.sum() - 1) < 1e-6, "the proportions do not sum to 1")
-    arrays = {tuple(each["columns"]): each["parameters"] for each in stored["blocks"]}
-    own = tuple(_parameters(b, arrays[tuple(c.name for c in b.columns)], count) for b in blocks)
+    arrays = {tuple(block["columns"]): block["parameters"] for block in stored["blocks"]}
+    parameters = [_parameters(b, arrays[tuple(c.name for c in b.columns)], count) for b in blocks]
     prior = Prior(shares, bool(stored["equal_proportions"]), classes)
     if logit := stored["covariates"]:
-        terms = tuple(Term(name, level, *map(float, rest)) for name, level, *rest in logit["terms"])
-        design = Design(
-            terms, {name: tuple(map(str, own)) for name, own in logit["levels"].items()}
-        )
-        coefficients = np.array(logit["coefficients"], float).reshape(
-            clusters.max() + 1, 1 + len(terms)
-        )
+        design = checked_record(Design, logit)
+        shape = clusters.max() + 1, 1 + len(design.terms)
+        coefficients = np.array(logit["coefficients"], float).reshape(shape)
         known = all(
             t.column in schema.rules and (t.level is None or t.level in design.levels[t.column])
-            for t in terms
+            for t in design.terms
         )
-        require(
-            known and np.isfinite(coefficients @ design.to_units).all(), "the covariates are wrong"
-        )
+        finite = np.isfinite(coefficients @ design.to_units).all()
+        require(known and finite, "the covariates are wrong")
         prior = Logit(shares, False, classes, design, clusters, coefficients)
-    return Model(blocks, own, prior, clusters)
+    return Model(blocks, tuple(parameters), prior, clusters)
+
+
+def _constraints(stored: dict[str, Any]) -> Constraints:
+    fixed = {name: np.array(means, dtype=float) for name, means in stored["fixed_means"].items()}
+    structure, tails = Structure.parse(stored["covariance"]), stored["tails"] or np.inf
+    values: dict[str, Any] = stored | {"structure": structure, "tails": tails, "fixed_means": {}}
+    return replace(checked_record(Constraints, values), fixed_means=fixed)
 
 
 def _exclusion(stored: dict[str, Any], schema: Schema) -> Exclusion:
     if "model" in stored:
         model, established = _model(stored["model"], schema), np.array(stored["established"], bool)
         require(established.shape == model.clusters.shape and established.any(), "a test is wrong")
-        return Strays(model, established, 1, float(stored.get("least", 0)))
-    limits = {name: (float(low), float(high)) for name, (low, high) in stored["limits"].items()}
-    spared = {n: [(float(a), float(b)) for a, b in own] for n, own in stored["spared"].items()}
-    require(limits.keys() <= set(schema.used), "a fence has no column")
-    return Fences(limits, spared)
-
-
-def checked_record(kind: type[Loaded], values: dict[str, Any]) -> Loaded:
-    """A dataclass from JSON, with each field of its declared type."""
-    record, hints = kind(**values), get_type_hints(kind)
-    for each in fields(record):  # type: ignore[arg-type]
-        value, expected = (
-            getattr(record, each.name),
-            get_origin(hints[each.name]) or hints[each.name],
-        )
-        if expected in (str, bool, int, float, list, dict, tuple):
-            fits = isinstance(value, int | float if expected is float else expected)
-            require(fits and value == value, f'"{each.name}" is not of type {expected.__name__}')
-    return record
+        return Strays(model, established, 1, float(stored["least"]))
+    fences = checked_record(Fences, stored)
+    require(fences.limits.keys() <= set(schema.used), "a fence has no column")
+    return fences
 
 
 def _column(stored: dict[str, Any]) -> Column:
-    def frozen(value: Any) -> Any:
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
-
     require(stored["family"] in FAMILIES, f"the family {stored['family']} is unknown")
-    values = {name: frozen(value) for name, value in stored.items() if name != "family"}
-    return checked_record(FAMILIES[stored["family"]], values)
+    return checked_record(FAMILIES[stored["family"]], stored)
 
 
 def _parameters(block: Block[Any, Any], stored: dict[str, Any], n_clusters: int) -> Parameters:
     template, arrays = block.initial(n_clusters), {}
     for name, like in template.arrays().items():
         arrays[name] = np.array(stored[name], dtype=like.dtype)
-        require(
-            arrays[name].shape == like.shape and np.isfinite(arrays[name]).all(),
-            f"the {name} are wrong",
-        )
+        finite = np.isfinite(arrays[name]).all()
+        require(finite and arrays[name].shape == like.shape, f"the {name} are wrong")
     parameters = replace(template, **arrays)
-    repaired = block.repaired(parameters)
-    sound = not np.any(block.invalid(parameters)) and all(
-        np.allclose(each, arrays[name], 1e-6, 1e-9) for name, each in repaired.arrays().items()
-    )
-    require(sound, "some parameters are impossible")
+    repaired = block.repaired(parameters).arrays()
+    unchanged = all(np.allclose(repaired[name], arrays[name], 1e-6, 1e-9) for name in arrays)
+    require(unchanged and not np.any(block.invalid(parameters)), "some parameters are impossible")
     return parameters
