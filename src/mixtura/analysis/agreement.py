@@ -1,4 +1,7 @@
-"""Agreement between two partitions of the same rows. Labels may be numbers or text."""
+"""Agreement between two partitions of the same rows. Labels may be numbers or text.
+
+scikit-learn has these indices too, but importing it would cost each command most of a second.
+"""
 
 from dataclasses import dataclass
 
@@ -80,12 +83,9 @@ def _encode(a: ArrayLike, b: ArrayLike) -> list[tuple[NDArray, Ints]]:
             "Each needs one label for each of the same rows.",
             kind="unmatched_rows",
         )
-    return [_distinct(a), _distinct(b)]
-
-
-def _distinct(labels: NDArray) -> tuple[NDArray, Ints]:
     # Objects of mixed types cannot be sorted.
-    return np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    sortable = (labels.astype(str) if labels.dtype == object else labels for labels in (a, b))
+    return [np.unique(labels, return_inverse=True) for labels in sortable]
 
 
 def _sizes(a: ArrayLike, b: ArrayLike) -> tuple[Ints, Ints, Ints]:

@@ -34,24 +34,23 @@ _OPEN = 2.0
 
 
 def standard_errors(fitted: Result) -> Floats:
-    """(K − 1, p), of the coefficients in their own units."""
+    """The standard errors of the coefficients, (K − 1, p), in the covariates' units."""
     model, prior, source = fitted.model, fitted.model.prior, fitted.require_training().source
     assert isinstance(prior, Logit) and isinstance(source, Observations)
     placed, kind = source.sample(_MOST_ROWS, 0), fitted.summary.weight_kind
     rows = replace(placed, places=None)
-    data, (count, p) = rows.encode(model.blocks, 1), prior.coefficients.shape
-    budget = Budget(500, 1e-5 / data.total_weight, accelerate=True)
-    table, errors = fitted.require_training().table.take(placed.positions), np.empty((count - 1, p))
+    data = rows.encode(model.blocks, 1)
+    climb = partial(run, data=data, budget=Budget(500, 1e-5 / data.total_weight, accelerate=True))
+    table = fitted.require_training().table.take(placed.positions)
+    count, p = prior.coefficients.shape
+    errors = np.empty((count - 1, p))
     with single_threaded_blas(), np.errstate(all="ignore"):
-        bend = sum(each[1] for each in sweep(model, data).of_prior) + np.eye(count * p)
+        curvature = sum(sums[1] for sums in sweep(model, data).of_prior) + np.eye(count * p)
         for k, j in product(range(1, count), range(p)):
             force = np.outer(np.eye(count)[k] - np.eye(count)[0], prior.design.to_units[:, j])
-            size = _PUSH / np.sqrt(force.ravel() @ np.linalg.solve(bend, force.ravel()))
-            climb = partial(run, data=data, budget=budget)
-            ends = [
-                climb(replace(model, prior=replace(prior, tilt=s * force))).model
-                for s in (size, -size)
-            ]
+            size = _PUSH / np.sqrt(force.ravel() @ np.linalg.solve(curvature, force.ravel()))
+            pushed = (replace(prior, tilt=push * force) for push in (size, -size))
+            ends = [climb(replace(model, prior=tilted)).model for tilted in pushed]
             if kind == "sampling":
                 up, down = (Reading.of(end, table, 1, rows.known).log_densities() for end in ends)
                 variance = squared_weights(rows.row_weights, kind) @ ((up - down) / (2 * size)) ** 2
@@ -64,17 +63,15 @@ def standard_errors(fitted: Result) -> Floats:
 
 def with_errors(fitted: Result) -> Result:
     """The result with its coefficients' errors in its summary, and a notice of any separation."""
-    prior = fitted.model.prior
+    prior, summary = fitted.model.prior, fitted.summary
     if (
         not (isinstance(prior, Logit) and fitted.training)
-        or "coefficient_errors" in fitted.summary.details
+        or "coefficient_errors" in summary.details
     ):
         return fitted
-    errors, notices = (
-        standard_errors(fitted),
-        [n for n in fitted.summary.notices if n.kind != "separation"],
-    )
-    terms, scales = prior.design.terms, [term.scale for term in prior.design.terms]
+    errors, terms = standard_errors(fitted), prior.design.terms
+    notices = [notice for notice in summary.notices if notice.kind != "separation"]
+    scales = [term.scale for term in terms]
     if len(open_terms := np.flatnonzero((errors[:, 1:] * scales > _OPEN).any(axis=0))):
         names = listed(quoted(terms[j].name) for j in open_terms)
         text = (
@@ -83,8 +80,8 @@ def with_errors(fitted: Result) -> Result:
             "or leave it out."
         )
         notices.append(Finding.of("separation", text, column=terms[open_terms[0]].column))
-    details = fitted.summary.details | {"coefficient_errors": errors.tolist()}
-    return replace(fitted, summary=replace(fitted.summary, details=details, notices=notices))
+    details = summary.details | {"coefficient_errors": errors.tolist()}
+    return replace(fitted, summary=replace(summary, details=details, notices=notices))
 
 
 def coefficients(fitted: Result) -> pl.DataFrame:
@@ -94,11 +91,10 @@ def coefficients(fitted: Result) -> pl.DataFrame:
     estimates = (prior.coefficients[1:] - prior.coefficients[0]) @ prior.design.to_units
     names = ["intercept", *(term.name for term in prior.design.terms)]
     errors = fitted.summary.details.get("coefficient_errors", estimates * np.nan)
+    clusters = np.arange(1, len(estimates) + 1).repeat(len(names))
     return pl.DataFrame(
         {
-            "cluster": pl.Series(fitted.cluster_names, strict=False)[1:].gather(
-                np.arange(len(estimates)).repeat(len(names))
-            ),
+            "cluster": pl.Series(fitted.cluster_names, strict=False).gather(clusters),
             "term": pl.Series(names * len(estimates), dtype=pl.String),
             "estimate": estimates.ravel(),
             "se": pl.Series(np.ravel(errors), nan_to_null=True),

@@ -8,7 +8,7 @@ from mixtura.result.fitted import Result
 
 
 def completed(fitted: Result) -> Result:
-    """With the errors of any coefficients, and the notices that depend on the count."""
-    notices = [each for each in fitted.summary.notices if each.kind != "unidentified"]
+    """Add the errors of any coefficients, and the notices that depend on the count."""
+    notices = [notice for notice in fitted.summary.notices if notice.kind != "unidentified"]
     summary = replace(fitted.summary, notices=notices + unidentified(fitted))
     return with_errors(replace(fitted, summary=summary))

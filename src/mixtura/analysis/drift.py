@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, chdtrc
 
+from mixtura.arrays import Floats
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
-from mixtura.result.fitted import REFERENCE_ROWS, Result
-from mixtura.result.reference import Reference, Spread
+from mixtura.result.fitted import Result
+from mixtura.result.reference import REFERENCE_ROWS, Reference, Spread
 from mixtura.table import Table
 from mixtura.table.partitions import sample_positions
 from mixtura.table.spelling import listed, quoted
@@ -64,9 +65,8 @@ class Drift:
         return "\n".join(self.sentences) or "The rows resemble those of the fit."
 
     def record(self) -> dict[str, Any]:
-        return {"drifted": self.drifted} | {
-            k: v for k, v in asdict(self).items() if k != "sentences"
-        }
+        changes = {name: value for name, value in asdict(self).items() if name != "sentences"}
+        return {"drifted": self.drifted} | changes
 
 
 def drift(fitted: Result, reading: Reading) -> Drift:
@@ -75,27 +75,23 @@ def drift(fitted: Result, reading: Reading) -> Drift:
     if reading.table.n_rows > REFERENCE_ROWS:
         rows = sample_positions(reading.table.n_rows, REFERENCE_ROWS, 0)
         reading = Reading.of(reading.model, reading.table.take(rows), reading.threads)
-    empty = reading.table.empty_rows
-    weights = np.ones(reading.table.n_rows) if empty is None else ~empty * 1.0
-    now = Reference.of(reading, fitted.outliers(reading), weights, before)
+    now = Reference.of(reading, fitted.outliers(reading), None, before)
     level = _ALARM / (2 + len(before.columns))
 
     def change(old: list[float], new: list[float], shown: Any = None) -> Change:
-        ones, others = (np.array(each) / max(sum(each), 1e-300) for each in (old, new))
-        p, distance = _p_value(old, new), float(np.abs(ones - others).sum() / 2)
-        shown = shown or (ones.tolist(), others.tolist())
+        p, distance = _p_value(old, new), float(np.abs(_shares(old) - _shares(new)).sum() / 2)
+        shown = shown or (_shares(old).tolist(), _shares(new).tolist())
         return Change(p < level and distance >= _SLIGHT, p, distance, *shown)
 
     clusters = change(before.sizes, now.sizes)
-    rates = [each.outliers[1] / max(sum(each.outliers), 1e-300) for each in (before, now)]
+    rates = float(_shares(before.outliers)[1]), float(_shares(now.outliers)[1])
     outliers = change(before.outliers, now.outliers, rates)
     changes = {
         name: change(old.counts, now.columns[name].counts, (old.mean, now.columns[name].mean))
         for name, old in before.columns.items()
     }
-    moved = sorted(
-        (name for name in changes if changes[name].moved), key=lambda n: -changes[n].distance
-    )
+    moved = [name for name in changes if changes[name].moved]
+    moved.sort(key=lambda name: -changes[name].distance)
     sentences = []
     if clusters.moved:
         k = int(np.abs(np.subtract(clusters.now, clusters.before)).argmax())
@@ -111,8 +107,12 @@ def drift(fitted: Result, reading: Reading) -> Drift:
     return Drift(clusters, outliers, {name: changes[name] for name in moved}, sentences)
 
 
+def _shares(counts: list[float]) -> Floats:
+    return np.array(counts) / max(sum(counts), 1e-300)
+
+
 def _in_words(table: Table, name: str, old: Spread, new: Spread) -> str:
-    was, now = (each.counts[-1] / max(sum(each.counts), 1e-300) for each in (old, new))
+    was, now = _shares(old.counts)[-1], _shares(new.counts)[-1]
     if abs(now - was) > 2 * _SLIGHT:
         return f"{quoted(name)} ({now:.0%} missing or unknown, from {was:.0%})"
     if old.mean is None or new.mean is None:
@@ -126,13 +126,13 @@ def _p_value(old: list[float], new: list[float]) -> float:
         return 1.0
     # The bins keep their order, so that those of numbers are joined to their neighbours.
     least, bins = _EXPECTED * sizes.sum() / sizes.min(), [np.zeros(2)]
-    for own in counts.T:
-        bins += [own] if bins[-1].sum() >= least else [bins.pop() + own]
+    for pair in counts.T:
+        bins += [pair] if bins[-1].sum() >= least else [bins.pop() + pair]
     if len(bins) > 2 and bins[-1].sum() < least:
         bins.append(bins.pop() + bins.pop())
-    observed = np.array([own for own in bins if own.any()]).T
+    observed = np.array([pair for pair in bins if pair.any()]).T
     if observed.shape[1] == 2 and bins[-1].sum() < least:
-        # A rare bin, as of outliers: its rows fall to each sample as that is large.
+        # A bin too rare for χ², as of outliers, gets the exact binomial test.
         tails = bdtr(observed[:, -1].round(), round(observed[:, -1].sum()), sizes / sizes.sum())
         return float(min(1, 2 * tails.min()))
     expected = np.outer(sizes, observed.sum(axis=0)) / sizes.sum()

@@ -71,7 +71,8 @@ class Explanation:
     n_rows: int
 
     def _lines(self) -> list[tuple[str, str, str]]:
-        texts = ("; ".join(t.text for t in own[:LEADING_TRAITS]) for own in self.profiles.traits)
+        leading = (traits[:LEADING_TRAITS] for traits in self.profiles.traits)
+        texts = ("; ".join(trait.text for trait in traits) for traits in leading)
         lines = zip(self.cluster_names[:_SHOWN], self.proportions, texts, strict=False)
         return [
             (printable(str(name)), f"{size:.0%}", printable(text) or "much like the whole table")
@@ -88,7 +89,7 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         def line(cells: Sequence[str], tag: str = "td") -> str:
-            marked = (f'<{tag} style="text-align: left">{escape(each)}</{tag}>' for each in cells)
+            marked = (f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in cells)
             return f"<tr>{''.join(marked)}</tr>"
 
         lines = line(("Cluster", "Share", "What sets it apart"), "th"), *map(line, self._lines())
@@ -104,7 +105,7 @@ class Explanation:
         """Plain data. What grows with columns × clusters, or faster, is cut to the leading ones."""
         leading = [(self.columns[j], j) for j in self.ranking[:_RECORDED]]
         places = [self.similar_columns.index(name) for name, _ in leading]
-        similarity = self.column_similarity[np.ix_(places, places)]
+        similarity = _plain(self.column_similarity[np.ix_(places, places)])
         few = len(self.cluster_names) <= _LEADING
         return {
             "n_rows": self.n_rows,
@@ -114,10 +115,7 @@ class Explanation:
                 name: _plain(self.column_power_by_cluster[:, j]) for name, j in leading
             },
             "cluster_power": _plain(self.cluster_power),
-            "column_similarity": {
-                "columns": [name for name, _ in leading],
-                "values": _plain(similarity),
-            },
+            "column_similarity": {"columns": [name for name, _ in leading], "values": similarity},
             "cluster_similarity": _plain(self.cluster_similarity) if few else None,
             "profiles": [
                 {
@@ -169,8 +167,8 @@ def uncertainty(posterior: Floats) -> Floats:
 def _cluster_uncertainty(posterior: Floats, weights: Floats | None) -> Floats:
     labels, count = posterior.argmax(axis=1), posterior.shape[1]
     doubts = uncertainty(posterior) * (1 if weights is None else weights)
-    total, size = (np.bincount(labels, each, count).astype(float) for each in (doubts, weights))
-    return share(total, size, 0)
+    sizes = np.bincount(labels, weights, count).astype(float)
+    return share(np.bincount(labels, doubts, count).astype(float), sizes, 0)
 
 
 def _power(entropy: float, count: int) -> float:
@@ -191,11 +189,12 @@ def _column_measures(
         by_cluster[:, j] = 1 - (entropies + sample.weights @ entr(1 - posterior)) / math.log(2)
         keep = heapq.heappush if len(leading) < _LEADING else heapq.heappushpop
         keep(leading, (powers[j], -j, posterior))
-    return powers, by_cluster, {-j: own for _, j, own in sorted(leading, key=lambda e: -e[1])}
+    leading.sort(key=lambda entry: -entry[1])
+    return powers, by_cluster, {-j: posterior for _, j, posterior in leading}
 
 
 def _similarity(vectors: Floats) -> Floats:
-    """One less the distances between rows."""
+    """One minus the Euclidean distance between each two rows of `vectors`."""
     products = vectors @ vectors.T
     squares = np.diag(products)
     return 1 - np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from scipy.special import entr
 
-from mixtura.analysis.rows import Sample, fitted_weights, subset, variables
+from mixtura.analysis.rows import Sample, subset, variables, weights_or_ones
 from mixtura.arrays import Floats, Ints
+from mixtura.engine.logit import Logit
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import share
 from mixtura.families.categorical import Categorical
@@ -29,22 +30,20 @@ NOTABLE = 3.84
 
 def fit_table(fitted: Result, reading: Reading) -> pl.DataFrame:
     """A line for each count that the search kept. `reading` is of the rows of the fit."""
-    n, weights = fitted.summary.total_weight, fitted_weights(fitted, reading)
-    weights = np.ones(reading.table.n_rows) if weights is None else weights
+    n, weights = fitted.summary.total_weight, weights_or_ones(fitted, reading)
     rows = np.arange(0, len(weights), -(-len(weights) // _MOST_ROWS))
     patterns, lines = _patterns(fitted, reading, weights), []
     for count, (model, _, figures) in fitted.alternatives.items():
         placed = replace(reading, model=fitted.require_training().placed(model))
-        doubt = np.average(
-            entr(subset(placed, rows).posterior()).sum(axis=1), weights=weights[rows]
-        )
+        entropies = entr(subset(placed, rows).posterior()).sum(axis=1)
+        entropy = np.average(entropies, weights=weights[rows])
         deviance, size = -2 * figures["log_likelihood"], figures["n_parameters"]
         line: dict[str, Any] = {
             "n_clusters": count,
             **{name: figures[name] for name in ("log_likelihood", "n_parameters", "aic", "bic")},
             "sabic": deviance + size * math.log((n + 2) / 24),
             "icl": figures["icl"],
-            "entropy": 1 - doubt / math.log(count) if count > 1 else None,
+            "entropy": 1 - entropy / math.log(count) if count > 1 else None,
             "smallest_share": model.proportions.min(),
         }
         if patterns:
@@ -58,7 +57,7 @@ def fit_table(fitted: Result, reading: Reading) -> pl.DataFrame:
 def freedom(fitted: Result, count: int) -> int | None:
     """The cells of a table of categories, less one, less the parameters; None for other tables."""
     columns, model = fitted.model.columns, fitted.alternatives[count].model
-    levels = [len(each.levels) for each in columns if isinstance(each, Categorical)]
+    levels = [len(column.levels) for column in columns if isinstance(column, Categorical)]
     if len(levels) < len(columns) or math.prod(levels) > 2**53:
         return None
     return math.prod(levels) - 1 - replace(model, prior=model.prior.bare).n_parameters
@@ -66,21 +65,17 @@ def freedom(fitted: Result, count: int) -> int | None:
 
 def _patterns(fitted: Result, reading: Reading, weights: Floats) -> tuple[Ints, Floats] | None:
     """For a table of categories alone: the first row of each complete pattern, and its weight."""
-    cells, training = [each.cells for each in variables(reading)], fitted.require_training()
-    plain = not (
-        training.partitions
-        or fitted.spatial
-        or reading.known
-        or fitted.model.prior.covariates(reading.table.take(slice(1))) is not None
-    )
-    if not (plain and all(isinstance(each, Categorical) for each in fitted.model.columns)):
+    model = fitted.model
+    if fitted.require_training().partitions or fitted.spatial or reading.known:
         return None
-    complete = ~np.any([each.incomplete for each in cells], axis=0) & (weights > 0)
-    codes = pl.DataFrame({f"c{j}": each.codes for j, each in enumerate(cells)})  # type: ignore[union-attr]
-    found = (
-        codes.with_columns(weight=weights).with_row_index().filter(complete).group_by(codes.columns)
-    )
-    firsts, seen = found.agg(pl.col("index").min(), pl.col("weight").sum()).sort("index")[:, -2:]
+    if isinstance(model.prior, Logit) or not all(isinstance(c, Categorical) for c in model.columns):
+        return None
+    columns: list[Any] = [variable.cells for variable in variables(reading)]
+    complete = ~np.any([cells.incomplete for cells in columns], axis=0) & (weights > 0)
+    codes = pl.DataFrame({f"c{j}": cells.codes for j, cells in enumerate(columns)})
+    rows = codes.with_columns(weight=weights).with_row_index().filter(complete)
+    patterns = rows.group_by(codes.columns).agg(pl.col("index").min(), pl.col("weight").sum())
+    firsts, seen = patterns.sort("index").select("index", "weight")
     return (firsts.to_numpy().astype(np.intp), seen.to_numpy()) if len(seen) else None
 
 
@@ -102,68 +97,60 @@ def local_dependence(fitted: Result, reading: Reading, posterior: Floats) -> pl.
 
     Pairs whose dependence is part of the model are left out.
     """
-    sample, schema = (
-        Sample.of(fitted, reading, posterior, None),
-        {"column": pl.String, "other": pl.String, "residual": pl.Float64},
-    )
-    own = [each for each in variables(sample.reading) if each.sketch() is None][:_MOST_COLUMNS]
-    if len(own) < 2:
+    sample = Sample.of(fitted, reading, posterior, None)
+    schema = {"column": pl.String, "other": pl.String, "residual": pl.Float64}
+    tested = [v for v in variables(sample.reading) if v.sketch() is None][:_MOST_COLUMNS]
+    if len(tested) < 2:
         return pl.DataFrame(schema=schema)
     components = np.vstack(sample.reading.map(lambda tile: sample.reading.evaluate(tile)[0].copy()))
     size = 1 / sample.squares.sum()
     memberships = components * (sample.weights * size)[:, None]
-    indicators = [_indicators(each.cells) for each in own]
-    lengths = np.array([each.shape[1] for each in indicators])
+    indicators = [_indicators(variable.cells) for variable in tested]
+    lengths = np.array([levels.shape[1] for levels in indicators])
     starts, stacked = np.cumsum(lengths) - lengths, np.hstack(indicators)
-    seen, owners = np.add.reduceat(stacked, starts, axis=1), np.arange(len(own)).repeat(lengths)
-    observed, expected = stacked.T * memberships.sum(axis=1) @ stacked, np.zeros((len(owners),) * 2)
+    seen, owners = np.add.reduceat(stacked, starts, axis=1), np.arange(len(tested)).repeat(lengths)
+    observed = stacked.T * memberships.sum(axis=1) @ stacked
+    expected = np.zeros_like(observed)
     by_component = share(memberships.T @ stacked, (memberships.T @ seen)[:, owners], 0)
     for weights, shares in zip(memberships.T, by_component, strict=True):
         expected += (seen.T * weights @ seen)[np.ix_(owners, owners)] * np.outer(shares, shares)
     terms = share((observed - expected) ** 2, np.where(expected > 1e-6, expected, 0), 0)
-    residuals = np.add.reduceat(np.add.reduceat(terms, starts, 0), starts, 1) / np.outer(
-        lengths - 1, lengths - 1
-    ).clip(1)
+    chi_squares = np.add.reduceat(np.add.reduceat(terms, starts, 0), starts, 1)
+    residuals = chi_squares / np.outer(lengths - 1, lengths - 1).clip(1)
     misfits = share((stacked - components @ by_component) ** 2, sample.weights @ stacked, 0)
     residuals /= _design_effects(sample, np.add.reduceat(misfits, starts, axis=1) * seen)
     places = {name: place for place, name in enumerate(fitted.schema.used)}
     pairs = [
         (*sorted((a.column.name, b.column.name), key=places.__getitem__), residuals[j, m])
-        for j, a in enumerate(own)
-        for m, b in enumerate(own[:j])
+        for j, a in enumerate(tested)
+        for m, b in enumerate(tested[:j])
         if not (a.block is b.block and a.block.joint)
     ]
-    return pl.DataFrame(pairs, schema, orient="row").sort(
-        "residual", descending=True, maintain_order=True
-    )
+    frame = pl.DataFrame(pairs, schema, orient="row")
+    return frame.sort("residual", descending=True, maintain_order=True)
 
 
 def _design_effects(sample: Sample, misfits: Floats) -> Floats:
-    """Of each pair of columns, (d, d), beyond Kish's: above 1 if heavy rows give rare answers.
+    """Each pair's design effect over Kish's, (d, d): above 1 if heavy rows give rare answers.
 
     A row adds to the variance of a pair's table as the product of its two cells' `misfits`, (n, d).
     """
-    actual, average = (
-        misfits.T * (weights / weights.sum()) @ misfits
-        for weights in (sample.squares, sample.weights)
-    )
+    actual = misfits.T * (sample.squares / sample.squares.sum()) @ misfits
+    average = misfits.T * (sample.weights / sample.weights.sum()) @ misfits
     return share(actual, average, 1)
 
 
 def _indicators(cells: Any) -> Floats:
-    """(n, levels), zero in incomplete cells. Rare levels share the last place."""
+    """Indicators of the levels or quartiles, (n, m), all zero in incomplete cells. Rare levels
+    share the last one."""
     if isinstance(cells, Numbers):
         values = representative(cells)
         known = ~np.isnan(values)
-        codes = np.searchsorted(
-            np.quantile(values[known], [0.25, 0.5, 0.75]) if known.any() else [], values
-        )
+        quartiles = np.quantile(values[known], [0.25, 0.5, 0.75]) if known.any() else np.empty(0)
+        codes = np.searchsorted(quartiles, values)
     else:
         known, codes = ~cells.incomplete, cells.codes.clip(0)
     counts = np.bincount(codes[known], minlength=codes.max() + 1)
     ranks = np.argsort(np.argsort(-counts, kind="stable")).clip(max=_MOST_LEVELS - 1)
-    return (
-        (ranks[codes][:, None] == np.arange(np.clip((counts > 0).sum(), 1, _MOST_LEVELS)))
-        * known[:, None]
-        * 1.0
-    )
+    n_levels = np.clip((counts > 0).sum(), 1, _MOST_LEVELS)
+    return (ranks[codes][:, None] == np.arange(n_levels)) * known[:, None] * 1.0

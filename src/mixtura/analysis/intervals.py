@@ -8,7 +8,7 @@ from scipy.special import betaincinv
 
 from mixtura.analysis.imputation import checked_level
 from mixtura.analysis.resampling import bootstrap, squared_weights
-from mixtura.analysis.rows import effective_sizes, fitted_weights, variables
+from mixtura.analysis.rows import effective_sizes, variables, weights_or_ones
 from mixtura.arrays import Floats
 from mixtura.engine.model import Model
 from mixtura.errors import InputError
@@ -47,16 +47,14 @@ def _rare_limits(fitted: Result, table: pl.DataFrame, tail: float) -> tuple[Floa
     events = values.clip(0, 1) * sizes
     rare = probability & (np.minimum(events, sizes - events) < _FEW_EVENTS)
     lower, upper = betaincinv(events + 0.5, sizes - events + 0.5, [[tail], [1 - tail]])
-    return np.where(rare, lower.clip(max=values), values), np.where(
-        rare, upper.clip(values), values
-    )
+    least = np.where(rare, lower.clip(max=values), values)
+    return least, np.where(rare, upper.clip(min=values), values)
 
 
 def _sizes(fitted: Result, table: pl.DataFrame) -> Floats:
     """The effective number of rows behind each line: those of its cluster that have the cell."""
     reading = fitted.read(None, 1)
-    posterior, weights = reading.posterior(), fitted_weights(fitted, reading)
-    weights = np.ones(len(posterior)) if weights is None else weights
+    posterior, weights = reading.posterior(), weights_or_ones(fitted, reading)
     squares, count = squared_weights(weights, fitted.summary.weight_kind), posterior.shape[1]
     sizes: dict[str | None, Floats] = {None: effective_sizes(posterior, weights, squares)}
     for column, cells, *_ in variables(reading):

@@ -44,9 +44,8 @@ def compare_labellings(a: Labelling, b: Labelling, key: str | None = None) -> di
     second = b.table.categories(b.column).take(rows_b)
     known = ~(first.incomplete | second.incomplete)
     if not known.any():
-        raise InputError(
-            f"No row has a label in both {a.title} and {b.title}.", kind="no_common_rows"
-        )
+        sentence = f"No row has a label in both {a.title} and {b.title}."
+        raise InputError(sentence, kind="no_common_rows")
     if not known.all():
         sentence = f"Left out rows with no label in {a.title} or {b.title}: {(~known).sum():,}."
         notices.append(Finding.of("unlabelled_rows", sentence))
@@ -71,43 +70,33 @@ def _paired_rows(a: Labelling, b: Labelling, key: str | None) -> tuple[Ints, Int
     if key and (keys_a := _keys(a.table, key)) != (keys_b := _keys(b.table, key)):
         return _matched_rows(keys_a, keys_b, key, f"{a.title} and {b.title}")
     if a.table.n_rows != b.table.n_rows:
-        raise InputError(
+        raise _unmatched(
             f"{a.title} has {a.table.n_rows:,} rows and {b.title} has {b.table.n_rows:,}. "
-            "Give the same rows in the same order, or a column to match them by with ",
-            Option("key"),
-            ".",
-            kind="unmatched_rows",
+            "Give the same rows in the same order, or a column to match them by with "
         )
     return np.arange(a.table.n_rows), np.arange(a.table.n_rows), []
 
 
 def _matched_rows(a: Keys, b: Keys, key: str, both: str) -> tuple[Ints, Ints, list[Finding]]:
     if any(len(set(keys) - {None}) < len(keys) - keys.count(None) for keys in (a, b)):
-        raise InputError(
-            f"Column {quoted(key)} differs between {both}, and has repeats, so it cannot match "
-            "their rows. Name another with ",
-            Option("key"),
-            ", or sort both files alike.",
-            kind="unmatched_rows",
-            column=key,
-        )
+        fault = f"Column {quoted(key)} differs between {both}, and has repeats, so it cannot match"
+        ending = ", or sort both files alike."
+        raise _unmatched(f"{fault} their rows. Name another with ", ending, column=key)
     places = {text: row for row, text in enumerate(b) if text is not None}
     pairs = [(row, places[text]) for row, text in enumerate(a) if text in places]
     if not pairs:
-        raise InputError(
-            f"{both} share no value of {quoted(key)}, so they are not the same rows. "
-            "Name another column to match them by with ",
-            Option("key"),
-            ".",
-            kind="unmatched_rows",
-            column=key,
-        )
+        fault = f"{both} share no value of {quoted(key)}, so they are not the same rows."
+        raise _unmatched(f"{fault} Name another column to match them by with ", column=key)
     notices = [Finding.of("matched_rows", f"Matched rows by {quoted(key)}.", column=key)]
     if alone := len(a) + len(b) - 2 * len(pairs):
         sentence = f"Left out rows in only one of {both}: {alone:,}."
         notices.append(Finding.of("unmatched_rows", sentence, column=key))
     rows_a, rows_b = np.array(pairs).T
     return rows_a, rows_b, notices
+
+
+def _unmatched(opening: str, ending: str = ".", column: str | None = None) -> InputError:
+    return InputError(opening, Option("key"), ending, kind="unmatched_rows", column=column)
 
 
 def _shared_identifier(a: Labelling, b: Labelling) -> str | None:

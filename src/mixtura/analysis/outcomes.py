@@ -14,7 +14,7 @@ import polars as pl
 from scipy.special import chdtrc, ndtri
 
 from mixtura.analysis.resampling import Refitter, drawn_weights, matched, repeat, squared_weights
-from mixtura.analysis.rows import fitted_weights
+from mixtura.analysis.rows import weights_or_ones
 from mixtura.arrays import Floats
 from mixtura.columns.dependencies import own_cells
 from mixtura.engine.observations import Observations
@@ -30,7 +30,8 @@ from mixtura.table.spelling import quoted
 
 _MOST_LEVELS = 1000
 _Z = float(ndtri(0.975))
-#: The model's own doubt is measured by so many refits to so many rows, unless few are unsure.
+#: The model's sampling error is measured by `_REFITS` refits to `_REFIT_ROWS` rows, unless the
+#: expected share of misplaced rows is below `_SURE`.
 _REFITS, _REFIT_ROWS, _SURE = 40, 5000, 0.02
 #: The most estimates that a test takes at once.
 _MOST_TESTED = 400
@@ -50,29 +51,21 @@ class Outcome:
     test: tuple[float, int, float] | None
 
     def frame(self, names: list[Any]) -> pl.DataFrame:
-        count = len(names)
         levels: Sequence[str | None] = self.levels or (None,)
+        columns = {
+            "column": pl.Series([self.column] * self.estimates.size),
+            "level": pl.Series([level for level in levels for _ in names], dtype=pl.String),
+            "cluster": pl.Series(names * len(levels), strict=False),
+        }
         arrays = {"estimate": self.estimates, "lower": self.lower, "upper": self.upper}
-        return pl.DataFrame(
-            {
-                "column": [self.column] * self.estimates.size,
-                "level": pl.Series([each for each in levels for _ in names], dtype=pl.String),
-                "cluster": pl.Series(names, strict=False).gather(
-                    np.tile(range(count), len(levels))
-                ),
-                **{
-                    name: pl.Series(own.T.ravel(), nan_to_null=True) for name, own in arrays.items()
-                },
-            }
-        )
+        for name, array in arrays.items():
+            columns[name] = pl.Series(array.T.ravel(), nan_to_null=True)
+        return pl.DataFrame(columns)
 
     def record(self, names: list[Any]) -> dict[str, Any]:
         test = self.test and dict(zip(("statistic", "df", "p_value"), self.test, strict=True))
-        return {
-            "column": self.column,
-            "test": test,
-            "estimates": self.frame(names).drop("column").to_dicts(),
-        }
+        estimates = self.frame(names).drop("column").to_dicts()
+        return {"column": self.column, "test": test, "estimates": estimates}
 
 
 class _Values(NamedTuple):
@@ -83,12 +76,10 @@ class _Values(NamedTuple):
     levels: list[str] | None
 
     def sums(self, weights: Floats, power: int = 1) -> Floats:
-        """(K, m), from (n, K) weights."""
+        """Each cluster's weighted sum of the values or indicators, (K, m), for (n, K) weights."""
         if self.levels is None:
             return (weights.T @ self.cells**power)[:, None]
-        return np.array(
-            [np.bincount(self.cells, own, len(self.levels)) for own in weights.T], float
-        )
+        return np.array([np.bincount(self.cells, w, len(self.levels)) for w in weights.T], float)
 
     def take(self, rows: Any) -> "_Values":
         return _Values(self.known[rows], self.cells[rows], self.levels)
@@ -106,15 +97,14 @@ def values_of(table: Table, name: str) -> _Values:
             f" takes numbers, or 1 to {_MOST_LEVELS:,} groups, and this has {len(cells.levels):,}.",
             column=name,
         )
-    return _Values(
-        ~cells.incomplete, np.where(cells.incomplete, 0, cells.codes), list(cells.levels)
-    )
+    codes = np.where(cells.incomplete, 0, cells.codes)
+    return _Values(~cells.incomplete, codes, list(cells.levels))
 
 
 def corrections(posterior: Floats, weights: Floats) -> Floats:
     """How much each row counts for each true cluster, (n, K)."""
     labels, count = posterior.argmax(axis=1), posterior.shape[1]
-    placed = np.array([np.bincount(labels, own * weights, count) for own in posterior.T], float)
+    placed = np.array([np.bincount(labels, p * weights, count) for p in posterior.T], float)
     return np.linalg.pinv(share(placed, placed.sum(axis=1, keepdims=True), 0))[labels]
 
 
@@ -128,9 +118,8 @@ def _estimates(values: _Values, counts: Floats, weights: Floats) -> tuple[Floats
 def describe(
     fitted: Result, reading: Reading, posterior: Floats, table: Table, names: Sequence[str]
 ) -> list[Outcome]:
-    """`table` holds the columns, for the same rows as the `reading`."""
-    weights, kind = fitted_weights(fitted, reading), fitted.summary.weight_kind
-    weights = np.ones(len(posterior)) if weights is None else weights
+    """Describe the named columns of `table`, which has the same rows as the `reading`."""
+    weights, kind = weights_or_ones(fitted, reading), fitted.summary.weight_kind
     counts, columns = corrections(posterior, weights), [values_of(table, name) for name in names]
     unsure = 1 - np.average(posterior.max(axis=1), weights=weights) > _SURE
     source = fitted.training and fitted.training.source
@@ -147,44 +136,26 @@ def _outcome(
     name: str, values: _Values, counts: Floats, weights: Floats, squares: Floats, widening: Floats
 ) -> Outcome:
     overall = _estimates(values, np.ones((len(weights), 1)), weights)[0][0]
-    origin = overall if values.levels is None else 0
     values = values if values.levels else values._replace(cells=values.cells - overall)
     estimates, parts = _estimates(values, counts, weights)
     pulls = squares[:, None] * parts**2
     variances = values.sums(pulls, 2) - 2 * estimates * values.sums(pulls)
     variances = (variances + estimates**2 * pulls.sum(axis=0)[:, None]).clip(0) * widening
-    test = _wald(
-        values, estimates, np.sqrt(squares)[:, None] * parts * np.sqrt(widening.mean(axis=1))
-    )
+    influences = np.sqrt(squares)[:, None] * parts * np.sqrt(widening.mean(axis=1))
+    test = _wald(values, estimates, influences)
     if values.levels is None:
-        half = _Z * np.sqrt(variances)
-        return Outcome(
-            name,
-            None,
-            origin + estimates,
-            origin + estimates - half,
-            origin + estimates + half,
-            overall,
-            test,
-        )
+        means, half = overall + estimates, _Z * np.sqrt(variances)
+        return Outcome(name, None, means, means - half, means + half, overall, test)
     # Wilson's interval, at the number of rows that would give this variance.
     shares = estimates.clip(0, 1)
     spread = shares * (1 - shares)
-    inverse = (
-        np.where(spread > 1e-6, share(variances, spread, 0), pulls.sum(axis=0)[:, None]) * _Z**2
-    )
+    inverse_size = np.where(spread > 1e-6, share(variances, spread, 0), pulls.sum(axis=0)[:, None])
+    inverse = inverse_size * _Z**2
     middle, half = shares + inverse / 2, np.sqrt(inverse * spread + inverse**2 / 4)
-    limits = (middle - half) / (1 + inverse), (middle + half) / (1 + inverse)
     shares /= shares.sum(axis=1, keepdims=True)
-    return Outcome(
-        name,
-        values.levels,
-        shares,
-        np.fmin(limits[0], shares),
-        np.fmax(limits[1], shares),
-        overall,
-        test,
-    )
+    lower = np.fmin((middle - half) / (1 + inverse), shares)
+    upper = np.fmax((middle + half) / (1 + inverse), shares)
+    return Outcome(name, values.levels, shares, lower, upper, overall, test)
 
 
 def _wald(values: _Values, estimates: Floats, parts: Floats) -> tuple[float, int, float] | None:
@@ -196,12 +167,10 @@ def _wald(values: _Values, estimates: Floats, parts: Floats) -> tuple[float, int
     for k in range(count):
         products = parts * parts[:, [k]]
         firsts, seconds = values.sums(products), values.sums(products, 2)
-        own = seconds[:, :, None] * np.eye(m) + products.sum(axis=0)[:, None, None] * np.outer(
-            common, common
-        )
-        covariance[k] = (
-            own - firsts[:, :, None] * common - common[:, None] * firsts[:, None]
-        ).transpose(1, 0, 2)
+        totals = products.sum(axis=0)[:, None, None]
+        squares = seconds[:, :, None] * np.eye(m) + totals * np.outer(common, common)
+        centred = squares - firsts[:, :, None] * common - common[:, None] * firsts[:, None]
+        covariance[k] = centred.transpose(1, 0, 2)
     contrasts = np.kron(np.c_[-np.ones(count - 1), np.eye(count - 1)], np.eye(m))
     heights, axes = np.linalg.eigh(contrasts @ covariance.reshape(count * m, -1) @ contrasts.T)
     if not (kept := heights > 1e-9 * heights[-1]).any():
@@ -215,25 +184,24 @@ def _widenings(
 ) -> list[Floats]:
     """Each estimate's variance over resamples with the model refitted, over that with it held."""
     placed, model, refitter = source.sample(_REFIT_ROWS, 0), fitted.model, Refitter.of(fitted)
-    rows, columns = replace(placed, places=None), [each.take(placed.positions) for each in columns]
+    rows = replace(placed, places=None)
+    columns = [values.take(placed.positions) for values in columns]
     data = rows.encode(model.blocks, 1)
     components = posterior_of(model, data)
     held = corrections(model.by_cluster(components.T), rows.row_weights)
 
     def resample(rng: np.random.Generator) -> list[Floats]:
         weights = drawn_weights(rows.row_weights, fitted.summary.weight_kind, rng)
-        refit = refitter.climb(
-            model, replace(rows, weights=weights).encode(model.blocks, 1), 40
-        ).model
+        resampled = replace(rows, weights=weights).encode(model.blocks, 1)
+        refit = refitter.climb(model, resampled, 40).model
         refit = matched(model, refit, components * rows.row_weights, data)
         counts = corrections(model.by_cluster(np.nan_to_num(posterior_of(refit, data)).T), weights)
         return [
-            np.array([_estimates(own, each, weights)[0] for each in (counts, held)])
-            for own in columns
+            np.array([_estimates(values, counts, weights)[0], _estimates(values, held, weights)[0]])
+            for values in columns
         ]
 
     draws = repeat("Measuring the model's doubt", resample, _REFITS, 0, threads)
-    variances = (np.var(own, axis=0) for own in zip(*draws, strict=True))
-    return [
-        np.nan_to_num(share(refitted, fixed, 1), nan=1).clip(1, 25) for refitted, fixed in variances
-    ]
+    variances = (np.var(estimates, axis=0) for estimates in zip(*draws, strict=True))
+    ratios = (share(refitted, fixed, 1) for refitted, fixed in variances)
+    return [np.nan_to_num(ratio, nan=1).clip(1, 25) for ratio in ratios]

@@ -50,7 +50,7 @@ class Contrast(NamedTuple):
     #: (K,), of whatever best sets each cluster apart, which `phrase` puts in words.
     strengths: Floats
     phrase: Callable[[int], str]
-    #: For a cluster, the quantity that the phrase is of in each row, (n,), with NaN in holes.
+    #: For a cluster, the quantity that the phrase is of in each row, (n,); NaN where missing.
     values: Callable[[int], Floats]
     #: (n,) how unlike its own cluster each row is; about 1 on average.
     oddness: Floats
@@ -82,9 +82,8 @@ class Profiles:
 
 
 def profile(sample: Sample, names: Sequence[str]) -> Profiles:
-    rows = _Rows(
-        sample.reading.table, sample.memberships, sample.bulk, sample.posterior.argmax(axis=1)
-    )
+    labels = sample.posterior.argmax(axis=1)
+    rows = _Rows(sample.reading.table, sample.memberships, sample.bulk, labels)
     numbers, contrasts = completed_numbers(sample.reading), []
     for variable in ordered(sample.reading, names):
         name, cells = variable.column.name, variable.cells
@@ -94,30 +93,30 @@ def profile(sample: Sample, names: Sequence[str]) -> Profiles:
             contrasts.append(rows.numeric(name, np.where(cells.missing, np.nan, numbers[name])))
         else:
             contrasts.append(rows.categorical(name, cells, variable.column.n_steps))
-    strengths = np.column_stack([each.strengths for each in contrasts])
+    strengths = np.column_stack([contrast.strengths for contrast in contrasts])
     # A large cluster pulls the whole table towards itself, so judge it against the other rows.
     rest = (1 - rows.memberships.sum(axis=0)).clip(min=0)
     sizes = effective_sizes(sample.posterior, sample.weights, sample.squares)
     errors = np.sqrt(rest / sizes.clip(min=1))
     bars = np.where(rest > 1e-9, (_SIGNIFICANT * errors).clip(_NOTABLE * rest, 1), np.inf)
-    chosen = [_telling(rows, contrasts, k, own, bars[k]) for k, own in enumerate(strengths)]
-    traits = [
-        [Trait(names[j], contrasts[j].phrase(k), float(strengths[k, j])) for j in own]
-        for k, own in enumerate(chosen)
-    ]
+    traits = []
+    for k, bar in enumerate(bars):
+        chosen = _telling(rows, contrasts, k, strengths[k], bar)
+        traits.append(
+            [Trait(names[j], contrasts[j].phrase(k), float(strengths[k, j])) for j in chosen]
+        )
     _tell_apart(traits, contrasts, names)
-    differences = np.column_stack([each.differences for each in contrasts])
+    differences = np.column_stack([contrast.differences for contrast in contrasts])
     levels = {n: c.level for n, c in zip(names, contrasts, strict=True) if c.level is not None}
-    oddness = np.abs(strengths).max(axis=0) @ np.array([each.oddness for each in contrasts])
+    oddness = np.abs(strengths).max(axis=0) @ np.array([contrast.oddness for contrast in contrasts])
     unsupported = np.zeros(len(oddness), dtype=bool)
     for rejected in sample.reading.rejected.values():
         unsupported[rejected] = True
     order = np.lexsort((oddness, sample.posterior.max(axis=1) < 0.9, unsupported))
-    typical = [
-        sample.rows[order[rows.labels[order] == k][:_TYPICAL_ROWS]].tolist()
-        for k in range(len(traits))
-    ]
-    return Profiles(traits, differences, [each.heading for each in contrasts], levels, typical)
+    members = (order[labels[order] == k] for k in range(len(traits)))
+    typical = [sample.rows[ranked[:_TYPICAL_ROWS]].tolist() for ranked in members]
+    headings = [contrast.heading for contrast in contrasts]
+    return Profiles(traits, differences, headings, levels, typical)
 
 
 def _telling(
@@ -147,9 +146,8 @@ def _tell_apart(
             for one, other in ((k, m), (m, k)):
                 difference, text = contrasts[j].against(one, other)
                 rest = [trait for trait in traits[one] if trait.column != names[j]]
-                traits[one] = [*rest[:1], Trait(names[j], text, difference), *rest[1:]][
-                    :_MOST_TRAITS
-                ]
+                rest.insert(1, Trait(names[j], text, difference))
+                traits[one] = rest[:_MOST_TRAITS]
 
 
 def _answered(totals: Floats, weights: Floats) -> Floats:
@@ -172,9 +170,9 @@ def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def _apart(show: Callable[[float], str], one: float, other: float) -> str:
     """Two values, with enough digits to differ."""
-    forms = (show, *(f"{{:,.{digits}g}}".format for digits in range(5, 18)))
-    form = next((each for each in forms if each(one) != each(other)), show)
-    return f"{form(one)} vs {form(other)}"
+    formats = (show, *(f"{{:,.{digits}g}}".format for digits in range(5, 18)))
+    spell = next((spell for spell in formats if spell(one) != spell(other)), show)
+    return f"{spell(one)} vs {spell(other)}"
 
 
 def _percents(one: float, other: float) -> str:
@@ -208,6 +206,8 @@ class _Answers:
 
 @dataclass(frozen=True)
 class _Rows:
+    """The sample's rows, with a method that builds the `Contrast` of each kind of column."""
+
     table: Table
     memberships: Floats
     bulk: Floats
@@ -232,18 +232,15 @@ class _Rows:
 
         def correlation(centres: Floats) -> float:
             x, y = np.nan_to_num(pair - centres).T
-            return abs(
-                float(
-                    share(self.bulk @ (x * y), np.sqrt((self.bulk @ x**2) * (self.bulk @ y**2)), 0)
-                )
-            )
+            norm = np.sqrt((self.bulk @ x**2) * (self.bulk @ y**2))
+            return abs(float(share(self.bulk @ (x * y), norm, 0)))
 
         if one.level is not None and other.level is not None:
             return correlation(means[-1]) > _TWIN
         return min(correlation(means[self.labels]), correlation(means[-1])) > _ECHO
 
     def numeric(self, name: str, values: Floats) -> Contrast:
-        means, spreads, differences = (each[:, 0] for each in self._compared(values[:, None]))
+        means, spreads, differences = (array[:, 0] for array in self._compared(values[:, None]))
         ratios = np.nan_to_num(share(spreads[:-1], spreads[-1], 1), nan=1)
         # A cluster in the middle of a column may still be much tighter or looser than the rest.
         rest = (1 - self.memberships.sum(axis=0)).clip(min=0)
@@ -260,9 +257,8 @@ class _Rows:
                 word = "widely spread" if ratios[k] > 1 else "middling"
                 return f"{word} {name} (mostly {' to '.join(map(show, ends))})"
             other, where = self._baseline(k, values)
-            return (
-                f"{words[int(means[k] > other)]} {name} ({_apart(show, means[k], other)} {where})"
-            )
+            word = words[int(means[k] > other)]
+            return f"{word} {name} ({_apart(show, means[k], other)} {where})"
 
         def against(k: int, m: int) -> tuple[float, str]:
             gap = float(differences[k] - differences[m])
@@ -278,7 +274,7 @@ class _Rows:
         seen = ~cells.incomplete
         groups = np.column_stack([self.memberships, self.bulk])[seen].T
         codes, n_levels = cells.codes[seen], len(cells.levels)
-        counts = np.array([np.bincount(codes, own, n_levels) for own in groups], dtype=float)
+        counts = np.array([np.bincount(codes, group, n_levels) for group in groups], dtype=float)
         overall = share(counts[-1], counts[-1].sum(), 0)
         answered = _answered(counts[:-1].sum(axis=1, keepdims=True), self.memberships)
         shares = share(counts[:-1], answered, overall)
@@ -303,14 +299,10 @@ class _Rows:
             text = f"{name} = {answers.text(one)} more than in a cluster much like it ({figures})"
             return float(gaps[k, one] - gaps[m, one]), text
 
-        oddness = np.full(len(seen), 2.0)
-        oddness[seen] = 2 * (
-            shares.max(axis=1)[self.labels[seen]] - shares[self.labels[seen], codes]
-        )
-        strengths, heading = (
-            gaps[np.arange(len(typical)), typical],
-            f"{name} = {cells.levels[varied]}",
-        )
+        oddness, clusters = np.full(len(seen), 2.0), self.labels[seen]
+        oddness[seen] = 2 * (shares.max(axis=1)[clusters] - shares[clusters, codes])
+        strengths = gaps[np.arange(len(typical)), typical]
+        heading = f"{name} = {cells.levels[varied]}"
         effects = _cohens_h(shares[:, varied], overall[varied])
         return Contrast(heading, effects, strengths, phrase, values, oddness, against, int(varied))
 

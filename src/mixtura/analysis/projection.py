@@ -1,7 +1,7 @@
 """The plane in which the clusters lie furthest apart: Fisher's discriminant projection."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -41,18 +41,14 @@ class Projection:
 
 
 def project(
-    fitted: Result,
-    reading: Reading,
-    posterior: Floats,
-    weights: Floats | None = None,
-    rows: Ints | None = None,
+    fitted: Result, reading: Reading, posterior: Floats, rows: Ints | None = None
 ) -> Projection:
     """Project all rows, or the given ones in rising order, with their incomplete cells filled.
 
     K clusters span K − 1 discriminant axes. An axis that they leave free is the principal
     component of what remains.
     """
-    plane = Plane.of(Sample.of(fitted, reading, posterior, weights))
+    plane = Plane.of(Sample.of(fitted, reading, posterior, None))
     return plane.project(reading, posterior, rows)
 
 
@@ -87,30 +83,31 @@ class _Scaling:
     @classmethod
     def of(cls, sample: Sample) -> Self:
         levels = {
-            each.column.name: _commonest(each.cells)
-            for each in variables(sample.reading)
-            if isinstance(each.cells, Categories) and each.sketch() is None
+            variable.column.name: _commonest(variable.cells)
+            for variable in variables(sample.reading)
+            if isinstance(variable.cells, Categories) and variable.sketch() is None
         }
         groups = np.column_stack([sample.memberships, sample.bulk])
-        found = {name: moments(own, groups) for name, own in _features(sample.reading, levels)}
-        means, spreads = (np.hstack(each) for each in zip(*found.values(), strict=True))
+        found = {name: moments(x, groups) for name, x in _features(sample.reading, levels)}
+        means, spreads = map(np.hstack, zip(*found.values(), strict=True))
         varies = spreads[-1] > 1e-14 * np.abs(means[-1])
         centre, scale = np.nan_to_num(means[-1]), np.where(varies, spreads[-1], np.inf)
         standard = np.nan_to_num((means[:-1] - centre) / scale)
         between = groups[:, :-1].sum(axis=0) @ standard**2 + varies
         chosen = np.sort(np.argsort(-between, kind="stable")[:_MOST_FEATURES])
         kept, start = {}, 0
-        for name, (own, _) in found.items():
-            kept[name] = chosen[(chosen >= start) & (chosen < start + own.shape[1])] - start
-            start += own.shape[1]
+        for name, (column_means, _) in found.items():
+            end = start + column_means.shape[1]
+            kept[name] = chosen[(chosen >= start) & (chosen < end)] - start
+            start = end
         return cls(levels, kept, centre[chosen], scale[chosen], standard[:, chosen])
 
     @property
     def owners(self) -> list[str]:
-        return [name for name, own in self.kept.items() for _ in own]
+        return [name for name, features in self.kept.items() for _ in features]
 
     def apply(self, reading: Reading, posterior: Floats) -> Floats:
-        raw = np.hstack([own[:, self.kept[name]] for name, own in _features(reading, self.levels)])
+        raw = np.hstack([x[:, self.kept[name]] for name, x in _features(reading, self.levels)])
         return np.where(np.isnan(raw), posterior @ self.means, (raw - self.centre) / self.scale)
 
 
@@ -120,10 +117,8 @@ class Plane:
 
     scaling: _Scaling
     directions: Floats  #: (p, 2)
-    means: Floats
-    covariances: Floats
-    axes: tuple[str, str]
-    drivers: tuple[list[str], list[str]]
+    #: The projection of no rows, which describes the axes and the clusters.
+    empty: Projection
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -142,18 +137,17 @@ class Plane:
         directions, count = _directions(total, between, np.array(ridges), smooth | ~smooth.any())
         loadings = total @ directions
         directions *= np.where(loadings[np.abs(loadings).argmax(axis=0), [0, 1]] < 0, -1, 1)
-        first, second = (_drivers(own, owners) for own in loadings.T)
+        drivers = _drivers(loadings[:, 0], owners), _drivers(loadings[:, 1], owners)
         spread = _clusters(features @ directions, sample.memberships)
-        return cls(scaling, directions, *spread, _AXES[count], (first, second))
+        empty = Projection(np.arange(0), np.empty((0, 2)), *spread, _AXES[count], drivers)
+        return cls(scaling, directions, empty)
 
     def project(self, reading: Reading, posterior: Floats, rows: Ints | None = None) -> Projection:
         rows = np.arange(len(posterior)) if rows is None else rows
         chunks = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
-        parts = [
-            self.scaling.apply(subset(reading, c), posterior[c]) @ self.directions for c in chunks
-        ]
-        coordinates = np.concatenate([np.empty((0, 2)), *parts])
-        return Projection(rows, coordinates, self.means, self.covariances, self.axes, self.drivers)
+        features = (self.scaling.apply(subset(reading, c), posterior[c]) for c in chunks)
+        parts = [self.empty.coordinates, *(chunk @ self.directions for chunk in features)]
+        return replace(self.empty, rows=rows, coordinates=np.concatenate(parts))
 
 
 _AXES = (

@@ -4,6 +4,7 @@ The ratio has no χ² distribution here, since K clusters lie on the edge of the
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,15 +12,8 @@ import numpy as np
 import polars as pl
 from scipy.special import logsumexp
 
-from mixtura.analysis.resampling import (
-    Refitter,
-    best,
-    encoded,
-    repeat,
-    rows_in_memory,
-    simulated,
-    weighted_sample,
-)
+from mixtura.analysis import resampling
+from mixtura.analysis.resampling import Refitter, best, repeat, weighted_sample
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.data import LocalData, Tile
 from mixtura.engine.model import Model
@@ -62,16 +56,16 @@ class RatioTest:
         return (1 + int((self.null >= self.statistic).sum())) / (1 + len(self.null))
 
     def record(self) -> dict[str, Any]:
-        own = {"n_clusters": self.n_clusters, "statistic": self.statistic, "p_value": self.p_value}
-        return own | {"n_resamples": len(self.null), "n_rows": self.n_rows}
+        test = {"n_clusters": self.n_clusters, "statistic": self.statistic, "p_value": self.p_value}
+        return test | {"n_resamples": len(self.null), "n_rows": self.n_rows}
 
 
 def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: int = 1) -> RatioTest:
-    """The drawn tables have the real one's missing cells, known labels and sampling weights, and
-    the same search."""
+    """Compare the real table's likelihood ratio with those of tables drawn from the model. They
+    get its missing cells, known labels and sampling weights, and the same search."""
     count = whole_number("The number of resamples", n_resamples, FEWEST_RESAMPLES)
     model, refitter = fitted.model.portrait, Refitter.of(fitted)
-    source = rows_in_memory(fitted, "The likelihood-ratio test")
+    source = resampling.rows_in_memory(fitted, "The likelihood-ratio test")
     if fitted.summary.weight_kind == "sampling":
         rows = weighted_sample(source, _MOST_ROWS, seed)
     else:
@@ -81,20 +75,17 @@ def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: in
         raise InputError(
             "The likelihood-ratio test needs a mixture fitted by em or sem, with no fixed means."
         )
-    observed, forms = Reading.of(model, rows.table, 1).cells, _forms(model, rows.table)
-
-    def real(rng: np.random.Generator) -> tuple[float, Model]:
-        return _statistic(model, forms, observed, rows, rng)
-
+    observed, variants = Reading.of(model, rows.table, 1).cells, _variants(model, rows.table)
+    real = partial(_statistic, model, variants, observed, rows)
     ((statistic, null_model),) = repeat("Testing", real, 1, seed, 1)
 
     def drawn(rng: np.random.Generator) -> float:
-        complete = simulated(null_model, _labels(null_model, rows, rng), rng)
+        complete = resampling.simulated(null_model, _labels(null_model, rows, rng), rng)
         cells = [
             [new.without(old.missing) for new, old in zip(*pair, strict=True)]
             for pair in zip(complete, observed, strict=True)
         ]
-        return _statistic(null_model, forms, cells, rows, rng)[0]
+        return _statistic(null_model, variants, cells, rows, rng)[0]
 
     null = repeat("Testing one more cluster", drawn, count, seed + 1, threads)
     return RatioTest(model.n_clusters, statistic, np.array(null), rows.n_rows)
@@ -111,16 +102,15 @@ def _unweighted(source: Observations, seed: int) -> Observations:
 
 
 def _labels(model: Model, rows: Observations, rng: np.random.Generator) -> Ints:
-    """Clusters by their proportions, among those that each row's known label allows."""
-    clocks = (
-        rng.exponential(size=(model.n_components, rows.n_rows)) / model.prior.proportions[:, None]
-    )
+    """Draw each row's cluster by the proportions, among those that its known label allows."""
+    clocks = rng.exponential(size=(model.n_components, rows.n_rows))
+    clocks /= model.prior.proportions[:, None]
     if rows.known:
         clocks[~rows.known.allowed[model.prior.classes][:, rows.known.codes]] = np.inf
     return clocks.argmin(axis=0)
 
 
-def _forms(model: Model, table: Table) -> list[Model]:
+def _variants(model: Model, table: Table) -> list[Model]:
     """The model, and if it stretches any scale, the same on plain scales.
 
     A stretch that suits one cluster hides much of what two would explain without it.
@@ -132,20 +122,22 @@ def _forms(model: Model, table: Table) -> list[Model]:
 
 def _statistic(
     model: Model,
-    forms: list[Model],
+    variants: list[Model],
     cells: list[list[Cells]],
     rows: Observations,
     rng: np.random.Generator,
 ) -> tuple[float, Model]:
-    """The ratio for these cells, and their model with K clusters. `forms[0]` is that of `model`,
-    and `rows` lend their labels and weights."""
+    """The likelihood ratio for these cells, and their model with K clusters.
+
+    `variants[0]` has the scales of `model`. Of `rows`, only the labels and weights are used.
+    """
     refitter, known = Refitter(model, "em"), rows.known
-    tiles = [encoded(form, cells, known, rows.weights) for form in forms]
+    tiles = [resampling.encoded(variant, cells, known, rows.weights) for variant in variants]
     fewer = refitter.climb(model, tiles[0])
     trials = _trials(fewer.model, cells, posterior(fewer.model, tiles[0]), known is None, rng)
     highest, its_data = fewer, tiles[0]
-    for form, data in zip(forms, tiles, strict=True):
-        starts = (Refitter(form, "em").start(data, *trial) for trial in trials)
+    for variant, data in zip(variants, tiles, strict=True):
+        starts = (Refitter(variant, "em").start(data, *trial) for trial in trials)
         leader = best(refitter.climb(start, data, _GLANCE) for start in starts)
         more = best([leader, refitter.climb(leader.model, data)])
         if not more.collapsed and more.log_likelihood > highest.log_likelihood:
@@ -165,10 +157,10 @@ def _log_densities(model: Model, data: LocalData) -> Floats:
 
 
 def _design_effect(gains: Floats, weights: Floats) -> float:
-    """Of the rows' gains in log-density (Rao and Scott, 1984).
+    """The design effect of the rows' gains in log-density (Rao and Scott, 1984).
 
-    Drawn cells are unrelated to the weights, whereas real ones seldom are. Over this, a ratio has
-    about one distribution whether heavy or light rows lie where the further cluster does.
+    Drawn cells are unrelated to the weights, whereas real ones seldom are. Divided by this effect,
+    the ratio has about the same distribution whether the further cluster has heavy or light rows.
     """
     return float(share(weights**2 @ gains**2, weights @ gains**2, 1))
 
@@ -182,7 +174,7 @@ def _trials(
 ) -> list[tuple[Floats, Ints]]:
     """Starts for K + 1 clusters, as memberships and classes: each cluster split, and new ones."""
     named = zip(model.columns, chain.from_iterable(cells), strict=True)
-    table = as_table(pl.DataFrame([typed(column.name, each, {}) for column, each in named]))
+    table = as_table(pl.DataFrame([typed(column.name, values, {}) for column, values in named]))
     starts, count = Starts(Observations(table), model.columns), model.n_components
     # A half keeps its parent's class: where all rows are labelled, no other cluster could have any.
     trials = [

@@ -21,7 +21,7 @@ from mixtura.table import Cells
 
 Returned = TypeVar("Returned")
 
-#: Of the log-likelihood, in all: what is still to gain is then small beside a standard error.
+#: A refit stops this close to the maximum log-likelihood, which is far within a standard error.
 _PRECISION = 0.01
 _MOST_ITERATIONS = 200
 _MATCHING_ROWS = 5_000
@@ -59,11 +59,9 @@ def repeat(
 def drawn_weights(weights: Floats, kind: str | None, rng: np.random.Generator) -> Floats:
     """The Bayesian bootstrap (Rubin, 1981). A frequency of w gets the sum of w rows' draws, and a
     sampling weight multiplies one."""
-    return (
-        weights * rng.standard_exponential(len(weights))
-        if kind == "sampling"
-        else rng.standard_gamma(weights)
-    )
+    if kind == "sampling":
+        return weights * rng.standard_exponential(len(weights))
+    return rng.standard_gamma(weights)
 
 
 def squared_weights(weights: Floats, kind: str | None) -> Floats:
@@ -73,7 +71,7 @@ def squared_weights(weights: Floats, kind: str | None) -> Floats:
 
 def reweighted(data: LocalData, kind: str | None, rng: np.random.Generator) -> LocalData:
     weights = [drawn_weights(tile.weights, kind, rng) for tile in data.tiles]
-    scale = data.total_weight / sum(each.sum() for each in weights)
+    scale = data.total_weight / sum(map(np.sum, weights))
     tiles = [replace(t, weights=w * scale) for t, w in zip(data.tiles, weights, strict=True)]
     return replace(data, tiles=tiles)
 
@@ -92,18 +90,12 @@ def encoded(
     known: Known | None = None,
     weights: Floats | None = None,
 ) -> LocalData:
-    n_rows = len(cells[0][0])
-    tiles = [
-        make_tile(
-            model.blocks,
-            [[each.take(span) for each in own] for own in cells],
-            span,
-            span.start,
-            None if weights is None else weights[span],
-            known and known.take(span),
-        )
-        for span in spans(n_rows)
-    ]
+    n_rows, tiles = len(cells[0][0]), []
+    for span in spans(n_rows):
+        part = [[column.take(span) for column in block] for block in cells]
+        part_weights = None if weights is None else weights[span]
+        labels = known and known.take(span)
+        tiles.append(make_tile(model.blocks, part, span, span.start, part_weights, labels))
     return LocalData(tiles, n_rows if weights is None else float(weights.sum()), 1)
 
 
@@ -147,9 +139,8 @@ def bootstrap(
     reference = posterior(model, probe) * sample.row_weights
 
     def resample(rng: np.random.Generator) -> Returned:
-        refit = refitter.climb(
-            model, replace(reweighted(data, fitted.summary.weight_kind, rng), threads=1)
-        ).model
+        resampled = replace(reweighted(data, fitted.summary.weight_kind, rng), threads=1)
+        refit = refitter.climb(model, resampled).model
         return use(matched(model, refit, reference, probe))
 
     return repeat("Resampling", resample, count, seed, threads)
@@ -161,7 +152,8 @@ def weighted_sample(source: Observations, size: int, seed: int) -> Observations:
 
 
 def matched(model: Model, refit: Model, memberships: Floats, rows: LocalData) -> Model:
-    """The refit, numbered by the model's weighted `memberships` of these rows, (G, n)."""
+    """Renumber the refit's components to match the model's, whose weighted `memberships` of these
+    rows are (G, n)."""
     if model.n_components > model.n_clusters:
         return refit
     return refit.take(_matching(model, memberships @ posterior(refit, rows).T))

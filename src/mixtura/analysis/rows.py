@@ -35,33 +35,31 @@ class Variable(NamedTuple):
     def alone(self, reading: Reading) -> Reading:
         """The rows as the mixture of this column alone reads them."""
         block, parameters = self.block.marginal(self.parameters, self.place)
-        model = replace(
-            reading.model, blocks=(block,), parameters=(parameters,), prior=reading.model.prior.bare
-        )
+        prior = reading.model.prior.bare
+        model = replace(reading.model, blocks=(block,), parameters=(parameters,), prior=prior)
         return Reading(model, reading.table, [[self.cells]], {}, reading.threads)
 
 
 def ordered(reading: Reading, names: Iterable[str]) -> list[Variable]:
-    by_name = {each.column.name: each for each in variables(reading)}
+    by_name = {variable.column.name: variable for variable in variables(reading)}
     return [by_name[name] for name in names]
 
 
 def variables(reading: Reading) -> Iterator[Variable]:
-    parts = zip(
-        reading.model.parts(), reading.model.portrait.parameters, reading.cells, strict=True
-    )
+    model = reading.model
+    parts = zip(model.parts(), model.portrait.parameters, reading.cells, strict=True)
     for (block, parameters), portrayed, cells in parts:
         for place, column in enumerate(block.columns):
             yield Variable(column, cells[place], block, parameters, place, portrayed)
 
 
 def subset(reading: Reading, rows: Ints) -> Reading:
-    """Some rows, in rising order."""
+    """The reading of some rows, whose numbers must be in rising order."""
     if len(rows) == reading.table.n_rows:
         return reading
     places = {name: np.flatnonzero(np.isin(rows, bad)) for name, bad in reading.rejected.items()}
     rejected: dict[str, Ints] = {name: bad for name, bad in places.items() if len(bad)}
-    cells = [[each.take(rows) for each in own] for own in reading.cells]
+    cells = [[column.take(rows) for column in block] for block in reading.cells]
     known = reading.known and reading.known.take(rows)
     model = replace(reading.model, prior=reading.model.prior.within(rows))
     table = reading.table.take(rows)
@@ -74,6 +72,11 @@ def fitted_weights(fitted: Result, reading: Reading) -> Floats | None:
     if training and reading.table is training.table and isinstance(training.source, Observations):
         return training.source.weights
     return None
+
+
+def weights_or_ones(fitted: Result, reading: Reading) -> Floats:
+    weights = fitted_weights(fitted, reading)
+    return np.ones(reading.table.n_rows) if weights is None else weights
 
 
 def effective_sizes(posterior: Floats, weights: Floats, squares: Floats) -> Floats:
@@ -105,10 +108,9 @@ class Sample:
     def drawn(
         cls, fitted: Result, reading: Reading, posterior: Floats, weights: Floats | None
     ) -> Self:
-        """With any far rows that have weight."""
+        """Draw the sample, keeping any outliers that have weight. `posterior` is (n, K)."""
         n_rows, count = posterior.shape
-        weights = fitted_weights(fitted, reading) if weights is None else weights
-        weights = np.ones(n_rows) if weights is None else weights
+        weights = weights_or_ones(fitted, reading) if weights is None else weights
         frequencies = weights if fitted.summary.weight_kind == "frequency" else np.ones(n_rows)
         size = np.clip(_WORK / (len(fitted.schema.used) * count), _FEWEST_ROWS, _MOST_ROWS)
         labels = posterior.argmax(axis=1)
@@ -117,7 +119,7 @@ class Sample:
         rows = np.flatnonzero((np.random.default_rng(0).random(n_rows) < chances) & (weights > 0))
         chances = chances[rows]
         weights = weights[rows] / chances
-        # A row's repeats are drawn all together or not at all, so they are worth the less.
+        # The repeats of a row are sampled together, so they count as fewer independent ones.
         repeats = 1 / (chances / frequencies[rows] + 1 - chances)
         return cls(subset(reading, rows), rows, posterior[rows], weights / weights.sum(), repeats)
 
@@ -126,10 +128,8 @@ class Sample:
         if not len(kept := np.flatnonzero(~self.reading.outliers())):
             return self
         weights = self.weights[kept] / self.weights[kept].sum()
-        reading = subset(self.reading, kept)
-        return type(self)(
-            reading, self.rows[kept], self.posterior[kept], weights, self.repeats[kept]
-        )
+        reading, posterior = subset(self.reading, kept), self.posterior[kept]
+        return type(self)(reading, self.rows[kept], posterior, weights, self.repeats[kept])
 
     @property
     def squares(self) -> Floats:
@@ -143,7 +143,7 @@ class Sample:
 
     @property
     def bulk(self) -> Floats:
-        """The weights, without the clusters that hold only a few stray rows."""
+        """The rows' weights, (n,), with zero in clusters that hold only a few outliers."""
         few = self.posterior.sum(axis=0) < min(SMALLEST_GROUP - 0.5, MOST * len(self.rows))
         specks = few & (self.weights @ self.posterior < MOST)
         kept = np.where(specks[self.posterior.argmax(axis=1)], 0, self.weights)

@@ -5,15 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from mixtura.analysis import resampling
 from mixtura.analysis.agreement import adjusted_rand
-from mixtura.analysis.resampling import (
-    Refitter,
-    best,
-    repeat,
-    reweighted,
-    rows_in_memory,
-    weighted_sample,
-)
+from mixtura.analysis.resampling import Refitter, best, repeat, reweighted
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.data import LocalData
@@ -74,7 +68,9 @@ def stability(fitted: Result, n_resamples: int = 50, seed: int = 0, threads: int
     """Refit the chosen model `n_resamples` times from new starts, and as often to resamples."""
     count = whole_number("The number of resamples", n_resamples, 1)
     model, refitter = fitted.model, Refitter.of(fitted)
-    sample = weighted_sample(rows_in_memory(fitted, "Stability"), _MOST_ROWS, seed)
+    sample = resampling.weighted_sample(
+        resampling.rows_in_memory(fitted, "Stability"), _MOST_ROWS, seed
+    )
     data, starts = sample.encode(model.blocks, 1), Starts(sample, model.columns)
     labels = model.by_cluster(posterior(model, data).T).argmax(axis=1)
     # Pairs of rows are counted, so rows enter in proportion to their weight.

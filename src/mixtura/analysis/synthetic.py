@@ -1,5 +1,6 @@
 """Rows from a Gaussian mixture whose parameters are known."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,11 +70,8 @@ def make_mixture(
         # As an Option, it would be taken for read_table's keyword of the same name.
         raise InputError(f"missing must be a probability below 1, not {missing!r}.", kind="option")
     if not 0 <= separation < np.inf:
-        raise InputError(
-            Option("separation"),
-            f" must be a number, 0 or more, not {separation!r}.",
-            kind="option",
-        )
+        text = f" must be a number, 0 or more, not {separation!r}."
+        raise InputError(Option("separation"), text, kind="option")
     proportions = _given("proportions", proportions, 1)
     means, covariances = _given("means", means, 2), _given("covariances", covariances, 3)
     count = _agreed("n_clusters", n_clusters, 3, 0, proportions, means, covariances)
@@ -93,8 +91,8 @@ def make_mixture(
     labels = rng.choice(count, n, p=truth.proportions)
     X = rng.standard_normal((n, d))
     for k in range(count):
-        own = labels == k
-        X[own] = means[k] + X[own] @ factors[k].T
+        members = labels == k
+        X[members] = means[k] + X[members] @ factors[k].T
     if missing:
         X[rng.random(X.shape) < missing] = np.nan
     return X, labels, truth
@@ -109,38 +107,28 @@ def _given(name: str, value: Any, ndim: int) -> Floats | None:
         array = np.empty(0)
     if array.ndim != ndim or not array.size or not np.isfinite(array).all():
         shape = ("(K,)", "(K, d)", "(K, d, d)")[ndim - 1]
-        raise InputError(
-            Option(name), f" must hold finite numbers, in the shape {shape}.", kind="option"
-        )
+        text = f" must hold finite numbers, in the shape {shape}."
+        raise InputError(Option(name), text, kind="option")
     return array
 
 
 def _agreed(name: str, asked: int | None, default: int, axis: int, *given: Floats | None) -> int:
+    """The size along `axis` that the option and the given arrays share, or else the default."""
     sizes = {array.shape[axis] for array in given if array is not None}
     sizes |= set() if asked is None else {whole_number(name, asked, 1)}
     if len(sizes) > 1:
-        raise InputError(
-            "The arguments disagree on ",
-            Option(name),
-            f": {', '.join(map(str, sorted(sizes)))}.",
-            kind="option",
-        )
+        listing = ", ".join(map(str, sorted(sizes)))
+        raise InputError("The arguments disagree on ", Option(name), f": {listing}.", kind="option")
     return sizes.pop() if sizes else default
 
 
 def _factors(covariances: Floats) -> Floats:
-    try:
+    with suppress(np.linalg.LinAlgError):
         factors = np.linalg.cholesky(covariances)
         if np.allclose(covariances, covariances.mT):
             return factors
-    except np.linalg.LinAlgError:
-        pass
-    raise InputError(
-        "Each of the ",
-        Option("covariances"),
-        " must be a symmetric, positive definite matrix.",
-        kind="option",
-    )
+    text = " must be a symmetric, positive definite matrix."
+    raise InputError("Each of the ", Option("covariances"), text, kind="option")
 
 
 def _draw_covariances(structure: Structure, count: int, d: int, rng: np.random.Generator) -> Floats:
@@ -148,13 +136,12 @@ def _draw_covariances(structure: Structure, count: int, d: int, rng: np.random.G
     letters = structure.volume, structure.shape, structure.orientation
     n_volumes, n_shapes, n_axes = (count if letter == "V" else 1 for letter in letters)
     volumes = 2 ** rng.uniform(-1, 1, (n_volumes, 1))
-    log_shapes = np.zeros((1, d))
+    log_shapes, axes = np.zeros((1, d)), np.eye(d)
     if not structure.spherical:
         steps = np.linspace(-1, 1, d) if d > 1 else np.zeros(1)
         log_shapes = rng.permuted(rng.uniform(0.5, 1.2, (n_shapes, 1)) * steps, axis=1)
-    axes = (
-        np.linalg.qr(rng.standard_normal((n_axes, d, d))).Q if structure.correlated else np.eye(d)
-    )
+    if structure.correlated:
+        axes = np.linalg.qr(rng.standard_normal((n_axes, d, d))).Q
     covariances = (axes * (volumes * np.exp(log_shapes))[:, None, :]) @ axes.mT
     return np.broadcast_to((covariances + covariances.mT) / 2, (count, d, d)).copy()
 
