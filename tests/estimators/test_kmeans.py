@@ -55,6 +55,7 @@ def test_an_emptied_cluster_is_seeded_again():
     assert np.bincount(model.labels_, minlength=3).min() > 0
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_each_stopping_rule_stops_sooner():
     X = np.random.default_rng(3).normal(size=(3000, 4))
     full, *sooner = (

@@ -50,6 +50,7 @@ def test_compare_refuses_other_rows(rows, beside, words):
         model().fit(rows[["x"]]).compare(beside[["y"]])
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_known_labels_and_starts_follow_their_index():
     groups = shuffled(pd.Series(GROUPS, NAMED.index))
     assert (model().fit(NAMED[["x"]], labels=groups).labels_ == GROUPS).all()

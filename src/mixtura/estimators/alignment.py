@@ -20,10 +20,10 @@ def index_of(data: Any) -> Any:
 
 
 def by_index(name: str, values: Any, index: Any) -> Any:
-    """The values of the rows that have this index, in their order.
+    """Put `values` in the order of `index`, matching their pandas index to it.
 
-    Without an index on both sides they go by position. So they do if the labels differ and one
-    side merely counts its rows.
+    They stay in their order if either side has no index, or if the labels differ and one index is
+    merely 0, 1, 2, ...
     """
     if isinstance(values, Mapping):
         return {key: by_index(name, column, index) for key, column in values.items()}
@@ -46,7 +46,7 @@ def by_index(name: str, values: Any, index: Any) -> Any:
 
 
 def beside_fit(name: str, values: Any, X: Any) -> Any:
-    """`by_index`, for a fit, where scikit-learn's users may as well mean the position."""
+    """Like `by_index`, but refuse where a user of scikit-learn could as well mean the position."""
     given, index = index_of(values), index_of(X)
     if _reordered(given, index) and (_counts_rows(given) or _counts_rows(index)):
         raise InputError(
@@ -58,7 +58,7 @@ def beside_fit(name: str, values: Any, X: Any) -> Any:
 
 
 def warn_if_reordered(X: Any, **beside: Any) -> None:
-    """For `y` and `sample_weight`, which go by position throughout scikit-learn."""
+    """Warn of a `y` or `sample_weight` whose index is shuffled: these always go by position."""
     for name, values in beside.items():
         if _reordered(index_of(values), index_of(X)):
             warnings.warn(

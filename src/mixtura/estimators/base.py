@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,10 +18,11 @@ from mixtura.errors import InputError
 from mixtura.findings import reasons, sentences
 from mixtura.report.files import write_text
 from mixtura.result import storage
-from mixtura.result.fitted import Result
+from mixtura.result.fitted import Result, Training
 from mixtura.spec.spec import Spec
 from mixtura.table import as_table
 from mixtura.table.partitions import Partitions, is_partitioned
+from mixtura.table.spelling import plural
 
 
 class TableEstimator(BaseEstimator):
@@ -50,6 +52,16 @@ class ModelEstimator(TableEstimator):
     n_jobs: int | None
 
     def _adopt(self, fitted: Result) -> Self:
+        """Take the result of a new fit, and warn if that ran out of iterations."""
+        summary = fitted.summary
+        anchored = any(notice.kind == "anchored" for notice in summary.notices)
+        stochastic = summary.algorithms[-1] == "sem"
+        if summary.n_iter and not (summary.converged or anchored or stochastic):
+            text = f"The fit had not converged after {plural(summary.n_iter, 'iteration')}."
+            warnings.warn(f"{text} Raise max_iter or tol.", ConvergenceWarning, stacklevel=3)
+        return self._set_attributes(fitted)
+
+    def _set_attributes(self, fitted: Result) -> Self:
         summary = fitted.summary
         self.fitted_ = fitted
         self._note_columns(fitted.schema)
@@ -71,6 +83,12 @@ class ModelEstimator(TableEstimator):
         check_is_fitted(self, "fitted_")
         return self.fitted_
 
+    def _require_training(self) -> Training:
+        """For attributes that need the rows of the fit, so that `hasattr` is false without them."""
+        if (training := self._fitted.training) is None:
+            raise AttributeError("A saved model does not hold the rows of its fit.")
+        return training
+
     @property
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
@@ -86,7 +104,7 @@ class ModelEstimator(TableEstimator):
         return self._fitted.candidates()
 
     def _read(self, X: Any) -> Reading:
-        """New rows, or for None those of the fit."""
+        """Read new rows, or for None those of the fit."""
         fitted = self._fitted
         if is_partitioned(X):
             raise InputError("This needs the rows in memory, not held by Dask. Pass a sample.")
@@ -105,7 +123,7 @@ class ModelEstimator(TableEstimator):
         parts = fitted.require_training().partitions if X is None else None
         parts = Partitions.of(X) if is_partitioned(X) else parts
         if parts is None:
-            return function(self._read_and_warn(X))
+            return function(fitted.row_reader.read(X) or self._read_and_warn(X))
         return parts.array(lambda table: function(fitted.read(table, 1)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -121,4 +139,4 @@ class ModelEstimator(TableEstimator):
         self, fitted = cls(), storage.from_document(document)
         options = fitted.summary.options
         self.set_params(**{name: options[name] for name in self.get_params() if name in options})
-        return self._adopt(fitted)
+        return self._set_attributes(fitted)

@@ -1,5 +1,6 @@
 """The `MixtureClassifier` estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from mixtura.result.fitted import Result
 from mixtura.spec.defaults import Classifier as default
 
 
+@dataclass(repr=False, eq=False)
 class MixtureClassifier(ClassifierMixin, ModelEstimator):
     """Discriminant analysis on mixed, incomplete tables.
 
@@ -51,38 +53,21 @@ class MixtureClassifier(ClassifierMixin, ModelEstimator):
 
     _method = "classifier"
 
-    def __init__(
-        self,
-        n_components: Any = default.n_components,
-        *,
-        criterion: str = default.criterion,
-        families: Any = default.families,
-        ignore: Any = default.ignore,
-        covariance: Any = default.covariance,
-        standardize: bool | None = default.standardize,
-        equal_proportions: bool = default.equal_proportions,
-        n_init: int | None = default.n_init,
-        max_iter: int | None = default.max_iter,
-        tol: float = default.tol,
-        outliers: str = default.outliers,
-        weight_kind: str = default.weight_kind,
-        random_state: Any = default.random_state,
-        n_jobs: int | None = default.n_jobs,
-    ) -> None:
-        self.n_components = n_components
-        self.criterion = criterion
-        self.families = families
-        self.ignore = ignore
-        self.covariance = covariance
-        self.standardize = standardize
-        self.equal_proportions = equal_proportions
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.outliers = outliers
-        self.weight_kind = weight_kind
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_components: Any = default.n_components
+    _: KW_ONLY
+    criterion: str = default.criterion
+    families: Any = default.families
+    ignore: Any = default.ignore
+    covariance: Any = default.covariance
+    standardize: bool | None = default.standardize
+    equal_proportions: bool = default.equal_proportions
+    n_init: int | None = default.n_init
+    max_iter: int | None = default.max_iter
+    tol: float = default.tol
+    outliers: str = default.outliers
+    weight_kind: str = default.weight_kind
+    random_state: Any = default.random_state
+    n_jobs: int | None = default.n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y`, (n,), holds each row's class. Rows where it is None or NaN help without one."""
@@ -96,19 +81,17 @@ class MixtureClassifier(ClassifierMixin, ModelEstimator):
         check_classification_targets(np.array(known.names).repeat(3))
         return self._adopt(fit_mixture(inputs._replace(known=known), self._spec()))
 
-    def _adopt(self, fitted: Result) -> Self:
+    def _set_attributes(self, fitted: Result) -> Self:
         self.n_components_ = int((fitted.model.clusters == 0).sum())
         self.classes_ = fitted.named(np.arange(fitted.model.n_clusters))
-        super()._adopt(fitted)
-        self.n_clusters_, self.proportions_ = (
-            fitted.model.n_components,
-            fitted.model.prior.proportions,
-        )
+        super()._set_attributes(fitted)
+        self.n_clusters_ = fitted.model.n_components
+        self.proportions_ = fitted.model.prior.proportions
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability given the row's observed cells, (n, C)."""
-        return self._read_and_warn(X).posterior()
+        return (self._fitted.row_reader.read(X) or self._read_and_warn(X)).posterior()
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable class, (n,)."""

@@ -99,9 +99,8 @@ class Display(ModelEstimator):
 
         def page() -> str:
             scene = self._scene(X)
-            return render(
-                scene.fitted, scene.assignment, scene.explanation, imputation=scene.imputation
-            )
+            rows, explanation = scene.assignment, scene.explanation
+            return render(scene.fitted, rows, explanation, imputation=scene.imputation)
 
         return Page.made(page, path)
 
@@ -120,12 +119,9 @@ class Display(ModelEstimator):
         return notebook_view(self._fitted, self._explanation())
 
     def _explanation(self) -> "Explanation | None":
-        fitted = self._fitted
-        return (
-            self._scene(None).explanation
-            if fitted.training and fitted.model.n_clusters > 1
-            else None
-        )
+        if self._fitted.training and self._fitted.model.n_clusters > 1:
+            return self._scene(None).explanation
+        return None
 
     def __str__(self) -> str:
         if not hasattr(self, "fitted_"):

@@ -1,6 +1,7 @@
 """The `Hierarchy` estimator, and what it shares with `KMedoids`."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from sklearn.base import ClusterMixin
@@ -40,8 +41,8 @@ class DistanceEstimator(ClusterMixin, TableEstimator):
         self.left_out_, self.notices_ = reasons(measured.left_out), sentences(partition.notices)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The rows are not stored."""
-        return {name: own for name, own in super().__getstate__().items() if name != "_partition"}
+        """A pickle leaves out the rows of the fit."""
+        return {key: value for key, value in super().__getstate__().items() if key != "_partition"}
 
     def _report(self, path: FilePath | None, method: str, linkage: Floats | None = None) -> str:
         from mixtura.methods.portrait import portrait
@@ -55,6 +56,7 @@ class DistanceEstimator(ClusterMixin, TableEstimator):
         )
 
 
+@dataclass(repr=False, eq=False)
 class Hierarchy(DistanceEstimator):
     """A tree of nested clusters, for any table or a matrix of distances.
 
@@ -105,30 +107,17 @@ class Hierarchy(DistanceEstimator):
 
     _method = "tree"
 
-    def __init__(
-        self,
-        n_clusters: Any = default.n_clusters,
-        linkage: str = default.linkage,
-        metric: str = default.metric,
-        *,
-        height: float | None = default.height,
-        standardize: bool | None = default.standardize,
-        p: float = default.p,
-        families: Any = default.families,
-        names: str | None = default.names,
-        ignore: Any = default.ignore,
-        n_jobs: int | None = default.n_jobs,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.linkage = linkage
-        self.metric = metric
-        self.height = height
-        self.standardize = standardize
-        self.p = p
-        self.families = families
-        self.names = names
-        self.ignore = ignore
-        self.n_jobs = n_jobs
+    n_clusters: Any = default.n_clusters
+    linkage: str = default.linkage
+    metric: str = default.metric
+    _: KW_ONLY
+    height: float | None = default.height
+    standardize: bool | None = default.standardize
+    p: float = default.p
+    families: Any = default.families
+    names: str | None = default.names
+    ignore: Any = default.ignore
+    n_jobs: int | None = default.n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array; or (n, n) distances."""
@@ -144,9 +133,8 @@ class Hierarchy(DistanceEstimator):
         check_is_fitted(self)
         if (height := checks.height(height, n_clusters)) is not None:
             n_clusters = trees.clusters_at(self.linkage_, height)
-        return trees.cut(
-            self.linkage_, checks.whole_number("The number of clusters", n_clusters, 1)
-        )
+        count = checks.whole_number("The number of clusters", n_clusters, 1)
+        return trees.cut(self.linkage_, count)
 
     def newick(self, names: Sequence[object] | None = None) -> str:
         """The tree in Newick format, with branch lengths. `names` default to `row_names_`."""

@@ -83,7 +83,7 @@ class Insight(ModelEstimator):
     ) -> list[Any]:
         """`n_draws` tables like that of `impute`, with the cells and the parameters drawn."""
         draws = impute_many(self._fitted, self._whole(X), n_draws, self._seed(random_state))
-        return [each.table.native() for each in draws]
+        return [draw.table.native() for draw in draws]
 
     def uncertainty(self, X: Any = None) -> Floats:
         """The probability that each row belongs elsewhere than in its likeliest cluster, (n,)."""
@@ -103,7 +103,7 @@ class Insight(ModelEstimator):
         """
         reading = self._read_and_warn(X)
         found = explain(self._fitted, reading, reading.posterior()).profiles.typical_rows
-        table = reading.table.take(np.array([row for own in found for row in own], dtype=int))
+        table = reading.table.take(np.array([row for rows in found for row in rows], dtype=int))
         clusters = self._fitted.named(np.arange(len(found)).repeat(list(map(len, found))))
         rows = table.native()
         if hasattr(rows, "assign"):
@@ -125,8 +125,7 @@ class Insight(ModelEstimator):
     @property
     def fit_table_(self) -> pl.DataFrame:
         """A line for each count that was kept, with its likelihood, criteria, entropy and G²."""
-        if self._fitted.training is None:
-            raise AttributeError("A saved model does not hold the rows of its fit.")
+        self._require_training()
         return fit_table(self._fitted, self._read(None))
 
     def local_dependence(self, X: Any = None) -> pl.DataFrame:
@@ -161,12 +160,11 @@ class Insight(ModelEstimator):
             warnings.warn(
                 f'"{name}" is in the model, so the clusters differ in it by design.', stacklevel=2
             )
-        return pl.concat(
-            each.frame(fitted.cluster_names).with_columns(
-                p_value=pl.lit(each.test and each.test[2], pl.Float64)
-            )
-            for each in outcomes.describe(fitted, reading, reading.posterior(), table, names)
-        )
+        frames = []
+        for outcome in outcomes.describe(fitted, reading, reading.posterior(), table, names):
+            p_value = pl.lit(outcome.test and outcome.test[2], pl.Float64)
+            frames.append(outcome.frame(fitted.cluster_names).with_columns(p_value=p_value))
+        return pl.concat(frames)
 
     def project(self, X: Any = None) -> Projection:
         """The rows in the plane that parts the clusters best; `.coordinates` is (n, 2).

@@ -1,5 +1,6 @@
 """The `KMeans` estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from mixtura.spec.checks import row_weights
 from mixtura.spec.defaults import KMeans as default
 
 
+@dataclass(repr=False, eq=False)
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Display):
     """k-means, with missing cells and a choice of K.
 
@@ -57,38 +59,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
 
     _method = "kmeans"
 
-    def __init__(
-        self,
-        n_clusters: Any = default.n_clusters,
-        *,
-        init: Any = default.init,
-        n_init: int | None = default.n_init,
-        max_iter: int = default.max_iter,
-        tol: float = default.tol,
-        inertia_tol: float = default.inertia_tol,
-        algorithm: str = default.algorithm,
-        criterion: str = default.criterion,
-        standardize: bool = default.standardize,
-        outliers: str = default.outliers,
-        ignore: Any = default.ignore,
-        weight_kind: str = default.weight_kind,
-        random_state: Any = default.random_state,
-        n_jobs: int | None = default.n_jobs,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.inertia_tol = inertia_tol
-        self.algorithm = algorithm
-        self.criterion = criterion
-        self.standardize = standardize
-        self.outliers = outliers
-        self.ignore = ignore
-        self.weight_kind = weight_kind
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: Any = default.n_clusters
+    _: KW_ONLY
+    init: Any = default.init
+    n_init: int | None = default.n_init
+    max_iter: int = default.max_iter
+    tol: float = default.tol
+    inertia_tol: float = default.inertia_tol
+    algorithm: str = default.algorithm
+    criterion: str = default.criterion
+    standardize: bool = default.standardize
+    outliers: str = default.outliers
+    ignore: Any = default.ignore
+    weight_kind: str = default.weight_kind
+    random_state: Any = default.random_state
+    n_jobs: int | None = default.n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array, and `sample_weight` is (n,)."""
@@ -97,11 +82,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
         self.labels_ = self.predict(None)
         return self
 
-    def _adopt(self, fitted: Result) -> Self:
+    def _set_attributes(self, fitted: Result) -> Self:
         self.cluster_centers_ = fitted.model.parameters[0].arrays()["means"]
         self.inertia_ = fitted.summary.details["inertia"]
         self._n_features_out = fitted.model.n_clusters
-        return super()._adopt(fitted)
+        return super()._set_attributes(fitted)
 
     def predict(self, X: Any) -> Ints:
         """Each row's nearest centre, (n,)."""

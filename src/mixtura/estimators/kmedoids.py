@@ -1,6 +1,7 @@
 """The `KMedoids` estimator."""
 
 import os
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from mixtura.spec.defaults import KMedoids as default
 from mixtura.table import as_table
 
 
+@dataclass(repr=False, eq=False)
 class KMedoids(DistanceEstimator):
     """Clusters around the rows that make the total distance least, by FasterPAM.
 
@@ -52,30 +54,17 @@ class KMedoids(DistanceEstimator):
 
     _method = "kmedoids"
 
-    def __init__(
-        self,
-        n_clusters: Any = default.n_clusters,
-        metric: str = default.metric,
-        *,
-        standardize: bool | None = default.standardize,
-        p: float = default.p,
-        families: Any = default.families,
-        n_init: int | None = default.n_init,
-        sample_size: int = default.sample_size,
-        ignore: Any = default.ignore,
-        random_state: Any = default.random_state,
-        n_jobs: int | None = default.n_jobs,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.standardize = standardize
-        self.p = p
-        self.families = families
-        self.n_init = n_init
-        self.sample_size = sample_size
-        self.ignore = ignore
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: Any = default.n_clusters
+    metric: str = default.metric
+    _: KW_ONLY
+    standardize: bool | None = default.standardize
+    p: float = default.p
+    families: Any = default.families
+    n_init: int | None = default.n_init
+    sample_size: int = default.sample_size
+    ignore: Any = default.ignore
+    random_state: Any = default.random_state
+    n_jobs: int | None = default.n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array; or (n, n) distances."""

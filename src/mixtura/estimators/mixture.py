@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from mixtura.errors import InputError
 from mixtura.estimators.alignment import beside_fit, warn_if_reordered
 from mixtura.estimators.display import Display
 from mixtura.estimators.insight import Insight
+from mixtura.estimators.moments import cluster_moments, require_gaussian, shaped_covariances
 from mixtura.methods.mixture import fit_mixture
 from mixtura.result.clarity import support_of
 from mixtura.result.fitted import Result
@@ -27,10 +29,11 @@ from mixtura.spec.checks import row_weights, whole_number
 from mixtura.spec.defaults import Mixture as default
 from mixtura.table import Table, typed
 
-#: Of the least positive float.
+#: The logarithm of the least positive normal float.
 _LEAST_LOG_DENSITY = float(np.log(np.finfo(float).tiny))
 
 
+@dataclass(repr=False, eq=False)
 class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     """Find the groups in a table of numbers, categories and counts, with incomplete cells.
 
@@ -85,6 +88,8 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         Clusters count from 0, largest first; known classes keep their names.
     outliers_ : (n,) bool
     n_clusters_, proportions_, covariance_, tails_, cluster_names_
+    means_, covariances_, weights_
+        As in scikit-learn's `GaussianMixture`, if all columns are Gaussian.
     n_components_ : int
         More than `n_clusters_` where a skewed or bent group takes several.
     support_ : {number of clusters: weight}
@@ -113,52 +118,28 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
 
     _method = "mixture"
 
-    def __init__(
-        self,
-        n_clusters: Any = default.n_clusters,
-        *,
-        families: Any = default.families,
-        descriptor: Any = default.descriptor,
-        ignore: Any = default.ignore,
-        covariance: Any = default.covariance,
-        tails: str = default.tails,
-        standardize: bool | None = default.standardize,
-        equal_proportions: bool = default.equal_proportions,
-        fixed_means: Any = default.fixed_means,
-        algorithm: Any = default.algorithm,
-        criterion: str = default.criterion,
-        init: Any = default.init,
-        n_init: int | None = default.n_init,
-        max_iter: int | None = default.max_iter,
-        tol: float = default.tol,
-        outliers: str = default.outliers,
-        coordinates: Any = default.coordinates,
-        strength: Any = default.strength,
-        weight_kind: str = default.weight_kind,
-        random_state: Any = default.random_state,
-        n_jobs: int | None = default.n_jobs,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.families = families
-        self.descriptor = descriptor
-        self.ignore = ignore
-        self.covariance = covariance
-        self.tails = tails
-        self.standardize = standardize
-        self.equal_proportions = equal_proportions
-        self.fixed_means = fixed_means
-        self.algorithm = algorithm
-        self.criterion = criterion
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.outliers = outliers
-        self.coordinates = coordinates
-        self.strength = strength
-        self.weight_kind = weight_kind
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: Any = default.n_clusters
+    _: KW_ONLY
+    families: Any = default.families
+    descriptor: Any = default.descriptor
+    ignore: Any = default.ignore
+    covariance: Any = default.covariance
+    tails: str = default.tails
+    standardize: bool | None = default.standardize
+    equal_proportions: bool = default.equal_proportions
+    fixed_means: Any = default.fixed_means
+    algorithm: Any = default.algorithm
+    criterion: str = default.criterion
+    init: Any = default.init
+    n_init: int | None = default.n_init
+    max_iter: int | None = default.max_iter
+    tol: float = default.tol
+    outliers: str = default.outliers
+    coordinates: Any = default.coordinates
+    strength: Any = default.strength
+    weight_kind: str = default.weight_kind
+    random_state: Any = default.random_state
+    n_jobs: int | None = default.n_jobs
 
     def fit(
         self,
@@ -194,36 +175,45 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
             raise InputError("covariates takes names of columns. Add these values to X as one.")
         inputs = inputs._replace(known=known, neighbours=neighbours)
         spec = self._spec(labels=column, covariates=covariates, init=init)
-        self._adopt(completed(fit_mixture(inputs, spec)))
-        self.labels_ = self.predict(None)
-        return self
+        return self._adopt(completed(fit_mixture(inputs, spec)))
 
-    def _adopt(self, fitted: Result) -> Self:
+    def _set_attributes(self, fitted: Result) -> Self:
+        super()._set_attributes(fitted)
         self.tails_, self.n_components_ = fitted.model.tails, fitted.model.n_components
         self.shared_columns_ = fitted.shared_columns
         self.support_ = support_of(fitted.summary.choice)
-        return super()._adopt(fitted)
+        if fitted.training:
+            self.labels_ = self.predict(None)
+        return self
 
     def with_clusters(self, n_clusters: int) -> Self:
         """The fitted model that the search kept for another number of clusters."""
         fitted = completed(self._fitted.with_clusters(n_clusters))
-        other = copy(self).set_params(n_clusters=n_clusters)._adopt(fitted)
-        if fitted.training:
-            other.labels_ = other.predict(None)
-        return other
+        return copy(self).set_params(n_clusters=n_clusters)._set_attributes(fitted)
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
         """Name clusters, as in `{0: "Loyal"}`. Labels, tables, reports and saved models follow."""
-        self._adopt(self._fitted.renamed(names))
-        if self._fitted.training:
-            self.labels_ = self.predict(None)
-        return self
+        return self._set_attributes(self._fitted.renamed(names))
+
+    @property
+    def means_(self) -> Floats:
+        """The clusters' means, (K, d), with the fitted columns in the table's order."""
+        return cluster_moments(self._fitted, matrices=False).means
+
+    @property
+    def covariances_(self) -> Floats:
+        """(K, d, d); or (d, d) for `covariance="tied"`, (K, d) for "diag", (K,) for "spherical"."""
+        return shaped_covariances(self._fitted)
+
+    @property
+    def weights_(self) -> Floats:
+        """The clusters' proportions, (K,)."""
+        require_gaussian(self._fitted)
+        return self.proportions_
 
     @property
     def alternatives_(self) -> Any:
-        if self._fitted.training is None:
-            raise AttributeError("A saved model does not hold the rows of its fit.")
-        if parts := self._fitted.training.partitions:
+        if parts := self._require_training().partitions:
             return pl.concat(parts.stream(partial(_other_labels, self._fitted)))
         reading = self._read(None)
         return reading.table.beside(self._fitted.other_labels(reading))
@@ -239,12 +229,14 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
 
     @property
     def outliers_(self) -> Bools:
-        if self._fitted.training is None:
-            raise AttributeError("A saved model does not hold the rows of its fit.")
+        self._require_training()
         return self._per_row(None, self._fitted.outliers)
 
     def predict(self, X: Any) -> Any:
-        """Each row's most probable cluster, (n,). Columns are matched by name."""
+        """Each row's most probable cluster, (n,). Columns are matched by name.
+
+        X is a table, a dict of columns, a list of dicts, or a dict of single values for one row.
+        """
         fitted = self._fitted
         return self._per_row(X, lambda reading: fitted.named(reading.labels()))
 
