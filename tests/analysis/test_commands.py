@@ -68,7 +68,7 @@ def test_bad_requests_are_refused_and_lose_nothing(penguins, tmp_path, options, 
 def test_the_terminal_shows_profiles_and_checks(model, tmp_path, capsys):
     checks = Checks(intervals=20, stability=2, test_k=19)
     document = json.loads(json.dumps(checks.run(model.fitted_, tmp_path, 1)))
-    assert [file.name for file in tmp_path.iterdir()] == checks.files
+    assert [file.name for file in tmp_path.iterdir()] == ["parameter_intervals.csv"]
     explanation = model.explain()
     show_explanation(explanation, model.cluster_names_)
     show_checks(document, model.cluster_names_)

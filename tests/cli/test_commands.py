@@ -197,7 +197,8 @@ def loaded(*names): return [name for name in names if name in sys.modules]
 app(["--help"], standalone_mode=False)
 assert not loaded("numpy", "numba", "polars")
 app(["fit", *sys.argv[1:]], standalone_mode=False)
-assert not loaded("sklearn", "matplotlib", "django", "dask")
+assert not loaded("sklearn", "matplotlib", "django", "dask", "scipy.stats", "pandas", "pyarrow")
+assert not loaded("mixtura.methods.medoids", "mixtura.analysis.stability")
 """
     subprocess.run([sys.executable, "-c", script, data, *QUICK], check=True)
 

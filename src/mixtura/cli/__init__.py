@@ -8,7 +8,7 @@ import typer
 
 import mixtura
 from mixtura.cli.compare import compare
-from mixtura.cli.console import Command
+from mixtura.cli.console import Command, Commands
 from mixtura.cli.fit import fit
 from mixtura.cli.impute import impute
 from mixtura.cli.inspect import inspect
@@ -19,6 +19,7 @@ from mixtura.cli.serve import serve, users
 from mixtura.cli.tree import tree
 
 app = typer.Typer(
+    cls=Commands,
     help="Find the groups in a table of numbers, categories and counts, with missing cells.",
     no_args_is_help=True,
     add_completion=False,

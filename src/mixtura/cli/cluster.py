@@ -22,7 +22,7 @@ def part_files(data: str, scheduler: str | None) -> list[Path]:
 
 @contextmanager
 def connected(scheduler: str | None, workers: int | None, memory: str | None) -> Iterator[None]:
-    """Make a scheduler's address, or a new "local" cluster, the place where Dask computes."""
+    """Within the block, Dask computes on the scheduler at this address, or on a "local" one."""
     if memory and scheduler != "local":
         raise InputError(
             Option("worker_memory"),

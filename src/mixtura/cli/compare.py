@@ -3,18 +3,15 @@
 import json
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from mixtura import findings
 from mixtura.cli import options as o
-from mixtura.cli.console import command, say, show_notes, show_table
+from mixtura.cli.console import say, show_notes, show_table
 from mixtura.errors import InputError
 from mixtura.flags import flag
-
-if TYPE_CHECKING:
-    from mixtura.table import Table
 
 _FILE = "comparison.json"
 _MOST_SHOWN = 20
@@ -49,49 +46,47 @@ def compare(
     mixtura compare mixture-results tree-results
     mixtura compare results/clusters.csv patients.csv:stage
     """
-    with command():
-        from mixtura.analysis.labellings import Labelling, compare_labellings, label_column
-        from mixtura.cli.destination import Destination
+    from mixtura.analysis.labellings import Labelling, compare_labellings, label_column
+    from mixtura.cli.destination import Destination
 
-        sources = [_source(text) for text in partitions]
-        paths = dict.fromkeys(path for path, _ in sources)
-        destination = Destination(output, paths, ()) if output else None
-        if destination:
-            destination.check([_FILE])
-        tables = {path: _read(path, form) for path in paths}
-        labellings: list[Labelling] = []
-        for path, column in sources:
-            table = tables[path]
-            named = [table.require(column)] if column else o.column_list(table, columns)
-            names = named or [label_column(table)]
-            labellings += [Labelling(f"{path}:{name}", table, name) for name in names]
-        if len(labellings) < 2:
-            raise InputError(
-                "Give two partitions or more: two files, or one with ",
-                findings.Option("columns", "A,B"),
-                ".",
-                kind="option",
-            )
-        pairs = [compare_labellings(a, b, key) for a, b in combinations(labellings, 2)]
-        if destination:
-            with destination.staged() as stage:
-                _write(pairs, stage / _FILE)
-        _show(pairs)
-        if destination:
-            destination.conclude()
+    sources = [_source(text) for text in partitions]
+    paths = dict.fromkeys(path for path, _ in sources)
+    destination = Destination(output, paths, ()) if output else None
+    if destination:
+        destination.check([_FILE])
+    # The reading options describe the user's files; a result file needs none.
+    tables = {
+        path: (o.Format() if Path(path).name == "clusters.csv" else form).read(path)
+        for path in paths
+    }
+    labellings: list[Labelling] = []
+    for path, column in sources:
+        table = tables[path]
+        named = [table.require(column)] if column else o.column_list(table, columns)
+        names = named or [label_column(table)]
+        labellings += [Labelling(f"{path}:{name}", table, name) for name in names]
+    if len(labellings) < 2:
+        raise InputError(
+            "Give two partitions or more: two files, or one with ",
+            findings.Option("columns", "A,B"),
+            ".",
+            kind="option",
+        )
+    pairs = [compare_labellings(a, b, key) for a, b in combinations(labellings, 2)]
+    if destination:
+        with destination.staged() as stage:
+            _write(pairs, stage / _FILE)
+    _show(pairs)
+    if destination:
+        destination.conclude()
 
 
 def _source(text: str) -> tuple[str, str | None]:
-    """The file and the column. Either name may hold colons itself."""
+    """Split FILE:COLUMN where it leaves an existing file, since either name may hold colons."""
     splits = [(text, None), *((text[:i], text[i + 1 :]) for i, c in enumerate(text) if c == ":")]
     found = (s for s in splits if s[0] == "-" or (s[0] and Path(s[0]).exists()))
     path, column = next(found, (text, None))
     return str(Path(path, "clusters.csv")) if Path(path).is_dir() else path, column
-
-
-def _read(path: str, form: o.Format) -> "Table":
-    """The reading options describe the user's files; a result file needs none."""
-    return (o.Format() if Path(path).name == "clusters.csv" else form).read(path)
 
 
 def _write(pairs: list[dict[str, Any]], path: Path) -> None:
@@ -101,17 +96,8 @@ def _write(pairs: list[dict[str, Any]], path: Path) -> None:
 
 
 def _show(pairs: list[dict[str, Any]]) -> None:
-    rows = (
-        (
-            p["a"],
-            p["b"],
-            f"{p['n_rows']:,}",
-            f"{p['ari']:.3f}",
-            f"{p['nmi']:.3f}",
-            f"{p['matched']:.1%}",
-        )
-        for p in pairs
-    )
+    formats = {"a": "", "b": "", "n_rows": ",", "ari": ".3f", "nmi": ".3f", "matched": ".1%"}
+    rows = ([format(pair[key], spec) for key, spec in formats.items()] for pair in pairs)
     title = "Agreement (adjusted Rand index, normalised mutual information, rows on the diagonal)"
     show_table(title, ("", "", "rows", "ARI", "NMI", "matched"), rows, left=(0, 1))
     for pair in pairs:

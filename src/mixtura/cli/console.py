@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from mixtura.compute import progress
 from mixtura.errors import InputError
@@ -24,7 +24,7 @@ _PIPED_WIDTH = 200
 
 
 class Command(TyperCommand):
-    """Refuses an option that takes one value and is given twice, of which one would be lost."""
+    """Refuses an option that takes one value but is given twice, since one value would be lost."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
@@ -32,6 +32,14 @@ class Command(TyperCommand):
             if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
                 ctx.fail(f"{option.opts[0]} is given {count} times, and takes one value.")
         return super().parse_args(ctx, args)
+
+
+class Commands(TyperGroup):
+    """Runs every command under the error and signal handling of `command`."""
+
+    def invoke(self, ctx: Any) -> Any:
+        with command():
+            return super().invoke(ctx)
 
 
 def _console(stderr: bool = False) -> Any:
@@ -56,7 +64,7 @@ def say(text: str = "", style: str | None = None) -> None:
 def show_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[object]], left: Iterable[int] = (0,)
 ) -> None:
-    """Columns are aligned right, but for those in `left`."""
+    """Print a table. Columns are aligned right, except those whose positions are in `left`."""
     from rich.table import Table
 
     from mixtura.table import printable
@@ -117,7 +125,7 @@ def _finding_of(error: InputError | OSError | MemoryError) -> Finding:
 
 
 def _stop(number: int, _: object) -> None:
-    """An exception could be swallowed by a compiler's callback, or wait for other threads."""
+    """Exit at once. An exception could be swallowed by the compiler, or wait for other threads."""
     if files := sys.modules.get("mixtura.report.files"):
         files.clean_up()
     show_cursor = "\x1b[?25h" if sys.stderr.isatty() else ""
@@ -166,11 +174,10 @@ def _bar() -> Iterator[None]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=_console(stderr=True), transient=True, refresh_per_second=4
-    ) as bar:
-        task = bar.add_task("Starting", total=1)
-        with progress.listening(
-            lambda text, done: bar.update(task, description=text, completed=done)
-        ):
-            yield
+    bar = Progress(*columns, console=_console(stderr=True), transient=True, refresh_per_second=4)
+    task = bar.add_task("Starting", total=1)
+    with (
+        bar,
+        progress.listening(lambda text, done: bar.update(task, description=text, completed=done)),
+    ):
+        yield

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mixtura.cli.console import say
-from mixtura.cli.explanation import INTERVALS_FILE
+from mixtura.cli.fit_options import INTERVALS_FILE
 from mixtura.cli.moves import Moves, moving
 from mixtura.errors import InputError
 from mixtura.report.files import FilePath, staged
@@ -36,7 +36,7 @@ OF_A_FIT = (*OF_ROWS, r"model\.json")
 
 
 class Destination:
-    """Make it before any input is read, so that it learns of those that come through a pipe."""
+    """A folder of results. Create it before reading, so that it can recognise piped inputs."""
 
     def __init__(
         self, folder: Path, inputs: Iterable[FilePath | None], outdates: Sequence[str] = OF_A_FIT
@@ -54,18 +54,18 @@ class Destination:
             raise InputError(
                 f"{nearest} is not a folder that can be written to. Choose another with -o."
             )
-        places = _places(self.inputs)
+        protected = _identities(self.inputs)
         for target in (self.folder / name for name in names):
-            if _place(target) in places:
+            if _identity(target) in protected:
                 raise InputError(
                     f"{target} {'holds' if target.is_dir() else 'is'} an input, and a result "
                     "would overwrite it. Choose another folder with -o."
                 )
 
     def results(self) -> dict[str, Entry]:
-        """The results that the folder holds, touched or not."""
+        """The manifest entry of each result file in the folder, whether edited since or not."""
         recorded = read_manifest(self.folder / MANIFEST) or {}
-        # Results may come without their manifest, as from the service. Then their names must do.
+        # Results downloaded from the service have no manifest, and are recognised by name.
         by_name = "summary.json" not in recorded and read_summary(self.folder) is not None
         return {
             path.name: recorded.get(path.name, Entry())
@@ -78,7 +78,7 @@ class Destination:
     def staged(self, rewriting: dict[str, Entry] | None = None) -> Iterator[Path]:
         """A scratch folder, whose files become the results once all are written.
 
-        `rewriting` is what `results` gave, if each new file is made from the one it replaces.
+        If the new files are made from those they replace, pass `results()` as `rewriting`.
         """
         with staged(self.folder) as stage:
             yield stage
@@ -95,7 +95,7 @@ class Destination:
                     )
                     moves.move(stage / name, self.folder / name)
                 _record(entries, stage, moves)
-                self._notes = self._account(digests, moves)
+                self._notes = self._closing_notes(digests, moves)
 
     def conclude(self) -> None:
         say()
@@ -103,12 +103,12 @@ class Destination:
             say(note)
 
     def _retire(self, unwritten: Iterable[str], entries: dict[str, Entry], moves: Moves) -> None:
-        """Shelve the stale results. One that is an input stays, and is the user's from now on."""
-        places = _places(self.inputs)
+        """Move stale results aside. One that is an input stays, and counts as the user's."""
+        protected = _identities(self.inputs)
         for name in unwritten:
             path = self.folder / name
             piped = self._piped_digests and digest(path) in self._piped_digests
-            if piped or _place(path) in places:
+            if piped or _identity(path) in protected:
                 entries[name] = Entry()
             elif _matches(name, self._outdates):
                 moves.shelve(path)
@@ -120,7 +120,7 @@ class Destination:
         """Clear the place of a new file with this digest, and return the file's entry."""
         if not os.path.lexists(self.folder / name):
             return Entry(sha256)
-        # Judged only once it is out of reach, so that nobody can save it meanwhile.
+        # The old file is moved away first, so that nobody can change it while it is checked.
         file = moves.move(self.folder / name, moves.held / name)
         # To make a file read-only is to ask that it be kept.
         found = digest(file) if file.lstat().st_mode & stat.S_IWUSR else None
@@ -132,7 +132,7 @@ class Destination:
         moves.shelve(file)
         return Entry(sha256, holds_edits=rewriting)
 
-    def _account(self, written: Iterable[str], moves: Moves) -> list[str]:
+    def _closing_notes(self, written: Iterable[str], moves: Moves) -> list[str]:
         notes = [f"Wrote {_listing(written)} in {self.folder}"]
         if moves.shelf:
             notes.append(f"Moved the earlier {_listing(moves.shelved)} to {moves.shelf}")
@@ -143,7 +143,7 @@ class Destination:
 
 
 def _record(entries: dict[str, Entry], stage: Path, moves: Moves) -> None:
-    """This comes last, so after a crash no file passes for untouched that may not be."""
+    """Write the manifest. It comes last, so that a crash never marks an edited file untouched."""
     manifest = moves.folder / MANIFEST
     if read_manifest(manifest) is not None:
         moves.move(manifest, moves.held / MANIFEST)
@@ -153,8 +153,8 @@ def _record(entries: dict[str, Entry], stage: Path, moves: Moves) -> None:
     moves.move(stage / MANIFEST, manifest)
 
 
-def _place(path: FilePath) -> tuple[int, int] | None:
-    """What all the names of one file share, through links of either kind."""
+def _identity(path: FilePath) -> tuple[int, int] | None:
+    """A file's device and inode, which its hard and symbolic links share. None if it is absent."""
     try:
         status = Path(path).stat()
     except (OSError, ValueError):
@@ -162,11 +162,11 @@ def _place(path: FilePath) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _places(inputs: Iterable[Path]) -> set[tuple[int, int]]:
-    """Of these files, with or without their ~ expanded, and of the folders that hold them."""
+def _identities(inputs: Iterable[Path]) -> set[tuple[int, int]]:
+    """The identities of these files, with or without ~ expanded, and of the folders above them."""
     paths = {form for path in inputs for form in (path, Path(os.path.expanduser(path)))}  # noqa: PTH111
-    folders = {folder for path in paths if _place(path) for folder in path.resolve().parents}
-    return {place for path in paths | folders if (place := _place(path))}
+    folders = {folder for path in paths if _identity(path) for folder in path.resolve().parents}
+    return set(filter(None, map(_identity, paths | folders)))
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

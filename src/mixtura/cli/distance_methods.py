@@ -1,7 +1,8 @@
-"""`mixtura fit --method kmedoids` and `dbscan`, and the results that `mixtura tree` shares."""
+"""The results of the methods that work on distances: k-medoids, DBSCAN and trees."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,24 @@ from mixtura.arrays import Floats
 from mixtura.cli.console import say, show_notes, show_table
 from mixtura.cli.destination import Destination
 from mixtura.cli.outputs import command_line
-from mixtura.cli.summary import show_columns, show_comparison, show_sizes
+from mixtura.cli.summary import show_assigned, show_columns, show_comparison, show_sizes
 from mixtura.columns.screening import with_new_identifiers
 from mixtura.compute import progress
+from mixtura.distance.trees import newick
 from mixtura.findings import Finding, reasons, sentences
 from mixtura.flags import flag
 from mixtura.methods.medoids import fit_medoids
 from mixtura.methods.portrait import portrait
-from mixtura.report.results import clustered_file, clusters_frame, comparable, comparison
-from mixtura.result import storage
+from mixtura.methods.trees import fit_tree
+from mixtura.report.results import (
+    clustered_file,
+    clusters_frame,
+    comparable,
+    comparison,
+    write_json,
+)
 from mixtura.result.medoids import MedoidModel
-from mixtura.result.partition import Partition
+from mixtura.result.partition import Partition, tree_name
 from mixtura.spec.spec import Spec
 from mixtura.table import Table, write_csv
 from mixtura.table.spelling import plural, quoted
@@ -35,13 +43,13 @@ class Outcome:
     """A partition, and what its method adds to the results."""
 
     partition: Partition
-    #: As a report names it.
+    #: The method's name in the report.
     method: str
     #: For summary.json. The numbers and words among them are printed too.
     figures: dict[str, Any]
     #: For clusters.csv, after `cluster`.
     columns: dict[str, Any] = field(default_factory=dict)
-    #: Further files, each with what writes it.
+    #: Further files by name, each with the function that writes it to a path.
     files: Mapping[str, Callable[[Path], object]] = field(default_factory=dict)
     linkage: Floats | None = None
 
@@ -56,8 +64,7 @@ def kmedoids(table: Table, spec: Spec) -> Outcome:
     is_medoid = np.isin(np.arange(len(medoids.labels)), medoids.rows)
     files = {}
     if model := MedoidModel.of(partition.measured, medoids.rows):
-        text = storage.dumps(model.to_document())
-        files["model.json"] = lambda path: path.write_text(text, encoding="utf-8")
+        files["model.json"] = partial(write_json, document=model.to_document())
     columns = {"distance": medoids.distances, "medoid": is_medoid}
     return Outcome(partition, "k-medoids", figures, columns, files)
 
@@ -76,27 +83,39 @@ def dbscan(table: Table, spec: Spec) -> Outcome:
     return Outcome(partition, "DBSCAN", figures, {"core": found.core, "outlier": noise})
 
 
+def hierarchy(table: Table, spec: Spec) -> Outcome:
+    from mixtura.report.dendrogram import save_dendrogram  # It loads Matplotlib.
+
+    tree = fit_tree(table, spec)
+    partition, correlation = tree.partition, tree.cophenetic_correlation
+    figures = {
+        "linkage": tree.method,
+        "cophenetic_correlation": None if np.isnan(correlation) else correlation,
+    }
+    text = newick(tree.linkage, partition.measured.row_names) + "\n"
+    files: dict[str, Callable[[Path], object]] = {
+        "tree.nwk": lambda path: path.write_text(text, encoding="utf-8"),
+        "dendrogram.png": partial(save_dendrogram, tree, table.source),
+    }
+    return Outcome(partition, tree_name(tree.method), figures, files=files, linkage=tree.linkage)
+
+
 def write_outcome(
     outcome: Outcome, table: Table, destination: Destination, compare: list[str], report: bool
 ) -> Callable[[], None]:
-    """Write the result files, and return what prints the summary."""
+    """Write the result files, and return a function that prints the summary."""
     progress.report("Writing the results")
     partition, measured = outcome.partition, outcome.partition.measured
     document = _summary(partition, outcome.figures)
     # Noise has the label −1, so it takes the last name.
     names = [*range(partition.n_clusters), "noise"]
-    crossed = [
-        comparison(table, n, partition.labels, names) for n in compare if comparable(table, n)
-    ]
-    skipped = [
-        Finding.of(
-            "not_compared",
-            f"Column {quoted(n)} has too many values to be set against the clusters.",
-            column=n,
-        )
-        for n in compare
-        if not comparable(table, n)
-    ]
+    crossed, skipped = [], []
+    for name in compare:
+        if comparable(table, name):
+            crossed.append(comparison(table, name, partition.labels, names))
+        else:
+            text = f"Column {quoted(name)} has too many values to be set against the clusters."
+            skipped.append(Finding.of("not_compared", text, column=name))
     if crossed:
         document["comparison"] = crossed[0]
     results = {"cluster": partition.labels, **outcome.columns}
@@ -118,14 +137,14 @@ def write_outcome(
                 voice=flag,
             )
             (stage / "report.html").write_text(page, encoding="utf-8")
-        (stage / "summary.json").write_text(storage.dumps(document), encoding="utf-8")
+        write_json(stage / "summary.json", document)
         for name, write in outcome.files.items():
             write(stage / name)
 
     def show() -> None:
         _show(table.source, document, outcome.figures)
-        for each in crossed:
-            show_comparison(each)
+        for cross_table in crossed:
+            show_comparison(cross_table)
         show_notes(partition.notices + skipped)
         destination.conclude()
 
@@ -146,11 +165,8 @@ def predict(model: MedoidModel, table: Table, destination: Destination, threads:
     with destination.staged() as stage:
         _write_rows(stage, table, naming, results)
     count = model.medoids.shape[1]
-    assigned = f"{plural(table.n_rows, 'row')} assigned to {plural(count, 'cluster')}"
-    say(f"{table.source}: {assigned}", "bold")
-    show_sizes(
-        model.named(np.arange(count)).tolist(), np.bincount(labels, minlength=count).tolist()
-    )
+    sizes = np.bincount(labels, minlength=count).tolist()
+    show_assigned(table.source, model.named(np.arange(count)).tolist(), sizes)
     show_notes(table.findings(model.schema.used) + model.metric.unseen_levels(table))
     destination.conclude()
 
@@ -158,11 +174,11 @@ def predict(model: MedoidModel, table: Table, destination: Destination, threads:
 def _summary(partition: Partition, figures: Mapping[str, Any]) -> dict[str, Any]:
     measured, labels, count = partition.measured, partition.labels, partition.n_clusters
     sizes = np.bincount(labels[labels >= 0])
-    metric, kinds = measured.metric, {}
+    metric = measured.metric
+    kinds = {}
     if metric:
-        kinds = {
-            c: "categorical" if c in metric.levels else "numeric" for c in measured.schema.used
-        }
+        for name in measured.schema.used:
+            kinds[name] = "categorical" if name in metric.levels else "numeric"
     return {
         "n_rows": len(labels),
         "n_clusters": count,
@@ -184,20 +200,15 @@ def _summary(partition: Partition, figures: Mapping[str, Any]) -> dict[str, Any]
 def _show(source: str, document: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
     count, candidates = document["n_clusters"], document["candidates"]
     choice = ", chosen by silhouette" if candidates else ""
-    say(
-        f"{source}: {plural(count, 'cluster')} in {plural(document['n_rows'], 'row')}{choice}",
-        "bold",
-    )
-    values = {
-        name.removeprefix("n_"): document[name] for name in (*figures, "metric", "silhouette")
-    }
-    say(
-        ", ".join(
-            f"{name.replace('_', ' ')} {value:{'.4g' if isinstance(value, float) else ''}}"
-            for name, value in values.items()
-            if isinstance(value, str | int | float)
-        )
-    )
+    headline = f"{plural(count, 'cluster')} in {plural(document['n_rows'], 'row')}"
+    say(f"{source}: {headline}{choice}", "bold")
+    phrases = []
+    for name in (*figures, "metric", "silhouette"):
+        value = document[name]
+        if isinstance(value, str | int | float):
+            text = f"{value:.4g}" if isinstance(value, float) else value
+            phrases.append(f"{name.removeprefix('n_').replace('_', ' ')} {text}")
+    say(", ".join(phrases))
     sizes = dict[Any, int](enumerate(document["sizes"][:_MOST_SHOWN]))
     if count > _MOST_SHOWN:
         sizes[f"{count - _MOST_SHOWN:,} more"] = sum(document["sizes"][_MOST_SHOWN:])
@@ -208,7 +219,7 @@ def _show(source: str, document: Mapping[str, Any], figures: Mapping[str, Any]) 
         show_columns(document["columns"], document["left_out"])
     if candidates:
         rows = (
-            (each["n_clusters"], f"{each['silhouette']:.3f}", "<- chosen" * each["chosen"])
-            for each in candidates
+            (cut["n_clusters"], f"{cut['silhouette']:.3f}", "<- chosen" * cut["chosen"])
+            for cut in candidates
         )
         show_table("Candidates (larger is better)", ("K", "silhouette", ""), rows)

@@ -3,49 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Option
-
+from mixtura.analysis.explanation import Explanation
+from mixtura.analysis.profiles import LEADING_TRAITS
 from mixtura.cli.console import say, show_table
+from mixtura.cli.fit_options import INTERVALS_FILE
+from mixtura.result.fitted import Result
+from mixtura.table import write_csv
 
-if TYPE_CHECKING:
-    from mixtura.analysis.explanation import Explanation
-    from mixtura.result.fitted import Result
-
-INTERVALS_FILE = "parameter_intervals.csv"
 _MOST_COLUMNS, _MOST_CLUSTERS, _BAR = 8, 20, 20
 
-Intervals = Annotated[
-    int | None,
-    Option(
-        metavar="N",
-        min=20,
-        help=f"Write {INTERVALS_FILE}, 95% intervals from N resamples; try 200.",
-    ),
-]
-Stability = Annotated[
-    int | None,
-    Option(
-        metavar="N", min=1, help="Compare the clusters of N other starts and resamples; try 50."
-    ),
-]
-TestK = Annotated[
-    int | None,
-    Option(metavar="N", min=19, help="Test K against K + 1 clusters on N drawn tables; try 99."),
-]
 
-
-def show_explanation(explanation: "Explanation", cluster_names: Sequence[Any]) -> None:
-    """The profiles and the columns that matter most. A single cluster has neither."""
-    from mixtura.analysis.profiles import LEADING_TRAITS
-
+def show_explanation(explanation: Explanation, cluster_names: Sequence[Any]) -> None:
+    """Print the profiles and the columns that matter most. A single cluster has neither."""
     if len(cluster_names) == 1:
         return
     rows = []
-    for name, traits in zip(
-        cluster_names[:_MOST_CLUSTERS], explanation.profiles.traits, strict=False
-    ):
+    shown = cluster_names[:_MOST_CLUSTERS]
+    for name, traits in zip(shown, explanation.profiles.traits, strict=False):
         texts = [trait.text for trait in traits[:LEADING_TRAITS]] or ["much like the whole table"]
         rows += [(name, texts[0]), *(("", text) for text in texts[1:])]
     cut = f" of the first {_MOST_CLUSTERS} clusters" * (len(cluster_names) > _MOST_CLUSTERS)
@@ -70,16 +46,13 @@ class Checks:
     test_k: int | None = None
     seed: int = 0
 
-    @property
-    def files(self) -> list[str]:
-        return [INTERVALS_FILE] if self.intervals else []
-
-    def run(self, fitted: "Result", stage: Path, threads: int) -> dict[str, Any]:
-        """Write the `files`, and return entries for summary.json, which `show_checks` prints."""
+    def run(self, fitted: Result, stage: Path, threads: int) -> dict[str, Any]:
+        """Write any intervals into `stage`, and return the entries for summary.json."""
+        if not (self.intervals or self.stability or self.test_k):
+            return {}
         from mixtura.analysis.intervals import parameter_intervals
         from mixtura.analysis.ratio import ratio_test
         from mixtura.analysis.stability import stability
-        from mixtura.table import write_csv
 
         entries, common = {}, {"seed": self.seed, "threads": threads}
         # The test comes first, since it is the one that some models refuse.
@@ -96,16 +69,12 @@ class Checks:
 
 def show_checks(document: Mapping[str, Any], cluster_names: Sequence[Any]) -> None:
     if found := document.get("stability"):
-        starts, resamples = found["starts"], found["resamples"]
+        kinds = "resamples", "starts"
         labels = ["all (ARI)", *(f"cluster {name} (Jaccard)" for name in cluster_names)]
-        columns = (
-            [f"{x:.2f}" for x in (own["ari"], *own["jaccard"])] for own in (resamples, starts)
-        )
-        show_table(
-            f"Stability over {resamples['n_runs']} runs (1: always the same rows)",
-            ("", "resamples", "starts"),
-            zip(labels, *columns, strict=True),
-        )
+        scores = ((found[kind]["ari"], *found[kind]["jaccard"]) for kind in kinds)
+        columns = ([f"{score:.2f}" for score in column] for column in scores)
+        title = f"Stability over {found['resamples']['n_runs']} runs (1: always the same rows)"
+        show_table(title, ("", *kinds), zip(labels, *columns, strict=True))
     if test := document.get("likelihood_ratio_test"):
         count = test["n_clusters"]
         verdict = (

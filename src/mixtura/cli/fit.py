@@ -4,11 +4,10 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mixtura.cli import explanation as e
 from mixtura.cli import fit_options as f
 from mixtura.cli import options as o
 from mixtura.cli.cluster import connected, part_files
-from mixtura.cli.console import command, working
+from mixtura.cli.console import working
 from mixtura.errors import InputError, require_choice
 from mixtura.findings import Option
 from mixtura.spec import defaults
@@ -22,16 +21,9 @@ _METHODS_OF = {
     **dict.fromkeys(("edges", "grid", "test_k"), ("mixture",)),
     **dict.fromkeys(("weights", "scheduler", "r_output", "intervals", "stability"), _MODELS),
 }
-_NEED_ALL_ROWS = (
-    "labels",
-    "weights",
-    "edges",
-    "grid",
-    "r_output",
-    "intervals",
-    "stability",
-    "test_k",
-)
+_RESAMPLING = ("intervals", "stability", "test_k")
+#: The options that need the whole table in memory, and so cannot run on Dask.
+_NEED_ALL_ROWS = ("labels", "weights", "edges", "grid", "r_output", *_RESAMPLING)
 
 
 @o.reading
@@ -67,9 +59,9 @@ def fit(
     p: o.Power = None,
     radius: o.Radius = None,
     min_samples: o.MinSamples = None,
-    intervals: e.Intervals = None,
-    stability: e.Stability = None,
-    test_k: e.TestK = None,
+    intervals: f.Intervals = None,
+    stability: f.Stability = None,
+    test_k: f.TestK = None,
     report: f.Report = True,
     r_output: f.ROutput = False,
     seed: o.Seed = defaults.Mixture.random_state,
@@ -90,92 +82,90 @@ def fit(
     mixtura fit patients.csv -k 2-5 --ignore site --compare stage -o results
     """
     given = {name for name, value in locals().items() if value is not None and value is not False}
-    with command():
-        from mixtura.analysis.completion import completed
-        from mixtura.cli import distance_methods, outputs
-        from mixtura.cli.destination import FIT_FILES, Destination
-        from mixtura.columns.preparation import Inputs
-        from mixtura.methods.kmeans import fit_kmeans
-        from mixtura.methods.mixture import fit_mixture
-        from mixtura.report.r_output import require_rdata
+    from mixtura.analysis.completion import completed
+    from mixtura.cli.destination import FIT_FILES, Destination
+    from mixtura.cli.explanation import Checks
+    from mixtura.cli.outputs import write_fit
+    from mixtura.columns.preparation import Inputs
+    from mixtura.methods.kmeans import fit_kmeans
+    from mixtura.methods.mixture import fit_mixture
+    from mixtura.report.r_output import require_rdata
 
-        method, counts = require_choice("method", method, f.METHODS), o.cluster_counts(clusters)
-        _refuse(
-            Option("method", method),
-            [n for n in _METHODS_OF if n in given and method not in _METHODS_OF[n]],
+    method = require_choice("method", method, f.METHODS)
+    counts = o.cluster_counts(clusters)
+    for name, methods in _METHODS_OF.items():
+        if name in given and method not in methods:
+            raise _conflict(name, Option("method", method))
+    for name in _NEED_ALL_ROWS:
+        if name in given and scheduler:
+            raise _conflict(name, Option("scheduler"))
+    if r_output:
+        require_rdata()
+    destination = Destination(output, [data, *part_files(data, scheduler), descriptor, edges])
+    destination.check(FIT_FILES)
+    with working(), connected(scheduler, jobs, worker_memory):
+        rows = form.read_parts(data) if scheduler else form.read(data)
+        table = Inputs(rows).table
+        compare = o.compared(table, compare)
+        weights = weights and table.require(weights)
+        spec = o.spec_of(
+            method,
+            n_clusters=counts,
+            families=o.families(table, family),
+            descriptor=descriptor,
+            ignore=[*o.column_list(table, ignore), *compare, *filter(None, [weights])] or None,
+            covariance=_one_or_several(covariance),
+            tails=tails,
+            weight_kind=weight_kind,
+            covariates=o.column_list(table, covariates) or None,
+            standardize="auto" if method == "kmeans" and standardize is None else standardize,
+            equal_proportions=equal_proportions or None,
+            algorithm=_one_or_several(algorithm),
+            criterion=criterion,
+            init=init,
+            n_init=n_init,
+            max_iter=max_iter,
+            tol=tol,
+            outliers=outliers,
+            coordinates=o.column_list(table, [coordinates]) if coordinates else None,
+            strength=strength,
+            labels=labels,
+            metric=metric,
+            p=p,
+            radius=radius,
+            min_samples=min_samples,
+            random_state=seed,
+            n_jobs=jobs,
         )
-        _refuse(
-            Option("scheduler"), [name for name in _NEED_ALL_ROWS if scheduler and name in given]
-        )
-        if r_output:
-            require_rdata()
-        destination = Destination(output, [data, *part_files(data, scheduler), descriptor, edges])
-        destination.check(FIT_FILES)
-        with working(), connected(scheduler, jobs, worker_memory):
-            rows = form.read_parts(data) if scheduler else form.read(data)
-            table = Inputs(rows).table
-            compare, weights = o.compared(table, compare), weights and table.require(weights)
-            spec = o.spec_of(
-                method,
-                n_clusters=counts,
-                families=o.families(table, family),
-                descriptor=descriptor,
-                ignore=[*o.column_list(table, ignore), *compare, *filter(None, [weights])] or None,
-                covariance=_one_or_several(covariance),
-                tails=tails,
-                weight_kind=weight_kind,
-                covariates=o.column_list(table, covariates) or None,
-                standardize="auto" if method == "kmeans" and standardize is None else standardize,
-                equal_proportions=equal_proportions or None,
-                algorithm=_one_or_several(algorithm),
-                criterion=criterion,
-                init=init,
-                n_init=n_init,
-                max_iter=max_iter,
-                tol=tol,
-                outliers=outliers,
-                coordinates=o.column_list(table, [coordinates]) if coordinates else None,
-                strength=strength,
-                labels=labels,
-                metric=metric,
-                p=p,
-                radius=radius,
-                min_samples=min_samples,
-                random_state=seed,
-                n_jobs=jobs,
+        if method not in _MODELS:
+            from mixtura.cli.distance_methods import dbscan, kmedoids, write_outcome
+
+            outcome = (dbscan if method == "dbscan" else kmedoids)(table, spec)
+            show = write_outcome(outcome, table, destination, compare, report)
+        else:
+            inputs = Inputs(rows, o.weights(table, weights), None, _neighbours(edges, grid, table))
+            fitted = completed((fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec))
+            checks = Checks(intervals, stability, test_k, seed)
+            show = write_fit(
+                fitted, destination, compare, checks, spec.threads, report=report, r_output=r_output
             )
-            if method not in _MODELS:
-                find = distance_methods.dbscan if method == "dbscan" else distance_methods.kmedoids
-                show = distance_methods.write_outcome(
-                    find(table, spec), table, destination, compare, report
-                )
-            else:
-                inputs = Inputs(
-                    rows, o.weights(table, weights), None, _neighbours(edges, grid, table)
-                )
-                fitted = completed(
-                    (fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec)
-                )
-                checks = e.Checks(intervals, stability, test_k, seed)
-                extras = outputs.Extras(compare, report, r_output, checks)
-                show = outputs.write_fit(fitted, destination, extras, spec.threads)
-        show()
+    show()
 
 
 def _one_or_several(text: str | None) -> str | list[str] | None:
     return text.split(",") if text and "," in text else text
 
 
-def _refuse(other: Option, options: list[str]) -> None:
-    for name in options:
-        raise InputError(Option(name), " does not apply to ", other, ". Leave one of them out.")
+def _conflict(name: str, other: Option) -> InputError:
+    return InputError(Option(name), " does not apply to ", other, ". Leave one of them out.")
 
 
 def _neighbours(edges: Path | None, grid: str | None, table: "Table") -> Any:
     if edges and grid:
-        _refuse(Option("edges"), ["grid"])
+        raise _conflict("grid", Option("edges"))
     if grid:
-        if not re.fullmatch(r"\d{1,9}([x×,]\d{1,9})*", grid := grid.lower().replace(" ", "")):
+        grid = grid.lower().replace(" ", "")
+        if not re.fullmatch(r"\d{1,9}([x×,]\d{1,9})*", grid):
             raise InputError(f'--grid takes a height and a width, such as 480x640, not "{grid}".')
         return tuple(map(int, re.split("[x×,]", grid)))
     if edges:

@@ -8,6 +8,7 @@ from typer import Option
 from mixtura.spec.defaults import Mixture as default
 
 METHODS = ("mixture", "kmeans", "kmedoids", "dbscan")
+INTERVALS_FILE = "parameter_intervals.csv"
 
 Labels = Annotated[
     str | None,
@@ -85,6 +86,25 @@ Grid = Annotated[
 ]
 Strength = Annotated[
     float | None, Option(metavar="B", help="How strongly neighbours attract.  [default: estimated]")
+]
+
+Intervals = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        min=20,
+        help=f"Write {INTERVALS_FILE}, 95% intervals from N resamples; try 200.",
+    ),
+]
+Stability = Annotated[
+    int | None,
+    Option(
+        metavar="N", min=1, help="Compare the clusters of N other starts and resamples; try 50."
+    ),
+]
+TestK = Annotated[
+    int | None,
+    Option(metavar="N", min=19, help="Test K against K + 1 clusters on N drawn tables; try 99."),
 ]
 
 Report = Annotated[bool, Option(help="Write report.html.")]

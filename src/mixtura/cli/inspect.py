@@ -1,7 +1,7 @@
 """`mixtura inspect`."""
 
 from mixtura.cli import options as o
-from mixtura.cli.console import command, say, show_notes, show_table
+from mixtura.cli.console import say, show_notes, show_table
 from mixtura.errors import InputError
 from mixtura.findings import sentences
 from mixtura.flags import flag
@@ -17,42 +17,35 @@ def inspect(
     form: o.Format,
 ) -> None:
     """Show how each column is understood, without fitting."""
-    with command():
-        from mixtura.columns.inspection import inspect_columns
-        from mixtura.columns.roles import Roles
-        from mixtura.table.spelling import plural
+    from mixtura.columns.inspection import inspect_columns
+    from mixtura.columns.roles import Roles
+    from mixtura.table.spelling import plural
 
-        table = form.read(data)
-        spec = o.spec_of(
-            "mixture",
-            families=o.families(table, family),
-            descriptor=descriptor,
-            ignore=o.column_list(table, ignore),
+    table = form.read(data)
+    spec = o.spec_of(
+        "mixture",
+        families=o.families(table, family),
+        descriptor=descriptor,
+        ignore=o.column_list(table, ignore),
+    )
+    views, notices = inspect_columns(table, Roles.of(table, spec.columns))
+    size = f"{plural(table.n_rows, 'row')}, {plural(len(table.names), 'column')}"
+    say(f"{table.source}: {size}", "bold")
+    rows = (
+        (
+            view.name,
+            view.kind,
+            view.missing or "",
+            view.uncertain or "",
+            view.values,
+            f"left out: {view.left_out.worded(flag)}"
+            if view.left_out
+            else " or ".join(view.families) or "refused",
         )
-        views, notices = inspect_columns(table, Roles.of(table, spec.columns))
-        say(
-            f"{table.source}: {plural(table.n_rows, 'row')}, {plural(len(table.names), 'column')}",
-            "bold",
-        )
-        rows = (
-            (
-                view.name,
-                view.kind,
-                view.missing or "",
-                view.uncertain or "",
-                view.values,
-                f"left out: {view.left_out.worded(flag)}"
-                if view.left_out
-                else " or ".join(view.families) or "refused",
-            )
-            for view in views
-        )
-        show_table(
-            "Columns",
-            ("column", "read as", "missing", "uncertain", "values", "family"),
-            rows,
-            left=(0, 1, 4, 5),
-        )
-        show_notes(notices)
-        if faults := [view.fault for view in views if view.fault]:
-            raise InputError(" ".join(sentences(faults[:5], flag)))
+        for view in views
+    )
+    header = "column", "read as", "missing", "uncertain", "values", "family"
+    show_table("Columns", header, rows, left=(0, 1, 4, 5))
+    show_notes(notices)
+    if faults := [view.fault for view in views if view.fault]:
+        raise InputError(" ".join(sentences(faults[:5], flag)))

@@ -12,8 +12,8 @@ from pathlib import Path
 from mixtura.report.files import ending_with, hidden_folder
 
 _SHELF, _LOCK = "earlier", ".mixtura.lock"
-#: A run touches its lock at every move, and reads one file between two. A lock that has lain for
-#: so long is that of a killed run.
+#: A run touches its lock at every move, and reads at most one file between two moves. So a lock
+#: that is untouched for this long belongs to a run that was killed.
 _ABANDONED_SECONDS = 60
 _POLL_SECONDS = 0.05
 
@@ -30,7 +30,7 @@ class Moves:
 
     def move(self, source: Path, target: Path) -> Path:
         os.utime(self.folder / _LOCK)
-        # Noted first, since a signal may come between the two.
+        # Recorded before it is made, since a signal may come at any moment.
         self.undoable.append((source, target))
         return source.rename(target)
 
@@ -40,7 +40,7 @@ class Moves:
         self.shelved.append(path.name)
 
     def end(self) -> None:
-        """Take back the `undoable` moves. If one cannot be, the held files stay too."""
+        """Undo the `undoable` moves, then delete the held files. If undoing fails, those stay."""
         while self.undoable:
             source, target = self.undoable[-1]
             if not os.path.lexists(source) and os.path.lexists(target):
@@ -64,7 +64,7 @@ def moving(folder: Path) -> Iterator[Moves]:
 
 
 def _acquire(lock: Path) -> None:
-    """Making a folder is atomic on every file system, a network's too."""
+    """Wait for the lock. It is a folder, since making one is atomic even on a network drive."""
     while True:
         with suppress(FileExistsError):
             return lock.mkdir()
@@ -75,7 +75,7 @@ def _acquire(lock: Path) -> None:
 
 
 def _new_shelf(folder: Path) -> Path:
-    """earlier/1, earlier/2 and so on; or under earlier-2, if that name is taken by no folder."""
+    """Make earlier/1, earlier/2 and so on; under earlier-2 if `earlier` is no writable folder."""
     names = (_SHELF if number == 1 else f"{_SHELF}-{number}" for number in count(1))
     parent = next(folder / name for name in names if _can_be_filled(folder / name))
     parent.mkdir(exist_ok=True)

@@ -105,47 +105,40 @@ WorkerMemory = Annotated[
     Option(metavar="SIZE", help="Memory of each local worker, such as 4GB; the rest goes to disk."),
 ]
 
-Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="The workbook's sheet, by name or from 1.")
-]
-Separator = Annotated[
-    str | None, Option(metavar="CHAR", help="What separates cells; 'tab' for a tab.")
-]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, . or ,")]
-Dates = Annotated[
-    str | None, Option(metavar="ORDER", help="How to read 03/04/2024: dmy, mdy or ymd.")
-]
-Header = Annotated[
-    bool | None, Option("--header/--no-header", help="Whether the table starts with column names.")
-]
-HeaderRow = Annotated[
-    int | None, Option(metavar="N", help="The line that holds the column names, from 1.")
-]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding.")]
-Catalog = Annotated[
-    Path | None,
-    Option(
-        metavar="FILE", resolve_path=True, help="The sas7bcat file with a SAS table's value labels."
-    ),
-]
-Missing = Annotated[
-    str | None, Option(metavar="A,B", help="What marks a missing cell, besides a blank and ?.")
-]
-
 
 @dataclass(frozen=True)
 class Format:
     """The reading options. Whatever is None is found from the file."""
 
-    sheet: Sheet = None
-    separator: Separator = None
-    decimal: Decimal = None
-    dates: Dates = None
-    header: Header = None
-    header_row: HeaderRow = None
-    encoding: Encoding = None
-    missing: Missing = None
-    catalog: Catalog = None
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The workbook's sheet, by name or from 1.")
+    ] = None
+    separator: Annotated[
+        str | None, Option(metavar="CHAR", help="What separates cells; 'tab' for a tab.")
+    ] = None
+    decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark, . or ,")] = None
+    dates: Annotated[
+        str | None, Option(metavar="ORDER", help="How to read 03/04/2024: dmy, mdy or ymd.")
+    ] = None
+    header: Annotated[
+        bool | None,
+        Option("--header/--no-header", help="Whether the table starts with column names."),
+    ] = None
+    header_row: Annotated[
+        int | None, Option(metavar="N", help="The line that holds the column names, from 1.")
+    ] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="The file's text encoding.")] = None
+    missing: Annotated[
+        str | None, Option(metavar="A,B", help="What marks a missing cell, besides a blank and ?.")
+    ] = None
+    catalog: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            resolve_path=True,
+            help="The sas7bcat file with a SAS table's value labels.",
+        ),
+    ] = None
 
     def _arguments(self) -> dict[str, Any]:
         from mixtura.table.markers import listed_markers
@@ -170,21 +163,22 @@ class Format:
 
 def reading(command: Callable[..., None]) -> Callable[..., None]:
     """Offer the fields of `Format` as options, and pass them to the command as its `form`."""
-    own = [each for each in signature(command).parameters.values() if each.name != "form"]
     added = signature(Format).parameters
+    offered = {**signature(command).parameters, **added}
+    del offered["form"]
 
     def run(**arguments: Any) -> None:
         form = Format(**{name: arguments.pop(name) for name in added})
         command(form=form, **arguments)
 
     update_wrapper(run, command, assigned=("__name__", "__doc__"))
-    run.__annotations__ = {each.name: each.annotation for each in (*own, *added.values())}
-    run.__signature__ = Signature([*own, *added.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in offered.items()}
+    run.__signature__ = Signature(list(offered.values()))  # type: ignore[attr-defined]
     return run
 
 
 def spec_of(method: str, **options: Any) -> "Spec":
-    """An option that was not given is None here, and takes the method's default."""
+    """The Spec for these options. Those that are None take the method's defaults."""
     from mixtura.spec.spec import Spec
 
     spec = Spec.of(method, **{name: value for name, value in options.items() if value is not None})
@@ -225,17 +219,15 @@ def compared(table: "Table", texts: Iterable[str] | None) -> list[str]:
 
 
 def column_list(table: "Table", texts: Iterable[str] | None) -> list[str]:
-    """Names separated by commas, unless the whole text is a name."""
-    parts = (
-        part
-        for text in texts or ()
-        for part in ([text] if text in table.names else text.split(","))
-    )
+    """The columns that the texts name. A text is split at commas, unless it is itself a name."""
+    parts = []
+    for text in texts or ():
+        parts += [text] if text in table.names else text.split(",")
     return [table.require(part) for part in parts if part.strip()]
 
 
 def families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | str | None:
-    """From `COL=NAME` and `NAME`. A column's name and a family's settings may hold `=` too."""
+    """Parse --family, as `COL=NAME` or `NAME`. A column's name and a family may hold `=` too."""
     named, everywhere = dict[str, str](), None
     for text in texts or ():
         signs = [sign.start() for sign in re.finditer("=", text)]

@@ -3,7 +3,6 @@
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from mixtura.analysis.explanation import explain
@@ -13,7 +12,7 @@ from mixtura.cli.explanation import Checks, show_checks
 from mixtura.cli.summary import show_fit, show_study
 from mixtura.compute import progress
 from mixtura.flags import flag
-from mixtura.report.results import comparable, comparison, summary_document
+from mixtura.report.results import comparable, comparison, summary_document, write_json
 from mixtura.report.row_files import write_rows
 from mixtura.report.study import Study
 from mixtura.result import storage
@@ -21,39 +20,34 @@ from mixtura.result.fitted import Result
 from mixtura.table import write_csv
 
 
-@dataclass(frozen=True)
-class Extras:
-    """What is asked of a fit besides the usual files."""
-
-    compare: list[str]
-    report: bool
-    r_output: bool
-    checks: Checks
-
-
 def write_fit(
-    fitted: Result, destination: Destination, extras: Extras, threads: int
+    fitted: Result,
+    destination: Destination,
+    compare: list[str],
+    checks: Checks,
+    threads: int,
+    *,
+    report: bool,
+    r_output: bool,
 ) -> Callable[[], None]:
-    """Write a fit's results, and return what prints its summary."""
+    """Write a fit's results, and return a function that prints its summary."""
     reading, names = fitted.read(None, threads), fitted.cluster_names
     with destination.staged() as stage:
-        checked = extras.checks.run(fitted, stage, threads)
+        checked = checks.run(fitted, stage, threads)
         rows = write_rows(stage, fitted, reading, fitted.require_training().partitions)
         assignment, imputation = rows.assignment, rows.imputation
         explanation = explain(fitted, reading, assignment.posterior)
         document = summary_document(fitted, rows.tally, flag) | checked
         document["explanation"] = explanation.record()
-        study = Study.of(fitted, assignment, extras.compare)
+        study = Study.of(fitted, assignment, compare)
         document |= study.record()
-        for name in [each for each in extras.compare if comparable(reading.table, each)][:1]:
-            document["comparison"] = comparison(reading.table, name, assignment.labels, names)
+        if groups := next((name for name in compare if comparable(reading.table, name)), None):
+            document["comparison"] = comparison(reading.table, groups, assignment.labels, names)
         for name, frame in study.frames().items():
             write_csv(frame, stage / name)
-        (stage / "summary.json").write_text(storage.dumps(document), encoding="utf-8")
-        (stage / "model.json").write_text(
-            storage.dumps(storage.to_document(fitted)), encoding="utf-8"
-        )
-        if extras.report:
+        write_json(stage / "summary.json", document)
+        write_json(stage / "model.json", storage.to_document(fitted))
+        if report:
             from mixtura.report.page import render
 
             progress.report("Drawing the report")
@@ -68,7 +62,7 @@ def write_fit(
                 voice=flag,
             )
             (stage / "report.html").write_text(page, encoding="utf-8")
-        if extras.r_output:
+        if r_output:
             from mixtura.report.r_output import write_rdata
 
             write_rdata(stage / "output.RData", fitted, assignment, imputation)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mixtura.cli import options as o
 from mixtura.cli.cluster import connected, part_files
-from mixtura.cli.console import command, say, show_notes, working
+from mixtura.cli.console import say, show_notes, working
 from mixtura.errors import InputError
 from mixtura.findings import Finding
 
@@ -27,60 +27,56 @@ def predict(
     clustered.csv, clusters.csv and summary.json, and if cells are incomplete, imputed.csv and
     imputations.csv.
     """
-    with command():
-        from mixtura.analysis.drift import drift
-        from mixtura.cli import distance_methods
-        from mixtura.cli.destination import OF_ROWS, ROW_FILES, Destination
-        from mixtura.cli.summary import show_sizes
-        from mixtura.columns.screening import with_new_identifiers
-        from mixtura.compute.threads import thread_count
-        from mixtura.report.row_files import write_rows
-        from mixtura.result import storage
-        from mixtura.result.medoids import MedoidModel, open_any
-        from mixtura.table.spelling import plural
+    from mixtura.analysis.drift import drift
+    from mixtura.cli.destination import OF_ROWS, ROW_FILES, Destination
+    from mixtura.cli.summary import show_assigned
+    from mixtura.columns.screening import with_new_identifiers
+    from mixtura.compute.threads import thread_count
+    from mixtura.report.results import write_json
+    from mixtura.report.row_files import write_rows
+    from mixtura.result import storage
+    from mixtura.result.medoids import MedoidModel, open_any
+    from mixtura.table.spelling import plural
 
-        destination = Destination(output, [model, data, *part_files(data, scheduler)], OF_ROWS)
-        destination.check(ROW_FILES)
-        fitted, threads = storage.read(model, open_any), thread_count(jobs)
-        if isinstance(fitted, MedoidModel):
-            if scheduler:
-                raise InputError("A k-medoids model cannot run on Dask. Leave out --scheduler.")
-            distance_methods.predict(
-                fitted, form.read(data, fitted.schema.rules), destination, threads
-            )
-            return
-        with working(), connected(scheduler, jobs, worker_memory):
-            parts = form.read_parts(data) if scheduler else None
-            reading = fitted.read(
-                parts.preview if parts else form.read(data, fitted.schema.rules), threads
-            )
-            naming = with_new_identifiers(
-                reading.table, fitted.summary.identifiers, fitted.schema.names
-            )
-            fitted = replace(fitted, summary=replace(fitted.summary, identifiers=naming))
-            moved = drift(fitted, reading) if fitted.reference else None
-            with destination.staged() as stage:
-                rows = write_rows(stage, fitted, reading, parts)
-                sizes, n_outliers = rows.tally
-                document = {
-                    "n_rows": sum(sizes),
-                    "n_clusters": len(sizes),
-                    "cluster_names": fitted.cluster_names,
-                    **rows.tally._asdict(),
-                    "drift": None if moved is None else moved.record(),
-                }
-                (stage / "summary.json").write_text(storage.dumps(document), encoding="utf-8")
-        assigned = f"{plural(sum(sizes), 'row')} assigned to {plural(len(sizes), 'cluster')}"
-        say(f"{reading.table.source}: {assigned}", "bold")
-        show_sizes(fitted.cluster_names, sizes)
-        notes = reading.table.findings(fitted.schema.used) + reading.findings()
-        if n_outliers:
-            text = f"{plural(n_outliers, 'row')} flagged as far from every cluster."
-            notes.append(Finding.of("outliers", text))
-        notes += rows.imputation.findings() if rows.imputation else []
-        if moved is not None:
-            say()
-            say("The rows differ from those of the fit." if moved else repr(moved), "bold")
-            notes += [Finding.of("drift", text) for text in moved.sentences]
-        show_notes(notes)
-        destination.conclude()
+    destination = Destination(output, [model, data, *part_files(data, scheduler)], OF_ROWS)
+    destination.check(ROW_FILES)
+    fitted, threads = storage.read(model, open_any), thread_count(jobs)
+    if isinstance(fitted, MedoidModel):
+        if scheduler:
+            raise InputError("A k-medoids model cannot run on Dask. Leave out --scheduler.")
+        from mixtura.cli import distance_methods
+
+        distance_methods.predict(fitted, form.read(data, fitted.schema.rules), destination, threads)
+        return
+    with working(), connected(scheduler, jobs, worker_memory):
+        parts = form.read_parts(data) if scheduler else None
+        table = parts.preview if parts else form.read(data, fitted.schema.rules)
+        reading = fitted.read(table, threads)
+        naming = with_new_identifiers(
+            reading.table, fitted.summary.identifiers, fitted.schema.names
+        )
+        fitted = replace(fitted, summary=replace(fitted.summary, identifiers=naming))
+        moved = drift(fitted, reading) if fitted.reference else None
+        with destination.staged() as stage:
+            rows = write_rows(stage, fitted, reading, parts)
+            sizes, n_outliers = rows.tally
+            document = {
+                "n_rows": sum(sizes),
+                "n_clusters": len(sizes),
+                "cluster_names": fitted.cluster_names,
+                **rows.tally._asdict(),
+                "drift": None if moved is None else moved.record(),
+            }
+            write_json(stage / "summary.json", document)
+    show_assigned(reading.table.source, fitted.cluster_names, sizes)
+    notes = reading.table.findings(fitted.schema.used) + reading.findings()
+    if n_outliers:
+        text = f"{plural(n_outliers, 'row')} flagged as far from every cluster."
+        notes.append(Finding.of("outliers", text))
+    notes += rows.imputation.findings() if rows.imputation else []
+    if moved is not None:
+        say()
+        say("The rows differ from those of the fit." if moved else repr(moved), "bold")
+        notes += [Finding.of("drift", text) for text in moved.sentences]
+    show_notes(notes)
+    destination.conclude()

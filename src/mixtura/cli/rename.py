@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from mixtura.cli.console import command, say
+from mixtura.cli.console import say
 from mixtura.errors import InputError
 
 
@@ -21,22 +21,19 @@ def rename(
     \b
     mixtura rename mixtura-results 0=Loyal "1=At risk"
     """
-    with command():
-        from mixtura.cli.destination import Destination
-        from mixtura.report.renaming import write_renamed
+    from mixtura.cli.destination import Destination
+    from mixtura.report.renaming import write_renamed
 
-        changes: dict[str, str] = {}
-        for old, sign, new in (each.partition("=") for each in names):
-            if not sign or old in changes:
-                raise InputError(
-                    f'Give each cluster one name, as in 0=Loyal, not "{old}{sign}{new}".'
-                )
-            changes[old] = new
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a folder. Give the one that a fit wrote.")
-        destination = Destination(folder, [], ())
-        results = destination.results()
-        with destination.staged(rewriting=results) as stage:
-            renamed = write_renamed(folder, results, stage, changes)
-        say(f"The clusters are {', '.join(map(str, renamed))}.", "bold")
-        destination.conclude()
+    changes: dict[str, str] = {}
+    for old, sign, new in (pair.partition("=") for pair in names):
+        if not sign or old in changes:
+            raise InputError(f'Give each cluster one name, as in 0=Loyal, not "{old}{sign}{new}".')
+        changes[old] = new
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the one that a fit wrote.")
+    destination = Destination(folder, [], ())
+    results = destination.results()
+    with destination.staged(rewriting=results) as stage:
+        renamed = write_renamed(folder, results, stage, changes)
+    say(f"The clusters are {', '.join(map(str, renamed))}.", "bold")
+    destination.conclude()

@@ -6,7 +6,7 @@ from typer import Option
 
 from mixtura.cli import fit_options as f
 from mixtura.cli import options as o
-from mixtura.cli.console import command, working
+from mixtura.cli.console import working
 
 
 @o.reading
@@ -30,22 +30,23 @@ def report(
     \b
     mixtura report results/model.json patients.csv -k 4 --compare stage -o four
     """
-    with command():
-        from mixtura.analysis.completion import completed
-        from mixtura.cli import outputs
-        from mixtura.cli.destination import FIT_FILES, Destination
-        from mixtura.cli.explanation import Checks
-        from mixtura.compute.threads import thread_count
-        from mixtura.methods.revisit import with_rows
+    from mixtura.analysis.completion import completed
+    from mixtura.cli.destination import FIT_FILES, Destination
+    from mixtura.cli.explanation import Checks
+    from mixtura.cli.outputs import write_fit
+    from mixtura.compute.threads import thread_count
+    from mixtura.methods.revisit import with_rows
 
-        destination = Destination(output, [data, model])
-        destination.check(FIT_FILES)
-        fitted = o.saved_mixture(model, "have no report of this kind")
-        with working():
-            table = form.read(data, fitted.schema.rules)
-            compared = o.compared(table, compare)
-            fitted = with_rows(fitted, table, o.weights(table, weights))
-            fitted = completed(fitted.with_clusters(clusters) if clusters else fitted)
-            extras = outputs.Extras(compared, True, r_output, Checks())
-            show = outputs.write_fit(fitted, destination, extras, thread_count(jobs))
-        show()
+    destination = Destination(output, [data, model])
+    destination.check(FIT_FILES)
+    fitted = o.saved_mixture(model, "have no report of this kind")
+    with working():
+        table = form.read(data, fitted.schema.rules)
+        compared = o.compared(table, compare)
+        fitted = with_rows(fitted, table, o.weights(table, weights))
+        fitted = completed(fitted.with_clusters(clusters) if clusters else fitted)
+        threads = thread_count(jobs)
+        show = write_fit(
+            fitted, destination, compared, Checks(), threads, report=True, r_output=r_output
+        )
+    show()

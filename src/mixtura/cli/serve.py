@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from mixtura import findings
-from mixtura.cli.console import command, say, show_table
+from mixtura.cli.console import say, show_table
 from mixtura.errors import InputError
 from mixtura.web.config import DEFAULT_DATA_DIR, MB, Config, Limits
 
@@ -55,22 +55,21 @@ def serve(
     max_queue_each: Annotated[int, _most("N", "The same, an account.")] = Limits.queue_each,
 ) -> None:
     """Start the web service: upload a table, cluster it, download the results."""
-    with command():
-        _require_extra()
-        from mixtura.web import server
+    _require_extra()
+    from mixtura.web import server
 
-        limits = Limits(
-            upload_mb=max_upload,
-            unpacked_mb=max_unpacked,
-            storage_mb=max_storage,
-            memory_mb=max_memory,
-            seconds=max_time,
-            queue=max_queue,
-            queue_each=max_queue_each,
-        )
-        names = tuple(allow_host or ())
-        config = Config(data_dir, host, port, names, public_url, proxy, signup, workers, limits)
-        server.serve(config, lambda address: _announce(config, address))
+    limits = Limits(
+        upload_mb=max_upload,
+        unpacked_mb=max_unpacked,
+        storage_mb=max_storage,
+        memory_mb=max_memory,
+        seconds=max_time,
+        queue=max_queue,
+        queue_each=max_queue_each,
+    )
+    names = tuple(allow_host or ())
+    config = Config(data_dir, host, port, names, public_url, proxy, signup, workers, limits)
+    server.serve(config, lambda address: _announce(config, address))
 
 
 def _announce(config: Config, address: str) -> None:
@@ -110,7 +109,7 @@ def _accounts(data_dir: Path, create: bool = False) -> ModuleType:
 
 
 def _password() -> str:
-    """Never an argument, which other users of the machine could read."""
+    """Ask for the password. As an argument, other users of the machine could read it."""
     if sys.stdin.isatty():
         return typer.prompt("Password", hide_input=True, confirmation_prompt=True)
     return sys.stdin.readline().rstrip("\r\n")
@@ -119,18 +118,16 @@ def _password() -> str:
 @users.command("add")
 def add_user(name: Name, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Make an account. The password is asked for, or read from standard input."""
-    with command():
-        _accounts(data_dir, create=True).add(name, _password())
-        say(f"Added {name} in {data_dir}.")
+    _accounts(data_dir, create=True).add(name, _password())
+    say(f"Added {name} in {data_dir}.")
 
 
 @users.command("password")
 def reset_password(name: Name, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Give an account a new password, and sign it out everywhere."""
-    with command():
-        accounts = _accounts(data_dir)
-        accounts.set_password(accounts.find(name), _password())
-        say(f"Changed the password of {name}.")
+    accounts = _accounts(data_dir)
+    accounts.set_password(accounts.find(name), _password())
+    say(f"Changed the password of {name}.")
 
 
 @users.command("remove")
@@ -140,18 +137,16 @@ def remove_user(
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Delete an account with all its runs."""
-    with command():
-        user = _accounts(data_dir).find(name)
-        if not yes:
-            typer.confirm(f"Delete {user.username} with all uploads and results?", abort=True)
-        user.delete()
-        say(f"Removed {name}.")
+    user = _accounts(data_dir).find(name)
+    if not yes:
+        typer.confirm(f"Delete {user.username} with all uploads and results?", abort=True)
+    user.delete()
+    say(f"Removed {name}.")
 
 
 @users.command("list")
 def list_users(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Show the accounts and what they store."""
-    with command():
-        usage = _accounts(data_dir).usage()
-        rows = ((name, runs, f"{size / MB:,.1f}") for name, runs, size in usage)
-        show_table("Accounts", ("name", "runs", "MB"), rows)
+    usage = _accounts(data_dir).usage()
+    rows = ((name, runs, f"{size / MB:,.1f}") for name, runs, size in usage)
+    show_table("Accounts", ("name", "runs", "MB"), rows)

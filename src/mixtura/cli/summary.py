@@ -1,28 +1,29 @@
 """What `fit` and `predict` print."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from mixtura.analysis.explanation import Explanation
 from mixtura.cli.console import say, show_table
 from mixtura.cli.explanation import show_explanation
-from mixtura.report.finding import on_the_count
+from mixtura.report.finding import grouped, on_the_count, searched
 from mixtura.report.study import Study, cells, in_words
 from mixtura.result.clarity import support_of
 from mixtura.result.fitted import Result
 from mixtura.table import Table
 from mixtura.table.spelling import listed, plural
 
-_MOST_COMPARED, _MOST_LEVELS = 12, 4
+_MOST_COMPARED, _MOST_LEVELS, _MOST_NAMES = 12, 4, 20
 
 
 def show_fit(
     source: str, fitted: Result, document: Mapping[str, Any], explanation: Explanation
 ) -> None:
     summary, count = fitted.summary, fitted.model.n_clusters
-    searched = len({each["n_clusters"] for each in summary.candidates}) > 1
-    finding = "no groups (1 cluster)" if searched and count == 1 else plural(count, "cluster")
-    choice = f", chosen by {summary.criterion.upper()}" if searched and not summary.choice else ""
+    several = searched(summary)
+    finding = "no groups (1 cluster)" if several and count == 1 else plural(count, "cluster")
+    choice = f", chosen by {summary.criterion.upper()}" if several and not summary.choice else ""
     say(f"{source}: {finding} in {plural(summary.n_rows, 'row')}{choice}", "bold")
     figures = [f"covariance {fitted.model.covariance}"] if fitted.model.covariance else []
     figures += ["heavy tails"] if fitted.model.tails == "heavy" else []
@@ -33,18 +34,16 @@ def show_fit(
         for name, value in summary.details.items()
         if isinstance(value, float)
     ]
-    figures += [
-        f"log-likelihood {summary.log_likelihood:.2f}",
-        plural(summary.n_parameters, "parameter"),
-    ]
+    figures.append(f"log-likelihood {summary.log_likelihood:.2f}")
+    figures.append(plural(summary.n_parameters, "parameter"))
     say(", ".join([*figures, f"BIC {summary.bic:.2f}", f"ICL {summary.icl:.2f}"]))
-    if summary.choice and (searched or count > 1):
+    if summary.choice and (several or count > 1):
         say(on_the_count(fitted))
     show_sizes(fitted.cluster_names, document["sizes"])
     show_explanation(explanation, fitted.cluster_names)
     show_columns(fitted.families, document["left_out"])
     if shared := fitted.shared_columns:
-        show_table("The same in all clusters", ("",), [_grouped(dict.fromkeys(shared, ""))[0][1:]])
+        show_table("The same in all clusters", ("",), [(_names(shared),)])
     if summary.choice:
         _show_alternatives(summary.candidates, summary.choice)
     else:
@@ -55,7 +54,10 @@ def show_fit(
 
 def show_study(study: Study, table: Table) -> None:
     if study.coefficients is not None and len(study.names) > 1:
-        rows = ((*own[:2], f"{own[2]:.4g}", f"{own[3]:.3g}") for own in study.coefficients.rows())
+        rows = (
+            (cluster, term, f"{estimate:.4g}", f"{error:.3g}")
+            for cluster, term, estimate, error in study.coefficients.rows()
+        )
         title = f"Log-odds against cluster {study.names[0]}"
         show_table(title, ("cluster", "term", "estimate", "error"), rows, left=(0, 1))
     for outcome in study.outcomes:
@@ -74,40 +76,42 @@ def show_sizes(names: Sequence[Any], sizes: Sequence[int]) -> None:
     show_table("Clusters", ("cluster", "rows", "share"), rows)
 
 
-def _grouped(values: Mapping[str, str]) -> list[tuple[str, str]]:
-    groups: dict[str, list[str]] = {}
-    for name, value in values.items():
-        groups.setdefault(value, []).append(name)
-    return [
-        (value, ", ".join(names) if len(names) <= 20 else listed(names))
-        for value, names in groups.items()
-    ]
+def show_assigned(source: str, names: Sequence[Any], sizes: Sequence[int]) -> None:
+    assigned = f"{plural(sum(sizes), 'row')} assigned to {plural(len(sizes), 'cluster')}"
+    say(f"{source}: {assigned}", "bold")
+    show_sizes(names, sizes)
+
+
+def _names(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= _MOST_NAMES else listed(names)
 
 
 def show_columns(families: Mapping[str, str], left_out: Mapping[str, str]) -> None:
-    show_table("Columns", ("", ""), _grouped(families), left=(0, 1))
+    rows = ((family, _names(names)) for family, names in grouped(families))
+    show_table("Columns", ("", ""), rows, left=(0, 1))
     if left_out:
-        show_table("Left out", ("", ""), (pair[::-1] for pair in _grouped(left_out)), left=(0, 1))
+        rows = ((_names(names), reason) for reason, names in grouped(left_out))
+        show_table("Left out", ("", ""), rows, left=(0, 1))
 
 
-def _number(value: float | None, digits: int = 2) -> str:
-    return "" if value is None else f"{value:.{digits}f}"
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
 
 
 def _show_alternatives(candidates: Sequence[Mapping[str, Any]], choice: Mapping[str, Any]) -> None:
     support = support_of(choice)
     rows = [
         (
-            each["n_clusters"],
-            f"{support.get(each['n_clusters'], 0):.0%}",
-            each["covariance"] or "",
-            each["tails"] or "",
-            each["n_components"],
-            _number(each["bic"]),
-            "<- chosen" * each["chosen"],
+            candidate["n_clusters"],
+            f"{support.get(candidate['n_clusters'], 0):.0%}",
+            candidate["covariance"] or "",
+            candidate["tails"] or "",
+            candidate["n_components"],
+            _number(candidate["bic"]),
+            "<- chosen" * candidate["chosen"],
         )
-        for each in sorted(candidates, key=lambda each: each["n_clusters"])
-        if each["kept"]
+        for candidate in sorted(candidates, key=itemgetter("n_clusters"))
+        if candidate["kept"]
     ]
     if len(rows) > 1:
         header = "K", "support", "covariance", "tails", "components", "BIC", ""
@@ -115,39 +119,20 @@ def _show_alternatives(candidates: Sequence[Mapping[str, Any]], choice: Mapping[
 
 
 def _show_candidates(candidates: Sequence[Mapping[str, Any]], criterion: str) -> None:
-    """Each count's best in full; then, if structures were compared, every candidate's criterion."""
-    counts = sorted({each["n_clusters"] for each in candidates})
-    best = [
-        min(
-            (each for each in candidates if each["n_clusters"] == count),
-            key=lambda each: (not each["chosen"], each[criterion] is None, each[criterion] or 0),
-        )
-        for count in counts
-    ]
+    """Print the best candidate for each K; then, if structures were compared, all candidates."""
+    counts = sorted({candidate["n_clusters"] for candidate in candidates})
+    ranked = sorted(
+        candidates, key=lambda c: (not c["chosen"], c[criterion] is None, c[criterion] or 0)
+    )
     criteria = list(dict.fromkeys(("bic", "icl", criterion)))
-    header = (
-        "K",
-        "covariance",
-        "log-likelihood",
-        "parameters",
-        *map(str.upper, criteria),
-        "",
-    )
-    rows = (
-        (
-            each["n_clusters"],
-            each["covariance"] or "",
-            _number(each["log_likelihood"]),
-            each["n_parameters"],
-            *(_number(each[name]) for name in criteria),
-            "<- chosen"
-            if each["chosen"]
-            else ""
-            if each[criterion] is not None
-            else each["status"],
-        )
-        for each in best
-    )
+    rows = []
+    for count in counts:
+        best = next(candidate for candidate in ranked if candidate["n_clusters"] == count)
+        fit = best["covariance"] or "", _number(best["log_likelihood"]), best["n_parameters"]
+        scores = (_number(best[name]) for name in criteria)
+        status = best["status"] if best[criterion] is None else ""
+        rows.append((count, *fit, *scores, "<- chosen" if best["chosen"] else status))
+    header = "K", "covariance", "log-likelihood", "parameters", *map(str.upper, criteria), ""
     several = len(candidates) > len(counts)
     title = "Best candidate for each K" if several else "Candidates"
     show_table(f"{title} (smaller criteria are better)", header, rows, left=(len(header) - 1,))
@@ -158,21 +143,18 @@ def _show_candidates(candidates: Sequence[Mapping[str, Any]], criterion: str) ->
 def _show_grid(
     candidates: Sequence[Mapping[str, Any]], counts: Sequence[int], criterion: str
 ) -> None:
-    (chosen,) = (each for each in candidates if each["chosen"])
-    cells: dict[str, dict[int, str]] = {}
-    for each in sorted(candidates, key=lambda each: each["covariance"][::-1].replace("I", "A")):
-        scored = each[criterion] is not None and chosen[criterion] is not None
-        behind = (
-            f"{each[criterion] - chosen[criterion]:.0f}"
-            if scored
-            else "-"
-            if each["log_likelihood"] is None
-            else "x"
-        )
-        cells.setdefault(each["covariance"], {})[each["n_clusters"]] = (
-            "best" if each is chosen else behind
-        )
-    rows = ((code, *(own.get(count, "") for count in counts)) for code, own in cells.items())
+    """Print how far each candidate is behind the chosen one, by structure and K."""
+    (chosen,) = (candidate for candidate in candidates if candidate["chosen"])
+    grid: dict[str, dict[int, str]] = {}
+    for candidate in sorted(candidates, key=lambda c: c["covariance"][::-1].replace("I", "A")):
+        if candidate is chosen:
+            text = "best"
+        elif candidate[criterion] is not None and chosen[criterion] is not None:
+            text = f"{candidate[criterion] - chosen[criterion]:.0f}"
+        else:
+            text = "-" if candidate["log_likelihood"] is None else "x"
+        grid.setdefault(candidate["covariance"], {})[candidate["n_clusters"]] = text
+    rows = ((code, *(texts.get(count, "") for count in counts)) for code, texts in grid.items())
     title = (
         f"All candidates: {criterion.upper()} above the best (x: a collapsed or tiny "
         "cluster, -: behind on a sample)"
@@ -181,16 +163,12 @@ def _show_grid(
 
 
 def show_comparison(comparison: Mapping[str, Any]) -> None:
-    title = (
-        f"Clusters against {comparison['column']} (adjusted Rand index, ARI "
-        f"{comparison['ari']:.3f})"
-    )
+    column, ari = comparison["column"], comparison["ari"]
+    title = f"Clusters against {column} (adjusted Rand index, ARI {ari:.3f})"
     if len(comparison["levels"]) > _MOST_COMPARED:
         say()
         say(title, "bold")
         return
-    rows = (
-        (name, *counts)
-        for name, counts in zip(comparison["clusters"], comparison["counts"], strict=True)
-    )
+    lines = zip(comparison["clusters"], comparison["counts"], strict=True)
+    rows = ((name, *counts) for name, counts in lines)
     show_table(title, ("cluster", *comparison["levels"]), rows)

@@ -1,19 +1,13 @@
 """`mixtura tree`."""
 
-import math
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from mixtura.cli import fit_options as f
 from mixtura.cli import options as o
-from mixtura.cli.console import command, working
+from mixtura.cli.console import working
 from mixtura.spec import defaults
-
-if TYPE_CHECKING:
-    from mixtura.cli.distance_methods import Outcome
-    from mixtura.result.partition import Tree
 
 _FILES = ("clusters.csv", "clustered.csv", "summary.json", "tree.nwk", "dendrogram.png")
 
@@ -70,67 +64,29 @@ def tree(
     mixtura tree patients.csv
     mixtura tree genes.csv --metric correlation --linkage average -k 4
     """
-    with command():
-        from mixtura.cli.destination import Destination
-        from mixtura.cli.distance_methods import write_outcome
-        from mixtura.methods.trees import fit_tree
+    from mixtura.cli.destination import Destination
+    from mixtura.cli.distance_methods import hierarchy, write_outcome
 
-        counts = o.cluster_counts(clusters)
-        destination = Destination(output, [data, descriptor])
-        destination.check(_FILES)
-        with working():
-            table = form.read(data)
-            compare = o.compared(table, compare)
-            ignored = o.column_list(table, ignore) + compare
-            spec = o.spec_of(
-                "tree",
-                n_clusters=counts,
-                height=height,
-                linkage=linkage,
-                metric=metric,
-                p=p,
-                names=names,
-                families=o.families(table, family),
-                descriptor=descriptor,
-                ignore=ignored or None,
-                standardize=standardize,
-                n_jobs=jobs,
-            )
-            fitted = fit_tree(table, spec)
-            show = write_outcome(
-                _outcome(fitted, table.source), table, destination, compare, report
-            )
-        show()
-
-
-def _outcome(fitted: "Tree", source: str) -> "Outcome":
-    from matplotlib.figure import Figure
-
-    from mixtura.cli.distance_methods import Outcome
-    from mixtura.distance.trees import newick
-    from mixtura.report.dendrogram import draw_dendrogram, figure_size
-    from mixtura.report.drawing import labels
-    from mixtura.result.partition import tree_name
-
-    partition, correlation = fitted.partition, fitted.cophenetic_correlation
-    names = partition.measured.row_names
-
-    def write_newick(path: Path) -> None:
-        path.write_text(newick(fitted.linkage, names) + "\n", encoding="utf-8")
-
-    def write_dendrogram(path: Path) -> None:
-        figure = Figure(figure_size(fitted.linkage), layout="constrained")
-        ax = figure.subplots()
-        method = f"{fitted.method} linkage, {partition.measured.metric_name} distances"
-        ax.set_title(f"{labels([source], 30)[0]}: {method}", fontsize="medium")
-        draw_dendrogram(ax, fitted.linkage, partition.labels, names)
-        figure.savefig(path, dpi=130)
-
-    figures = {
-        "linkage": fitted.method,
-        "cophenetic_correlation": None if math.isnan(correlation) else correlation,
-    }
-    files = {"tree.nwk": write_newick, "dendrogram.png": write_dendrogram}
-    return Outcome(
-        partition, tree_name(fitted.method), figures, files=files, linkage=fitted.linkage
-    )
+    counts = o.cluster_counts(clusters)
+    destination = Destination(output, [data, descriptor])
+    destination.check(_FILES)
+    with working():
+        table = form.read(data)
+        compare = o.compared(table, compare)
+        ignored = o.column_list(table, ignore) + compare
+        spec = o.spec_of(
+            "tree",
+            n_clusters=counts,
+            height=height,
+            linkage=linkage,
+            metric=metric,
+            p=p,
+            names=names,
+            families=o.families(table, family),
+            descriptor=descriptor,
+            ignore=ignored or None,
+            standardize=standardize,
+            n_jobs=jobs,
+        )
+        show = write_outcome(hierarchy(table, spec), table, destination, compare, report)
+    show()

@@ -1,16 +1,19 @@
 """A dendrogram that stays legible: a large tree shows its top, with a wedge for each branch."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from mixtura.arrays import Floats, Ints
 from mixtura.distance import trees
 from mixtura.report import drawing
 from mixtura.report.palette import INK, MUTED, colour
+from mixtura.result.partition import Tree
 
 #: Up to this many rows, each has a line of its own.
 MOST_ROWS = 100
@@ -23,7 +26,7 @@ def figure_size(linkage: Floats) -> tuple[float, float]:
 
 
 def _lines(linkage: Floats) -> int:
-    """In a large tree, equal rows are never unfolded."""
+    """The number of tips that are drawn. In a large tree, equal rows always share one."""
     n = len(linkage) + 1
     return n if n <= MOST_ROWS else min(_BRANCHES, trees.clusters_at(linkage, 0))
 
@@ -64,6 +67,16 @@ def draw_dendrogram(ax: Axes, linkage: Floats, labels: Ints, names: Sequence[str
     drawing.cover_glyphs(ax)
 
 
+def save_dendrogram(tree: Tree, source: str, path: Path) -> None:
+    measured = tree.partition.measured
+    figure = Figure(figure_size(tree.linkage), layout="constrained")
+    ax = figure.subplots()
+    method = f"{tree.method} linkage, {measured.metric_name} distances"
+    ax.set_title(f"{drawing.labels([source], 30)[0]}: {method}", fontsize="medium")
+    draw_dendrogram(ax, tree.linkage, tree.partition.labels, measured.row_names)
+    figure.savefig(path, dpi=130)
+
+
 def _frame(ax: Axes, texts: list[str], top: float) -> None:
     drawing.dress(ax, "bottom")
     ax.set_yticks(range(len(texts)), texts, fontsize=8)
@@ -72,11 +85,11 @@ def _frame(ax: Axes, texts: list[str], top: float) -> None:
 
 
 def _compress_if_towering(ax: Axes, heights: Floats) -> None:
-    """On a linear scale, one far outlier would flatten the rest of the tree."""
+    """Use a logarithmic scale above the ordinary heights, if an outlier would flatten them."""
     heights = heights[heights > 0]
     if len(heights) and heights.max() > 100 * np.median(heights):
         ordinary = heights[heights <= 100 * np.median(heights)]
-        bend, top = (float(f"{each.max():.2g}") for each in (ordinary, heights))
+        bend, top = (float(f"{part.max():.2g}") for part in (ordinary, heights))
         ax.set_xscale("symlog", linthresh=bend, linscale=2 * np.log10(top / bend) + 1)
         ticks = [0, bend / 2, bend, top] if top > 2 * bend else [0, bend / 2, top]
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])

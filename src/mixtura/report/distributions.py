@@ -71,7 +71,7 @@ def probabilities(model: Model, name: str, cells: Cells) -> Floats:
 def masses(model: Model, column: NumericColumn, centres: Floats, width: float) -> Floats:
     """The fitted probability of windows about the centres, which is what a bar's height estimates.
 
-    Asked as interval cells, that suits densities, counts and point masses alike.
+    Each window is scored as an interval cell, which suits any family. Returns (K, centres).
     """
     windows = centres[:, None] + np.array([-width, width]) / 2
     cells, outside = column.supported(Numbers(np.full(len(centres), np.nan), windows))
@@ -80,18 +80,18 @@ def masses(model: Model, column: NumericColumn, centres: Floats, width: float) -
     return result
 
 
-def _bins(values: Floats, clusters: Floats) -> tuple[Floats, float, float]:
-    """Bars' centres, their width, and the stride of the fitted line.
+def _bins(values: Floats, memberships: Floats) -> tuple[Floats, float, float]:
+    """The bars' centres and width, and the spacing of the fitted line's points.
 
-    Both are whole numbers of the recording step, or the bars would show a comb that is not there.
+    Width and spacing are multiples of the recording step, or rounding would look like a comb.
     """
     tails = [
-        np.quantile(values, [0.004, 0.996], weights=own, method="inverted_cdf")
-        for own in clusters.T
-        if own.any()
+        np.quantile(values, [0.004, 0.996], weights=weights, method="inverted_cdf")
+        for weights in memberships.T
+        if weights.any()
     ]
     low, high, step = np.min(tails), np.max(tails), recording_step(values)
-    count = np.clip(2.2 * math.sqrt(len(values) / clusters.shape[1]), 12, 48)
+    count = np.clip(2.2 * math.sqrt(len(values) / memberships.shape[1]), 12, 48)
     steps = 2 * ((high - low) / count / step // 2) + 1
     width = steps * step
     centres = low + width * np.arange(-1, math.ceil((high - low) / width) + 2)
@@ -114,9 +114,9 @@ def _draw_numbers(ax: Axes, scene: Scene, column: Column, cells: Numbers) -> Non
     grid = centres[0] + stride * np.arange(round((centres[-1] - centres[0]) / stride) + 1)
     fitted = masses(scene.fitted.model, column, grid, width)
     exact = ~cells.incomplete
-    for k, own in enumerate(memberships.T):
-        counts = np.histogram(values[exact], edges, weights=own[exact])[0]
-        bars = share(counts, own[known].sum(), 0)
+    for k, weights in enumerate(memberships.T):
+        counts = np.histogram(values[exact], edges, weights=weights[exact])[0]
+        bars = share(counts, weights[known].sum(), 0)
         scale = 0.88 / (max(bars.max(), fitted[k].max()) or 1)
         ax.stairs(bars * scale - k, edges, baseline=-k, fill=True, color=colour(k), alpha=0.6, lw=0)
         ax.plot(grid, fitted[k] * scale - k, color=INK, lw=1, marker="." * (len(grid) < 16), ms=4)
@@ -137,12 +137,12 @@ def _draw_levels(ax: Axes, scene: Scene, name: str, cells: Categories) -> None:
     if not len(exact):
         return
     present, firsts, which = np.unique(codes, return_index=True, return_inverse=True)
-    totals = np.array([np.bincount(which, own) for own in memberships.T], dtype=float)
+    totals = np.array([np.bincount(which, weights) for weights in memberships.T], dtype=float)
     shares = share(totals, totals.sum(axis=1, keepdims=True), 0)
     shown = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_MOST_LEVELS])
     fitted = probabilities(scene.fitted.model, name, cells.take(exact[firsts[shown]]))[:count]
     longest = 1 if len(shown) == len(present) else max(shares.max(), fitted.max())
-    left, middle = (each.ravel() for each in np.indices(fitted.shape))
+    left, middle = np.indices(fitted.shape).reshape(2, -1)
     colours = [colour(k) for k in left.tolist()]
 
     def bars(lengths: Floats) -> list[Floats]:
@@ -151,7 +151,7 @@ def _draw_levels(ax: Axes, scene: Scene, name: str, cells: Categories) -> None:
 
     ax.add_collection(PolyCollection(bars(np.full(len(left), longest)), fc=WASH, lw=0))
     ax.add_collection(PolyCollection(bars(shares[:, shown]), fc=colours, alpha=0.75, lw=0))
-    ax.add_collection(LineCollection([each[1:3] for each in bars(fitted)], color=INK, lw=1.2))
+    ax.add_collection(LineCollection([bar[1:3] for bar in bars(fitted)], color=INK, lw=1.2))
     ax.set_yticks(range(len(shown)), labels((cells.levels[c] for c in present[shown]), 18))
     ax.set(xlim=(-0.03, count), ylim=(len(shown) - 0.5, -0.5))
     if len(shown) < len(present):

@@ -38,14 +38,14 @@ def _literal(text: str) -> str:
 
 
 def labels(texts: Iterable[Any], width: int = 22) -> list[str]:
-    """Users' texts on one short line each. Those that would look alike show where they differ."""
+    """Shorten users' texts to one line each. Texts that would look alike show where they differ."""
     lines = [_line(text) for text in texts]
     cuts = [short(line, width) for line in lines]
     for cut in {cut for cut in cuts if cuts.count(cut) > 1}:
-        alike = [i for i, own in enumerate(cuts) if own == cut]
+        alike = [i for i, other in enumerate(cuts) if other == cut]
         places = zip(*(lines[i] for i in alike), strict=False)
-        shared = "".join(own[0] for own in takewhile(lambda own: len(set(own)) == 1, places))
-        # Start with the word in which they part.
+        shared = "".join(chars[0] for chars in takewhile(lambda c: len(set(c)) == 1, places))
+        # Start at the first word in which they differ.
         start = len(re.sub(r"[^\W_]{1,8}$", "", shared))
         for i in alike:
             rest = "…" * bool(start) + lines[i][start:]
@@ -63,7 +63,7 @@ def set_title(ax: Axes, name: str) -> None:
 
 
 def dress(ax: Axes, *spines: str) -> None:
-    """Keep only the named spines, and let the data stand out."""
+    """Show only the named spines and their ticks, in a muted colour."""
     for side, spine in ax.spines.items():
         spine.set(visible=side in spines, color=MUTED)
     ax.tick_params(color=MUTED, left="left" in spines, bottom="bottom" in spines)
@@ -121,7 +121,7 @@ class Ellipses(NamedTuple):
     covariances: Floats  #: (K, 2, 2)
 
     def outlines(self) -> Floats:
-        """The contours that hold `LEVEL` of each, (K, 2, points)."""
+        """The contours that hold the share `LEVEL` of each distribution, (K, 2, points)."""
         angles = np.linspace(0, 2 * np.pi, 97)
         circle = math.sqrt(-2 * math.log(1 - LEVEL)) * np.array([np.cos(angles), np.sin(angles)])
         variances, axes = np.linalg.eigh(self.covariances)
@@ -138,8 +138,8 @@ def draw_points(ax: Axes, points: Floats, clusters: Ints) -> None:
     """Rows, (n, 2), in their clusters' colours."""
     size = _point_size(len(points))
     for k in np.unique(clusters).tolist():
-        own = points[clusters == k].T
-        ax.plot(*own, ls="", marker=marker(k), ms=size, mew=0, color=colour(k), alpha=0.75)
+        x, y = points[clusters == k].T
+        ax.plot(x, y, ls="", marker=marker(k), ms=size, mew=0, color=colour(k), alpha=0.75)
 
 
 def ring_points(ax: Axes, points: Floats, ringed: Bools, text: str) -> Line2D:
@@ -160,15 +160,15 @@ def frame_points(ax: Axes, points: Floats, outlines: Floats | None = None) -> No
 
 
 def cover_glyphs(ax: Axes) -> None:
-    """Give text that its font cannot write an installed font that can."""
+    """Add fallback fonts to any text that has characters which its font lacks."""
     for text in ax.findobj(Text):
         if not (content := text.get_text()).isascii():
-            own = font_manager.findfont(text.get_fontproperties())
-            lacking = {_font_with(each) for each in content if not _writes(own, each)}
-            text.set_fontfamily([*text.get_fontfamily(), *sorted(filter(None, lacking))])
+            font = font_manager.findfont(text.get_fontproperties())
+            fallbacks = {_font_with(char) for char in content if not _has_glyph(font, char)}
+            text.set_fontfamily([*text.get_fontfamily(), *sorted(filter(None, fallbacks))])
 
 
-def _writes(path: str, character: str) -> bool:
+def _has_glyph(path: str, character: str) -> bool:
     return bool(_font(path).get_char_index(ord(character)))
 
 
@@ -179,7 +179,7 @@ def _font(path: str) -> FT2Font:
 
 @cache
 def _font_with(character: str) -> str | None:
-    upright = (each for each in font_manager.fontManager.ttflist if each.style == "normal")
+    upright = (font for font in font_manager.fontManager.ttflist if font.style == "normal")
     # Matplotlib's Last Resort font has a placeholder for every character.
-    fonts = sorted(upright, key=lambda each: (each.name.startswith("Last Resort"), each.name))
-    return next((each.name for each in fonts if _writes(each.fname, character)), None)
+    fonts = sorted(upright, key=lambda font: (font.name.startswith("Last Resort"), font.name))
+    return next((font.name for font in fonts if _has_glyph(font.fname, character)), None)

@@ -17,7 +17,7 @@ from mixtura.result.fitted import Summary
 Gaps = dict[str | None, dict[int, float]]
 
 _MARKERS = "os^Dv<>pPXh*dH"
-#: No cluster has these colours, which go to the structures from best to worst.
+#: Greys for the structures, from best to worst, so that none is taken for a cluster.
 _SHADES = (INK, "#52606D", "#7B8794", "#B4BEC8")
 
 
@@ -28,14 +28,15 @@ def scored(summary: Summary) -> list[dict[str, Any]]:
 
 
 def draw_criterion(ax: Axes, summary: Summary) -> None:
-    """Differences from the best matter, and the small ones most: the scale is logarithmic."""
+    """Plot each candidate's criterion above the best, on a log scale that shows small gaps."""
     name, candidates = summary.ranked_by, scored(summary)
     best = candidates[0][name] if candidates else getattr(summary, name)
     gaps: Gaps = {}
-    for each in candidates:
-        gaps.setdefault(each["covariance"], {}).setdefault(components(each), each[name] - best)
+    for candidate in candidates:
+        by_count = gaps.setdefault(candidate["covariance"], {})
+        by_count.setdefault(components(candidate), candidate[name] - best)
     counts = sorted(set(map(components, summary.candidates)))
-    chosen = next(each for each in summary.candidates if each["chosen"])
+    chosen = next(candidate for candidate in summary.candidates if candidate["chosen"])
     if len(counts) == 1 and len(gaps) > 1:
         _by_structure(ax, gaps, counts[0])
         handles, place = [], list(gaps).index(chosen["covariance"])
@@ -45,7 +46,7 @@ def draw_criterion(ax: Axes, summary: Summary) -> None:
     gap = getattr(summary, name) - best
     handles += ax.plot(place, gap, "o", ms=12, mfc="none", mec="#C2255C", label="chosen")
     ax.set_yscale("symlog", linthresh=10, linscale=0.7)
-    ax.set_ylim(-2, 2 * max([10, *(each[name] - best for each in candidates)]))
+    ax.set_ylim(-2, 2 * max([10, *(candidate[name] - best for candidate in candidates)]))
     ax.yaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_locator=NullLocator())
     ax.set_ylabel(f"{name.upper()} above the best")
     ax.grid(axis="y", color=WASH)
@@ -55,16 +56,16 @@ def draw_criterion(ax: Axes, summary: Summary) -> None:
 
 def _by_count(ax: Axes, gaps: Gaps, counts: list[int]) -> list[Line2D]:
     handles = []
-    for rank, (code, own) in enumerate(gaps.items()):
+    for rank, (code, by_count) in enumerate(gaps.items()):
         style: dict[str, Any] = {
             "color": _SHADES[min(rank, len(_SHADES) - 1)],
             "marker": _MARKERS[rank % len(_MARKERS)],
             "lw": 1.8 if rank == 0 else 0.8,
             "zorder": 3 - rank / 100,
         }
-        line = ax.plot(counts, [own.get(k, np.nan) for k in counts], ms=4, label=code, **style)
+        line = ax.plot(counts, [by_count.get(k, np.nan) for k in counts], ms=4, label=code, **style)
         handles += line if code else []
-    if failed := [k for k in counts if not any(k in own for own in gaps.values())]:
+    if failed := [k for k in counts if all(k not in by_count for by_count in gaps.values())]:
         top = [0.97] * len(failed)
         across = ax.get_xaxis_transform()
         handles += ax.plot(failed, top, "x", color=MUTED, transform=across, label="no score")
@@ -74,7 +75,7 @@ def _by_count(ax: Axes, gaps: Gaps, counts: list[int]) -> list[Line2D]:
 
 
 def _by_structure(ax: Axes, gaps: Gaps, count: int) -> None:
-    ax.plot([own[count] for own in gaps.values()], "o", color=INK, ms=5)
+    ax.plot([by_count[count] for by_count in gaps.values()], "o", color=INK, ms=5)
     ax.set_xticks(range(len(gaps)), [str(code) for code in gaps], rotation=90)
     ax.set(xlabel=f"covariance structure, with K = {count}", xlim=(-0.7, len(gaps) - 0.3))
 

@@ -28,12 +28,11 @@ def _clusters(scene: Scene, names: list[str]) -> list[Panel]:
         names = list(scene.variables)
     if names:
         return [Panel(partial(scatter.draw_plane, scene=scene, plane=Plane.of(scene, names)))]
-    projection = scatter.projection_of(scene)
-    return [Panel(partial(scatter.draw_projection, scene=scene, projection=projection))]
+    return [Panel(partial(scatter.draw_projection, scene=scene, projection=scene.projection))]
 
 
 def _message(text: str) -> list[Panel]:
-    """In place of a figure that would be empty."""
+    """A panel with only this text, in place of a figure that would be empty."""
 
     def draw(ax: Axes) -> None:
         ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
@@ -141,14 +140,14 @@ def search_panels(kind: str, summary: Summary) -> list[Panel]:
 
 
 def show(panels: list[Panel], ax: Any, named: bool) -> Any:
-    """Draw on the given axes, or on new ones. Unless columns were `named`, as many as fit."""
+    """Draw on `ax` or new axes. Surplus panels are dropped, unless their columns were `named`."""
     axes = _new_axes(panels) if ax is None else np.ravel(ax)
     if named and len(axes) < len(panels):
         raise InputError(f"ax must hold {len(panels)} axes, one for each column, not {len(axes)}.")
     used = axes[: len(panels)]
-    for panel, each in zip(panels, used, strict=False):
-        panel.draw(each)
-        cover_glyphs(each)
+    for panel, panel_ax in zip(panels, used, strict=False):
+        panel.draw(panel_ax)
+        cover_glyphs(panel_ax)
     return used[0] if len(used) == 1 else used
 
 

@@ -16,7 +16,7 @@ _cleanups: list[Callable[[], None]] = []
 
 @contextmanager
 def ending_with(cleanup: Callable[[], None]) -> Iterator[None]:
-    """A `finally` that `clean_up` runs too. So `cleanup` may be cut short, and called again."""
+    """Run `cleanup` after the block, or from `clean_up` on a signal. It must be safe to repeat."""
     _cleanups.append(cleanup)
     try:
         yield
@@ -35,7 +35,7 @@ def clean_up() -> None:
 
 
 def hidden_folder(parent: Path) -> Path:
-    """A new one, from which a file reaches `parent` by a mere change of name."""
+    """Make a hidden folder inside `parent`, so that its files can move there by a rename."""
     parent.mkdir(parents=True, exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=".mixtura-", dir=parent))
 
@@ -50,7 +50,7 @@ def staged(folder: FilePath) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
-    """Where to write the one file that a caller has named. It takes that name once it is whole."""
+    """Yield a temporary path to write to, and move the file to `path` once it is complete."""
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file in it.")

@@ -23,7 +23,7 @@ _CLARITY = {
 
 
 def short(name: Any, length: int = 160) -> str:
-    """The beginning and the end, cut between words unless that would lose half of either."""
+    """Shorten a text to its beginning and end, cutting between words where that loses little."""
     if len(text := str(name)) <= length:
         return text
     head = first_words(text, (length + 1) // 2)
@@ -42,8 +42,16 @@ def tags(names: list[Any]) -> list[Any]:
     return [f"{chr(ord('A') + k % 26)}{k // 26 or ''}" for k in range(len(names))]
 
 
+def grouped(values: Mapping[str, str]) -> list[tuple[str, list[str]]]:
+    """Each distinct value with the names that have it."""
+    groups: dict[str, list[str]] = {}
+    for name, value in values.items():
+        groups.setdefault(value, []).append(name)
+    return list(groups.items())
+
+
 def percent(share: float) -> str:
-    """Whole percents, which claim neither all nor none unless it is so."""
+    """A share in whole percents, which is 0% or 100% only if the share is exactly that."""
     text = f"{share:.0%}"
     if 0 < share < 1 and text in ("0%", "100%"):
         return "under 1%" if share < 0.5 else "over 99%"
@@ -52,11 +60,9 @@ def percent(share: float) -> str:
 
 def best_by_count(summary: Summary, criterion: str) -> dict[int, Mapping[str, Any]]:
     """For each number of clusters at which a candidate was scored, the one that was kept."""
-    scored = (each for each in summary.candidates if each[criterion] is not None)
-    worst_first = sorted(
-        scored, key=lambda each: (each.get("kept", False), -each[criterion], each["chosen"])
-    )
-    return dict(sorted({each["n_clusters"]: each for each in worst_first}.items()))
+    scored = (candidate for candidate in summary.candidates if candidate[criterion] is not None)
+    worst_first = sorted(scored, key=lambda c: (c.get("kept", False), -c[criterion], c["chosen"]))
+    return dict(sorted({candidate["n_clusters"]: candidate for candidate in worst_first}.items()))
 
 
 def components(candidate: Mapping[str, Any]) -> int:
@@ -64,7 +70,7 @@ def components(candidate: Mapping[str, Any]) -> int:
 
 
 def searched(summary: Summary) -> bool:
-    return len({each["n_clusters"] for each in summary.candidates}) > 1
+    return len({candidate["n_clusters"] for candidate in summary.candidates}) > 1
 
 
 def headline(fitted: Result, n_rows: int) -> str:
@@ -74,7 +80,7 @@ def headline(fitted: Result, n_rows: int) -> str:
 
 
 def on_the_count(fitted: Result) -> str:
-    """How sure the number of clusters is."""
+    """Say how sure the number of clusters is."""
     summary, count = fitted.summary, fitted.model.n_clusters
     if not searched(summary):
         if count > 1 and _verdict(summary) == "none":
@@ -82,9 +88,9 @@ def on_the_count(fitted: Result) -> str:
         return "The data did not choose this number of clusters: no other was tried."
     if summary.choice:
         return _on_the_support(summary.choice, count)
-    name, counts = summary.criterion, [each["n_clusters"] for each in summary.candidates]
+    name, counts = summary.criterion, [candidate["n_clusters"] for candidate in summary.candidates]
     tried = f"Of the models with {min(counts)} to {max(counts)} clusters"
-    rivals = {k: each[name] for k, each in best_by_count(summary, name).items() if k != count}
+    rivals = {k: best[name] for k, best in best_by_count(summary, name).items() if k != count}
     if not rivals:
         return f"{tried}, those with another number failed or fell far behind."
     rival = min(rivals, key=lambda k: rivals[k])
@@ -112,27 +118,26 @@ def _on_the_support(choice: Mapping[str, Any], count: int) -> str:
     if verdict(choice) == "none" and count > 1:
         return "One cluster was not allowed. The rows show no groups, so these are mere slices."
     others = support_of(choice)
-    text = (
-        f"{_CLARITY[verdict(choice)]} This number has {percent(others.pop(count))} of the support"
-    )
+    support = percent(others.pop(count))
+    text = f"{_CLARITY[verdict(choice)]} This number has {support} of the support"
     if others and (share := max(others.values())) >= 0.01:
         text += f", and {max(others, key=others.__getitem__)} has {percent(share)}"
     return f"{text}."
 
 
 def on_the_rows(fitted: Result, sure: float, threshold: float, doubts: Floats) -> str:
-    """How sure the rows' clusters are, given the share whose probability reaches `threshold` and
-    each cluster's mean doubt. One large cluster makes most rows sure, whatever the rest."""
-    called, doubt = _verdict(fitted.summary), float(doubts.mean())
-    words = (
-        "No gap parts the clusters"
-        if called == "none"
-        else "The clusters are well separated"
-        if doubt < 0.05 and called in (None, "clear", "fair")
-        else "The clusters overlap a little"
-        if doubt < 0.15
-        else "The clusters overlap a good deal"
-    )
+    """Say how well the clusters are separated.
+
+    `sure` is the share of rows whose probability reaches `threshold`. One large cluster makes that
+    high whatever the rest, so the wording follows `doubts`, each cluster's mean uncertainty, (K,).
+    """
+    clarity, doubt = _verdict(fitted.summary), float(doubts.mean())
+    if clarity == "none":
+        words = "No gap parts the clusters"
+    elif doubt < 0.05 and clarity in (None, "clear", "fair"):
+        words = "The clusters are well separated"
+    else:
+        words = "The clusters overlap " + ("a little" if doubt < 0.15 else "a good deal")
     return (
         f"{words}: {percent(sure)} of the rows belong to theirs with a probability of at least "
         f"{threshold:.0%}."
@@ -144,12 +149,12 @@ def in_words(model: Model) -> str:
         return ""
     traits = {name: getattr(structure, name) for name in ("volume", "shape", "orientation")}
     traits = {"loadings": structure.orientation} if structure.factors else traits
-    shared, own = ([name for name, letter in traits.items() if letter == each] for each in "EV")
+    shared, varying = ([name for name in traits if traits[name] == letter] for letter in "EV")
     columns = "correlated columns" if structure.correlated else "uncorrelated columns"
     words = ["spherical" if structure.spherical else columns]
     words += [f"{plural(structure.factors, 'factor')} behind them"] if structure.factors else []
     words += [f"the same {listed(shared)} in all clusters"] if shared else []
-    words += [f"each cluster with its own {listed(own)}"] if own else []
+    words += [f"each cluster with its own {listed(varying)}"] if varying else []
     words += ["heavy tails (Student's t)"] if model.tails == "heavy" else []
     if model.n_components > model.n_clusters:
         words.append(
@@ -159,7 +164,7 @@ def in_words(model: Model) -> str:
 
 
 def python_call(fitted: Result) -> str:
-    """The call that repeats a fit. What the model does not record stands as a variable."""
+    """The call that repeats a fit. Arrays that the model does not record appear as variables."""
     summary, training = fitted.summary, fitted.training
     options = ", ".join(
         f"{n}={v!r}" for n, v in summary.options.items() if n not in ("labels", "covariates")

@@ -20,13 +20,16 @@ def is_item(scene: Scene, name: str) -> bool:
 
 
 def items(scene: Scene) -> list[str]:
-    """The most telling, in the table's order."""
+    """The columns of levels that best tell the clusters apart, in the table's order."""
     chosen = [name for name in scene.ranked if is_item(scene, name)][:_MOST_ITEMS]
     return [name for name in scene.variables if name in chosen]
 
 
 def _profile(scene: Scene, name: str) -> tuple[str, Floats]:
-    """A scale's mean, from its lowest level to its highest; else the most telling level's share."""
+    """A column's heading, and a value from 0 to 1 for each cluster, (K,).
+
+    That is the mean position on an ordered scale, or else the share of the most telling level.
+    """
     cells = scene.sampled(name)
     assert isinstance(cells, Categories)
     ordered = (
@@ -48,8 +51,8 @@ def height(names: list[str]) -> float:
 
 def draw_items(ax: Axes, scene: Scene, names: list[str]) -> None:
     headings, values = zip(*(_profile(scene, name) for name in names), strict=True)
-    for k, own in enumerate(np.array(values).T[:MOST_CLUSTERS]):
-        ax.plot(own, range(len(names)), "o-", color=colour(k), ms=4, lw=1.6, clip_on=False)
+    for k, profile in enumerate(np.array(values).T[:MOST_CLUSTERS]):
+        ax.plot(profile, range(len(names)), "o-", color=colour(k), ms=4, lw=1.6, clip_on=False)
     ax.set_yticks(range(len(names)), labels(headings, 34))
     ax.set(xlim=(0, 1), ylim=(len(names) - 0.6, -0.4), xlabel="share, or place on the scale")
     ax.xaxis.set_major_formatter(PercentFormatter(1))

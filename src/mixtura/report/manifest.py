@@ -11,8 +11,8 @@ _FORMAT = "mixtura results"
 
 
 class Entry(NamedTuple):
-    #: Of the file as mixtura wrote it. None for a result that must never be overwritten: it has
-    #: been an input, or nothing says that it is untouched.
+    #: The digest of the file as mixtura wrote it. None for a result that must never be
+    #: overwritten, because it has been an input or is not known to be untouched.
     sha256: str | None = None
     #: It was rewritten from a file that the user may have edited, so it may hold those edits.
     holds_edits: bool = False
@@ -23,7 +23,7 @@ def is_plain_file(path: Path) -> bool:
 
 
 def digest(path: Path) -> str | None:
-    """None for a folder, a link, a pipe and a file that cannot be read."""
+    """A file's SHA-256. None for a folder, a link, a pipe or a file that cannot be read."""
     if not is_plain_file(path):
         return None
     try:
@@ -34,7 +34,7 @@ def digest(path: Path) -> str | None:
 
 
 def read_manifest(path: Path) -> dict[str, Entry] | None:
-    """None if there is none, or a damaged one. Look names up in it; never take one for a path."""
+    """Entries by file name, or None if absent or damaged. Never use its names as paths."""
     try:
         if is_plain_file(path) and (document := json.loads(path.read_bytes()))["format"] == _FORMAT:
             return {name: Entry(**entry) for name, entry in document["files"].items()}

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from mixtura import __version__
 from mixtura.analysis.explanation import Explanation
 from mixtura.analysis.profiles import LEADING_TRAITS
 from mixtura.report import finding
@@ -15,29 +16,21 @@ from mixtura.result.fitted import Result
 from mixtura.table import printable
 
 _MOST_NAMES, _NOTEBOOK_LINES = 40, 12
-#: Wherever a page names a cluster, so that the name can be changed without drawing it again.
+#: The element that holds a cluster's name, so that renaming need not draw the page again.
 MARKED_NAME = re.compile(
     r'<bdi data-cluster="(?P<place>\d+)" data-tag="(?P<tag>[^"]*)">[^<]*</bdi>'
 )
 
 
 def marked_name(place: int, tag: Any, name: Any) -> Markup:
-    """The `tag` stands for the cluster in figures."""
+    """The element that names cluster number `place`. `tag` is its short name in figures."""
     text = str(tag) if str(tag) == str(name) else f"{tag} ({finding.short(name)})"
     form = Markup('<bdi data-cluster="{}" data-tag="{}">{}</bdi>')
     return form.format(place, printable(str(tag)), printable(text))
 
 
 def fill(template: str, **content: Any) -> str:
-    return _environment().get_template(template).render(content)
-
-
-def grouped(values: dict[str, str]) -> list[tuple[str, list[str]]]:
-    """Each value with the names that have it."""
-    groups: dict[str, list[str]] = {}
-    for name, value in values.items():
-        groups.setdefault(value, []).append(name)
-    return list(groups.items())
+    return _environment().get_template(template).render(content, version=__version__)
 
 
 def notebook_view(fitted: Result, explanation: Explanation | None) -> str:
@@ -47,9 +40,9 @@ def notebook_view(fitted: Result, explanation: Explanation | None) -> str:
         fitted=fitted,
         headline=finding.headline(fitted, fitted.summary.n_rows),
         on_the_count=finding.on_the_count(fitted),
-        families=grouped(fitted.families),
+        families=finding.grouped(fitted.families),
         most=_NOTEBOOK_LINES,
-        traits=explanation and [own[:LEADING_TRAITS] for own in explanation.profiles.traits],
+        traits=explanation and [traits[:LEADING_TRAITS] for traits in explanation.profiles.traits],
     )
 
 
@@ -59,7 +52,7 @@ def _names(names: list[str], most: int = _MOST_NAMES) -> str:
 
 
 def _visible(value: Any) -> Any:
-    """Control characters could hide or reorder the text around them."""
+    """Spell out control characters, which could hide or reorder the text around them."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

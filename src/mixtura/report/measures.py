@@ -15,26 +15,14 @@ from mixtura.errors import InputError
 from mixtura.report.drawing import MOST_CLUSTERS, dress, labels, name_columns
 from mixtura.report.palette import INK, MUTED, colour
 
-#: Differences in standard deviations, from −2 to 2; and shares, from 0 to 1.
+#: The colours of differences from −2 to 2 standard deviations.
 DIVERGING = LinearSegmentedColormap.from_list("diverging", ["#2B6CA3", "#FFFFFF", "#B5432A"])
 DIFFERENCES = Normalize(-2, 2, clip=True)
-SEQUENTIAL = colormaps["Purples"]
-SHARES = Normalize(0, 1, clip=True)
 
 
 def ink_on(shade: Any) -> str:
     """The colour in which text can be read on a shade."""
     return INK if np.dot(shade[:3], (0.3, 0.59, 0.11)) > 0.52 else "#FFFFFF"
-
-
-def column_similarity(explanation: Explanation, names: Sequence[str]) -> Floats:
-    if unknown := [name for name in names if name not in explanation.similar_columns]:
-        raise InputError(
-            f"Similarities are kept for the {len(explanation.similar_columns)} most important "
-            f'columns, and "{unknown[0]}" is not among them.'
-        )
-    places = [explanation.similar_columns.index(name) for name in names]
-    return explanation.column_similarity[np.ix_(places, places)]
 
 
 def draw_importance(ax: Axes, explanation: Explanation, names: Sequence[str]) -> None:
@@ -62,30 +50,32 @@ def draw_profile(ax: Axes, explanation: Explanation, names: Sequence[str]) -> No
 def draw_cluster_similarity(ax: Axes, explanation: Explanation) -> None:
     names = explanation.cluster_names[:MOST_CLUSTERS]
     values = explanation.cluster_similarity[: len(names), : len(names)]
-    _heat_map(ax, values, SEQUENTIAL, SHARES, "z.2f", "similarity")
-    ax.set_yticks(range(len(names)), labels(names, 18))
+    _similarity_map(ax, values, names)
     _name_clusters(ax, names)
 
 
 def draw_column_similarity(ax: Axes, explanation: Explanation, names: Sequence[str]) -> None:
-    _heat_map(ax, column_similarity(explanation, names), SEQUENTIAL, SHARES, "z.2f", "similarity")
-    ax.set_yticks(range(len(names)), labels(names, 18))
+    if unknown := [name for name in names if name not in explanation.similar_columns]:
+        raise InputError(
+            f"Similarities are kept for the {len(explanation.similar_columns)} most important "
+            f'columns, and "{unknown[0]}" is not among them.'
+        )
+    places = [explanation.similar_columns.index(name) for name in names]
+    _similarity_map(ax, explanation.column_similarity[np.ix_(places, places)], names)
     name_columns(ax, names)
+
+
+def _similarity_map(ax: Axes, values: Floats, names: Sequence[Any]) -> None:
+    _heat_map(ax, values, colormaps["Purples"], Normalize(0, 1, clip=True), "z.2f", "similarity")
+    ax.set_yticks(range(len(names)), labels(names, 18))
 
 
 def _name_clusters(ax: Axes, names: Sequence[Any]) -> None:
+    """Name the columns of a heat map, under a strip in the clusters' colours."""
     name_columns(ax, names)
-    count = len(names)
+    x, colours = np.arange(len(names)), [colour(k) for k in range(len(names))]
     strip = ax.get_xaxis_transform()
-    ax.hlines(
-        [0] * count,
-        np.arange(count) - 0.47,
-        np.arange(count) + 0.47,
-        [colour(k) for k in range(count)],
-        lw=5,
-        transform=strip,
-        clip_on=False,
-    )
+    ax.hlines(np.zeros(len(x)), x - 0.47, x + 0.47, colours, lw=5, transform=strip, clip_on=False)
     ax.set_xlabel("cluster")
 
 
@@ -93,9 +83,9 @@ def _heat_map(
     ax: Axes, values: Floats, shades: Colormap, scale: Normalize, form: str, meaning: str
 ) -> None:
     down, across = (np.arange(size + 1) - 0.5 for size in values.shape)
-    # The colour bar alters its scale, so each figure has its own.
-    own = Normalize(scale.vmin, scale.vmax)
-    mesh = ax.pcolormesh(across, down, values, cmap=shades, norm=own, ec="white", lw=1)
+    # The colour bar alters its scale, so each figure gets a copy.
+    norm = Normalize(scale.vmin, scale.vmax)
+    mesh = ax.pcolormesh(across, down, values, cmap=shades, norm=norm, ec="white", lw=1)
     ax.set(xlim=(across[0], across[-1]), ylim=(down[-1], down[0]))
     for (y, x), value in np.ndenumerate(values) if values.shape[1] <= 12 else ():
         ink = ink_on(shades(scale(value)))

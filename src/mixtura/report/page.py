@@ -5,23 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mixtura import __version__
 from mixtura.analysis.explanation import Explanation
 from mixtura.analysis.imputation import Imputation
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.findings import Voice, keyword, reasons, sentences
-from mixtura.report import (
-    distributions,
-    evidence,
-    finding,
-    items,
-    pictures,
-    scatter,
-    splits,
-    tables,
-)
+from mixtura.report import distributions, finding, pictures, scatter, tables
 from mixtura.report.drawing import MOST_CLUSTERS
-from mixtura.report.markup import fill, grouped, marked_name
+from mixtura.report.markup import fill, marked_name
 from mixtura.report.results import Assignment
 from mixtura.report.scene import SURE, Scene
 from mixtura.report.study import Study, cells, in_words
@@ -58,11 +48,12 @@ def render(
             fitted=fitted,
             summary=fitted.summary,
             study=study,
-            outcomes=[(each, cells(each, table, _COMPARED_COLUMNS)) for each in study.outcomes],
-            verdicts=[in_words(each, table) for each in study.outcomes],
+            outcomes=[
+                (outcome, cells(outcome, table, _COMPARED_COLUMNS)) for outcome in study.outcomes
+            ],
+            verdicts=[in_words(outcome, table) for outcome in study.outcomes],
             source=scene.table.source,
             document=document,
-            version=__version__,
             command=command,
             call=finding.python_call(fitted),
             **_finding(scene, document),
@@ -89,16 +80,16 @@ def _finding(scene: Scene, document: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _marks(scene: Scene, cluster: int) -> list[str]:
-    """What sets a cluster apart. A middling curve or ranking still has a form worth telling."""
+    """Phrases for what sets a cluster apart; if nothing does, for its curves and rankings."""
     traits = [trait.text for trait in scene.explanation.profiles.traits[cluster]]
     sketches = ((name, scene.variables[name].sketch()) for name in scene.ranked[:_MOST_MARKS])
-    return traits[:_MOST_MARKS] or [f"{name} {own[cluster]}" for name, own in sketches if own]
+    return traits[:_MOST_MARKS] or [f"{name} {texts[cluster]}" for name, texts in sketches if texts]
 
 
 def described(scene: Scene) -> dict[str, Any]:
-    """What every method's page says of its clusters."""
+    """The template variables that describe the clusters, for the page of any method."""
     names, count = scene.fitted.cluster_names, min(len(scene.names), _TABLE_CLUSTERS)
-    leading = (own[0].column for own in scene.explanation.profiles.traits[:count] if own)
+    leading = (traits[0].column for traits in scene.explanation.profiles.traits[:count] if traits)
     plain = (
         n for n in (*leading, *scene.ranked[:_TABLE_COLUMNS]) if not scene.variables[n].sketch()
     )
@@ -118,7 +109,7 @@ def described(scene: Scene) -> dict[str, Any]:
 
 
 def _pictures(scene: Scene) -> dict[str, Any]:
-    summary, ranked = scene.fitted.summary, scene.ranked
+    ranked = scene.ranked
     # Curves and rankings have no number in a table to stand for them.
     sketched = [name for name in ranked[_DRAWN_COLUMNS:] if scene.variables[name].sketch()]
     drawn = ranked[:_DRAWN_COLUMNS] + sketched[:_FURTHER_CURVES]
@@ -127,12 +118,10 @@ def _pictures(scene: Scene) -> dict[str, Any]:
     return {
         "has_curves": any(curves),
         "has_bars": not all(curves),
-        "item_profile": pictures.item_profile(scene)
-        if items.items(scene)[2:] and scene.names[1:]
-        else None,
-        "splits": pictures.splits(scene) if splits.shown_counts(scene.fitted)[1:] else None,
-        "criterion": pictures.criterion(scene) if len(evidence.scored(summary)) > 1 else None,
-        "convergence": pictures.convergence(scene) if np.ptp(summary.history) > 0.05 else None,
+        "item_profile": pictures.item_profile(scene),
+        "splits": pictures.splits(scene),
+        "criterion": pictures.criterion(scene.fitted),
+        "convergence": pictures.convergence(scene.fitted.summary),
         "columns": [pictures.column(scene, name, _TABLE_CLUSTERS) for name in drawn],
         "filled": [pictures.filled(scene, name) for name in filled],
         "n_filled": scene.imputed.n_cells if scene.imputed else 0,
@@ -142,10 +131,10 @@ def _pictures(scene: Scene) -> dict[str, Any]:
 def _assumptions(scene: Scene, voice: Voice) -> dict[str, Any]:
     fitted = scene.fitted
     notices = sentences(fitted.summary.notices + scene.assignment.reading.findings(), voice)
-    incomplete = sum(int(each.cells.incomplete.sum()) for each in scene.variables.values())
+    incomplete = sum(int(variable.cells.incomplete.sum()) for variable in scene.variables.values())
     return {
         "notices": list(dict.fromkeys(notices)),
-        "families": grouped(fitted.families),
-        "left_out": grouped(reasons(fitted.summary.left_out, voice)),
+        "families": finding.grouped(fitted.families),
+        "left_out": finding.grouped(reasons(fitted.summary.left_out, voice)),
         "incomplete": incomplete / (scene.table.n_rows * len(scene.variables)),
     }

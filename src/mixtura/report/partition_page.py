@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mixtura import __version__
 from mixtura.arrays import Floats
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.findings import Voice, keyword, reasons, sentences
 from mixtura.report import pictures
 from mixtura.report.drawing import MOST_CLUSTERS
-from mixtura.report.markup import fill, grouped, marked_name
+from mixtura.report.finding import grouped
+from mixtura.report.markup import fill, marked_name
 from mixtura.report.page import described
 from mixtura.report.results import Assignment
 from mixtura.report.scene import Scene
@@ -64,5 +64,4 @@ def render(
             left_out=grouped(reasons(measured.left_out, voice)),
             source=source,
             command=command,
-            version=__version__,
         )

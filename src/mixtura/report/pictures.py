@@ -1,4 +1,4 @@
-"""The page's figures, as SVG images with text alternatives."""
+"""The page's figures, as SVG images with text alternatives. One with nothing to show is None."""
 
 import base64
 import io
@@ -20,6 +20,7 @@ from mixtura.report.drawing import cover_glyphs
 from mixtura.report.palette import INK
 from mixtura.report.scene import SURE, Scene
 from mixtura.report.splits import draw_splits, shown_counts
+from mixtura.result.fitted import Result, Summary
 from mixtura.table.spelling import listed
 
 _WIDE, _NARROW = 4.7, 3.4
@@ -50,7 +51,7 @@ def _picture(
     caption: str = "",
     title: str = "",
 ) -> Picture:
-    """The same bytes whatever the user's style.
+    """Draw one figure as SVG, in a fixed style that ignores the user's Matplotlib settings.
 
     The page itself writes the key to the clusters, a column's title and the note under it:
     there, long names have room to wrap.
@@ -75,11 +76,11 @@ def _picture(
 
 
 def clusters(scene: Scene) -> Picture:
-    projection, rows = scatter.projection_of(scene), scene.drawn
+    projection, rows = scene.projection, scene.drawn
     shown = "Each point is a row"
     if len(rows) < scene.table.n_rows - scene.assignment.outliers.sum():
         shown += f" of a sample of {len(rows):,}"
-    across, up = (listed(map(finding.short, each)) for each in projection.drivers)
+    across, up = (listed(map(finding.short, names)) for names in projection.drivers)
     caption = [f"{shown}."]
     caption += [f"Left to right mostly follows {across}."] if across else []
     caption += [f"Bottom to top mostly follows {up}."] if up else []
@@ -95,7 +96,9 @@ def clusters(scene: Scene) -> Picture:
     return _picture(draw, (_WIDE, 3.6), alternative, " ".join(caption))
 
 
-def splits(scene: Scene) -> Picture:
+def splits(scene: Scene) -> Picture | None:
+    if len(shown_counts(scene.fitted)) < 2:
+        return None
     counts = listed(map(str, shown_counts(scene.fitted)))
     return _picture(
         partial(draw_splits, scene=scene),
@@ -118,8 +121,10 @@ def dendrogram(linkage: Floats, labels: Ints) -> Picture:
     )
 
 
-def item_profile(scene: Scene) -> Picture:
+def item_profile(scene: Scene) -> Picture | None:
     names = items.items(scene)
+    if len(names) < 3 or len(scene.names) < 2:
+        return None
     return _picture(
         partial(items.draw_items, scene=scene, names=names),
         (6.4, items.height(names)),
@@ -129,23 +134,26 @@ def item_profile(scene: Scene) -> Picture:
     )
 
 
-def criterion(scene: Scene) -> Picture:
-    summary = scene.fitted.summary
+def criterion(fitted: Result) -> Picture | None:
+    summary = fitted.summary
+    if len(evidence.scored(summary)) < 2:
+        return None
     name = summary.ranked_by
     bests = finding.best_by_count(summary, name).items()
-    values = "; ".join(f"{count}: {each[name]:,.1f}" for count, each in bests)
+    values = "; ".join(f"{count}: {best[name]:,.1f}" for count, best in bests)
     return _picture(
         partial(evidence.draw_criterion, summary=summary),
         (_WIDE, 3.6),
         f"Chart of each model’s {name.upper()}. The lowest, by count: {values}.",
         f"{name.upper()} weighs a model’s fit against its complexity, and lower is better."
-        + " The codes are covariance structures." * bool(scene.fitted.model.covariance),
+        + " The codes are covariance structures." * bool(fitted.model.covariance),
     )
 
 
-def convergence(scene: Scene) -> Picture:
-    summary = scene.fitted.summary
+def convergence(summary: Summary) -> Picture | None:
     history = summary.history
+    if max(history) - min(history) <= 0.05:
+        return None
     return _picture(
         partial(evidence.draw_convergence, summary=summary),
         (_WIDE, 3),

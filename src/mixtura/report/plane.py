@@ -31,13 +31,13 @@ class Plane:
     @classmethod
     def of(cls, scene: Scene, names: Sequence[str]) -> Self:
         cells = [scene.variables[name].cells.take(scene.drawn) for name in dict.fromkeys(names)]
-        numbers = [each for each in cells if isinstance(each, Numbers)]
+        numbers = [column for column in cells if isinstance(column, Numbers)]
         if len(names) != 2 or len(numbers) != 2:
             raise InputError(
                 "This figure takes two different columns that the model treats as numbers. It has "
                 f"{', '.join(numeric_columns(scene)[:20]) or 'none'}."
             )
-        points = np.column_stack([representative(each) for each in numbers])
+        points = np.column_stack([representative(column) for column in numbers])
         both = ~np.isnan(points).any(axis=1)
         if not both.any():
             raise InputError(f'No row has both "{names[0]}" and "{names[1]}". Name other columns.')
@@ -46,8 +46,8 @@ class Plane:
     def outlines(self, model: Model, posterior: Floats) -> Floats:
         """The model's ellipses, (K, 2, points), given the posteriors of `rows`.
 
-        A column that is normal on the log scale bends its ellipse. One whose distribution states
-        no spread lends the spread of its rows.
+        `posterior` is (rows, K). A lognormal column bends the ellipse. For a family that has no
+        standard deviation among its parameters, that of the cluster's rows is used.
         """
         stated = {
             (entry.column, entry.parameter, entry.level): entry.values
@@ -63,12 +63,11 @@ class Plane:
             seen = np.sqrt(share(squares, posterior.sum(axis=0), 0))
             deviations[:, j] = stated.get((name, f"{prefix}sd", None), seen)
         x, y = self.names
-        loadings = (
-            (own, stated.get((y, *key[1:]), 0))
-            for key, own in stated.items()
-            if key[:2] == (x, "loading")
+        by_factors = sum(
+            loadings * stated.get((y, parameter, factor), 0)
+            for (column, parameter, factor), loadings in stated.items()
+            if (column, parameter) == (x, "loading")
         )
-        by_factors = sum(one * other for one, other in loadings)
         correlation = stated.get(
             (x, "correlation", y), stated.get((y, "correlation", x), by_factors)
         )

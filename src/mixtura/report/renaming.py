@@ -1,4 +1,4 @@
-"""New names for the clusters in a folder of results. No figure in them changes."""
+"""New names for the clusters in a folder of results. No number in the files changes."""
 
 import codecs
 import json
@@ -16,7 +16,7 @@ from mixtura.errors import InputError
 from mixtura.names import checked_names
 from mixtura.report.markup import MARKED_NAME, marked_name
 from mixtura.report.r_output import write_rdata
-from mixtura.report.results import Assignment, read_summary
+from mixtura.report.results import Assignment, read_summary, write_json
 from mixtura.result import storage
 from mixtura.table import read_table
 from mixtura.table.writing import guarded
@@ -35,7 +35,7 @@ def write_renamed(
     new = checked_names(old, changes)
     names = dict(zip(map(str, old), new, strict=True))
     renamed = _renamed(summary, names) | {"cluster_names": new}
-    (stage / "summary.json").write_text(storage.dumps(renamed), encoding="utf-8")
+    write_json(stage / "summary.json", renamed)
     # A prediction may stand beside a model that it does not belong to.
     if "drift" not in summary and "model.json" in present:
         document = storage.read(folder / "model.json", dict) | {"cluster_names": new}
@@ -76,16 +76,17 @@ def _relabelled(page: str, names: Sequence[Any]) -> str:
 
 def _renamed(value: Any, names: Mapping[str, Any], key: str = "") -> Any:
     if isinstance(value, dict):
-        # In these the keys are the user's columns.
-        own = key in ("families", "left_out", "columns", "options") or key.startswith("column_")
-        return value if own else {k: _renamed(each, names, k) for k, each in value.items()}
+        # These entries are keyed by the user's columns, one of which may be called "cluster".
+        if key in ("families", "left_out", "columns", "options") or key.startswith("column_"):
+            return value
+        return {name: _renamed(item, names, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_renamed(each, names, key) for each in value]
+        return [_renamed(item, names, key) for item in value]
     return names.get(str(value), value) if key in ("cluster", "clusters") else value
 
 
 def _rewrite(source: Path, target: Path, column: str, names: Mapping[str, Any]) -> None:
-    """Every other cell keeps its text, and the file its separator and mark."""
+    """Copy a CSV file with the clusters renamed, keeping its other cells, separator and BOM."""
     with source.open("rb") as file:
         header = file.readline()
     last = re.search(rb"(.)(?:cluster.probability|cluster)\s*$", header)
@@ -93,7 +94,7 @@ def _rewrite(source: Path, target: Path, column: str, names: Mapping[str, Any]) 
     rows = pl.scan_csv(source, separator=separator, infer_schema=False, glob=False)
     present = rows.collect_schema().names()
     if column in present:
-        old, new = (guarded(pl.Series(list(map(str, own)))) for own in (names, names.values()))
+        old, new = (guarded(pl.Series(list(map(str, side)))) for side in (names, names.values()))
         rows = rows.with_columns(pl.col(column).replace(old, new))
     if source.stem == "clusters" and (chances := [f"p_{n}" for n in names])[0] in present:
         rows = rows.rename(dict(zip(chances, (f"p_{n}" for n in names.values()), strict=True)))

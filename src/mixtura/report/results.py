@@ -13,6 +13,7 @@ from mixtura.analysis.agreement import adjusted_rand, contingency
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.findings import Voice, reasons, sentences
+from mixtura.result import storage
 from mixtura.result.fitted import Result
 from mixtura.table import Dialect, Table
 
@@ -57,14 +58,14 @@ def clusters_frame(
 
 
 def clustered_file(table: Table, results: Mapping[str, Any]) -> tuple[pl.DataFrame, Dialect]:
-    """The user's own table with the results. Excel takes it for UTF-8 only after a mark."""
+    """The user's table with the results added. Excel needs a byte-order mark to read UTF-8."""
     return with_identifiers(table, table.given, results), replace(table.dialect, bom=True)
 
 
 def with_identifiers(
     table: Table, identifiers: Sequence[str], results: Mapping[str, Any]
 ) -> pl.DataFrame:
-    """Result columns behind those of the table's identifiers that it has."""
+    """The table's identifier columns, then the results. A name that clashes gets "_input"."""
     columns = {}
     present = set(table.names)
     for column in table.original(name for name in identifiers if name in present):
@@ -97,6 +98,10 @@ def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, An
     return document | summary | {"parameters": parameters.to_dicts()}
 
 
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    path.write_text(storage.dumps(document), encoding="utf-8")
+
+
 def read_summary(folder: Path) -> dict[str, Any] | None:
     """The folder's summary.json, unless it has none that mixtura could have written."""
     path = folder / "summary.json"
@@ -108,7 +113,7 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
 
 
 def comparable(table: Table, name: str) -> bool:
-    """Whether a column's values are few enough to be groups."""
+    """Whether a column has few enough distinct values to be cross-tabulated with the clusters."""
     cells = table.categories(name)
     most = _MOST_CODES if table.kind(name) in ("number", "date") else _MOST_COMPARED_LEVELS
     return not cells.incomplete.all() and len(cells.levels) <= most
@@ -117,7 +122,7 @@ def comparable(table: Table, name: str) -> bool:
 def comparison(
     table: Table, name: str, labels: Ints, cluster_names: Sequence[Any]
 ) -> dict[str, Any]:
-    """A column of the table against the clusters, in the rows where it is known."""
+    """Cross-tabulate a column with the clusters, over the rows in which the column is known."""
     cells = table.categories(name)
     known = ~cells.incomplete
     crossed = contingency(labels[known], cells.codes[known])

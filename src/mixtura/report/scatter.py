@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from mixtura.analysis.filling import Fill
-from mixtura.analysis.projection import Projection, project
+from mixtura.analysis.projection import Projection
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.numeric import representative
 from mixtura.report import drawing
@@ -16,11 +16,6 @@ from mixtura.report.scene import SURE, Scene, spread
 from mixtura.table import Numbers
 
 _MOST_CELLS = 16
-
-
-def projection_of(scene: Scene) -> Projection:
-    rows = scene.assignment
-    return project(scene.fitted, rows.reading, rows.posterior, rows=scene.drawn)
 
 
 def is_flat(projection: Projection) -> bool:
@@ -88,11 +83,11 @@ def _draw_clusters(
 def filled_columns(scene: Scene) -> list[str]:
     """The columns whose filled cells have an interval or a probability, the most filled first."""
     fills = scene.imputation.fills
-    drawable = (name for name in fills if name in scene.variables and _told(fills[name]).any())
-    return sorted(drawable, key=lambda name: -len(fills[name].rows))
+    names = (name for name in fills if name in scene.variables and _drawable(fills[name]).any())
+    return sorted(names, key=lambda name: -len(fills[name].rows))
 
 
-def _told(fill: Fill) -> Bools:
+def _drawable(fill: Fill) -> Bools:
     return np.isfinite(fill.lower if fill.numeric else fill.probability)
 
 
@@ -101,9 +96,9 @@ def filled_height(scene: Scene, name: str) -> float:
 
 
 def draw_filled(ax: Axes, scene: Scene, name: str) -> None:
-    """A line for each of some cells, evenly spaced in order of value."""
+    """Draw some of a column's filled cells, evenly spaced by value, each with its interval."""
     whole = scene.imputation.fills[name]
-    fill = whole.take(_told(whole))
+    fill = whole.take(_drawable(whole))
     places = fill.values if fill.numeric else fill.probability
     shown = spread(np.argsort(places, kind="stable"), _MOST_CELLS)
     lines, texts = np.arange(len(shown)), [f"row {row + 1:,}" for row in fill.rows[shown]]

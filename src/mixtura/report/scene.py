@@ -10,6 +10,7 @@ import numpy as np
 from mixtura.analysis.explanation import Explanation, explain
 from mixtura.analysis.filling import completed_numbers
 from mixtura.analysis.imputation import Imputation, impute
+from mixtura.analysis.projection import Projection, project
 from mixtura.analysis.rows import Sample, Variable, variables
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.roles import column_names
@@ -28,7 +29,7 @@ _DRAWN_ROWS, _DRAWN_A_CLUSTER = 2000, 30
 class Scene:
     fitted: Result
     assignment: Assignment
-    #: What has been worked out already.
+    #: The explanation and the imputation, if the caller has computed them already.
     explained: Explanation | None = None
     imputed: Imputation | None = None
     #: What figures call the clusters, if not by their names.
@@ -49,8 +50,8 @@ class Scene:
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        """In the table's order."""
-        found = {each.column.name: each for each in variables(self.assignment.reading)}
+        """The model's columns by name, in the table's order."""
+        found = {variable.column.name: variable for variable in variables(self.assignment.reading)}
         return {name: found[name] for name in self.fitted.schema.used}
 
     @cached_property
@@ -91,6 +92,11 @@ class Scene:
         wanted = np.maximum(np.bincount(labels) * _DRAWN_ROWS / len(labels), least)
         chances = wanted[labels[rows]] / np.bincount(labels[rows])[labels[rows]]
         return rows[np.random.default_rng(1).random(len(rows)) < chances]
+
+    @cached_property
+    def projection(self) -> Projection:
+        rows = self.assignment
+        return project(self.fitted, rows.reading, rows.posterior, rows=self.drawn)
 
     def uncertain(self, rows: Ints | slice = slice(None)) -> Bools:
         return self.assignment.posterior[rows].max(axis=1) < SURE

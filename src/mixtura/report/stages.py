@@ -68,7 +68,7 @@ class Stages:
         shared = reading.posterior().T @ replace(reading, model=models[-1]).posterior()
         order = linear_sum_assignment(shared, maximize=True)[1]
         return cls(
-            tuple(each.take(order) for each in models),
+            tuple(stage.take(order) for stage in models),
             tuple(history),
             "k-means" if summary.method == "kmeans" else ", then ".join(chain).upper(),
             plane,
@@ -112,8 +112,8 @@ class Stages:
             figure = pyplot.figure(figsize=(3.2 * across, 3 * down), layout="constrained")
             ax = [figure.add_subplot(down, across, place + 1) for place in range(count)]
         axes = np.ravel(ax)
-        for iteration, each in zip(self._chosen(len(axes)), axes, strict=True):
-            self.draw(iteration, each)
+        for iteration, panel in zip(self._chosen(len(axes)), axes, strict=True):
+            self.draw(iteration, panel)
         return axes[0].get_figure(root=True)
 
     def save(self, path: FilePath) -> None:
@@ -135,7 +135,7 @@ class Stages:
         return posterior, self.plane.outlines(self.models[iteration], posterior)
 
     def _chosen(self, count: int) -> Ints:
-        """Most happens early, so the stages thin out towards the end."""
+        """The `count` iterations to draw. They thin out towards the end, where little changes."""
         last = len(self) - 1
         thinning = np.rint(np.geomspace(len(self), 1, count)[::-1]).astype(int) - 1
         return np.maximum(thinning, np.arange(count)).clip(max=last)
@@ -162,7 +162,7 @@ class Stages:
 def _telling_start(
     fitted: Model, rows: Observations, data: Data, algorithm: str, seed: int
 ) -> Model:
-    """Of some random starts that end as well as any, the worst: it has the most to show."""
+    """The worst of the random starts that reach the best optimum, as it has the most to show."""
     classes, starts = fitted.prior.classes, Starts(rows, fitted.columns)
     blank = Model.initial(fitted.blocks, Prior.even(len(classes), fitted.prior.equal, classes))
     runs = []
@@ -170,7 +170,7 @@ def _telling_start(
         memberships = starts.draw("random", classes, np.random.default_rng((seed, attempt)))
         start = fit_memberships(blank, data, memberships)
         runs.append((run(start, data, [algorithm], _BUDGET), start))
-    sound, best = max(each.merit for each, _ in runs)
+    sound, best = max(fit.merit for fit, _ in runs)
     arrived = [pair for pair in runs if pair[0].merit >= (sound, best - 1e-3 * data.total_weight)]
     return min(arrived, key=lambda pair: pair[0].history[0])[1]
 
@@ -192,7 +192,7 @@ def _watch(
 
 
 def _true_outlines(scene: Scene, plane: Plane, truth: Truth) -> tuple[Floats, list[str]]:
-    """Each true cluster takes the colour of the fitted one that is nearest."""
+    """The true ellipses, (K, 2, points), each with the colour of the nearest fitted cluster."""
     means, covariances = np.asarray(truth.means), np.asarray(truth.covariances)
     if means.shape[1] != len(scene.table.names):
         raise InputError(
@@ -204,6 +204,5 @@ def _true_outlines(scene: Scene, plane: Plane, truth: Truth) -> tuple[Floats, li
     centres = plane.outlines(scene.fitted.model, posterior).mean(axis=2)
     gaps = (((true.means[:, None] - centres) / plane.points.std(axis=0)) ** 2).sum(axis=2)
     matches = dict(zip(*linear_sum_assignment(gaps), strict=True))
-    return true.outlines(), [
-        colour(matches[k]) if k in matches else MUTED for k in range(len(gaps))
-    ]
+    colours = [colour(matches[k]) if k in matches else MUTED for k in range(len(gaps))]
+    return true.outlines(), colours

@@ -33,10 +33,10 @@ class Study:
     @classmethod
     def of(cls, fitted: Result, rows: Assignment, compared: Sequence[str] = ()) -> Self:
         reading, posterior = rows.reading, rows.posterior
-        own = fitted.training is not None and reading.table is fitted.training.table
+        of_the_fit = fitted.training is not None and reading.table is fitted.training.table
         return cls(
             fitted.cluster_names,
-            fit_table(fitted, reading) if own else None,
+            fit_table(fitted, reading) if of_the_fit else None,
             local_dependence(fitted, reading, posterior),
             coefficients(fitted) if isinstance(fitted.model.prior, Logit) else None,
             outcomes.describe(fitted, reading, posterior, reading.table, compared)
@@ -45,16 +45,15 @@ class Study:
         )
 
     def frames(self) -> dict[str, pl.DataFrame]:
-        compared = [each.frame(self.names) for each in self.outcomes]
+        compared = [outcome.frame(self.names) for outcome in self.outcomes]
         frames = self.fits, self.coefficients, pl.concat(compared) if compared else None
-        return {name: own for name, own in zip(STUDY_FILES, frames, strict=True) if own is not None}
+        files = zip(STUDY_FILES, frames, strict=True)
+        return {name: frame for name, frame in files if frame is not None}
 
     def record(self) -> dict[str, Any]:
-        record: dict[str, Any] = {
-            "local_dependence": self.residuals.head(_RECORDED_PAIRS).to_dicts()
-        }
+        record = {"local_dependence": self.residuals.head(_RECORDED_PAIRS).to_dicts()}
         if self.outcomes:
-            record["comparisons"] = [each.record(self.names) for each in self.outcomes]
+            record["comparisons"] = [outcome.record(self.names) for outcome in self.outcomes]
         return record
 
     @property
@@ -69,33 +68,29 @@ def shown(outcome: Outcome, table: Table, value: float) -> str:
 
 
 def in_words(outcome: Outcome, table: Table) -> list[str | int]:
-    """Which cluster stands out: words, and the places of clusters. Of two levels the later is told,
-    which is "yes" or "true"."""
+    """A sentence on which cluster stands out, as pieces of text and the indices of clusters."""
     if len(outcome.estimates) == 1 or not np.isfinite(outcome.estimates).all():
         return [f"{outcome.column} cannot be compared between the clusters."]
     if outcome.test and outcome.test[2] > 0.05:
         chance = f"p = {outcome.test[2]:.2f}"
         return [f"{outcome.column} does not differ clearly between the clusters ({chance})."]
     spread = np.ptp(outcome.estimates, axis=0).round(9)
+    # Two levels vary equally. The later is reported, since it is the "yes" or "true".
     j = len(spread) - 1 - int(spread[::-1].argmax())
-    own, show = outcome.estimates[:, j], partial(shown, outcome, table)
-    most, least = int(own.argmax()), int(own.argmin())
+    estimates, show = outcome.estimates[:, j], partial(shown, outcome, table)
+    most, least = int(estimates.argmax()), int(estimates.argmin())
     verb = f"= {outcome.levels[j]} is commonest" if outcome.levels else "is highest"
     interval = f"95% interval {show(outcome.lower[most, j])} to {show(outcome.upper[most, j])}"
-    others = f"{show(outcome.overall[j])} overall and {show(own[least])}"
-    figures = f": {show(own[most])} ({interval}), against {others} in cluster "
+    others = f"{show(outcome.overall[j])} overall and {show(estimates[least])}"
+    figures = f": {show(estimates[most])} ({interval}), against {others} in cluster "
     return [f"{outcome.column} {verb} in cluster ", most, figures, least, "."]
 
 
 def cells(outcome: Outcome, table: Table, most: int) -> list[tuple[str, list[str]]]:
     """For the mean or each of the commonest levels, the estimate and interval in each cluster."""
-    lines = []
+    lines, show = [], partial(shown, outcome, table)
     for j in np.sort(np.argsort(-outcome.overall, kind="stable")[:most]):
-        triples = zip(
-            outcome.estimates[:, j], outcome.lower[:, j], outcome.upper[:, j], strict=True
-        )
-        texts = [
-            "{} ({} to {})".format(*(shown(outcome, table, x) for x in own)) for own in triples
-        ]
+        rows = zip(outcome.estimates[:, j], outcome.lower[:, j], outcome.upper[:, j], strict=True)
+        texts = [f"{show(value)} ({show(low)} to {show(high)})" for value, low, high in rows]
         lines.append((outcome.levels[j] if outcome.levels else "mean", texts))
     return lines

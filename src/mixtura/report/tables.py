@@ -17,10 +17,6 @@ class Cell(NamedTuple):
     shade: str
     ink: str
 
-    @classmethod
-    def shaded(cls, text: str, shade: Floats) -> "Cell":
-        return cls(text, to_hex(tuple(shade)), measures.ink_on(shade))
-
 
 class Profile(NamedTuple):
     """One column in each cluster and in all rows."""
@@ -32,39 +28,37 @@ class Profile(NamedTuple):
 
 
 def profile(scene: Scene, name: str, count: int) -> Profile:
-    """Of the first `count` clusters: a number's mean, or the share of the most telling level."""
+    """A column's mean, or its most telling level's share, in the first `count` clusters."""
     explanation, variable = scene.explanation, scene.variables[name]
     place = explanation.columns.index(name)
     heading = explanation.profiles.headings[place]
     differences = explanation.profiles.differences[:count, place]
     cells = scene.sampled(name)
     if variable.sketch():
-        texts = [*(f"{each:+z.1f} SD" for each in differences), ""]
+        texts = [*(f"{difference:+z.1f} SD" for difference in differences), ""]
     elif isinstance(cells, Numbers):
-        means = _means(scene, _values(scene, name, cells), count)
+        values = cells.values
+        if cells.intervals.any():
+            # Intervals count by their conditional means, as in the clusters' descriptions.
+            values = np.where(cells.intervals, scene.completed[name], values)
+        means = _means(scene, values, count)
         texts = ["" if np.isnan(mean) else scene.table.show(name, mean) for mean in means]
     else:
         code = explanation.profiles.levels[name]
         shares = _means(scene, np.where(cells.incomplete, np.nan, cells.codes == code), count)
-        texts = ["" if np.isnan(each) else f"{each:.0%}" for each in shares]
+        texts = ["" if np.isnan(share) else f"{share:.0%}" for share in shares]
     shades = measures.DIVERGING(measures.DIFFERENCES(differences))
-    row = [Cell.shaded(text, shade) for text, shade in zip(texts, shades, strict=False)]
+    row = [
+        Cell(text, to_hex(tuple(shade)), measures.ink_on(shade))
+        for text, shade in zip(texts, shades, strict=False)
+    ]
     return Profile(heading, explanation.column_power[place], row, texts[-1])
 
 
 def _means(scene: Scene, values: Floats, count: int) -> Floats:
-    """In each of the first clusters, and then in all rows."""
+    """The mean of `values` in each of the first `count` clusters, then in all rows."""
     weights = np.column_stack([scene.sample.memberships[:, :count], scene.sample.bulk])
     return moments(values[:, None], weights)[0][:, 0]
-
-
-def _values(scene: Scene, name: str, cells: Numbers) -> Floats:
-    """Intervals count by their conditional means, as they do in the clusters' descriptions."""
-    return (
-        np.where(cells.intervals, scene.completed[name], cells.values)
-        if cells.intervals.any()
-        else cells.values
-    )
 
 
 def typical_rows(scene: Scene, count: int, names: list[str]) -> list[tuple[int, str, list[str]]]:
