@@ -22,7 +22,7 @@ from mixtura.web.pages import problem
 
 _PASSWORD_HELP = "At least 8 characters. Not a common password, your name, or digits alone."
 _DOUBLE_CLICK = timedelta(seconds=10)
-#: So that a name which was free when it was checked is free when it is taken.
+#: Held from checking that a name is free until the account is saved.
 _signing_up = threading.Lock()
 
 
@@ -51,7 +51,7 @@ class _SignUpForm(forms.UserCreationForm):
         self.fields["password2"].help_text = ""
 
     def clean(self) -> dict[str, Any]:
-        # Under a name of its own each time, so that only the limit on the address applies.
+        # Counted under a new random name each time, so that only the limit per address applies.
         attempts.count(self.request, secrets.token_hex())
         return super().clean()
 
@@ -70,7 +70,7 @@ def sign_up(request: HttpRequest) -> HttpResponse:
 
 
 def _just_made(form: _SignUpForm) -> User | None:
-    """The account that the first of a double click made."""
+    """The account that an identical request just made, if the form was sent by a double click."""
     if not form.has_error("username", "unique") or form.non_field_errors():
         return None
     recent = User.objects.filter(date_joined__gt=timezone.now() - _DOUBLE_CLICK)

@@ -23,7 +23,7 @@ def _digest(username: str) -> str:
 
 
 def _address(request: HttpRequest) -> str:
-    """Behind the proxy, the client that it names last."""
+    """The client's address. Behind the trusted proxy, that is the last in X-Forwarded-For."""
     config, text = settings.MIXTURA, request.META["REMOTE_ADDR"]
     if config.public_url and config.proxy in (text, "*"):
         text = request.headers.get("X-Forwarded-For", text).rpartition(",")[2].strip()

@@ -56,12 +56,12 @@ def unpack(upload: Path, name: str, limit_mb: int) -> Bundle:
 
 
 def _file_name(name: str) -> str:
-    """As near to `name` as any file system allows, for messages and the report."""
+    """A name like `name` that any file system allows. Messages and the report show it."""
     return re.sub(r"[^\w .,()+-]", "_", name)[-60:].strip(". ") or "table"
 
 
 def _check_size(archive: zipfile.ZipFile, name: str, limit_mb: int) -> None:
-    """zipfile never yields more of a member than the size that it declares."""
+    """Check the declared sizes. That is enough, since zipfile never reads beyond them."""
     if sum(member.file_size for member in archive.infolist()) > limit_mb * MB:
         raise InputError(
             f"{name} unpacks to more than the limit of {limit_mb:,} MB. "
@@ -70,7 +70,7 @@ def _check_size(archive: zipfile.ZipFile, name: str, limit_mb: int) -> None:
 
 
 def _leaf(member: zipfile.ZipInfo) -> PureWindowsPath:
-    """Windows's rules, because some programs write backslashes."""
+    """A member's file name in lower case. Some programs separate folders by backslashes."""
     return PureWindowsPath(PureWindowsPath(member.filename).name.lower())
 
 
@@ -101,12 +101,11 @@ def _extract(archive: zipfile.ZipFile, name: str, inputs: Path) -> Bundle:
     table = save(data[0], inputs, "data")
     descriptor = save(descriptors[0], inputs.parent, "descriptor") if descriptors else None
     try:
-        return Bundle(
-            table, descriptor, _cluster_count(archive, parameters[0]) if parameters else None
-        )
+        count = _cluster_count(archive, parameters[0]) if parameters else None
     except InputError as error:
         # The page has a field for all that the file could say.
         return Bundle(table, descriptor, None, (error.finding,))
+    return Bundle(table, descriptor, count)
 
 
 def _cluster_count(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int | None:

@@ -30,7 +30,7 @@ def main() -> None:
 
 
 def _end_with(server: int) -> None:
-    """With the server gone, nothing would hold this process to its limits."""
+    """Exit when the server does, since nothing else holds this process to its limits."""
     with suppress(psutil.Error):
         process = psutil.Process(server)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
@@ -39,7 +39,7 @@ def _end_with(server: int) -> None:
 
 
 def _perform(job: Job) -> None:
-    # Imported only now, so that the threads which their libraries start are as nice.
+    # Imported only now, so that the threads which they start inherit the low priority.
     from mixtura.report.manifest import MANIFEST
     from mixtura.web import digests
     from mixtura.web.bundle import unpack

@@ -91,7 +91,7 @@ class Config:
         names = [self.host, *self.allow_hosts, urlsplit(self.public_url or "").hostname]
         address = _address(self.host)
         if address and address.is_unspecified:
-            names += _own_names()
+            names += _machine_names()
         return [*_LOOPBACK_NAMES, *(bracketed(name) for name in names if name)]
 
 
@@ -116,13 +116,13 @@ def _is_site(url: str) -> bool:
     return parts.scheme in ("http", "https") and bool(parts.hostname) and not rest
 
 
-def _own_names() -> list[str]:
+def _machine_names() -> list[str]:
     import psutil
 
     addresses = (
-        each.address.partition("%")[0]
+        entry.address.partition("%")[0]
         for interface in psutil.net_if_addrs().values()
-        for each in interface
-        if each.family in (socket.AF_INET, socket.AF_INET6)
+        for entry in interface
+        if entry.family in (socket.AF_INET, socket.AF_INET6)
     )
     return [socket.gethostname(), *addresses]

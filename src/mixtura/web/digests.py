@@ -28,9 +28,8 @@ def write_understanding(bundle: Bundle, descriptor: Path | None, reading: dict[s
         views, notices = inspect_columns(table, roles)
     except InputError as error:
         # The remedy is to choose for some column, so the columns must be shown all the same.
-        unusable = Roles(
-            {}, dict.fromkeys(table.names, Finding.of("unusable", "see the note above"))
-        )
+        reason = Finding.of("unusable", "see the note above")
+        unusable = Roles({}, dict.fromkeys(table.names, reason))
         views, notices = inspect_columns(table, unusable)[0], [error.finding, *table.findings()]
     document = {
         "n_rows": table.n_rows,
@@ -56,6 +55,9 @@ def write_overview() -> None:
     summary = json.loads(Path(job.RESULTS, "summary.json").read_bytes())
     profiles = summary.get("explanation", {}).get("profiles") or [{}] * len(summary["sizes"])
     clusters = zip(summary["cluster_names"], summary["sizes"], profiles, strict=True)
+    with Path(job.TRANSCRIPT).open("rb") as file:
+        transcript = Transcript(file)
+        transcript.catch_up()
     document = {
         "n_rows": summary["n_rows"],
         "clusters": [
@@ -63,19 +65,12 @@ def write_overview() -> None:
                 "name": str(name),
                 "size": size,
                 "colour": colour(k),
-                "traits": [each["text"] for each in profile.get("traits", [])[:LEADING_TRAITS]],
+                "traits": [trait["text"] for trait in profile.get("traits", [])[:LEADING_TRAITS]],
             }
             for k, (name, size, profile) in enumerate(clusters)
         ],
         "counts": sorted({c["n_clusters"] for c in summary.get("candidates", ()) if c.get("kept")}),
         "drifted": (summary.get("drift") or {}).get("drifted"),
-        "notices": _notices(),
+        "notices": [sentence(notice) for notice in transcript.notices],
     }
     Path(job.OVERVIEW).write_text(json.dumps(document))
-
-
-def _notices() -> list[str]:
-    with Path(job.TRANSCRIPT).open("rb") as file:
-        transcript = Transcript(file)
-        transcript.catch_up()
-    return [sentence(notice) for notice in transcript.notices]

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from django import forms
@@ -112,31 +112,33 @@ class Choices:
         self.matching = [c for c in self.columns if self.search.casefold() in c["name"].casefold()]
         self.page = Paginator(self.matching, _COLUMNS_A_PAGE, orphans=20).get_page(page)
         self.uses = dict(run.columns)
-        for column in self.columns if posted else ():
-            self._set(column, posted and posted.get(_field_name(column)))
-        for column in self.matching if posted and "set_all" in posted else ():
-            self._set(column, posted and posted.get("use_of_all"))
+        if posted:
+            for column in self.columns:
+                self._set(column, posted.get(_field_name(column)))
+            if "set_all" in posted:
+                for column in self.matching:
+                    self._set(column, posted.get("use_of_all"))
 
     def _set(self, column: dict[str, Any], use: Any) -> None:
         if use in ("", *ROLES, *column["offered"]):
             self.uses[column["name"]] = use
 
     def uses_of_all(self) -> list[tuple[str, str]]:
-        offered = dict.fromkeys(family for each in self.matching for family in each["offered"])
+        offered = dict.fromkeys(family for column in self.matching for family in column["offered"])
         roles = ((role, label) for role, label in ROLES.items() if role not in _SINGLE)
-        return [*roles, *((family, family_name(family)) for family in offered)]
+        return [*roles, *_family_choices(offered)]
 
     def is_valid(self) -> bool:
         return self.reading.is_valid() & self.fit.is_valid()
 
     def chosen(self) -> dict[str, dict[str, str]]:
-        """The run's fields. With no columns to show, the page had no fields for the fit."""
+        """The values to store in the run. A page with no columns leaves the fit's options alone."""
         options = _given(self.fit.cleaned_data) if self.columns else self.run.options
         reading = _given(self.reading.cleaned_data)
         return {"reading": reading, "options": options, "columns": _given(self.uses)}
 
     def obstacle(self) -> str | None:
-        """What is sure to make the fit fail."""
+        """A message on why the fit would surely fail, or None."""
         counts = Counter(self.uses.values())
         for role, label in ROLES.items():
             if role in _SINGLE and counts[role] > 1:
@@ -146,10 +148,8 @@ class Choices:
             return f"The table has {found['n_rows']:,} rows, too few for {least:,} clusters."
         if self.columns and all(self.uses.get(c["name"]) in ROLES for c in self.columns):
             return "Every column is kept out of the fit. Keep one in."
-        for column in self.columns:
-            if column["fault"] and not self.uses.get(column["name"]):
-                return column["fault"]
-        return None
+        unchanged = (column for column in self.columns if not self.uses.get(column["name"]))
+        return next((column["fault"] for column in unchanged if column["fault"]), None)
 
     def has_faults(self) -> bool:
         return any(column["fault"] for column in self.columns)
@@ -160,15 +160,16 @@ class Choices:
                 "field": _field_name(column),
                 "use": self.uses.get(column["name"], ""),
                 "understood": [family_name(family) for family in column["families"]],
-                "options": [
-                    *ROLES.items(),
-                    *((family, family_name(family)) for family in column["offered"]),
-                ],
+                "options": [*ROLES.items(), *_family_choices(column["offered"])],
             }
 
 
+def _family_choices(families: Iterable[str]) -> list[tuple[str, str]]:
+    return [(family, family_name(family)) for family in families]
+
+
 def _field_name(column: dict[str, Any]) -> str:
-    """By name, not place: a page left open while the file was read again still means the same."""
+    """Made from the name, not the position, so that an open page survives a new reading."""
     return "column-" + hashlib.sha256(ascii(column["name"]).encode()).hexdigest()[:16]
 
 

@@ -55,7 +55,7 @@ class Job:
 
     def format(self) -> dict[str, Any]:
         """The reading options, as `read_table` takes them."""
-        from mixtura.table.markers import listed_markers  # Only the child loads polars.
+        from mixtura.table.markers import listed_markers  # It loads polars; see `child`.
 
         given: dict[str, Any] = {k: v for k, v in self.reading.items() if k != "descriptor"}
         if "header" in given:
@@ -79,11 +79,8 @@ class Job:
         if self.command == "report":
             kept = ("compare", "weights")
             flags += [f"--{use}={name}" for name, use in self.columns.items() if use in kept]
-            flags += [
-                f"--clusters={count}"
-                for count in [self.options.get("clusters", "")]
-                if count.isdecimal()
-            ]
+            if self.options.get("clusters", "").isdecimal():
+                flags.append(f"--clusters={self.options['clusters']}")
             return ["report", MODEL, str(data), "--r-output", *flags]
         flags += [f"--descriptor={descriptor}"] if descriptor else []
         flags += [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]

@@ -74,7 +74,7 @@ class Run(models.Model):
 
     @property
     def has_results(self) -> bool:
-        """A finished run keeps them while it waits for new names."""
+        """Whether results exist, as they do while a finished run is queued to rename clusters."""
         return (self.folder / job.OVERVIEW).exists()
 
     @property

@@ -41,13 +41,10 @@ def upload(owner: Any, file: UploadedFile, token: str, model_of: Run | None = No
     with _uploading:
         if earlier := Run.objects.filter(id=run.id).first():
             return earlier
-        with _new_folder(run):
+        with _creating(run, State.QUEUED if model_of else State.READING):
             _store(file, run)
             if model_of:
                 shutil.copyfile(model_of.folder / job.RESULTS / job.MODEL, run.folder / job.MODEL)
-            with transaction.atomic():
-                _add(run)
-                submit(run, State.QUEUED if model_of else State.READING)
     return run
 
 
@@ -70,20 +67,16 @@ def replace_file(run: Run, file: UploadedFile) -> None:
 def copy(original: Run, count: int | None = None) -> Run:
     """The same file and choices as a new run, so that a finished one keeps its results.
 
-    With a `count`, the run starts at once, from what the original's search kept for that.
+    With a `count`, the run starts at once, from the original's model for that many clusters.
     """
     kept = ("owner", "name", "title", "applies", "reading", "options", "columns")
     run = Run(**{name: getattr(original, name) for name in kept})
-    with _new_folder(run):
+    with _creating(run, State.QUEUED if count else None):
         for name in (job.UPLOAD, job.MODEL if run.applies else job.UNDERSTANDING):
             shutil.copyfile(original.folder / name, run.folder / name)
         if count:
             run.options = run.options | {"clusters": str(count)}
             shutil.copyfile(original.folder / job.RESULTS / job.MODEL, run.folder / job.MODEL)
-        with transaction.atomic():
-            _add(run)
-            if count:
-                submit(run, State.QUEUED)
     return run
 
 
@@ -107,7 +100,7 @@ def rename(run: Run, names: list[str]) -> None:
 
 
 def _forget(run: Run, *names: str) -> None:
-    """With anything changed, a fit starts afresh."""
+    """Delete these files of a run. A fit also loses its model, since its inputs have changed."""
     for name in names if run.applies else (*names, job.MODEL):
         (run.folder / name).unlink(missing_ok=True)
 
@@ -156,12 +149,6 @@ def _change(run: Run, **fields: Any) -> None:
         raise Refused("This run has already been started.")
 
 
-def _add(run: Run) -> None:
-    run.size = run.measure()
-    _check_storage(run.owner, run.size)
-    run.save()
-
-
 def _check_storage(owner: Any, more: int) -> None:
     limit = settings.MIXTURA.limits.storage_mb
     if stored_bytes(owner) + more > limit * MB:
@@ -171,10 +158,17 @@ def _check_storage(owner: Any, more: int) -> None:
 
 
 @contextmanager
-def _new_folder(run: Run) -> Iterator[None]:
+def _creating(run: Run, state: Any) -> Iterator[None]:
+    """Make a run's folder for the block to fill; then save the run, and queue it in any `state`."""
     run.folder.mkdir()
     try:
         yield
+        with transaction.atomic():
+            run.size = run.measure()
+            _check_storage(run.owner, run.size)
+            run.save()
+            if state:
+                submit(run, state)
     except BaseException:
         shutil.rmtree(run.folder, ignore_errors=True)
         raise

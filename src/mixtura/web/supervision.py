@@ -4,7 +4,7 @@ import logging
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,7 +60,9 @@ def supervise(
                 time.sleep(_TICK)
         finally:
             if child.poll() is None:
-                _kill(_family(child.pid))
+                for process in _process_tree(child.pid):
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
                 child.wait()
         transcript.catch_up()
     if child.returncode:
@@ -74,14 +76,14 @@ def _enforce(pid: int, deadline: float, seconds: float, memory_mb: int) -> None:
             "Try fewer numbers of clusters, fewer columns or a sample of the rows."
         )
     # Resident memory: compilers and thread pools reserve far more address space than they use.
-    if sum(map(_resident_bytes, _family(pid))) > memory_mb * MB:
+    if sum(map(_resident_bytes, _process_tree(pid))) > memory_mb * MB:
         raise Failed(
             f"It was stopped at the memory limit of {memory_mb:,} MB. "
             "Try fewer columns or a sample of the rows."
         )
 
 
-def _family(pid: int) -> list[psutil.Process]:
+def _process_tree(pid: int) -> list[psutil.Process]:
     try:
         process = psutil.Process(pid)
         return [process, *process.children(recursive=True)]
@@ -94,12 +96,6 @@ def _resident_bytes(process: psutil.Process) -> int:
         return process.memory_info().rss
     except psutil.Error:
         return 0
-
-
-def _kill(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
 
 
 def _failure(status: int, transcript: Transcript, folder: Path) -> Failed:

@@ -9,7 +9,7 @@ from mixtura.findings import Finding
 
 @dataclass
 class Transcript:
-    """Read as it grows."""
+    """What a child has reported so far. `catch_up` reads the lines that are new."""
 
     file: BinaryIO
     step: tuple[str, float] = ("Starting", 0.0)
@@ -20,7 +20,7 @@ class Transcript:
 
     def catch_up(self) -> None:
         *lines, self._unfinished = (self._unfinished + self.file.read()).split(b"\n")
-        for line in (each.decode(errors="replace").rstrip() for each in lines):
+        for line in (raw.decode(errors="replace").rstrip() for raw in lines):
             try:
                 self._take(json.loads(line))
             except (ValueError, TypeError, KeyError):

@@ -1,4 +1,4 @@
-"""The pages of runs. Signing in is required everywhere, and `_own` is the only way to a run."""
+"""The pages of runs. Signing in is required everywhere, and only `_users_run` finds a run."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -19,7 +19,7 @@ from mixtura.web.forms import Choices, UploadForm
 from mixtura.web.models import EDITABLE, Run, State
 
 _RUNS_A_PAGE = 25
-#: The buttons among the columns.
+#: The buttons among the columns, after which the page returns to that section.
 _STAYING = {"turn", "find", "set_all"}
 _REPORT = "report.html"
 # The sandbox gives the report an origin of its own, with no scripts and no cookies.
@@ -42,23 +42,26 @@ _FILE_CONTENTS = {
 }
 
 
-def _own(request: HttpRequest, run_id: UUID, **conditions: Any) -> Run:
-    """Another user's run looks exactly like one that does not exist."""
+def _users_run(request: HttpRequest, run_id: UUID, **conditions: Any) -> Run:
+    """The signed-in user's run. Another user's gives the same 404 as one that does not exist."""
     return get_object_or_404(Run, id=run_id, owner=request.user, **conditions)
 
 
-def _button(view: Callable[[HttpRequest, UUID], HttpResponse]) -> Callable[..., HttpResponse]:
-    """Signing in again ends in a GET of the button's address, which then shows the run."""
+def _button(view: Callable[[HttpRequest, Run], HttpResponse | None]) -> Callable[..., HttpResponse]:
+    """Call `view` with the user's run on a POST. Unless it gives a response, show the run next.
+
+    A GET only shows the run: signing in again ends in one, at the button's address.
+    """
 
     @wraps(view)
     def pressed(request: HttpRequest, run_id: UUID) -> HttpResponse:
-        if request.method != "POST":
-            return redirect(_own(request, run_id))
+        run = _users_run(request, run_id)
         try:
-            return view(request, run_id)
+            if request.method == "POST" and (response := view(request, run)):
+                return response
         except runs.Refused as refusal:
             messages.error(request, str(refusal))
-            return redirect("run", run_id)
+        return redirect(run)
 
     return pressed
 
@@ -70,9 +73,8 @@ def _upload(request: HttpRequest, model_of: Run | None = None) -> Run | UploadFo
     form = UploadForm(request.POST, request.FILES)
     if form.is_valid():
         try:
-            return runs.upload(
-                request.user, form.cleaned_data["file"], form.cleaned_data["token"], model_of
-            )
+            cleaned = form.cleaned_data
+            return runs.upload(request.user, cleaned["file"], cleaned["token"], model_of)
         except runs.Refused as refusal:
             form.add_error("file", str(refusal))
     return form
@@ -82,10 +84,10 @@ def home(request: HttpRequest) -> HttpResponse:
     outcome = _upload(request)
     if isinstance(outcome, Run):
         return redirect(outcome)
-    own = Run.objects.filter(owner=request.user).order_by("-created").defer("columns")
+    owned = Run.objects.filter(owner=request.user).order_by("-created").defer("columns")
     context = {
         "form": outcome,
-        "page": Paginator(own, _RUNS_A_PAGE).get_page(request.GET.get("page")),
+        "page": Paginator(owned, _RUNS_A_PAGE).get_page(request.GET.get("page")),
         "stored": runs.stored_bytes(request.user),
     }
     return render(request, "runs.html", context)
@@ -93,7 +95,7 @@ def home(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def show(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = _own(request, run_id)
+    run = _users_run(request, run_id)
     if run.active:
         return render(request, "progress.html", {"run": run, "status": _status(run)})
     if run.state == State.DONE:
@@ -118,9 +120,8 @@ def _results(request: HttpRequest, run: Run, form: UploadForm) -> HttpResponse:
 
 
 @_button
-def choose(request: HttpRequest, run_id: UUID) -> HttpResponse:
+def choose(request: HttpRequest, run: Run) -> HttpResponse:
     """Store the choices, then turn the page, read the file again or start."""
-    run = _own(request, run_id)
     if run.state not in EDITABLE:
         return redirect(run)
     choices = Choices(run, request.POST, request.POST)
@@ -174,43 +175,40 @@ def _status(run: Run) -> dict[str, Any]:
 
 @require_safe
 def status(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    return JsonResponse(_status(_own(request, run_id)))
+    return JsonResponse(_status(_users_run(request, run_id)))
 
 
 @_button
-def cancel(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = _own(request, run_id)
+def cancel(request: HttpRequest, run: Run) -> None:
     runs.cancel(run)
-    return redirect(run)
 
 
 @_button
-def again(request: HttpRequest, run_id: UUID) -> HttpResponse:
+def again(request: HttpRequest, run: Run) -> HttpResponse:
     """A new run with the same choices; or, at once, with another count that the search kept."""
-    run = _own(request, run_id, state=State.DONE)
+    if run.state != State.DONE:
+        raise Http404
     kept = {str(count): count for count in (run.overview or {}).get("counts", ())}
     return redirect(runs.copy(run, kept.get(request.POST.get("count", ""))))
 
 
 @_button
-def name_clusters(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = _own(request, run_id, applies="")
+def name_clusters(request: HttpRequest, run: Run) -> None:
+    if run.applies:
+        raise Http404
     if run.state == State.DONE:
-        names = [request.POST.get(f"name-{k}", "") for k in range(run.n_clusters or 0)]
-        runs.rename(run, names)
-    return redirect(run)
+        runs.rename(run, [request.POST.get(f"name-{k}", "") for k in range(run.n_clusters or 0)])
 
 
 @_button
-def entitle(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run, title = _own(request, run_id), " ".join(request.POST.get("title", "").split())
+def entitle(request: HttpRequest, run: Run) -> None:
+    title = " ".join(request.POST.get("title", "").split())
     Run.objects.filter(id=run.id).update(title=title[: Run._meta.get_field("title").max_length])
-    return redirect(run)
 
 
 @_button
-def replace_file(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run, form = _own(request, run_id), UploadForm(request.POST, request.FILES)
+def replace_file(request: HttpRequest, run: Run) -> HttpResponse:
+    form = UploadForm(request.POST, request.FILES)
     if run.state in EDITABLE:
         if not form.is_valid():
             return _choices(request, run, Choices(run, {}), form)
@@ -224,20 +222,21 @@ def beside(request: HttpRequest, run_id: UUID) -> HttpResponse:
         ids = run_id, UUID(request.GET.get("other", ""))
     except ValueError:
         raise Http404 from None
-    one, other = (_own(request, each, state=State.DONE) for each in ids)
+    one, other = (_users_run(request, side, state=State.DONE) for side in ids)
     sides = [(run, pairs.settings(run)) for run in (one, other)]
     return render(request, "beside.html", {"sides": sides, "crossed": pairs.crossed(one, other)})
 
 
 @_button
-def apply(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = _own(request, run_id, state=State.DONE, applies="")
+def apply(request: HttpRequest, run: Run) -> HttpResponse:
+    if run.state != State.DONE or run.applies:
+        raise Http404
     outcome = _upload(request, run)
     return redirect(outcome) if isinstance(outcome, Run) else _results(request, run, outcome)
 
 
 def delete(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = _own(request, run_id)
+    run = _users_run(request, run_id)
     if request.method != "POST":
         return render(request, "delete.html", {"run": run})
     run.delete()
@@ -247,12 +246,12 @@ def delete(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 @require_safe
 def result(request: HttpRequest, run_id: UUID, name: str) -> HttpResponse:
-    return _result(_own(request, run_id), name, as_attachment=True)
+    return _result(_users_run(request, run_id), name, as_attachment=True)
 
 
 @require_safe
 def report(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    return _result(_own(request, run_id), _REPORT, content_type="text/html; charset=utf-8")
+    return _result(_users_run(request, run_id), _REPORT, content_type="text/html; charset=utf-8")
 
 
 def _result(run: Run, name: str, **options: Any) -> HttpResponse:
@@ -265,7 +264,7 @@ def _result(run: Run, name: str, **options: Any) -> HttpResponse:
 
 @require_safe
 def download(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = _own(request, run_id, state=State.DONE)
+    run = _users_run(request, run_id, state=State.DONE)
     stem = slugify(run.title or PurePath(run.name).stem, allow_unicode=True)[:60] or "mixtura"
     archive = (run.folder / job.ARCHIVE).open("rb")
     return FileResponse(archive, as_attachment=True, filename=f"{stem}-results.zip")

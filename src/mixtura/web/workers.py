@@ -11,8 +11,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -100,7 +101,7 @@ def _perform(run: Run, held: QuerySet) -> None:
         job.write(scratch)
         seconds = limits.reading_seconds if reading else limits.seconds
         try:
-            supervise(_CHILD, scratch, seconds, limits.memory_mb, _reporter(held))
+            supervise(_CHILD, scratch, seconds, limits.memory_mb, partial(_record_progress, held))
         except Killed:
             # A service manager signals the server and its children together.
             if _stopping.wait(1):
@@ -110,22 +111,19 @@ def _perform(run: Run, held: QuerySet) -> None:
 
 
 def _uses(run: Run) -> dict[str, str]:
-    """A column that the page shows as left out stays so, though what it follows from has gone."""
+    """The columns' uses. One left out as dependent stays out, even if the user drops its source."""
     gone = {name for name, use in run.columns.items() if use}
     shown = run.understanding["columns"] if run.understanding else []
-    tied = (column["name"] for column in shown if gone.intersection(column.get("follows", ())))
-    return dict.fromkeys(tied, "ignore") | run.columns
+    dependent = (column["name"] for column in shown if gone.intersection(column.get("follows", ())))
+    return dict.fromkeys(dependent, "ignore") | run.columns
 
 
-def _reporter(held: QuerySet) -> Callable[[str, float], None]:
-    def on_tick(step: str, progress: float) -> None:
-        shown = held.values_list("step", "progress").first()
-        if shown is None or _stopping.is_set():
-            raise _Unwanted
-        if shown != (step, progress):
-            held.update(step=step, progress=progress)
-
-    return on_tick
+def _record_progress(held: QuerySet, step: str, progress: float) -> None:
+    shown = held.values_list("step", "progress").first()
+    if shown is None or _stopping.is_set():
+        raise _Unwanted
+    if shown != (step, progress):
+        held.update(step=step, progress=progress)
 
 
 @transaction.atomic
