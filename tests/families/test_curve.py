@@ -56,15 +56,21 @@ def test_the_density_is_that_of_the_described_parameters(seed, segments, coeffic
     cells = [spell(*curve) for curve in curves]
     blocks = blocks_for(Curve, cells, f"nSub: {segments}, nCoeff: {coefficients}")
     start = blocks[0].initial(2)
-    noise = {name: each * rng.uniform(0.5, 2, each.shape) for name, each in start.arrays().items()}
+    noise = {
+        name: array * rng.uniform(0.5, 2, array.shape) for name, array in start.arrays().items()
+    }
     noise["polynomials"] = rng.normal(size=start.polynomials.shape)
     model = model_of(blocks, replace(start, **noise))
-    own = {name: values[:, :, None] for name, values in described(model).items()}
+    fitted = {name: values[:, :, None] for name, values in described(model).items()}
     expected = []
     for times, values in curves:
-        gates = special.log_softmax(own["logit_intercept"] + own["logit_slope"] * times, axis=1)
-        means = sum(own[f"coefficient_{j}"] * times**j for j in range(coefficients))
-        points = special.logsumexp(gates + stats.norm.logpdf(values, means, own["residual_sd"]), 1)
+        gates = special.log_softmax(
+            fitted["logit_intercept"] + fitted["logit_slope"] * times, axis=1
+        )
+        means = sum(fitted[f"coefficient_{j}"] * times**j for j in range(coefficients))
+        points = special.logsumexp(
+            gates + stats.norm.logpdf(values, means, fitted["residual_sd"]), 1
+        )
         expected.append(special.logsumexp(points.sum(axis=1), b=0.5))
     np.testing.assert_allclose(log_densities(model, [*cells, None]), [*expected, 0], 1e-9, 1e-12)
 
@@ -73,8 +79,8 @@ def test_one_segment_is_least_squares():
     rng = np.random.default_rng(0)
     times, values = np.sort(rng.uniform(0, 5, (2, 6, 9)))
     result = fit(Curve, list(map(spell, times, values)), settings="segments=1")
-    own = described(result.model)
-    found = [own[f"coefficient_{j}"].item() for j in (2, 1, 0)]
+    fitted = described(result.model)
+    found = [fitted[f"coefficient_{j}"].item() for j in (2, 1, 0)]
     np.testing.assert_allclose(found, np.polyfit(times.ravel(), values.ravel(), 2))
 
 
@@ -88,12 +94,12 @@ def test_planted_parameters_are_recovered(algorithm, boundaries):
     result = fit(
         Curve, cells, blurred(labels, rng), settings=settings, algorithm=algorithm, max_iter=60
     )
-    own = described(result.model)
-    np.testing.assert_allclose(own["coefficient_0"], SEGMENTS[:, :, 0], atol=0.25)
-    np.testing.assert_allclose(own["coefficient_1"], SEGMENTS[:, :, 1], atol=0.03)
-    np.testing.assert_allclose(own["residual_sd"], SEGMENTS[:, :, 2], rtol=0.06)
-    slopes = own["logit_slope"][:, 1]
-    np.testing.assert_allclose(-own["logit_intercept"][:, 1] / slopes, boundaries, atol=0.1)
+    fitted = described(result.model)
+    np.testing.assert_allclose(fitted["coefficient_0"], SEGMENTS[:, :, 0], atol=0.25)
+    np.testing.assert_allclose(fitted["coefficient_1"], SEGMENTS[:, :, 1], atol=0.03)
+    np.testing.assert_allclose(fitted["residual_sd"], SEGMENTS[:, :, 2], rtol=0.06)
+    slopes = fitted["logit_slope"][:, 1]
+    np.testing.assert_allclose(-fitted["logit_intercept"][:, 1] / slopes, boundaries, atol=0.1)
     np.testing.assert_allclose(slopes, 4, rtol=0.15)
     assert (slopes[0] == slopes[1]) == shared
     assert result.model.n_parameters == 17 - 2 * shared

@@ -52,7 +52,7 @@ def test_gaussian_likelihood_with_holes_equals_scipy(code):
     X[7] = np.nan
     model = fit_from(truth, X, code, max_iter=5)
     joint = [
-        [marginal_log_density(row, *each) for each in zip(*normals(model), strict=True)]
+        [marginal_log_density(row, *normal) for normal in zip(*normals(model), strict=True)]
         for row in X
     ]
     expected = logsumexp(joint + np.log(model.proportions_), axis=1)
@@ -67,7 +67,7 @@ def test_more_clusters_than_lanes():
     families = dict.fromkeys(table.columns[:3], "gaussian")
     model = fit_from(truth, table, "VVV", families, max_iter=3)
     joint = [
-        [marginal_log_density(row, *each) for each in zip(*normals(model), strict=True)]
+        [marginal_log_density(row, *normal) for normal in zip(*normals(model), strict=True)]
         for row in X
     ]
     levels = np.array([parameter(model, "c", "probability", str(level)) for level in range(4)])
@@ -95,7 +95,7 @@ def test_mixed_likelihood_with_intervals_and_sets_equals_scipy():
         x = np.array([row["x"], row["y"], row["amount"]], dtype=float)
         x[2] = np.log(x[2])
         joint = np.log(model.proportions_) - np.nan_to_num(x[2])
-        joint += [marginal_log_density(x, *each) for each in zip(*normals(model), strict=True)]
+        joint += [marginal_log_density(x, *normal) for normal in zip(*normals(model), strict=True)]
         joint += sum(log_cell(row[name], *law) for name, law in laws.items())
         joint += log_zero_inflated(row["claims"], get("claims", "zero_probability"), claims)
         if row["colour"]:

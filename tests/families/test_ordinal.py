@@ -61,14 +61,16 @@ def test_em_climbs(seed, trait, count, accelerate):
 def test_the_trait_is_integrated_out_and_informs_a_hole():
     frame, truth = scored(1, 400, 0.5)
     model = fitted(frame, truth, True, Budget(30)).model
-    own, nodes, row = model.parameters[0], np.linspace(-7, 7, 701), frame.to_numpy()[0] - 1
-    slopes = own.locations[:, None] + own.loadings[:, None] * nodes[:, None]
-    logs = log_softmax(own.intercepts[0].reshape(12, 5) + slopes[..., None] * np.arange(5), axis=3)
+    scores, nodes, row = model.parameters[0], np.linspace(-7, 7, 701), frame.to_numpy()[0] - 1
+    slopes = scores.locations[:, None] + scores.loadings[:, None] * nodes[:, None]
+    intercepts = scores.intercepts[0].reshape(12, 5)
+    logs = log_softmax(intercepts + slopes[..., None] * np.arange(5), axis=3)
     rest = logs[:, :, np.arange(1, 12), row[1:]].sum(axis=2) + log_softmax(-(nodes**2) / 2)
     rest += np.log(model.proportions)[:, None]
     reading = Reading.of(model, as_table(frame.head(1).with_columns(column_0=None)), 1)
     assert reading.log_densities()[0] == pytest.approx(logsumexp(rest), abs=0.02)
-    hole = model.blocks[0].conditionals(own, reading.cells[0])[0].estimate(reading.posterior(), 0.9)
+    conditional = model.blocks[0].conditionals(scores, reading.cells[0])[0]
+    hole = conditional.estimate(reading.posterior(), 0.9)
     expected = np.einsum("kq,kql->l", softmax(rest), np.exp(logs[:, :, 0]))
     assert hole.probabilities[0] == pytest.approx(expected, abs=0.01)
 

@@ -82,7 +82,7 @@ def test_a_new_interval_counts_by_its_conditional_probability(code):
 def test_samples_have_the_described_spread(code):
     model = alone(fitted(code, tails=7)[0], 0)
     drawn = draw_rows(model, 20_000, np.random.default_rng(1))[0]
-    X = np.column_stack([each.values for each in drawn.values()])
+    X = np.column_stack([cells.values for cells in drawn.values()])
     stated = {(e.column, e.parameter): e.values[0] for e in model.describe()}
     assert stated["x1", "degrees_of_freedom"] == 7
     assert stated["x1", "sd"] == pytest.approx(X[:, 1].std(), rel=0.03)
@@ -103,12 +103,12 @@ def test_planted_parameters_are_recovered():
 def test_em_soon_ends_where_the_gradient_vanishes(code):
     X, labels, *_ = planted(np.random.default_rng(3), 600, 30, 2, tails=4, holes=0.03)
     result = fit(X, labels, code, Budget(40, 0), tails=4)
-    model, own = result.model, result.model.parameters[0]
+    model, normals = result.model, result.model.parameters[0]
     data = Observations(table_of(X)).encode(model.blocks, 1)
     for step in (-1e-3, 1e-3):
         for moved in (
-            replace(own, covariances=own.covariances * (1 + step)),
-            replace(own, means=own.means + step),
+            replace(normals, covariances=normals.covariances * (1 + step)),
+            replace(normals, means=normals.means + step),
         ):
             assert (
                 sweep(replace(model, parameters=(moved,)), data).log_likelihood
@@ -159,8 +159,8 @@ def test_bent_columns_get_finite_and_sensible_fills(code):
     stated = {(e.column, e.parameter): e.values[0] for e in model.describe()}
     assert np.isfinite(list(stated.values())).all()
     conditionals = model.blocks[0].conditionals(model.parameters[0], cells_of(model, table))
-    for j, each in enumerate(conditionals[:2]):
-        estimate = each.estimate(np.ones((len(each.rows), 1)), 0.95)
+    for j, conditional in enumerate(conditionals[:2]):
+        estimate = conditional.estimate(np.ones((len(conditional.rows), 1)), 0.95)
         assert ((estimate.lower < estimate.values) & (estimate.values < estimate.upper)).all()
         for centre in (stated[f"x{j}", "mean"], np.median(estimate.values)):
             assert 0.5 < centre / np.nanmedian(X[:, j]) < 2

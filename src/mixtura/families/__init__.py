@@ -53,6 +53,6 @@ def assemble(columns: Sequence[Column], constraints: Constraints) -> tuple[Block
         groups.setdefault((_BLOCKS[column.family], column.pooled), []).append(column)
     return tuple(
         Pooled.around(block) if pooled else block
-        for (kind, pooled), own in groups.items()
-        for block in kind.assemble(tuple(own), Constraints() if pooled else constraints)
+        for (kind, pooled), members in groups.items()
+        for block in kind.assemble(tuple(members), Constraints() if pooled else constraints)
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints, Rows
 from mixtura.families.conditional import Conditional
-from mixtura.families.runs import Runs
+from mixtura.families.runs import Runs, by_cluster
 from mixtura.families.structure import VVI, Structure
 from mixtura.table import Table
 from mixtura.table.cells import Cells
@@ -60,17 +60,11 @@ class Parameters:
         fields stay."""
         moved = self.arrays()
         for name, array in moved.items():
-            for weight, other in zip(
-                weights, others if array.dtype.kind == "f" else (), strict=False
-            ):
-                step = by_cluster(weight, array) * (getattr(other, name) - array)
-                moved[name] = moved[name] + step
+            if array.dtype.kind == "f":
+                for weight, other in zip(weights, others, strict=True):
+                    step = by_cluster(weight, array) * (getattr(other, name) - array)
+                    moved[name] = moved[name] + step
         return type(self)(**moved)
-
-
-def by_cluster(values: Any, like: Any) -> Any:
-    """Values, (K,), shaped to broadcast against an array that has a row a cluster."""
-    return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
 @dataclass(frozen=True)
@@ -126,11 +120,11 @@ class Column(ABC):
     mixtcomp_names: ClassVar[tuple[str, ...]] = ()
     #: The cells that it accepts, to end the sentence '"-3" is not ...'.
     support: ClassVar[str]
-    #: Whether it learns those from the rows, so that any other cell is new rather than impossible.
+    #: Whether the support is learnt from the rows, so that other cells are new, not impossible.
     learns_support: ClassVar[bool] = False
     #: Whether `features` are positions on a scale, as opposed to indicators.
     ordered: ClassVar[bool] = True
-    #: Whether they come in lumps, which lie apart whether or not there are groups.
+    #: Whether `features` take a few separate values, which leave gaps even without groups.
     lumpy: ClassVar[bool] = False
     #: Whether `learn` reads its `settings`.
     takes_settings: ClassVar[bool] = False
@@ -146,7 +140,7 @@ class Column(ABC):
         """Look at the column. `settings` is the user's text for it, such as "nSub: 2"."""
 
     def variants(self, table: Table, weights: Floats | None) -> list[Self]:
-        """Less plain forms of this column, which the automatic choice tries after all others."""
+        """More elaborate models of this column, which the automatic choice tries last."""
         return []
 
     @property
@@ -165,7 +159,7 @@ class Column(ABC):
 
     @property
     def remark(self) -> str | None:
-        """What the user should know of this form."""
+        """What the user should know of how this column is modelled."""
         return None
 
     @abstractmethod
@@ -233,7 +227,7 @@ class Block(ABC, Generic[C, P]):
         """The same rough parameters for every cluster, from which a first M step can start."""
 
     def n_parameters(self, n_clusters: int) -> int:
-        """How many are free."""
+        """The number of free parameters. By default, every entry of every field."""
         return sum(array.size for array in self.initial(n_clusters).arrays().values())
 
     @abstractmethod
@@ -265,7 +259,7 @@ class Block(ABC, Generic[C, P]):
         return False
 
     def repaired(self, parameters: P) -> P:
-        """Such parameters, brought within their bounds."""
+        """Parameters that were extrapolated or read from a file, brought within their bounds."""
         return parameters
 
     def collapsed(self, parameters: P, sizes: Floats) -> bool:
@@ -286,15 +280,15 @@ class Block(ABC, Generic[C, P]):
         self, parameters: P, cells: Sequence[Any], labels: Ints, rng: np.random.Generator
     ) -> list[Cells]:
         """The cells with the incomplete ones drawn, jointly, from each row's cluster."""
-        return [each.draw(labels[each.rows], rng) for each in self.conditionals(parameters, cells)]
+        return [law.draw(labels[law.rows], rng) for law in self.conditionals(parameters, cells)]
 
     def marginal(self, parameters: P, index: int) -> "tuple[Block[Any, Any], Parameters]":
-        """The model of one column alone. As it stands, for parameters that are all (K, d)."""
+        """The model of one column alone. The default suits parameters that are all (K, d)."""
         arrays = (array[:, [index]].copy() for array in parameters.arrays().values())
         return replace(self, columns=(self.columns[index],)), type(parameters)(*arrays)
 
     def describe(self, parameters: P) -> Iterator[Entry]:
-        """As it stands, each (K, d) field under the singular of its name."""
+        """The parameters to show. By default, each (K, d) field under the singular of its name."""
         for j, column in enumerate(self.columns):
             for name, array in parameters.arrays().items():
                 yield Entry(column.name, name.removesuffix("s"), array[:, j])

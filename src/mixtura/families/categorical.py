@@ -69,7 +69,7 @@ class Categorical(Column):
         return cls(name, tuple(cells.levels[code] for code in present))
 
     def variants(self, table: Table, weights: Floats | None) -> list[Self]:
-        """Many levels that have nothing to do with the groups make every cluster too dear."""
+        """Many levels that are unrelated to the groups are pooled, to save their parameters."""
         return [replace(self, pooled=True)] if len(self.levels) > _MANY_LEVELS else []
 
     @property
@@ -83,9 +83,7 @@ class Categorical(Column):
             return cells, np.empty(0, dtype=np.intp)
         known = {level_key(level): code for code, level in enumerate(self.levels)}
         exact = {level: code for code, level in enumerate(self.levels)}
-        recoding = [
-            exact.get(level, known.get(level_key(level), MISSING)) for level in cells.levels
-        ]
+        recoding = [exact.get(text, known.get(level_key(text), MISSING)) for text in cells.levels]
         sets: list[tuple[int, ...]] = []
         for members in cells.sets:
             kept = tuple(recoding[m] for m in members if recoding[m] != MISSING)
@@ -131,17 +129,18 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
     def _starts(self) -> Ints:
         return np.cumsum(self._lengths) - self._lengths
 
-    def _own(self, parameters: Probabilities, index: int) -> Floats:
+    def _of_column(self, parameters: Probabilities, index: int) -> Floats:
         start = self._starts[index]
         return parameters.probabilities[:, start : start + self._lengths[index]]
 
     def encode(self, cells: Sequence[Categories], width: int) -> CategoricalTile:
         codes, sets = [], list[Ints]()
         first_set = 1 + int(self._lengths.sum())
-        for start, length, each in zip(self._starts, self._lengths, cells, strict=True):
-            own_sets = first_set + len(sets) + np.arange(len(each.sets))
-            codes.append(np.concatenate([1 + start + np.arange(length), own_sets, [0]])[each.codes])
-            sets += [start + np.array(members) for members in each.sets]
+        for start, length, column in zip(self._starts, self._lengths, cells, strict=True):
+            set_codes = first_set + len(sets) + np.arange(len(column.sets))
+            recoding = np.concatenate([1 + start + np.arange(length), set_codes, [0]])
+            codes.append(recoding[column.codes])
+            sets += [start + np.array(members) for members in column.sets]
         lengths = np.array([len(members) for members in sets], dtype=np.intp)
         return CategoricalTile(
             Lookup.of(codes, first_set + len(sets), width),
@@ -194,15 +193,15 @@ class CategoricalBlock(Block[Categorical, Probabilities]):
     def conditionals(
         self, parameters: Probabilities, cells: Sequence[Categories]
     ) -> list[Conditional]:
-        return [_conditional(self._own(parameters, j), each) for j, each in enumerate(cells)]
+        return [_conditional(self._of_column(parameters, j), cells[j]) for j in range(len(cells))]
 
     def marginal(self, parameters: Probabilities, index: int) -> tuple[Self, Probabilities]:
         alone = replace(self, columns=(self.columns[index],))
-        return alone, Probabilities(self._own(parameters, index))
+        return alone, Probabilities(self._of_column(parameters, index))
 
     def describe(self, parameters: Probabilities) -> Iterator[Entry]:
         for j, column in enumerate(self.columns):
-            for level, values in zip(column.levels, self._own(parameters, j).T, strict=True):
+            for level, values in zip(column.levels, self._of_column(parameters, j).T, strict=True):
                 yield Entry(column.name, "probability", values, level)
 
 

@@ -14,7 +14,7 @@ from mixtura.families.base import RARE, Column, Entry, Parameters, Statistics, s
 from mixtura.families.conditional import Conditional, TextEstimate
 from mixtura.families.lookup import Lookup
 from mixtura.families.runs import Runs
-from mixtura.families.solitary import Parsed, SolitaryBlock, own_texts, some_texts
+from mixtura.families.solitary import Parsed, SolitaryBlock, distinct_texts, some_texts
 from mixtura.table import Table, level_key
 from mixtura.table.cells import MISSING
 from mixtura.table.spelling import listed, quoted
@@ -30,17 +30,17 @@ class Picks(Parsed):
 
 
 def _separator(texts: Sequence[str]) -> str:
-    """With the space that follows it. Answers may hold commas if something else parts them."""
+    """The mark between answers, with any space after it. A comma is the last choice, since answers
+    may hold commas."""
     for mark in ";|,":
-        if 10 * len(found := [m[0] for t in texts if (m := re.search(rf"\{mark} ?", t))]) > len(
-            texts
-        ):
+        found = [match[0] for text in texts if (match := re.search(rf"\{mark} ?", text))]
+        if 10 * len(found) > len(texts):
             return Counter(found).most_common(1)[0][0]
     return ", "
 
 
 def _parts(text: str, separator: str) -> list[str]:
-    return [part for each in text.split(separator.strip()) if (part := each.strip())]
+    return list(filter(None, map(str.strip, text.split(separator.strip()))))
 
 
 @dataclass(frozen=True)
@@ -67,25 +67,23 @@ class Choices(Column):
 
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
-        texts = own_texts(table, name).levels
+        texts = distinct_texts(table, name).levels
         separator = _separator(texts)
         spellings = Counter(part for text in texts for part in _parts(text, separator))
-        answers = {level_key(each): each for each, _ in reversed(spellings.most_common())}
+        answers = {level_key(answer): answer for answer, _ in reversed(spellings.most_common())}
         if not answers:
             raise InputError(f"{table.source}, column {quoted(name)} has no answers.", column=name)
         # Beyond the commonest, they are what people typed under "other".
-        kept = sorted(answers.values(), key=lambda each: -spellings[each])[:_MOST_ANSWERS]
-        return cls(name, tuple(sorted(kept, key=lambda each: each.lower().zfill(3))), separator)
+        kept = sorted(answers.values(), key=lambda answer: -spellings[answer])[:_MOST_ANSWERS]
+        return cls(name, tuple(sorted(kept, key=lambda answer: answer.lower().zfill(3))), separator)
 
     def read(self, table: Table) -> tuple[Picks, Ints]:
         """A cell with no answer that the model knows is outside the support."""
-        texts, codes = (
-            own_texts(table, self.name),
-            {level_key(a): j for j, a in enumerate(self.answers)},
-        )
+        texts = distinct_texts(table, self.name)
+        codes = {level_key(answer): j for j, answer in enumerate(self.answers)}
         keys = ({level_key(part) for part in _parts(text, self.separator)} for text in texts.levels)
-        picks = tuple(tuple(sorted(codes[key] for key in each & codes.keys())) for each in keys)
-        unknown = np.array([*(not each for each in picks), False])[texts.codes]
+        picks = tuple(tuple(sorted(codes[key] for key in cell & codes.keys())) for cell in keys)
+        unknown = np.array([*(not picked for picked in picks), False])[texts.codes]
         cells = Picks(texts.codes, texts.levels, picks=picks)
         return cells.without(unknown), np.flatnonzero(unknown)
 
@@ -93,7 +91,7 @@ class Choices(Column):
         return Picks(np.full(n_rows, MISSING, dtype=np.int32), (), picks=())
 
     def indicators(self, cells: Picks) -> Floats:
-        """Of each distinct cell, (U, m)."""
+        """For each distinct cell, 1 at the answers that it holds, (U, m)."""
         marks = np.zeros((len(cells.picks), len(self.answers)))
         for row, picks in zip(marks, cells.picks, strict=True):
             row[list(picks)] = 1
@@ -105,8 +103,8 @@ class Choices(Column):
     def written(self, chosen: Bools) -> Picks:
         """Cells from (n, m) marks."""
         distinct, codes = np.unique(chosen, axis=0, return_inverse=True)
-        picks = tuple(tuple(np.flatnonzero(each).tolist()) for each in distinct)
-        texts = tuple(self.separator.join(self.answers[j] for j in each) for each in picks)
+        picks = tuple(tuple(np.flatnonzero(marks).tolist()) for marks in distinct)
+        texts = tuple(self.separator.join(self.answers[j] for j in picked) for picked in picks)
         return Picks(codes.ravel().astype(np.int32), texts, picks=picks)
 
 
@@ -122,7 +120,7 @@ class ChoicesTile(NamedTuple):
 
 @dataclass(frozen=True)
 class _Hidden:
-    """A cell cannot be empty, so one that would be gets its likeliest answer."""
+    """Missing cells. One that would be filled with no answer gets its likeliest answer."""
 
     column: Choices
     cells: Picks
@@ -155,9 +153,9 @@ class ChoicesBlock(SolitaryBlock[Choices, Chances]):
     stackable = True
 
     def encode(self, cells: Sequence[Picks], width: int) -> ChoicesTile:
-        own = cells[0].compact()
-        lookup = Lookup.of([own.codes + 1], len(own.levels) + 1, width)
-        return ChoicesTile(lookup, self.column.indicators(own))
+        distinct = cells[0].compact()
+        lookup = Lookup.of([distinct.codes + 1], len(distinct.levels) + 1, width)
+        return ChoicesTile(lookup, self.column.indicators(distinct))
 
     def initial(self, n_clusters: int) -> Chances:
         return Chances(np.full((n_clusters, len(self.column.answers)), 0.5))
@@ -195,4 +193,4 @@ class ChoicesBlock(SolitaryBlock[Choices, Chances]):
             usual = [j for j in commonest if chances[j] >= min(0.5, chances.max())]
             return listed(f"{self.column.answers[j]} ({chances[j]:.0%})" for j in usual)
 
-        return [f"includes {words(own)}" for own in parameters.probabilities]
+        return [f"includes {words(chances)}" for chances in parameters.probabilities]

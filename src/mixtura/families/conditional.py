@@ -38,15 +38,12 @@ class LevelEstimate:
 
     def _pieces(self) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Some cells, the levels that they may hide, and the probabilities of those."""
-        for each in self.outcomes:
-            step = max(1, _PIECE // len(each.support))
-            for start in range(0, len(each.members), step):
-                cells = each.members[start : start + step]
-                yield (
-                    cells,
-                    each.support.astype(np.intp),
-                    self.posterior[cells] @ each.probabilities,
-                )
+        for group in self.outcomes:
+            step = max(1, _PIECE // len(group.support))
+            for start in range(0, len(group.members), step):
+                cells = group.members[start : start + step]
+                chances = self.posterior[cells] @ group.probabilities
+                yield cells, group.support.astype(np.intp), chances
 
     @property
     def probabilities(self) -> Floats:
@@ -144,7 +141,7 @@ def _roots(
             following = x - at_x * (x - last) / (at_x - at_last)
         going = (np.abs(at_x) > _TOLERANCE) & (high - low > 4 * np.spacing(np.abs(x)))
         cells = cells[going]
-        low, high, last, at_last, x = (each[going] for each in (low, high, x, at_x, following))
+        low, high, last, at_last, x = (array[going] for array in (low, high, x, at_x, following))
     return roots
 
 
@@ -178,7 +175,7 @@ class Continuous:
         if len(zeros := np.flatnonzero(lower == 0)):
             upper[zeros] = _quantile(self.law[zeros], posterior[zeros], level)
         summary = mean, lower, upper
-        return NumberEstimate(*(_inside(self.cells, self.rows, each) for each in summary))
+        return NumberEstimate(*(_inside(self.cells, self.rows, values) for values in summary))
 
     def draw(self, labels: Ints, rng: np.random.Generator) -> Numbers:
         law = self.law[np.arange(len(labels)), labels]
@@ -192,10 +189,8 @@ def _first_reaching(cdf: Callable[[Ints], Floats], size: int, targets: Floats) -
     for _ in range(size.bit_length()):
         middle = (low + high) // 2
         reached = cdf(middle) >= targets
-        low, high = (
-            np.where(reached, low, np.minimum(middle + 1, high)),
-            np.where(reached, middle, high),
-        )
+        low = np.where(reached, low, np.minimum(middle + 1, high))
+        high = np.where(reached, middle, high)
     return low
 
 
@@ -208,9 +203,9 @@ class Outcomes:
     probabilities: Floats
 
     def draw(self, labels: Ints, rng: np.random.Generator) -> Floats | Ints:
-        cdf, own = self.probabilities.cumsum(axis=1), labels[self.members]
-        targets = (1 - rng.random(len(own))) * cdf[own, -1]
-        return self.support[_first_reaching(lambda i: cdf[own, i], len(self.support), targets)]
+        cdf, clusters = self.probabilities.cumsum(axis=1), labels[self.members]
+        targets = (1 - rng.random(len(clusters))) * cdf[clusters, -1]
+        return self.support[_first_reaching(lambda i: cdf[clusters, i], len(self.support), targets)]
 
     def interval(self, posterior: Floats, level: float) -> Floats | Ints:
         """The lower and upper limits, (2, cells)."""
@@ -232,16 +227,16 @@ class Counts:
 
     def estimate(self, posterior: Floats, level: float) -> NumberEstimate:
         summary = np.empty((3, len(self.rows)))
-        for each in self.outcomes:
-            own = posterior[each.members]
-            summary[0, each.members] = np.rint(own @ (each.probabilities @ each.support))
-            summary[1:, each.members] = each.interval(own, level) if level else np.nan
+        for group in self.outcomes:
+            weights = posterior[group.members]
+            summary[0, group.members] = np.rint(weights @ (group.probabilities @ group.support))
+            summary[1:, group.members] = group.interval(weights, level) if level else np.nan
         return NumberEstimate(*summary)
 
     def draw(self, labels: Ints, rng: np.random.Generator) -> Numbers:
         values = np.empty(len(self.rows))
-        for each in self.outcomes:
-            values[each.members] = each.draw(labels, rng)
+        for group in self.outcomes:
+            values[group.members] = group.draw(labels, rng)
         return _completed(self.cells, self.rows, values)
 
 
@@ -258,8 +253,8 @@ class Levels:
 
     def draw(self, labels: Ints, rng: np.random.Generator) -> Categories:
         codes = self.cells.codes.copy()
-        for each in self.outcomes:
-            codes[self.rows[each.members]] = each.draw(labels, rng)
+        for group in self.outcomes:
+            codes[self.rows[group.members]] = group.draw(labels, rng)
         return Categories(codes, self.cells.levels)
 
 

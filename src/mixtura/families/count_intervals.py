@@ -36,19 +36,16 @@ class Expansion(NamedTuple):
         lower, upper = np.maximum(bounds[:, :1], 0), bounds[:, 1:]
         nearest, reach = np.clip(means, lower, upper), 9 * np.sqrt(means * dispersions)
         first = np.maximum(lower[:, 0], np.floor((nearest - reach).min(axis=1)))
-        stop = (
-            np.minimum(upper[:, 0], np.ceil((nearest + reach + 30 * dispersions).max(axis=1))) + 1
-        )
+        farthest = np.ceil((nearest + reach + 30 * dispersions).max(axis=1))
+        stop = np.minimum(upper[:, 0], farthest) + 1
         if stop.max() - first.min() <= _MOST_TERMS:
             edges = np.arange(first.min(), stop.max() + 1)
         else:
             edges = np.unique(np.concatenate(list(map(_edges, first, stop))))
         middles = (edges[:-1] + edges[1:] - 1) / 2
         terms = log_terms(middles) + (np.log(np.diff(edges)) - gammaln(middles + 1))
-        terms, spans = (
-            np.ascontiguousarray(terms),
-            np.searchsorted(edges, np.column_stack([first, stop])),
-        )
+        terms = np.ascontiguousarray(terms)
+        spans = np.searchsorted(edges, np.column_stack([first, stop]))
         return cls(np.rint(middles), terms, spans, _log_sums(terms, spans))
 
     def spread(self, weights: Floats) -> Floats:
@@ -57,8 +54,8 @@ class Expansion(NamedTuple):
 
     def within(self, interval: int) -> tuple[Floats, Floats]:
         """One interval's counts, (S,), and their probabilities given it, (K, S)."""
-        own = slice(*self.spans[interval])
-        return self.support[own], np.exp(self.terms[:, own] - self.log_masses[:, [interval]])
+        span = slice(*self.spans[interval])
+        return self.support[span], np.exp(self.terms[:, span] - self.log_masses[:, [interval]])
 
 
 def _edges(first: float, stop: float) -> Floats:

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.special import gammaln
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.families.base import RARE, Block, Parameters
+from mixtura.families.base import RARE, Block, Parameters, Statistics
 from mixtura.families.conditional import Conditional, Counts, Outcomes, groups
 from mixtura.families.count_intervals import Expansion
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import (
     NumericColumn,
     bounds_of,
-    distinct_intervals,
+    code_intervals,
     few_whole_values,
     representative,
 )
@@ -36,11 +36,8 @@ class CountColumn(NumericColumn):
 
     @classmethod
     def suits(cls, table: Table, name: str) -> bool:
-        if (
-            table.kind(name) != "number"
-            or table.numbers(name).fractional
-            or not cls.holds(table, name)
-        ):
+        whole = table.kind(name) == "number" and not table.numbers(name).fractional
+        if not (whole and cls.holds(table, name)):
             return False
         values = cls.known(table, name, None)[0]
         # Two values are a yes and a no; a few that start at 1 are codes or scores.
@@ -101,18 +98,21 @@ class CountBlock(Block[CountColumn, Q]):
     def dispersions(self, parameters: Q) -> Floats:
         """Variance over mean, (K, d)."""
 
+    @abstractmethod
+    def statistics(self, tile: CountTile, histograms: list[Histogram]) -> Statistics:
+        """Summarise the histogram of the exact counts, and one for each column with intervals."""
+
     def encode(self, cells: Sequence[Numbers], width: int) -> CountTile:
-        distinct = [np.unique(np.nan_to_num(each.values)) for each in cells]
+        distinct = [np.unique(np.nan_to_num(column.values)) for column in cells]
         lengths = np.array([len(values) for values in distinct])
         starts, values = np.cumsum(lengths) - lengths, np.concatenate(distinct)
         codes, intervals, size = [], [], 1 + len(values)
-        for j, each in enumerate(cells):
-            position = 1 + starts[j] + np.searchsorted(distinct[j], each.values)
-            codes.append(np.where(each.incomplete, 0, position))
-            own = distinct_intervals(each)
-            codes[-1][own.rows] = size + own.which
-            size += len(own.bounds)
-            intervals += [(j, own.bounds)] if len(own.bounds) else []
+        for j, column in enumerate(cells):
+            position = 1 + starts[j] + np.searchsorted(distinct[j], column.values)
+            codes.append(np.where(column.incomplete, 0, position))
+            if len(bounds := code_intervals(column, codes[-1], size)):
+                intervals.append((j, bounds))
+                size += len(bounds)
         owners = np.arange(len(cells)).repeat(lengths)
         lookup = Lookup.of(codes, size, width)
         return CountTile(lookup, values, owners, starts, gammaln(values + 1), intervals)
@@ -125,22 +125,22 @@ class CountBlock(Block[CountColumn, Q]):
         return Expansion.of(bounds, *moments, log_terms)
 
     def log_density(self, parameters: Q, tile: CountTile, out: Floats) -> list[Expansion]:
-        hidden = [self._expand(parameters, *each) for each in tile.intervals]
+        hidden = [self._expand(parameters, j, bounds) for j, bounds in tile.intervals]
         exact = self.log_terms(parameters, tile.values, tile.owners) - tile.log_factorials
         tile.lookup.add(np.hstack([exact, *(expansion.log_masses for expansion in hidden)]), out)
         return hidden
 
-    def histograms(
-        self, tile: CountTile, responsibilities: Floats, hidden: Sequence[Expansion]
-    ) -> list[Histogram]:
-        """The weights on the exact counts, then those that each column's intervals hide."""
+    def accumulate(
+        self, parameters: Q, tile: CountTile, responsibilities: Floats, hidden: list[Expansion]
+    ) -> Statistics:
         weights, start = tile.lookup.histogram(responsibilities), len(tile.values)
         histograms = [Histogram(tile.owners, tile.values, np.ascontiguousarray(weights[:, :start]))]
-        for (j, bounds), each in zip(tile.intervals, hidden, strict=True):
-            spread = each.spread(weights[:, start : start + len(bounds)])
-            histograms.append(Histogram(np.full(len(each.support), j), each.support, spread))
+        for (j, bounds), expansion in zip(tile.intervals, hidden, strict=True):
+            spread = expansion.spread(weights[:, start : start + len(bounds)])
+            counts = expansion.support
+            histograms.append(Histogram(np.full(len(counts), j), counts, spread))
             start += len(bounds)
-        return histograms
+        return self.statistics(tile, histograms)
 
     def distances(self, parameters: Q, tile: CountTile, out: Floats) -> None:
         """Twice the log-ratio of the mass at the mean to that at the count."""
@@ -158,12 +158,13 @@ class CountBlock(Block[CountColumn, Q]):
 
     def conditionals(self, parameters: Q, cells: Sequence[Numbers]) -> list[Conditional]:
         conditionals: list[Conditional] = []
-        for j, each in enumerate(cells):
-            rows = np.flatnonzero(each.incomplete)
-            limits, which = np.unique(np.hstack(bounds_of(each, rows)), axis=0, return_inverse=True)
+        for j, column in enumerate(cells):
+            rows = np.flatnonzero(column.incomplete)
+            bounds = np.hstack(bounds_of(column, rows))
+            limits, which = np.unique(bounds, axis=0, return_inverse=True)
             outcomes = []
             if len(rows):
                 hidden = self._expand(parameters, j, limits)
-                outcomes = [Outcomes(own, *hidden.within(code)) for code, own in groups(which)]
-            conditionals.append(Counts(each, rows, outcomes))
+                outcomes = [Outcomes(members, *hidden.within(i)) for i, members in groups(which)]
+            conditionals.append(Counts(column, rows, outcomes))
         return conditionals

@@ -37,9 +37,7 @@ class Lookup:
     def histogram(self, responsibilities: Floats) -> Floats:
         """Each cluster's weight on each code from 1, (K, size − 1)."""
         entries, weights = scratch("entries", self.size, LANES), scratch("chunk", _CHUNK, LANES)
-        counts = np.empty((len(responsibilities), self.size - 1))
-        _histogram(self.codes, responsibilities, entries, weights, counts)
-        return counts
+        return _histogram(self.codes, responsibilities, entries, weights)
 
 
 # Both kernels hold one cluster in each lane, so that a cell costs one load for eight clusters.
@@ -69,10 +67,9 @@ def _add(codes: Ints, table: Floats, entries: Floats, sums: Floats, out: Floats)
 
 
 @kernel
-def _histogram(
-    codes: Ints, responsibilities: Floats, entries: Floats, weights: Floats, counts: Floats
-) -> None:
-    n_clusters, size = counts.shape
+def _histogram(codes: Ints, responsibilities: Floats, entries: Floats, weights: Floats) -> Floats:
+    n_clusters, size = len(responsibilities), len(entries) - 1
+    counts = np.empty((n_clusters, size))
     for i in range(_CHUNK):
         store(weights, (i, 0), splat(0.0))
     for first in range(0, n_clusters, LANES):
@@ -91,3 +88,4 @@ def _histogram(
         for k in range(lanes):
             for code in range(size):
                 counts[first + k, code] = entries[code + 1, k]
+    return counts

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
 from mixtura.families.base import EMPTY, RARE, Entry, Statistics
-from mixtura.families.count_intervals import Expansion
-from mixtura.families.counts import CountBlock, CountColumn, CountParameters, CountTile
+from mixtura.families.counts import CountBlock, CountColumn, CountParameters, CountTile, Histogram
 from mixtura.families.runs import Runs
 
 #: At the upper limit the distribution is Poisson's in all but name.
@@ -43,9 +43,7 @@ class NegativeBinomialBlock(CountBlock[MeansAndSizes]):
         return MeansAndSizes(means, np.ones_like(means))
 
     def log_terms(self, parameters: MeansAndSizes, values: Floats, owners: Ints) -> Floats:
-        terms = np.empty((len(parameters.means), len(values)))
-        _log_terms(values, owners, parameters.means, parameters.sizes, terms)
-        return terms
+        return _log_terms(values, owners, parameters.means, parameters.sizes)
 
     def dispersions(self, parameters: MeansAndSizes) -> Floats:
         return 1 + parameters.means / parameters.sizes
@@ -53,22 +51,13 @@ class NegativeBinomialBlock(CountBlock[MeansAndSizes]):
     def repaired(self, parameters: MeansAndSizes) -> MeansAndSizes:
         return MeansAndSizes(parameters.means.clip(RARE), parameters.sizes.clip(*_SIZES))
 
-    def accumulate(
-        self,
-        parameters: MeansAndSizes,
-        tile: CountTile,
-        responsibilities: Floats,
-        scratch: list[Expansion],
-    ) -> Statistics:
-        parts = self.histograms(tile, responsibilities, scratch)
-        return self.merge([(owners * 1.0, x, np.ascontiguousarray(w)) for owners, x, w in parts])
+    def statistics(self, tile: CountTile, histograms: list[Histogram]) -> Statistics:
+        return self.merge(histograms)
 
-    def merge(self, parts: Sequence[Statistics]) -> Statistics:
+    def merge(self, parts: Sequence[Any]) -> Statistics:
         if len(parts) == 1:
             return parts[0]
-        owners, values, weights = (
-            np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)
-        )
+        owners, values, weights = map(np.hstack, zip(*parts, strict=True))
         order = np.lexsort((values, owners))
         owners, values = owners[order], values[order]
         starts = np.flatnonzero(np.r_[True, (np.diff(owners) != 0) | (np.diff(values) != 0)])
@@ -103,7 +92,8 @@ def _log_rising(size: float, x: float) -> float:
 
 
 @kernel
-def _log_terms(values: Floats, owners: Ints, means: Floats, sizes: Floats, terms: Floats) -> None:
+def _log_terms(values: Floats, owners: Ints, means: Floats, sizes: Floats) -> Floats:
+    terms = np.empty((len(means), len(values)))
     for k in range(len(means)):
         column, excess, log_mean = -1, 0.0, 0.0
         for u, x in enumerate(values):
@@ -112,6 +102,7 @@ def _log_terms(values: Floats, owners: Ints, means: Floats, sizes: Floats, terms
                 column = owners[u]
                 excess, log_mean = math.log1p(means[k, column] / size), math.log(means[k, column])
             terms[k, u] = _log_rising(size, x) + x * log_mean - (size + x) * excess
+    return terms
 
 
 @step

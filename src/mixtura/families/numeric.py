@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ LARGEST = 1e140
 #: Whole numbers with no more distinct values than this are codes, scores or counts: no density
 #: competes for them.
 FEW_VALUES = 7
-#: The same for other even steps, such as 0, 0.5 and 1. More of those are a rounded measurement.
+#: That limit for other even steps, such as 0, 0.5 and 1. More steps are a rounded measurement.
 _FEW_STEPS = 5
 #: So many values are enough to tell that a long column's step is too fine to matter.
 _PROBED = 1000
@@ -48,11 +48,8 @@ class NumericColumn(Column):
             values = np.where(point, bounds[:, 0], np.where(empty, np.inf, cells.values))
             cells = Numbers(values, np.where(point[:, None], np.nan, bounds))
         least, greatest = cells.extent.tolist()
-        if (
-            cls.continuous
-            and max(-least, greatest) <= LARGEST
-            and all(cls.allows(cells.extent).tolist())
-        ):
+        usable = max(-least, greatest) <= LARGEST
+        if cls.continuous and usable and all(cls.allows(cells.extent).tolist()):
             return cells, _NO_ROWS
         outside = (np.abs(cells.values) > LARGEST) | ~(cls.allows(cells.values) | cells.incomplete)
         return (cells.without(outside) if outside.any() else cells), np.flatnonzero(outside)
@@ -82,9 +79,6 @@ class NumericColumn(Column):
     def blank(self, n_rows: int) -> Numbers:
         return Numbers(np.full(n_rows, np.nan))
 
-    def features(self, cells: Numbers) -> Floats:
-        return representative(cells)[:, None]
-
 
 @dataclass(frozen=True)
 class PositiveColumn(NumericColumn):
@@ -102,9 +96,8 @@ def representative(cells: Numbers) -> Floats:
     if cells.bounds is None:
         return cells.values
     lower, upper = np.where(np.isfinite(cells.bounds), cells.bounds, np.nan).T
-    return np.where(
-        cells.intervals, np.fmin(lower, upper) / 2 + np.fmax(lower, upper) / 2, cells.values
-    )
+    middles = np.fmin(lower, upper) / 2 + np.fmax(lower, upper) / 2
+    return np.where(cells.intervals, middles, cells.values)
 
 
 def exact_values(cells: Numbers) -> Floats:
@@ -126,13 +119,10 @@ def few_whole_values(cells: Numbers) -> bool:
         return False
     values = exact_values(cells)
     distinct = np.unique(values)
-    most = (
-        FEW_VALUES
-        if whole(distinct)
-        else _FEW_STEPS
-        if _evenly_spaced(distinct[: _FEW_STEPS + 1])
-        else 2
-    )
+    if whole(distinct):
+        most = FEW_VALUES
+    else:
+        most = _FEW_STEPS if _evenly_spaced(distinct[: _FEW_STEPS + 1]) else 2
     most = min(most, len(values) // 4)
     return len(distinct) <= most or bool(np.isin(distinct, (0, 1)).all())
 
@@ -162,20 +152,15 @@ def recording_step(values: Floats) -> float:
     return float(every.min())
 
 
-class Intervals(NamedTuple):
-    """A column's distinct interval cells."""
-
-    bounds: Floats  #: (U, 2)
-    rows: Ints  #: the rows that hold one
-    which: Ints  #: and which one each holds
-
-
-def distinct_intervals(cells: Numbers, among: Bools | None = None) -> Intervals:
-    rows = np.flatnonzero(cells.intervals if among is None else among)
+def code_intervals(cells: Numbers, codes: Ints, first: int, among: Bools | None = None) -> Floats:
+    """Number the distinct intervals from `first`, in their rows of `codes`, (n,), and return their
+    limits, (U, 2). `among` marks the rows to consider, if not all that hold an interval."""
     if cells.bounds is None:
-        return Intervals(np.empty((0, 2)), rows, rows)
+        return np.empty((0, 2))
+    rows = cells.intervals if among is None else among
     bounds, which = np.unique(cells.bounds[rows], axis=0, return_inverse=True)
-    return Intervals(bounds, rows, which)
+    codes[rows] = first + which
+    return bounds
 
 
 def bounds_of(cells: Numbers, rows: Ints) -> tuple[Floats, Floats]:

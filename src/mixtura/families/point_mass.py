@@ -17,10 +17,11 @@ from mixtura.families.gaussian.block import GaussianTile, Normals
 from mixtura.families.gaussian.diagonal import DiagonalBlock, add_interval_moments, standardized
 from mixtura.families.gaussian.normal import TruncatedNormal, log_mass
 from mixtura.families.lookup import Lookup
-from mixtura.families.numeric import bounds_of, distinct_intervals
+from mixtura.families.numeric import bounds_of, code_intervals
 from mixtura.families.runs import Runs
 from mixtura.table.cells import Numbers
 
+#: A cluster with no more cells than this beside the spike cannot collapse onto them.
 _FEW_OTHERS = 4.5
 
 
@@ -57,8 +58,8 @@ class PointOrRest:
     def quantile(self, probability: Floats | float) -> Floats:
         below = (1 - self.mass) * self.rest.cdf(np.full(self.mass.shape, self.spike))
         above = probability > below + self.mass
-        own = (probability - self.mass * above) / np.maximum(1 - self.mass, RARE)
-        elsewhere = self.rest.quantile(own.clip(RARE, 1 - RARE))
+        rescaled = (probability - self.mass * above) / np.maximum(1 - self.mass, RARE)
+        elsewhere = self.rest.quantile(rescaled.clip(RARE, 1 - RARE))
         return np.where(above | (probability < below), elsewhere, self.spike)
 
 
@@ -73,17 +74,16 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
     def encode(self, cells: Sequence[Numbers], width: int) -> PointMassTile:
         d = len(cells)
         rest, codes, bounds, owners = [], [], [], list[int]()
-        for j, each in enumerate(cells):
+        for j, numbers in enumerate(cells):
             spike = self.columns[j].spike
-            point, unsure = each.values == spike, each.intervals
-            if each.bounds is not None:
-                unsure = (each.bounds[:, 0] <= spike) & (spike <= each.bounds[:, 1])
-            rest.append(each.without(point | unsure))
-            codes.append(np.where(each.missing, 0, np.where(point, 1 + j, 1 + d + j)))
-            intervals = distinct_intervals(each, unsure)
-            codes[-1][intervals.rows] = 1 + 2 * d + len(owners) + intervals.which
-            bounds.append(self.columns[j].to_normal(intervals.bounds))
-            owners += [j] * len(intervals.bounds)
+            point, unsure = numbers.values == spike, numbers.intervals
+            if numbers.bounds is not None:
+                unsure = (numbers.bounds[:, 0] <= spike) & (spike <= numbers.bounds[:, 1])
+            rest.append(numbers.without(point | unsure))
+            codes.append(np.where(numbers.missing, 0, np.where(point, 1 + j, 1 + d + j)))
+            limits = code_intervals(numbers, codes[-1], 1 + 2 * d + len(owners), unsure)
+            bounds.append(self.columns[j].to_normal(limits))
+            owners += [j] * len(limits)
         return PointMassTile(
             self._rest.encode(rest, width),
             Lookup.of(codes, 1 + 2 * d + len(owners), width),
@@ -145,7 +145,7 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
         return replace(parameters, masses=parameters.masses.clip(RARE, 1 - RARE))
 
     def collapsed(self, parameters: MassesAndNormals, sizes: Floats) -> bool:
-        """A cluster with next to nothing but the spike has too few other values to gain by them."""
+        """As for the normal part, except in clusters that hold next to nothing but the spike."""
         amounts = sizes[:, None] * (1 - parameters.masses) > _FEW_OTHERS
         variances = np.where(amounts, parameters.covariances, parameters.covariances.max(axis=0))
         return self._rest.collapsed(Normals(parameters.means, variances, parameters.floored), sizes)
@@ -157,24 +157,21 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
         self, parameters: MassesAndNormals, cells: Sequence[Numbers]
     ) -> list[Conditional]:
         conditionals: list[Conditional] = []
-        for j, each in enumerate(cells):
-            rows, masses = np.flatnonzero(each.incomplete), parameters.masses[:, j]
-            lower, upper = bounds_of(each, rows)
-            column, moments = (
-                self.columns[j],
-                (parameters.means[:, j], parameters.covariances[:, j]),
-            )
+        for j, (column, numbers) in enumerate(zip(self.columns, cells, strict=True)):
+            rows, masses = np.flatnonzero(numbers.incomplete), parameters.masses[:, j]
+            lower, upper = bounds_of(numbers, rows)
+            moments = parameters.means[:, j], parameters.covariances[:, j]
             limits = column.to_normal(lower), column.to_normal(upper)
             rest = TruncatedNormal.of(*moments, *limits, column.logged)
             mass = masses / (masses + (1 - masses) * np.exp(rest.log_mass()))
             mass = np.where((lower <= column.spike) & (column.spike <= upper), mass, 0)
-            conditionals.append(Continuous(each, rows, PointOrRest(column.spike, mass, rest)))
+            conditionals.append(Continuous(numbers, rows, PointOrRest(column.spike, mass, rest)))
         return conditionals
 
     def marginal(self, parameters: MassesAndNormals, index: int) -> tuple[Self, MassesAndNormals]:
         normals = self._rest.marginal(parameters, index)[1]
-        own = MassesAndNormals(**normals.arrays(), masses=parameters.masses[:, [index]])
-        return replace(self, columns=(self.columns[index],)), own
+        alone = MassesAndNormals(**normals.arrays(), masses=parameters.masses[:, [index]])
+        return replace(self, columns=(self.columns[index],)), alone
 
     def describe(self, parameters: MassesAndNormals) -> Iterator[Entry]:
         for j, column in enumerate(self.columns):

@@ -6,8 +6,7 @@ import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.families.base import RARE, Statistics, share
-from mixtura.families.count_intervals import Expansion
-from mixtura.families.counts import CountBlock, CountColumn, CountParameters, CountTile
+from mixtura.families.counts import CountBlock, CountColumn, CountParameters, CountTile, Histogram
 from mixtura.families.runs import Runs
 
 
@@ -30,14 +29,8 @@ class PoissonBlock(CountBlock[CountParameters]):
     def dispersions(self, parameters: CountParameters) -> Floats:
         return np.ones_like(parameters.means)
 
-    def accumulate(
-        self,
-        parameters: CountParameters,
-        tile: CountTile,
-        responsibilities: Floats,
-        scratch: list[Expansion],
-    ) -> Statistics:
-        exact, *hidden = self.histograms(tile, responsibilities, scratch)
+    def statistics(self, tile: CountTile, histograms: list[Histogram]) -> Statistics:
+        exact, *hidden = histograms
         seen = np.add.reduceat(exact.weights, tile.starts, axis=1)
         sums = np.add.reduceat(exact.weights * exact.values, tile.starts, axis=1)
         for owners, values, weights in hidden:

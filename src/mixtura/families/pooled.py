@@ -1,18 +1,21 @@
 """A block whose parameters all clusters share, for columns that say nothing of the groups."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints
-from mixtura.families.base import Block, C, Entry, P, Parameters, Paths, Statistics
-from mixtura.families.conditional import Conditional
+from mixtura.arrays import Floats
+from mixtura.families.base import Block, C, P, Statistics
 from mixtura.families.runs import Runs
-from mixtura.table.cells import Cells
 
 _FIRST = np.zeros(1, dtype=np.intp)
+
+
+def _of_inner(method: str) -> Any:
+    """A method that the inner block provides unchanged."""
+    return property(attrgetter(f"inner.{method}"))
 
 
 @dataclass(frozen=True)
@@ -21,15 +24,22 @@ class Pooled(Block[C, P]):
 
     inner: Block[C, P]
 
+    encode = _of_inner("encode")
+    initial = _of_inner("initial")
+    merge = _of_inner("merge")
+    invalid = _of_inner("invalid")
+    repaired = _of_inner("repaired")
+    distances = _of_inner("distances")
+    conditionals = _of_inner("conditionals")
+    draw = _of_inner("draw")
+    marginal = _of_inner("marginal")
+    describe = _of_inner("describe")
+    sketch = _of_inner("sketch")
+    paths = _of_inner("paths")
+
     @classmethod
     def around(cls, inner: Block[C, P]) -> Self:
         return cls(inner.columns, inner.constraints, inner)
-
-    def encode(self, cells: Sequence[Any], width: int) -> Any:
-        return self.inner.encode(cells, width)
-
-    def initial(self, n_clusters: int) -> P:
-        return self.inner.initial(n_clusters)
 
     def n_parameters(self, n_clusters: int) -> int:
         return self.inner.n_parameters(1)
@@ -46,42 +56,10 @@ class Pooled(Block[C, P]):
         weights = responsibilities.sum(axis=0, keepdims=True)
         return self.inner.accumulate(scratch[0], tile, weights, scratch[1])
 
-    def merge(self, parts: Sequence[Statistics]) -> Statistics:
-        return self.inner.merge(parts)
-
     def maximize(self, statistics: Statistics, sizes: Floats, previous: P, runs: Runs) -> P:
         everyone = sizes.sum(keepdims=True)
         single = self.inner.maximize(statistics, everyone, previous.take(_FIRST), Runs.of(1))
         return single.take(_FIRST.repeat(len(sizes)))
-
-    def invalid(self, parameters: P) -> Bools | bool:
-        return self.inner.invalid(parameters)
-
-    def repaired(self, parameters: P) -> P:
-        return self.inner.repaired(parameters)
-
-    def distances(self, parameters: P, tile: Any, out: Floats) -> None:
-        self.inner.distances(parameters, tile, out)
-
-    def conditionals(self, parameters: P, cells: Sequence[Any]) -> list[Conditional]:
-        return self.inner.conditionals(parameters, cells)
-
-    def draw(
-        self, parameters: P, cells: Sequence[Any], labels: Ints, rng: np.random.Generator
-    ) -> list[Cells]:
-        return self.inner.draw(parameters, cells, labels, rng)
-
-    def marginal(self, parameters: P, index: int) -> tuple[Block[Any, Any], Parameters]:
-        return self.inner.marginal(parameters, index)
-
-    def describe(self, parameters: P) -> Iterator[Entry]:
-        return self.inner.describe(parameters)
-
-    def sketch(self, parameters: P, index: int) -> list[str] | None:
-        return self.inner.sketch(parameters, index)
-
-    def paths(self, parameters: P, index: int, cells: Any) -> Paths | None:
-        return self.inner.paths(parameters, index, cells)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,16 @@
 
 from functools import lru_cache
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
+
+
+def by_cluster(values: Any, like: Any) -> Any:
+    """Values, (K,), shaped to broadcast against an array that has a row a cluster."""
+    return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
 class Runs:
@@ -29,7 +34,7 @@ class Runs:
         return np.add.reduceat(values, self.firsts)
 
     def mean(self, values: Floats) -> Floats:
-        return self.sum(values) / self.lengths.reshape(-1, *[1] * (values.ndim - 1))
+        return self.sum(values) / by_cluster(self.lengths, values)
 
     def total(self, values: Floats) -> Floats:
         """For each component, the sum over its run, (G, ...)."""

@@ -57,11 +57,11 @@ class Parsed(Categories):
         return replace(self, codes=codes, **joined)
 
     def _listed(self) -> list[tuple[str, Any]]:
-        names = (each.name for each in fields(self) if each.name not in ("codes", "sets"))
+        names = (field.name for field in fields(self) if field.name not in ("codes", "sets"))
         return [(name, getattr(self, name)) for name in names]
 
 
-def own_texts(table: Table, name: str) -> Parsed:
+def distinct_texts(table: Table, name: str) -> Parsed:
     """The column's distinct cells in this table's rows, which may be few of a file's."""
     texts = table.texts(name)
     return Parsed(texts.codes, texts.levels).compact()

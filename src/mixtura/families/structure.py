@@ -59,8 +59,8 @@ class Structure(NamedTuple):
     def supported(self, n_rows: float, n_clusters: int, d: int) -> bool:
         shared = n_clusters + (self.factors or d) if self.correlated else 0
         # With under ten rows a factor, a cluster's own loadings fit noise, and BIC believes them.
-        own = 10 * self.factors * (self.orientation == "V" and n_clusters > 1)
-        return n_rows >= n_clusters * max(self.rows_needed(d), own) and n_rows > shared
+        for_loadings = 10 * self.factors * (self.orientation == "V" and n_clusters > 1)
+        return n_rows >= n_clusters * max(self.rows_needed(d), for_loadings) and n_rows > shared
 
     def simplest(self, n_clusters: int, d: int) -> Self:
         """The first structure that means the same with one cluster or one column."""

@@ -18,7 +18,7 @@ from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import (
     PositiveColumn,
     bounds_of,
-    distinct_intervals,
+    code_intervals,
     recording_step,
     representative,
 )
@@ -90,7 +90,7 @@ class Lifetimes(Parameters):
 
 
 def _log(x: Floats) -> Floats:
-    """Finite even at zero, so that differences and products stay numbers."""
+    """A logarithm that is finite even at zero, so that differences and products stay numbers."""
     return np.log(x, out=np.full(np.shape(x), -1e5), where=x > 0)
 
 
@@ -176,29 +176,25 @@ class WeibullBlock(SolitaryBlock[Weibull, Lifetimes]):
     stackable = True
 
     def encode(self, cells: Sequence[Numbers], width: int) -> WeibullTile:
-        (own,) = cells
-        lower, upper = (each[:, 0] for each in bounds_of(own, np.arange(len(own))))
-        survived = own.intervals & np.isinf(upper) & (lower > 0)
+        (times,) = cells
+        lower, upper = (limits[:, 0] for limits in bounds_of(times, np.arange(len(times))))
+        survived = times.intervals & np.isinf(upper) & (lower > 0)
         points = np.zeros((3, width))
-        points[0, : len(own)] = np.log(np.fmax(own.values, np.where(survived, lower, np.nan)))
-        points[1:, : len(own)] = ~own.incomplete, ~own.incomplete | survived
+        points[0, : len(times)] = np.log(np.fmax(times.values, np.where(survived, lower, np.nan)))
+        points[1:, : len(times)] = ~times.incomplete, ~times.incomplete | survived
         logs = np.where(points[2], points[0], self.column.centre)
-        intervals = distinct_intervals(own, np.isfinite(upper))
-        codes = np.zeros(len(own), dtype=np.uint32)
-        codes[intervals.rows] = 1 + intervals.which
-        lookup = Lookup.of([codes], 1 + len(intervals.bounds), width)
-        return WeibullTile(logs, points[1], points[2], intervals.bounds, lookup)
+        codes = np.zeros(len(times), dtype=np.uint32)
+        bounds = code_intervals(times, codes, 1, np.isfinite(upper))
+        lookup = Lookup.of([codes], 1 + len(bounds), width)
+        return WeibullTile(logs, points[1], points[2], bounds, lookup)
 
     def initial(self, n_clusters: int) -> Lifetimes:
-        """By the moments of ln x, whose variance is π² / 6 shape²."""
+        """Match the moments of ln x, whose variance is π² / 6 shape²."""
         column = self.column
         shape = math.pi / math.sqrt(6) / max(column.spread, 1e-300)
         shape = max(_LEAST_SHAPE, min(shape, column.ceiling / 2))
         scale = math.exp(column.centre + np.euler_gamma / shape)
         return Lifetimes(np.full(n_clusters, shape), np.full(n_clusters, scale))
-
-    def n_parameters(self, n_clusters: int) -> int:
-        return 2 * n_clusters
 
     def _z(self, parameters: Lifetimes, tile: WeibullTile) -> Floats:
         z = tile.logs - np.log(parameters.scales)[:, None]
@@ -213,8 +209,7 @@ class WeibullBlock(SolitaryBlock[Weibull, Lifetimes]):
         out += tile.ended * (z + np.log(parameters.shapes)[:, None] - tile.logs)
         out -= tile.reached * np.exp(z)
         if len(tile.bounds):
-            masses = self._hidden(parameters, tile).log_mass().T
-            tile.intervals.add(masses, out)
+            tile.intervals.add(self._hidden(parameters, tile).log_mass().T, out)
         return z
 
     def accumulate(
@@ -273,9 +268,9 @@ class WeibullBlock(SolitaryBlock[Weibull, Lifetimes]):
         out += 2 * (tile.reached * np.exp(z) - tile.ended * (z + 1))
 
     def conditionals(self, parameters: Lifetimes, cells: Sequence[Numbers]) -> list[Conditional]:
-        (own,) = cells
-        rows = np.flatnonzero(own.incomplete)
-        return [Continuous(own, rows, TruncatedWeibull.of(parameters, *bounds_of(own, rows)))]
+        (times,) = cells
+        rows = np.flatnonzero(times.incomplete)
+        return [Continuous(times, rows, TruncatedWeibull.of(parameters, *bounds_of(times, rows)))]
 
     def describe(self, parameters: Lifetimes) -> Iterator[Entry]:
         name, shapes, scales = self.column.name, parameters.shapes, parameters.scales

@@ -38,7 +38,7 @@ class Segments(Parameters):
 
     @cached_property
     def terms(self) -> Floats:
-        """As the kernels take them."""
+        """The parameters in the layout that `kernels` describes, (K, S, 4 + C)."""
         sd = self.deviations[:, :, None]
         offsets = self.gates[:, :, :1] - np.log(sd * math.sqrt(2 * math.pi))
         return np.concatenate([self.gates, offsets, math.sqrt(0.5) / sd, self.polynomials], axis=2)
@@ -95,25 +95,25 @@ class MissingCurves:
 @dataclass(frozen=True)
 class CurveBlock(SolitaryBlock[Curve, Segments]):
     def encode(self, cells: Sequence[Curves], width: int) -> CurveTile:
-        own = cells[0].compact()
-        (times, values), lengths = own.flat()
+        curves = cells[0].compact()
+        (times, values), lengths = curves.flat()
         starts = np.append(0, np.cumsum(-(-lengths // LANES) * LANES))
         slots = np.arange(len(times)) + (starts[:-1] - lengths.cumsum() + lengths).repeat(lengths)
         points = np.zeros((3, starts[-1]))
         points[1] = self.column.centre
         points[:, slots] = self.column.scaled(times), values, np.ones(len(slots))
-        grids = [each[0].tobytes() for each in own.points]
+        grids = [curve[0].tobytes() for curve in curves.points]
         retimed = np.array([a != b for a, b in zip([b"", *grids], grids, strict=False)], dtype=bool)
-        return CurveTile(points, starts, retimed, Lookup.of([own.codes + 1], len(grids) + 1, width))
+        lookup = Lookup.of([curves.codes + 1], len(grids) + 1, width)
+        return CurveTile(points, starts, retimed, lookup)
 
     def initial(self, n_clusters: int) -> Segments:
         column, shape = self.column, (n_clusters, self.column.segments)
         even = gates.even_gates(column.scaled(np.array(column.grid)), column.segments)
         polynomials = np.zeros((*shape, column.coefficients))
         polynomials[:, :, 0] = column.centre
-        return Segments(
-            np.tile(even, (n_clusters, 1, 1)), polynomials, np.full(shape, column.scale)
-        )
+        deviations = np.full(shape, column.scale)
+        return Segments(np.tile(even, (n_clusters, 1, 1)), polynomials, deviations)
 
     def n_parameters(self, n_clusters: int) -> int:
         column = self.column
@@ -121,20 +121,15 @@ class CurveBlock(SolitaryBlock[Curve, Segments]):
         return boundaries + n_clusters * column.segments * (column.coefficients + 1)
 
     def log_density(self, parameters: Segments, tile: CurveTile, out: Floats) -> None:
-        table = np.zeros((len(out), tile.lookup.size))
-        kernels.log_densities(parameters.terms, tile.points, tile.starts, tile.retimed, table)
-        tile.lookup.add(table[:, 1:], out)
+        tile.lookup.add(kernels.log_densities(parameters.terms, *tile[:3]), out)
 
     def accumulate(
         self, parameters: Segments, tile: CurveTile, responsibilities: Floats, scratch: None
     ) -> Statistics:
         """Each segment's regression sums, the gradient of the gates, and the weights on nodes."""
         weights = significant(tile.lookup.histogram(responsibilities))
-        count, segments, order = parameters.polynomials.shape
-        sums = np.zeros((count, segments, 3 * order + 1, LANES))
-        kernels.add_regressions(parameters.terms, tile.points, tile.starts, weights, sums)
-        expected, nodes = np.zeros((count, segments, 2, LANES)), np.zeros((count, len(gates.NODES)))
-        kernels.add_gates(parameters.terms, *tile[:3], weights, expected, nodes)
+        sums = kernels.regression_sums(parameters.terms, tile.points, tile.starts, weights)
+        expected, nodes = kernels.gate_sums(parameters.terms, *tile[:3], weights, len(gates.NODES))
         return sums.sum(axis=3), (sums[:, :, :2] - expected).sum(axis=3), nodes
 
     def maximize(
@@ -144,7 +139,7 @@ class CurveBlock(SolitaryBlock[Curve, Segments]):
         polynomials, deviations, gains = _regress(sums, previous, self.column.floor)
         old = previous.gates
         if self.column.shared:
-            pooled = (each.sum(axis=0, keepdims=True) for each in (gradient, nodes, gains))
+            pooled = (array.sum(axis=0, keepdims=True) for array in (gradient, nodes, gains))
             old, (gradient, nodes, gains) = old[:1], pooled
         moved, gate_gains = gates.improved(old, gradient, nodes)
         worthwhile = (gains + gate_gains > _LEAST_GAIN * nodes.sum(axis=1))[:, None, None]

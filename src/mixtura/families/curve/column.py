@@ -11,7 +11,7 @@ from mixtura.errors import InputError
 from mixtura.families.base import Column
 from mixtura.families.curve import notation
 from mixtura.families.numeric import recording_step
-from mixtura.families.solitary import Parsed, own_texts, some_texts
+from mixtura.families.solitary import Parsed, distinct_texts, some_texts
 from mixtura.table import Table
 from mixtura.table.cells import MISSING
 from mixtura.table.spelling import quoted
@@ -27,7 +27,7 @@ class Curves(Parsed):
 
     def flat(self) -> tuple[Floats, Ints]:
         """All levels' points, (2, total), and how many each has."""
-        lengths = np.array([each.shape[1] for each in self.points], dtype=np.intp)
+        lengths = np.array([curve.shape[1] for curve in self.points], dtype=np.intp)
         return np.concatenate([np.empty((2, 0)), *self.points], axis=1), lengths
 
 
@@ -54,10 +54,8 @@ class Curve(Column):
     takes_settings = True
 
     def __post_init__(self) -> None:
-        sized = (
-            0 < self.segments <= notation.MAX_SEGMENTS
-            and 0 < self.coefficients <= notation.MAX_COEFFICIENTS
-        )
+        most_segments, most_terms = notation.MAX_SEGMENTS, notation.MAX_COEFFICIENTS
+        sized = 0 < self.segments <= most_segments and 0 < self.coefficients <= most_terms
         if not (sized and self.grid and self.start <= self.end and self.floor > 0):
             raise InputError(
                 f"Column {quoted(self.name)} has no usable model of its curves.",
@@ -144,12 +142,11 @@ class Curve(Column):
 
 
 def _read(table: Table, name: str) -> tuple[Curves, Ints]:
-    texts = own_texts(table, name)
+    texts = distinct_texts(table, name)
     parsed = notation.parse(texts.levels)
     # The last entry is for missing cells.
-    lengths = np.array([*(-1 if each is None else each.shape[1] for each in parsed), 0])[
-        texts.codes
-    ]
-    points = tuple(np.empty((2, 0)) if each is None else each for each in parsed)
+    by_level = [-1 if curve is None else curve.shape[1] for curve in parsed]
+    lengths = np.array([*by_level, 0])[texts.codes]
+    points = tuple(np.empty((2, 0)) if curve is None else curve for curve in parsed)
     curves = Curves(texts.codes, texts.levels, points=points)
     return curves.without(lengths <= 0).compact(), np.flatnonzero(lengths < 0)

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from mixtura.arrays import Floats
-from mixtura.compute.simd import LANES
-from mixtura.families.curve.kernels import STEEPEST, add_overlaps, advance
+from mixtura.families.curve.kernels import STEEPEST, advance, overlap_sums
 
 #: The M step sees where the points lie in time as weights on these.
 NODES = np.linspace(-1, 1, 512)
@@ -40,10 +39,8 @@ def improved(gates: Floats, gradient: Floats, weights: Floats) -> tuple[Floats, 
     (K, nodes).
     """
     count, size = gates.shape[:2]
-    lanes = np.zeros((count, size * size, 3, LANES))
-    add_overlaps(gates, NODES, weights, lanes)
-    overlaps = lanes.sum(axis=3).reshape(count, size, size, 3)
-    own = np.einsum("kssj->ksj", overlaps).copy()
+    overlaps = overlap_sums(gates, NODES, weights).sum(axis=3).reshape(count, size, size, 3)
+    squares = np.einsum("kssj->ksj", overlaps).copy()
     # The curvature is Σ w (diag p − p pᵀ) t^j, and since Σ p = 1 each of its rows sums to zero.
     curvature = -overlaps - overlaps.swapaxes(1, 2)
     diagonal = np.einsum("kssj->ksj", curvature)
@@ -55,4 +52,4 @@ def improved(gates: Floats, gradient: Floats, weights: Floats) -> tuple[Floats, 
     steps, moved = np.zeros_like(gates), gates.copy()
     solved = np.linalg.solve(hessians + ridge, gradient[:, 1:].reshape(count, free, 1))
     steps[:, 1:] = solved.reshape(count, size - 1, 2)
-    return moved, advance(moved, steps, gradient + (own + diagonal)[:, :, :2], NODES, weights)
+    return moved, advance(moved, steps, gradient + (squares + diagonal)[:, :, :2], NODES, weights)

@@ -91,8 +91,9 @@ def _normaliser(
 
 
 @kernel
-def log_densities(terms: Floats, points: Floats, starts: Ints, retimed: Bools, out: Floats) -> None:
-    """Fill `out`, (K, 1 + curves), from its second column on."""
+def log_densities(terms: Floats, points: Floats, starts: Ints, retimed: Bools) -> Floats:
+    """Each curve's log-density in each cluster, (K, curves)."""
+    out = np.empty((len(terms), len(retimed)))
     scores, residuals = np.empty((terms.shape[1], LANES)), np.empty((terms.shape[1], LANES))
     times, values, real = points[0], points[1], points[2]
     for k in range(len(terms)):
@@ -110,7 +111,8 @@ def log_densities(terms: Floats, points: Floats, starts: Ints, retimed: Bools, o
                     joint += where(counts, top, 0.0)
                     product *= where(counts, rest, 1.0)
                 joint += log(product)
-            out[k, 1 + i] = total(joint) - normaliser
+            out[k, i] = total(joint) - normaliser
+    return out
 
 
 @step
@@ -119,14 +121,13 @@ def _add(out: Floats, k: int, s: int, j: int, term: Any) -> None:
 
 
 @kernel
-def add_regressions(
-    terms: Floats, points: Floats, starts: Ints, weights: Floats, out: Floats
-) -> None:
-    """Add to `out`, (K, S, 3C + 1, LANES), each segment's weighted sums.
+def regression_sums(terms: Floats, points: Floats, starts: Ints, weights: Floats) -> Floats:
+    """Each segment's weighted sums, (K, S, 3C + 1, LANES).
 
     With e the residual: Σ t^j for j below 2C, Σ e t^j for j below C, and Σ e².
     """
     count, order = terms.shape[1], terms.shape[2] - 4
+    out = np.zeros((len(terms), count, 3 * order + 1, LANES))
     scores, residuals = np.empty((count, LANES)), np.empty((count, LANES))
     for k in range(len(terms)):
         for i in range(weights.shape[1]):
@@ -144,23 +145,17 @@ def add_regressions(
                         if j < order:
                             _add(out, k, s, 2 * order + j, term * residual)
                         term *= time
+    return out
 
 
 @kernel
-def add_gates(
-    terms: Floats,
-    points: Floats,
-    starts: Ints,
-    retimed: Bools,
-    weights: Floats,
-    out: Floats,
-    nodes: Floats,
-) -> None:
-    """Add to `out`, (K, S, 2, LANES), the Σ 1 and Σ t that the gates expect of each segment.
-
-    Add to `nodes`, (K, nodes), each point's weight, shared between the two nodes beside it.
-    """
-    scores, gaps = np.empty((terms.shape[1], LANES)), nodes.shape[1] - 1
+def gate_sums(
+    terms: Floats, points: Floats, starts: Ints, retimed: Bools, weights: Floats, n_nodes: int
+) -> tuple[Floats, Floats]:
+    """The Σ 1 and Σ t that the gates expect of each segment, (K, S, 2, LANES); and the weight on
+    each node, (K, nodes), where a point shares its weight between the two nodes beside it."""
+    out, nodes = np.zeros((len(terms), terms.shape[1], 2, LANES)), np.zeros((len(terms), n_nodes))
+    scores, gaps = np.empty((terms.shape[1], LANES)), n_nodes - 1
     for k in range(len(terms)):
         gathered = 0.0
         for i in range(len(retimed) - 1, -1, -1):
@@ -181,13 +176,14 @@ def add_gates(
                 nodes[k, left] += gathered * points[2, at] * (left + 1 - place)
                 nodes[k, left + 1] += gathered * points[2, at] * (place - left)
             gathered = 0.0
+    return out, nodes
 
 
 @kernel
-def add_overlaps(gates: Floats, times: Floats, weights: Floats, out: Floats) -> None:
-    """Add to `out`, (K, S × S, 3, LANES), Σ w p_r p_s t^j for segments r ≤ s and j up to 2."""
+def overlap_sums(gates: Floats, times: Floats, weights: Floats) -> Floats:
+    """Σ w p_r p_s t^j for segments r ≤ s and j up to 2, (K, S × S, 3, LANES)."""
     count = gates.shape[1]
-    scores = np.empty((count, LANES))
+    out, scores = np.zeros((len(gates), count * count, 3, LANES)), np.empty((count, LANES))
     for k in range(len(gates)):
         for at in range(0, len(times), LANES):
             time = load(times, at)
@@ -199,6 +195,7 @@ def add_overlaps(gates: Floats, times: Floats, weights: Floats, out: Floats) -> 
                     for j in range(3):
                         _add(out, k, r * count + s, j, term)
                         term *= time
+    return out
 
 
 @kernel

@@ -86,7 +86,7 @@ def read_settings(text: str, place: str, name: str) -> dict[str, Any]:
     """From "segments=3,shared=true", or MixtComp's "nSub: 2, nCoeff: 2" and its model's name."""
     settings: dict[str, Any] = {}
     for part in filter(str.strip, re.split("[,;]", text)):
-        key, _, value = (each.strip() for each in part.lower().replace("=", ":").partition(":"))
+        key, _, value = map(str.strip, part.lower().replace("=", ":").partition(":"))
         key = _SYNONYMS.get(key, key)
         if key == "model":
             settings.setdefault("shared", "sharedalpha" in value)

@@ -12,23 +12,15 @@ import numpy as np
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, padded
-from mixtura.families.base import (
-    EMPTY,
-    TILE_MULTIPLE,
-    Block,
-    Entry,
-    Parameters,
-    Statistics,
-    by_cluster,
-)
+from mixtura.families.base import EMPTY, TILE_MULTIPLE, Block, Entry, Parameters, Statistics
 from mixtura.families.conditional import Conditional, Continuous
 from mixtura.families.gaussian import diagonal_kernels, student, tails
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.gaussian.missing import MissingCells
 from mixtura.families.gaussian.normal import log_mass
 from mixtura.families.lookup import Lookup
-from mixtura.families.numeric import bounds_of, distinct_intervals
-from mixtura.families.runs import Runs
+from mixtura.families.numeric import bounds_of, code_intervals
+from mixtura.families.runs import Runs, by_cluster
 from mixtura.families.structure import VVI, VVV, Structure
 from mixtura.table.cells import Cells, Numbers
 
@@ -54,26 +46,25 @@ class GaussianTile:
     owners: Ints = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
     def __post_init__(self) -> None:
-        self.holed: Bools = np.asarray(np.isnan(self.values).any(axis=1))
-        self.complete = not self.holed.any()
+        self.incomplete_columns: Bools = np.asarray(np.isnan(self.values).any(axis=1))
+        self.complete = not self.incomplete_columns.any()
 
     @cached_property
-    def holes(self) -> MissingCells:
+    def missing(self) -> MissingCells:
         return MissingCells.find(self.values)
 
     @cached_property
     def centred(self) -> tuple[Floats, Floats]:
-        """An origin among the rows, (d,), and the values less that, with zero in the holes."""
-        origin = np.nan_to_num(
-            self.values[np.arange(len(self.values)), np.isnan(self.values).argmin(axis=1)]
-        )
+        """An origin among the rows, (d,), and the values less that; zero in incomplete cells."""
+        first_exact = np.isnan(self.values).argmin(axis=1)
+        origin = np.nan_to_num(self.values[np.arange(len(self.values)), first_exact])
         offsets = np.subtract(self.values, origin[:, None], out=aligned(*self.values.shape))
         return origin, offsets if self.complete else np.nan_to_num(offsets, copy=False)
 
     @cached_property
     def present(self) -> Floats:
         """(d, h), 1 in the exact cells of the incomplete rows."""
-        return ~np.isnan(self.holes.observed).T * 1.0
+        return ~np.isnan(self.missing.observed).T * 1.0
 
     @cached_property
     def whole(self) -> Floats:
@@ -101,7 +92,7 @@ class Normals(Parameters):
 
     @cached_property
     def diagonal(self) -> diagonal_kernels.Terms:
-        """Where `covariances` are variances."""
+        """The terms of the log-density, for `covariances` that are variances."""
         return diagonal_kernels.Terms.of(self.means, self.covariances)
 
     def divergences(self, runs: Runs) -> Floats:
@@ -110,7 +101,7 @@ class Normals(Parameters):
         return (runs.sum(self.diagonal.log_determinants) + runs.lengths * of_precision) / 2
 
     def blend(self, shares: Floats) -> Self:
-        """With the mixtures' means and covariances."""
+        """Normals that have the means and covariances of the mixtures."""
         blended = super().blend(shares)
         offsets = self.means - blended.means[:, None]
         form = "kg,kga,kgb->kab" if self.covariances.ndim == 3 else "kg,kga,kga->ka"
@@ -118,16 +109,20 @@ class Normals(Parameters):
         return replace(blended, covariances=blended.covariances + between)
 
     def scaled(self, factors: Floats) -> Self:
-        """With each cluster's covariance multiplied by its factor."""
+        """These normals, with each cluster's covariance multiplied by its factor, (K,)."""
         return replace(self, covariances=by_cluster(factors, self.covariances) * self.covariances)
 
 
 class Hidden(NamedTuple):
-    """Each hole's distribution given the exact cells of its row, before any limits of its own."""
+    """The distribution of each of H incomplete cells given its row's exact ones, not truncated."""
 
     means: Floats  #: (H, K)
     variances: Floats  #: (H, K), or a t's squared scales
     freedom: Floats | None  #: (H, 1), for a t
+
+    def take(self, cells: Ints) -> "Hidden":
+        freedom = None if self.freedom is None else self.freedom[cells]
+        return Hidden(self.means[cells], self.variances[cells], freedom)
 
 
 N = TypeVar("N", bound=Normals)
@@ -163,9 +158,8 @@ class GaussianBlock(Block[Gaussian, N]):
     @cached_property
     def margins(self) -> Floats:
         """Each column's centre, scale, floor and number of parameters, (4, d)."""
-        return np.array(
-            [(c.centre, c.scale, c.floor, c.n_parameters) for c in self.columns]
-        ).T.copy()
+        by_column = [(c.centre, c.scale, c.floor, c.n_parameters) for c in self.columns]
+        return np.array(by_column).T.copy()
 
     @cached_property
     def floors(self) -> Floats:
@@ -207,11 +201,10 @@ class GaussianBlock(Block[Gaussian, N]):
                 jacobian = np.zeros(width) if jacobian is None else jacobian
                 jacobian[:n_rows] += np.where(numbers.incomplete, 0, log_slope)
             if numbers.bounds is not None:
-                intervals = distinct_intervals(numbers)
                 codes.append(np.zeros(n_rows, dtype=np.uint32))
-                codes[-1][intervals.rows] = 1 + len(owners) + intervals.which
-                bounds.append(column.to_normal(intervals.bounds))
-                owners += [j] * len(intervals.bounds)
+                limits = code_intervals(numbers, codes[-1], 1 + len(owners))
+                bounds.append(column.to_normal(limits))
+                owners += [j] * len(limits)
         if not owners:
             return GaussianTile(values, jacobian)
         lookup = Lookup.of(codes, 1 + len(owners), width)
@@ -233,12 +226,9 @@ class GaussianBlock(Block[Gaussian, N]):
         shared = int(self.margins[3].sum())
         return means + shared + self.structure.n_parameters(n_clusters, d)
 
-    @cached_property
-    def _least_size(self) -> float:
-        return self.structure.rows_needed(len(self.columns)) - 0.5
-
     def _too_small(self, sizes: Floats) -> bool:
-        return len(sizes) > 1 and bool(min(sizes.tolist()) < self._least_size)
+        needed = self.structure.rows_needed(len(self.columns))
+        return len(sizes) > 1 and bool(min(sizes.tolist()) < needed - 0.5)
 
     @abstractmethod
     def _add_normal(self, parameters: N, tile: GaussianTile, out: Floats, apart: Floats) -> Any:
@@ -268,8 +258,8 @@ class GaussianBlock(Block[Gaussian, N]):
         unless that would take any of a run's below the floor."""
 
     @abstractmethod
-    def _hole_moments(self, parameters: N, holes: MissingCells) -> tuple[Floats, Floats]:
-        """Each hole's normal conditional mean, less the cluster's, and variance: (H, K or more)."""
+    def _missing_moments(self, parameters: N, missing: MissingCells) -> tuple[Floats, Floats]:
+        """Each incomplete cell's conditional mean less the cluster's, and variance: (H, ≥ K)."""
 
     @abstractmethod
     def _noise(self, parameters: N, k: int, count: int, rng: np.random.Generator) -> Floats:
@@ -277,14 +267,14 @@ class GaussianBlock(Block[Gaussian, N]):
 
     def log_density(self, parameters: N, tile: GaussianTile, out: Floats) -> tuple[Any, Floats]:
         distances = scratch("distances", *out.shape) if self.freedom else NOTHING
-        own = self._add_normal(parameters, tile, out, distances)
+        kept = self._add_normal(parameters, tile, out, distances)
         if self.freedom:
             tails.add_log_density(self.freedom, len(self.columns), tile.counts, distances, out)
         if tile.jacobian is not None:
             out += tile.jacobian
         if tile.intervals:
             self._add_intervals(parameters, tile, tile.intervals, out)
-        return own, distances
+        return kept, distances
 
     def _add_intervals(
         self, parameters: N, tile: GaussianTile, intervals: Lookup, out: Floats
@@ -292,10 +282,10 @@ class GaussianBlock(Block[Gaussian, N]):
         """Intervals in new rows: each counts by its probability given the exact cells."""
         rows, slots = np.nonzero(intervals.codes)
         which, d = intervals.codes[rows, slots] - 1, len(self.columns)
-        hole = np.searchsorted(tile.holes.cells @ [d, 1], rows * d + tile.owners[which])
+        cell = np.searchsorted(tile.missing.cells @ [d, 1], rows * d + tile.owners[which])
         means, variances, freedom = self._hidden(parameters, tile)
-        a, b = (tile.bounds[which].T[:, :, None] - means[hole]) / np.sqrt(variances[hole])
-        masses = log_mass(a, b) if freedom is None else np.log(student.mass(freedom[hole], a, b))
+        a, b = (tile.bounds[which].T[:, :, None] - means[cell]) / np.sqrt(variances[cell])
+        masses = log_mass(a, b) if freedom is None else np.log(student.mass(freedom[cell], a, b))
         np.add.at(out.T, rows, masses)
 
     def accumulate(
@@ -305,11 +295,11 @@ class GaussianBlock(Block[Gaussian, N]):
         responsibilities: Floats,
         scratch: tuple[Any, Floats],
     ) -> Statistics:
-        own, weights = scratch
+        kept, weights = scratch
         if not self.freedom:
-            return self.moments(parameters, tile, responsibilities, responsibilities, own)
+            return self.moments(parameters, tile, responsibilities, responsibilities, kept)
         sums = tails.weigh(self.freedom, tile.counts, responsibilities, weights)
-        return *self.moments(parameters, tile, responsibilities, weights, own), sums
+        return *self.moments(parameters, tile, responsibilities, weights, kept), sums
 
     def maximize(self, statistics: Statistics, sizes: Floats, previous: N, runs: Runs) -> N:
         """Under heavy tails EM alone moves the overall scale by about ν / (ν + d) of the way. So
@@ -339,12 +329,10 @@ class GaussianBlock(Block[Gaussian, N]):
         out += self._mahalanobis(parameters, tile) / (_LEEWAY if self.freedom else 1)
 
     def _hidden(self, parameters: N, tile: GaussianTile) -> Hidden:
-        (rows, owners), n_clusters = tile.holes.cells.T, len(parameters.means)
-        offsets, variances = self._hole_moments(parameters, tile.holes)
-        means, variances = (
-            offsets[:, :n_clusters] + parameters.means.T[owners],
-            variances[:, :n_clusters],
-        )
+        (rows, owners), n_clusters = tile.missing.cells.T, len(parameters.means)
+        offsets, variances = self._missing_moments(parameters, tile.missing)
+        means = offsets[:, :n_clusters] + parameters.means.T[owners]
+        variances = variances[:, :n_clusters]
         if not self.freedom:
             return Hidden(means, variances, None)
         freedom = self.freedom + tile.counts[rows, None]
@@ -358,49 +346,42 @@ class GaussianBlock(Block[Gaussian, N]):
 
     def conditionals(self, parameters: N, cells: Sequence[Numbers]) -> list[Conditional]:
         tile = self.encode(cells, padded(len(cells[0]), TILE_MULTIPLE))
-        means, variances, freedom = self._hidden(parameters, tile)
-        return [
-            self._conditional(
-                j,
-                cells[j],
-                Hidden(means[own], variances[own], None if freedom is None else freedom[own]),
-            )
-            for j, own in enumerate(tile.holes.by_column())
-        ]
+        hidden = self._hidden(parameters, tile)
+        by_column = map(hidden.take, tile.missing.by_column())
+        return [self._conditional(j, cells[j], part) for j, part in enumerate(by_column)]
 
     def draw(
         self, parameters: N, cells: Sequence[Numbers], labels: Ints, rng: np.random.Generator
     ) -> list[Cells]:
         """Draw a whole row y, then move it by the regression on x_o − y_o (Matheron's rule)."""
-        if any(each.bounds is not None for each in cells):
+        if any(column.bounds is not None for column in cells):
             inside = super().draw(parameters, cells, labels, rng)
             cells = [new.without(old.missing) for new, old in zip(inside, cells, strict=True)]  # type: ignore[misc]
         tile = self.encode(cells, padded(len(labels), TILE_MULTIPLE))
-        noise, holed = np.zeros_like(tile.values), tile.holes.rows
+        noise, incomplete = np.zeros_like(tile.values), tile.missing.rows
         for k in range(len(parameters.means)):
-            own = holed[labels[holed] == k]
-            noise[:, own] = self._noise(parameters, k, len(own), rng)
+            members = incomplete[labels[incomplete] == k]
+            noise[:, members] = self._noise(parameters, k, len(members), rng)
         if self.freedom:
-            distances = self._mahalanobis(parameters, tile)[labels[holed], holed]
-            chi_squares = rng.chisquare(self.freedom + tile.counts[holed])
-            noise[:, holed] *= np.sqrt((self.freedom + distances) / chi_squares)
-        moved = tile.holes._replace(observed=tile.holes.observed - noise.T[holed])
-        rows, owners = tile.holes.cells.T
+            distances = self._mahalanobis(parameters, tile)[labels[incomplete], incomplete]
+            chi_squares = rng.chisquare(self.freedom + tile.counts[incomplete])
+            noise[:, incomplete] *= np.sqrt((self.freedom + distances) / chi_squares)
+        moved = tile.missing._replace(observed=tile.missing.observed - noise.T[incomplete])
+        rows, owners = tile.missing.cells.T
         drawn = noise[owners, rows] + parameters.means[labels[rows], owners]
-        drawn += self._hole_moments(parameters, moved)[0][np.arange(len(rows)), labels[rows]]
+        drawn += self._missing_moments(parameters, moved)[0][np.arange(len(rows)), labels[rows]]
         completed: list[Cells] = []
-        for column, each, own in zip(self.columns, cells, tile.holes.by_column(), strict=True):
-            values = each.values.copy()
-            values[rows[own]] = column.from_normal(drawn[own])
+        for j, places in enumerate(tile.missing.by_column()):
+            values = cells[j].values.copy()
+            values[rows[places]] = self.columns[j].from_normal(drawn[places])
             completed.append(Numbers(values))
         return completed
 
     def describe(self, parameters: N) -> Iterator[Entry]:
         """A t on a bent scale is described as the normal that has its variance on that scale."""
         variances = parameters.variances * student.widening(self.freedom or math.inf)
-        for column, mean, variance in zip(
-            self.columns, parameters.means.T, variances.T, strict=True
-        ):
-            yield from column.entries(mean, variance)
+        for j, column in enumerate(self.columns):
+            yield from column.entries(parameters.means[:, j], variances[:, j])
             if self.freedom:
-                yield Entry(column.name, "degrees_of_freedom", np.full(len(mean), self.freedom))
+                freedom = np.full(len(variances), self.freedom)
+                yield Entry(column.name, "degrees_of_freedom", freedom)

@@ -47,10 +47,8 @@ class Gaussian(NumericColumn):
     logged: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if min(self.scale, self.step, self.floor) <= 0 or len(self.warp) not in (
-            0,
-            len(Warp._fields),
-        ):
+        whole_warp = len(self.warp) in (0, len(Warp._fields))
+        if min(self.scale, self.step, self.floor) <= 0 or not whole_warp:
             raise ValueError(f'column "{self.name}" has an impossible scale')
 
     @classmethod
@@ -80,7 +78,7 @@ class Gaussian(NumericColumn):
         return cls(name, 0.0, 1.0, step, 1.0, censored)._placed(values, weights)
 
     def _placed(self, values: Floats, weights: Floats) -> Self:
-        """With the centre, scale and floor that these values have on the normal scale."""
+        """This column, with the centre, scale and floor of these values on the normal scale."""
         bent = self.logged or self.warp
         log_slope = self.log_slope(np.median(values, keepdims=True)) if bent else None
         step = self.step if log_slope is None else self.step * math.exp(log_slope[0])
@@ -108,7 +106,7 @@ class Gaussian(NumericColumn):
 
     @property
     def n_parameters(self) -> int:
-        """Those that all clusters share."""
+        """The number of parameters that all clusters share."""
         return WARP_PARAMETERS if self.warp else 0
 
     def to_normal(self, values: Floats) -> Floats:
@@ -122,12 +120,7 @@ class Gaussian(NumericColumn):
         return np.log(Warp(*self.warp).slope(values)) if self.warp else None
 
     def law(
-        self,
-        mean: Floats,
-        variance: Floats,
-        lower: Floats,
-        upper: Floats,
-        freedom: Floats | None = None,
+        self, mean: Floats, variance: Floats, lower: Floats, upper: Floats, freedom: Floats | None
     ) -> Law:
         """Normals with these moments, between limits in the data's units.
 
@@ -135,11 +128,11 @@ class Gaussian(NumericColumn):
         """
         limits = self.to_normal(lower), self.to_normal(upper)
         normal = TruncatedNormal.of(mean, variance, *limits, self.logged)
-        law: Law = normal if freedom is None else TruncatedStudent.like(normal, freedom)
+        law: Law = normal if freedom is None else TruncatedStudent(normal, freedom)
         return Warped(law, Warp(*self.warp)) if self.warp else law
 
     def entries(self, mean: Floats, variance: Floats) -> Iterator[Entry]:
-        """From each cluster's moments on the normal scale."""
+        """The parameters to show, from each cluster's moments on the normal scale."""
         if self.logged or self.warp:
             prefix = "log" if self.logged else "warped"
             yield Entry(self.name, "median", self.from_normal(mean))

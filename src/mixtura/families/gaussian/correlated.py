@@ -65,10 +65,9 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         exact = tuple(column for column in columns if not column.censored)
         censored = tuple(column for column in columns if column.censored)
         diagonal = not constraints.structure.correlated or len(exact) == 1
-        kinds: list[tuple[type[Block[Any, Any]], tuple[Gaussian, ...]]]
-        joint = FactorBlock if constraints.structure.factors else cls
-        kinds = [(DiagonalBlock if diagonal else joint, exact), (DiagonalBlock, censored)]
-        return [kind(own, constraints) for kind, own in kinds if own]
+        joint: Any = FactorBlock if constraints.structure.factors else cls
+        kinds = (DiagonalBlock if diagonal else joint, exact), (DiagonalBlock, censored)
+        return [kind(members, constraints) for kind, members in kinds if members]
 
     def initial(self, n_clusters: int) -> CorrelatedNormals:
         means, variances, floored = self._pooled(n_clusters)
@@ -77,16 +76,11 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
     def _add_normal(
         self, parameters: CorrelatedNormals, tile: GaussianTile, out: Floats, apart: Floats
     ) -> Floats:
-        offsets = NOTHING if tile.complete else condition(tile.holes, parameters.laned, out)
+        offsets = NOTHING if tile.complete else condition(tile.missing, parameters.laned, out)
+        rows = tile.values, *tile.missing[:2], offsets
+        chunk = correlated_kernels.chunk(len(self.columns))
         correlated_kernels.add_log_density(
-            tile.values,
-            *tile.holes[:2],
-            offsets,
-            parameters.means,
-            *parameters.whitening,
-            correlated_kernels.chunk(len(self.columns)),
-            out,
-            apart,
+            *rows, parameters.means, *parameters.whitening, chunk, out, apart
         )
         return offsets
 
@@ -98,14 +92,12 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         weights: Floats,
         offsets: Floats,
     ) -> Statistics:
-        count, d = parameters.means.shape
-        rows, sums = correlated_kernels.chunk(d + 1), np.empty((count, d + 1, d + 1))
-        work = rows, scratch("lanes", len(rows), len(rows), LANES)
-        correlated_kernels.moments(
-            tile.values, *tile.holes[:2], offsets, parameters.means, weights, *work, sums
-        )
+        rows = tile.values, *tile.missing[:2], offsets
+        chunk = correlated_kernels.chunk(len(self.columns) + 1)
+        lanes = scratch("lanes", len(chunk), len(chunk), LANES)
+        sums = correlated_kernels.moments(*rows, parameters.means, weights, chunk, lanes)
         if not tile.complete:
-            add_uncertainty(tile.holes, parameters.laned, responsibilities, sums)
+            add_uncertainty(tile.missing, parameters.laned, responsibilities, sums)
         return (sums,)
 
     def _maximize(
@@ -119,10 +111,8 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         (sums,), last = statistics, previous.covariances
         weights = np.maximum(sums[:, -1, -1], EMPTY)[:, None, None]
         shifts = sums[:, -1:, :-1] / weights
-        means, scatter = (
-            previous.means + shifts[:, 0],
-            sums[:, :-1, :-1] - shifts.mT * shifts * weights,
-        )
+        means = previous.means + shifts[:, 0]
+        scatter = sums[:, :-1, :-1] - shifts.mT * shifts * weights
         # A trace of the floor keeps every structure's determinants and inverses finite.
         squares = diagonals(scatter)
         squares += sizes[:, None] * (1e-9 * self.floors) + 1e-13 * np.abs(squares)
@@ -150,7 +140,7 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         floored = reaches_floor(covariances * np.minimum(widening, 1)[:, None, None], self.floors)
         if floored.any():
             widening, low = np.where(runs.any(floored), 1, widening), covariances[floored]
-            finite = np.isfinite(low).all(axis=(1, 2))
+            finite: Any = np.isfinite(low).all(axis=(1, 2))
             low = np.where(finite[:, None, None], low, np.nan_to_num(last[floored]))
             units, heights, directions = spectra(low, self.floors)
             lifts = directions * units[:, :, None] * np.sqrt(np.maximum(1 - heights, 0))[:, None]
@@ -171,18 +161,17 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         # No direction has more than the trace.
         if (pooled.diagonal() / self.floors).sum() <= COLLAPSE * total:
             return False
-        units, heights, directions = spectra(
-            parameters.covariances[parameters.floored], self.floors
-        )
+        floored = parameters.covariances[parameters.floored]
+        units, heights, directions = spectra(floored, self.floors)
         thin = (directions.mT / units[:, None])[heights < 1.001]
         return bool(((thin @ pooled * thin).sum(axis=1) > COLLAPSE * total).any())
 
-    def _hole_moments(
-        self, parameters: CorrelatedNormals, holes: MissingCells
+    def _missing_moments(
+        self, parameters: CorrelatedNormals, missing: MissingCells
     ) -> tuple[Floats, Floats]:
-        variances = np.empty((len(holes.cells), padded(len(parameters.means))))
-        unused = np.zeros((len(parameters.means), len(holes.first) - 1))
-        return condition(holes, parameters.laned, unused, variances).copy(), variances
+        variances = np.empty((len(missing.cells), padded(len(parameters.means))))
+        unused = np.zeros((len(parameters.means), len(missing.first) - 1))
+        return condition(missing, parameters.laned, unused, variances).copy(), variances
 
     def _noise(
         self, parameters: CorrelatedNormals, k: int, count: int, rng: np.random.Generator
@@ -203,10 +192,9 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
 
 
 def _miss(shift: Floats, fixed: Bools, covariances: Floats) -> Floats:
-    """How far the means stay from the rows' own: wholly where fixed, by regression elsewhere."""
+    """The sample means less the fitted ones, (K, d): `shift` where fixed, else by regression."""
     miss = np.zeros_like(shift)
     for k, (held, covariance) in enumerate(zip(fixed, covariances, strict=True)):
-        miss[k] = covariance[:, held] @ np.linalg.solve(
-            covariance[np.ix_(held, held)], shift[k, held]
-        )
+        among_held = covariance[np.ix_(held, held)]
+        miss[k] = covariance[:, held] @ np.linalg.solve(among_held, shift[k, held])
     return np.where(fixed, shift, miss)

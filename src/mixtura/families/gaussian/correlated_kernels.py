@@ -1,8 +1,8 @@
 """Kernels for correlated Gaussian columns.
 
-`values` is (d, width). Its incomplete cells, the holes, are numbered row by row: those of row i
-run from `first_hole[i]` to `first_hole[i + 1]`, and `offsets[h, k]` is hole h's conditional mean
-less cluster k's mean. With its holes so filled, a row has the Mahalanobis distance of its
+`values` is (d, width). Its incomplete cells are numbered row by row: those of row i run from
+`first[i]` to `first[i + 1]`. `cells[h]` is cell h's row and column, and `offsets[h, k]` its
+conditional mean less cluster k's mean. A row that is so filled has the Mahalanobis distance of its
 observed part, so complete and incomplete rows go through the same products.
 """
 
@@ -25,8 +25,8 @@ def chunk(height: int) -> Floats:
 @kernel
 def add_log_density(
     values: Floats,
-    first_hole: Ints,
-    holes: Ints,
+    first: Ints,
+    cells: Ints,
     offsets: Floats,
     means: Floats,
     whiteners: Floats,
@@ -35,7 +35,7 @@ def add_log_density(
     out: Floats,
     apart: Floats,
 ) -> None:
-    """Add each cluster's normal log-density to out[k]. `holes` is (H, 2): row and column.
+    """Add each cluster's normal log-density to out[k].
 
     Unless `apart` is empty, ‖W_k (x − μ_k)‖² is written there instead of being counted.
     """
@@ -51,8 +51,8 @@ def add_log_density(
                 for i in range(0, length, 2 * LANES):
                     store(centred, (j, i), load(values, (j, start + i)) - mean)
                     store(centred, (j, i + LANES), load(values, (j, start + i + LANES)) - mean)
-            for h in range(first_hole[start], first_hole[start + length]):
-                centred[holes[h, 1], np.uint64(holes[h, 0] - start)] = offsets[h, k]
+            for h in range(first[start], first[start + length]):
+                centred[cells[h, 1], np.uint64(cells[h, 0] - start)] = offsets[h, k]
             peak = -0.5 * (d * LOG_2PI + broadcast(log_determinants, k))
             for i in range(0, length, 2 * LANES):
                 left, right = _squared_norms(whiteners, k, centred, i)
@@ -87,21 +87,21 @@ def _squared_norms(whiteners: Floats, k: int, centred: Floats, i: int) -> tuple[
 @kernel
 def moments(
     values: Floats,
-    first_hole: Ints,
-    holes: Ints,
+    first: Ints,
+    cells: Ints,
     offsets: Floats,
     means: Floats,
     responsibilities: Floats,
     scaled: Floats,
     lanes: Floats,
-    sums: Floats,
-) -> None:
+) -> Floats:
     """Σ_i t_ik y yᵀ for y = (x − μ_k, 1), (K, d + 1, d + 1): scatter, sum and weight at once.
 
     `scaled` is a `chunk`, and `lanes` a square of vectors of the same height.
     """
     n_clusters, d = means.shape
     width = values.shape[1]
+    sums = np.empty((n_clusters, d + 1, d + 1))
     for i in range(0, _CHUNK, LANES):
         store(scaled, (len(scaled) - 1, i), splat(0.0))
     for k in range(n_clusters):
@@ -115,18 +115,16 @@ def moments(
                 for j in range(d):
                     mean = broadcast(means, (k, j))
                     store(scaled, (j, i), (load(values, (j, start + i)) - mean) * left)
-                    store(
-                        scaled,
-                        (j, i + LANES),
-                        (load(values, (j, start + i + LANES)) - mean) * right,
-                    )
-            for h in range(first_hole[start], first_hole[start + length]):
-                row = np.uint64(holes[h, 0] - start)
-                scaled[holes[h, 1], row] = offsets[h, k] * scaled[d, row]
+                    x = load(values, (j, start + i + LANES))
+                    store(scaled, (j, i + LANES), (x - mean) * right)
+            for h in range(first[start], first[start + length]):
+                row = np.uint64(cells[h, 0] - start)
+                scaled[cells[h, 1], row] = offsets[h, k] * scaled[d, row]
             _add_products(scaled, length, start > 0, lanes)
         for j in range(d + 1):
             for m in range(j + 1):
                 sums[k, j, m] = sums[k, m, j] = total(load(lanes, (j, m, 0)))
+    return sums
 
 
 @step

@@ -50,17 +50,16 @@ class DiagonalBlock(GaussianBlock[Normals]):
     def _add_normal(
         self, parameters: Normals, tile: GaussianTile, out: Floats, apart: Floats
     ) -> None:
-        diagonal_kernels.add_log_density(
-            tile.values, tile.complete, *parameters.diagonal, out, apart
-        )
+        terms = parameters.diagonal
+        diagonal_kernels.add_log_density(tile.values, tile.complete, *terms, out, apart)
 
     def _add_intervals(
         self, parameters: Normals, tile: GaussianTile, intervals: Lookup, out: Floats
     ) -> None:
         if self.freedom:
             super()._add_intervals(parameters, tile, intervals, out)
-            return
-        intervals.add(log_mass(*standardized(parameters, tile.bounds, tile.owners)), out)
+        else:
+            intervals.add(log_mass(*standardized(parameters, tile.bounds, tile.owners)), out)
 
     def moments(
         self,
@@ -71,8 +70,8 @@ class DiagonalBlock(GaussianBlock[Normals]):
         scratch: None,
     ) -> Statistics:
         counted = responsibilities if self.freedom else NOTHING
-        sums = np.empty((4 if self.freedom else 3, *parameters.means.shape))
-        diagonal_kernels.moments(tile.values, tile.holed, parameters.means, weights, counted, sums)
+        incomplete = tile.incomplete_columns
+        sums = diagonal_kernels.moments(tile.values, incomplete, parameters.means, weights, counted)
         if tile.intervals and not self.freedom:
             counts = tile.intervals.histogram(responsibilities)
             add_interval_moments(sums, parameters, tile.bounds, tile.owners, counts)
@@ -97,18 +96,13 @@ class DiagonalBlock(GaussianBlock[Normals]):
         size, squares = sizes[:, None], self.units**2
         scatter = np.maximum(scatter + np.maximum(size - seen, 0) * last, 1e-6 * size * self.floors)
         volumes = previous.diagonal.log_determinants
-        variances = (
-            structures.axes(self.structure, scatter / squares, sizes, volumes, runs) * squares
-        )
-        fitted = Normals(means, *self.floored(variances, widening, runs))
-        return no_worse(
-            fitted,
-            previous,
-            lambda normals: (
-                size * np.log(normals.covariances) + scatter / normals.covariances
-            ).sum(1),
-            runs,
-        )
+        variances = structures.axes(self.structure, scatter / squares, sizes, volumes, runs)
+        fitted = Normals(means, *self.floored(variances * squares, widening, runs))
+
+        def deviance(normals: Normals) -> Floats:
+            return (size * np.log(normals.covariances) + scatter / normals.covariances).sum(axis=1)
+
+        return no_worse(fitted, previous, deviance, runs)
 
     def floored(self, variances: Floats, widening: Floats, runs: Runs) -> tuple[Floats, Bools]:
         """The variances raised to the floor, or else widened; and the clusters that were raised."""
@@ -126,8 +120,8 @@ class DiagonalBlock(GaussianBlock[Normals]):
         heights = parameters.covariances / self.floors
         return bool((heights < 1.001)[:, sizes @ heights > COLLAPSE * sizes.sum()].any())
 
-    def _hole_moments(self, parameters: Normals, holes: MissingCells) -> tuple[Floats, Floats]:
-        variances = parameters.covariances.T[holes.cells[:, 1]]
+    def _missing_moments(self, parameters: Normals, missing: MissingCells) -> tuple[Floats, Floats]:
+        variances = parameters.covariances.T[missing.cells[:, 1]]
         return np.zeros_like(variances), variances
 
     def _noise(self, parameters: Normals, k: int, count: int, rng: np.random.Generator) -> Floats:
@@ -140,8 +134,8 @@ class DiagonalBlock(GaussianBlock[Normals]):
             return super().conditionals(parameters, cells)
         means, variances = parameters.means.T, parameters.covariances.T
         return [
-            self._conditional(j, each, Hidden(means[j], variances[j], None))
-            for j, each in enumerate(cells)
+            self._conditional(j, column, Hidden(means[j], variances[j], None))
+            for j, column in enumerate(cells)
         ]
 
     def draw(
@@ -153,5 +147,6 @@ class DiagonalBlock(GaussianBlock[Normals]):
 
     def marginal(self, parameters: Normals, index: int) -> tuple["DiagonalBlock", Normals]:
         constraints = replace(self.constraints, structure=VVI, floor=0.0)
-        own = parameters.means[:, [index]].copy(), parameters.variances[:, [index]].copy()
-        return DiagonalBlock((self.columns[index],), constraints), Normals(*own, parameters.floored)
+        moments = parameters.means[:, [index]].copy(), parameters.variances[:, [index]].copy()
+        alone = DiagonalBlock((self.columns[index],), constraints)
+        return alone, Normals(*moments, parameters.floored)

@@ -6,15 +6,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats
 from mixtura.compute.jit import kernel, step
-from mixtura.compute.simd import (
-    LANES,
-    broadcast,
-    load,
-    splat,
-    store,
-    total,
-    where,
-)
+from mixtura.compute.simd import LANES, broadcast, load, splat, store, total, where
 from mixtura.families.gaussian.normal import LOG_2PI
 
 _CHUNK = 512
@@ -94,18 +86,15 @@ def add_log_density(
 
 @kernel
 def moments(
-    values: Floats, holed: Bools, means: Floats, weights: Floats, counted: Floats, sums: Floats
-) -> None:
+    values: Floats, incomplete: Bools, means: Floats, weights: Floats, counted: Floats
+) -> Floats:
     """Weighted sums of 1, x − μ and (x − μ)² over the observed cells, (3, K, d).
 
-    `holed` marks the columns with incomplete cells; the others skip the tests. Unless `counted`
-    is empty, a fourth layer holds its own sums over the observed cells.
+    Only the `incomplete` columns, (d,), are tested for NaN. Unless the weights `counted` are
+    empty, a fourth layer holds their sums over the observed cells.
     """
     (n_clusters, d), width = means.shape, values.shape[1]
-    for layer in range(len(sums)):
-        for k in range(n_clusters):
-            for j in range(d):
-                sums[layer, k, j] = 0
+    sums = np.zeros((4 if len(counted) else 3, n_clusters, d))
     for start in range(0, width, _CHUNK):
         stop = min(start + _CHUNK, width)
         for k in range(n_clusters):
@@ -115,9 +104,9 @@ def moments(
                 counts += load(counted, (k, i)) if len(counted) else splat(0.0)
             size, everyone = total(sizes), total(counts)
             for j in range(d):
-                mean, own_size, own_count = broadcast(means, (k, j)), size, everyone
+                mean, seen, seen_count = broadcast(means, (k, j)), size, everyone
                 first = second = other_first = other_second = splat(0.0)
-                if holed[j]:
+                if incomplete[j]:
                     sizes = counts = splat(0.0)
                     for i in range(start, stop, LANES):
                         x = load(values, (j, i))
@@ -128,7 +117,7 @@ def moments(
                         second += weight * offset * offset
                         if len(counted):
                             counts += where(x == x, load(counted, (k, i)), 0.0)
-                    own_size, own_count = total(sizes), total(counts)
+                    seen, seen_count = total(sizes), total(counts)
                 else:
                     # Two sets of sums, so that one addition need not wait for the last.
                     for i in range(start, stop, 2 * LANES):
@@ -140,8 +129,9 @@ def moments(
                         weighted = load(weights, (k, i + LANES)) * offset
                         other_first += weighted
                         other_second += weighted * offset
-                sums[0, k, j] += own_size
+                sums[0, k, j] += seen
                 sums[1, k, j] += total(first + other_first)
                 sums[2, k, j] += total(second + other_second)
                 if len(counted):
-                    sums[3, k, j] += own_count
+                    sums[3, k, j] += seen_count
+    return sums

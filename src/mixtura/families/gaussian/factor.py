@@ -97,7 +97,7 @@ class FactorBlock(GaussianBlock[FactorNormals]):
 
     def _scores(self, parameters: FactorNormals, tile: GaussianTile) -> Scores:
         (origin, values), (count, q, d) = tile.centred, parameters.loadings.shape
-        distinct, rows = 1 if self._shared else count, tile.holes.rows
+        distinct, rows = 1 if self._shared else count, tile.missing.rows
         loadings, means = parameters.loadings[:distinct], parameters.means - origin
         slopes = loadings / parameters.covariances[:distinct, None]
         covariances, log_determinants = invert(np.eye(q) + slopes @ loadings.mT)
@@ -140,7 +140,7 @@ class FactorBlock(GaussianBlock[FactorNormals]):
     ) -> Statistics:
         """With y = (z, 1): the noise's own sums; Σ y yᵀ, (K, 1, q + 1, q + 1); the same over each
         column's observed rows, (K, d or 1, q + 1, q + 1); and Σ y (x − μ), (K, q + 1, d)."""
-        (origin, values), rows, y = tile.centred, tile.holes.rows, scores.y
+        (origin, values), rows, y = tile.centred, tile.missing.rows, scores.y
         (sums,) = self._noise_block.moments(parameters, tile, responsibilities, weights, None)
         weighted = np.multiply(y, weights[:, None], out=scratch("weighted", *y.shape))
         seen = gram = (weighted @ y.mT)[:, None]
@@ -187,9 +187,8 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         spread *= widened[0, 0] / max(noise[0, 0], self.floors[0])
         # W Σ is the transpose of the Cholesky factor of Σ.
         loadings = whiten(spread)[0][:, :q, :q] @ spread @ slopes
-        return FactorNormals(
-            means, widened, floored, loadings.repeat(count // len(loadings), axis=0)
-        )
+        loadings = loadings.repeat(count // len(loadings), axis=0)
+        return FactorNormals(means, widened, floored, loadings)
 
     def invalid(self, parameters: FactorNormals) -> Bools:
         return self._noise_block.invalid(parameters)
@@ -197,17 +196,17 @@ class FactorBlock(GaussianBlock[FactorNormals]):
     def collapsed(self, parameters: FactorNormals, sizes: Floats) -> bool:
         return self._too_small(sizes)
 
-    def _hole_moments(
-        self, parameters: FactorNormals, holes: MissingCells
+    def _missing_moments(
+        self, parameters: FactorNormals, missing: MissingCells
     ) -> tuple[Floats, Floats]:
-        values = np.zeros((len(self.columns), padded(len(holes.rows), TILE_MULTIPLE)))
-        values[:, : len(holes.rows)] = holes.observed.T
+        values = np.zeros((len(self.columns), padded(len(missing.rows), TILE_MULTIPLE)))
+        values[:, : len(missing.rows)] = missing.observed.T
         scores = self._scores(parameters, tile := GaussianTile(values))
-        rows, owners = holes.cells.T
-        order = np.argsort(holes.rows)
-        among = order[np.searchsorted(holes.rows[order], rows)]
+        rows, owners = missing.cells.T
+        order = np.argsort(missing.rows)
+        among = order[np.searchsorted(missing.rows[order], rows)]
         loadings = parameters.loadings[:, :, owners]
-        doubts = scores.row_covariances[:, np.argsort(tile.holes.rows)[among]]
+        doubts = scores.row_covariances[:, np.argsort(tile.missing.rows)[among]]
         variances = np.einsum("kah,khab,kbh->hk", loadings, doubts, loadings)
         means = np.einsum("kah,kah->hk", loadings, scores.y[:, :-1, among])
         return means, variances + parameters.covariances.T[owners]
@@ -216,9 +215,8 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         self, parameters: FactorNormals, k: int, count: int, rng: np.random.Generator
     ) -> Floats:
         factors = rng.standard_normal((self.structure.factors, count))
-        return parameters.loadings[k].T @ factors + self._noise_block._noise(
-            parameters, k, count, rng
-        )
+        noise = self._noise_block._noise(parameters, k, count, rng)
+        return parameters.loadings[k].T @ factors + noise
 
     def marginal(self, parameters: FactorNormals, index: int) -> tuple[DiagonalBlock, Normals]:
         return self._noise_block.marginal(parameters, index)
@@ -229,6 +227,6 @@ class FactorBlock(GaussianBlock[FactorNormals]):
         standard = parameters.loadings / np.sqrt(parameters.variances)[:, None]
         turned = np.linalg.eigh(standard @ standard.mT)[1].mT[:, ::-1] @ standard
         turned *= np.where(turned.sum(axis=2, keepdims=True) < 0, -1, 1)
-        for column, own in zip(self.columns, turned.T, strict=True):
-            for factor, values in enumerate(own, 1):
+        for column, loadings in zip(self.columns, turned.T, strict=True):
+            for factor, values in enumerate(loadings, 1):
                 yield Entry(column.name, "loading", values, str(factor))

@@ -1,6 +1,6 @@
 """The incomplete cells of a correlated block, and their distribution given the rest of the row.
 
-With P the precision matrix and m a row's missing columns, the holes have covariance (P_mm)⁻¹ and
+With P the precision matrix and m a row's missing columns, those cells have covariance (P_mm)⁻¹ and
 mean μ_m − (P_mm)⁻¹ P_mo (x_o − μ_o). Only that small block is factored, once for the rows that
 share a pattern, and for eight clusters at a time: one in each lane.
 """
@@ -15,13 +15,13 @@ from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, broadcast, load, log, padded, splat, store
 from mixtura.families.gaussian.normal import LOG_2PI
 
-#: Numbers of holes are stored unsigned, but are counted down.
+#: The cells' numbers are stored unsigned, but loops count them down.
 _whole: Any = np.intp
 
 
 class MissingCells(NamedTuple):
-    first: Ints  #: (width + 1,) the number of each row's first hole
-    cells: Ints  #: (H, 2) row and column of each hole, row by row
+    first: Ints  #: (width + 1,) the number of each row's first missing cell
+    cells: Ints  #: (H, 2) row and column of each missing cell, row by row
     rows: Ints  #: the incomplete rows, sorted by pattern
     patterns: Ints  #: where each pattern starts in `rows`, and the end
     observed: Floats  #: (len(rows), d) those rows' values
@@ -46,7 +46,7 @@ class MissingCells(NamedTuple):
         )
 
     def by_column(self) -> list[Ints]:
-        """The numbers of each column's holes."""
+        """The numbers of each column's missing cells."""
         owners = self.cells[:, 1]
         ends = np.bincount(owners, minlength=self.observed.shape[1]).cumsum()
         return np.split(np.argsort(owners, kind="stable"), ends[:-1])
@@ -68,28 +68,28 @@ class Laned(NamedTuple):
 
 
 def condition(
-    holes: MissingCells, laned: Laned, out: Floats, variances: Floats | None = None
+    missing: MissingCells, laned: Laned, out: Floats, variances: Floats | None = None
 ) -> Floats:
-    """Each hole's conditional mean less the cluster's, (H, lanes), in scratch.
+    """Each missing cell's conditional mean less the cluster's, (H, lanes), in scratch.
 
     Adds to `out` (K, width) what turns the density of a row so filled into that of its observed
     part, and writes the conditional variances into `variances` (H, lanes) if it is given.
     """
     d, lanes = laned.means.shape
-    offsets = scratch("offsets", len(holes.cells), lanes)
+    offsets = scratch("offsets", len(missing.cells), lanes)
     variances = offsets[:0] if variances is None else variances
-    lines, present = scratch("lines", 2, d + 1, LANES), np.empty(d, np.uint32)
-    _condition(*holes, *laned, _blocks(d), lines, present, offsets, variances, out)
+    lines = scratch("lines", 2, d + 1, LANES)
+    _condition(*missing, *laned, _blocks(d), lines, offsets, variances, out)
     return offsets
 
 
 def add_uncertainty(
-    holes: MissingCells, laned: Laned, responsibilities: Floats, scatter: Floats
+    missing: MissingCells, laned: Laned, responsibilities: Floats, scatter: Floats
 ) -> None:
     """Add each row's weighted conditional covariance to `scatter`, (K, d or more, d or more)."""
     d = len(laned.means)
-    work = _blocks(d), np.zeros(LANES), scratch("lanes", d, d, LANES)
-    _add_uncertainty(*holes[:4], laned.precisions, responsibilities, *work, scatter)
+    work = _blocks(d), scratch("lanes", d, d, LANES)
+    _add_uncertainty(*missing[:4], laned.precisions, responsibilities, *work, scatter)
 
 
 def _blocks(d: int) -> Floats:
@@ -101,15 +101,15 @@ def _blocks(d: int) -> Floats:
 
 
 @step
-def _factor(precisions: Floats, cells: Ints, hole: int, m: int, lane: int, out: Floats) -> None:
-    """L D Lᵀ of the block of a row's m holes, in `out[0]`: L below the diagonal, 1 / D on it, and
-    D Lᵀ above it."""
+def _factor(precisions: Floats, cells: Ints, start: int, m: int, lane: int, out: Floats) -> None:
+    """L D Lᵀ of the block of the m missing cells from `start`, in `out[0]`: L below the diagonal,
+    1 / D on it, and D Lᵀ above it."""
     for p in range(m):
-        column, inverse = cells[hole + p, 1], splat(0.0)
+        column, inverse = cells[start + p, 1], splat(0.0)
         for a in range(p, m, 2):
             b = min(a + 1, m - 1)
-            one = load(precisions, (column, cells[hole + a, 1], lane))
-            other = load(precisions, (column, cells[hole + b, 1], lane))
+            one = load(precisions, (column, cells[start + a, 1], lane))
+            other = load(precisions, (column, cells[start + b, 1], lane))
             for c in range(p):
                 one -= load(out, (0, a, c, 0)) * load(out, (0, c, p, 0))
                 other -= load(out, (0, b, c, 0)) * load(out, (0, c, p, 0))
@@ -134,10 +134,10 @@ def _invert(m: int, out: Floats) -> None:
             store(out, (1, p, a, 0), one)
             store(out, (1, b, p, 0), other)
             store(out, (1, p, b, 0), other)
-        own = load(out, (0, p, p, 0))
+        diagonal = load(out, (0, p, p, 0))
         for c in range(p + 1, m):
-            own -= load(out, (1, p, c, 0)) * load(out, (0, c, p, 0))
-        store(out, (1, p, p, 0), own)
+            diagonal -= load(out, (1, p, c, 0)) * load(out, (0, c, p, 0))
+        store(out, (1, p, p, 0), diagonal)
 
 
 @kernel
@@ -151,23 +151,22 @@ def _condition(
     precisions: Floats,
     blocks: Floats,
     lines: Floats,
-    present: Ints,
     offsets: Floats,
     variances: Floats,
     out: Floats,
 ) -> None:
-    """`lines` hold a row's observed cells less the means, and then its holes on their way through
-    the factors. After the first comes the correction to the density."""
-    d = len(means)
+    """`lines[0]` holds a row's observed cells less the means, followed by the correction to its
+    density; `lines[1]` holds its missing cells while they are solved for."""
+    d, present = len(means), np.empty(len(means), np.uint32)
     for lane in range(0, len(out), LANES):
         for pattern in range(len(patterns) - 1):
             begin, end = patterns[pattern], patterns[pattern + 1]
-            hole = _whole(first[rows[begin]])
-            m, seen = _whole(first[rows[begin] + 1]) - hole, 0
+            start = _whole(first[rows[begin]])
+            m, seen = _whole(first[rows[begin] + 1]) - start, 0
             for j in range(d):
                 present[np.uint32(seen)] = j
                 seen += not np.isnan(observed[begin, j])
-            _factor(precisions, cells, hole, m, lane, blocks)
+            _factor(precisions, cells, start, m, lane, blocks)
             _invert(m if len(variances) else 0, blocks)
             correction = splat(m * LOG_2PI)
             for a in range(m):
@@ -175,18 +174,17 @@ def _condition(
             store(lines, (0, d, 0), 0.5 * correction)
             for r in range(begin, end):
                 row = rows[r]
-                hole = _whole(first[row])
+                start = _whole(first[row])
                 for p in range(d - m):
                     j = present[p]
                     store(lines, (0, p, 0), broadcast(observed, (r, j)) - load(means, (j, lane)))
                 for a in range(0, m, 2):
                     b, one, other = min(a + 1, m - 1), splat(0.0), splat(0.0)
-                    upper, lower = cells[hole + a, 1], cells[hole + b, 1]
+                    upper, lower = cells[start + a, 1], cells[start + b, 1]
                     for p in range(d - m):
-                        one -= load(precisions, (upper, present[p], lane)) * load(lines, (0, p, 0))
-                        other -= load(precisions, (lower, present[p], lane)) * load(
-                            lines, (0, p, 0)
-                        )
+                        offset = load(lines, (0, p, 0))
+                        one -= load(precisions, (upper, present[p], lane)) * offset
+                        other -= load(precisions, (lower, present[p], lane)) * offset
                     store(lines, (1, a, 0), one)
                     store(lines, (1, b, 0), other)
                 for a in range(m):
@@ -197,10 +195,10 @@ def _condition(
                 for a in range(m - 1, -1, -1):
                     one = load(lines, (1, a, 0)) * load(blocks, (0, a, a, 0))
                     for c in range(m - 1, a, -1):
-                        one -= load(blocks, (0, c, a, 0)) * load(offsets, (hole + c, lane))
-                    store(offsets, (hole + a, lane), one)
+                        one -= load(blocks, (0, c, a, 0)) * load(offsets, (start + c, lane))
+                    store(offsets, (start + a, lane), one)
                     if len(variances):
-                        store(variances, (hole + a, lane), load(blocks, (1, a, a, 0)))
+                        store(variances, (start + a, lane), load(blocks, (1, a, a, 0)))
                 for k in range(min(LANES, len(out) - lane)):
                     out[lane + k, row] += lines[0, d, k]
 
@@ -214,11 +212,10 @@ def _add_uncertainty(
     precisions: Floats,
     responsibilities: Floats,
     blocks: Floats,
-    weights: Floats,
     sums: Floats,
     scatter: Floats,
 ) -> None:
-    d = len(precisions)
+    d, weights = len(precisions), np.zeros(LANES)
     for lane in range(0, len(scatter), LANES):
         lanes = min(LANES, len(scatter) - lane)
         for j in range(d):
@@ -231,17 +228,17 @@ def _add_uncertainty(
                 for r in range(begin, end):
                     weight += responsibilities[lane + k, rows[r]]
                 weights[k] = weight
-            hole = _whole(first[rows[begin]])
-            m = _whole(first[rows[begin] + 1]) - hole
-            _factor(precisions, cells, hole, m, lane, blocks)
+            start = _whole(first[rows[begin]])
+            m = _whole(first[rows[begin] + 1]) - start
+            _factor(precisions, cells, start, m, lane, blocks)
             _invert(m, blocks)
-            each = load(weights, 0)
+            mass = load(weights, 0)
             for a in range(m):
                 for b in range(a + 1):
-                    entry = (cells[hole + a, 1], cells[hole + b, 1], 0)
-                    store(sums, entry, load(sums, entry) + each * load(blocks, (1, a, b, 0)))
+                    entry = (cells[start + a, 1], cells[start + b, 1], 0)
+                    store(sums, entry, load(sums, entry) + mass * load(blocks, (1, a, b, 0)))
         for k in range(lanes):
             for j in range(d):
                 for c in range(j + 1):
-                    own = scatter[lane + k, j, c] + sums[j, c, k]
-                    scatter[lane + k, j, c] = scatter[lane + k, c, j] = own
+                    entry_sum = scatter[lane + k, j, c] + sums[j, c, k]
+                    scatter[lane + k, j, c] = scatter[lane + k, c, j] = entry_sum

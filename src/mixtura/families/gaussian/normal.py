@@ -64,20 +64,24 @@ class TruncatedNormal:
         tilt = log_mass(self.a - self.scale, self.b - self.scale) - self.log_mass()
         return np.exp(np.minimum(self.location + self.scale**2 / 2 + tilt, 700))
 
+    def to_standard(self, x: Floats) -> Floats:
+        return ((np.log(np.maximum(x, 1e-300)) if self.logged else x) - self.location) / self.scale
+
+    def from_standard(self, z: Floats) -> Floats:
+        x = self.location + self.scale * z
+        return np.exp(np.minimum(x, 700)) if self.logged else x
+
     def cdf(self, x: Floats) -> Floats:
-        z = ((np.log(np.maximum(x, 1e-300)) if self.logged else x) - self.location) / self.scale
+        z = self.to_standard(x)
         if self._free:
             return ndtr(z)
         return np.exp(log_mass(self.a, np.clip(z, self.a, self.b)) - self.log_mass())
 
     def quantile(self, probability: Floats | float) -> Floats:
         if self._free:
-            z = ndtri(probability)
-        else:
-            upper = self.a > -self.b
-            outside = log_ndtr(np.where(upper, -self.b, self.a))
-            inside = np.log(np.maximum(np.where(upper, 1 - probability, probability), 1e-300))
-            z = ndtri_exp(np.minimum(np.logaddexp(outside, inside + self.log_mass()), -1e-300))
-            z = np.clip(np.where(upper, -z, z), self.a, self.b)
-        x = self.location + self.scale * z
-        return np.exp(np.minimum(x, 700)) if self.logged else x
+            return self.from_standard(ndtri(probability))
+        upper = self.a > -self.b
+        outside = log_ndtr(np.where(upper, -self.b, self.a))
+        inside = np.log(np.maximum(np.where(upper, 1 - probability, probability), 1e-300))
+        z = ndtri_exp(np.minimum(np.logaddexp(outside, inside + self.log_mass()), -1e-300))
+        return self.from_standard(np.clip(np.where(upper, -z, z), self.a, self.b))

@@ -11,7 +11,7 @@ import numpy as np
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel
 from mixtura.families.gaussian.matrices import diagonals, invert, whiten
-from mixtura.families.runs import Runs
+from mixtura.families.runs import Runs, by_cluster
 from mixtura.families.structure import EEE, EVV, VEE, VVV, Structure
 
 # Inner iterations start from the last M step's answer, and EM needs only an improvement.
@@ -53,7 +53,7 @@ def _proportional(
         volumes, last = traces / (d * sizes), volumes
         if not (np.abs(volumes / last - 1) > _TOLERANCE).any():
             break
-    return shapes[runs.owners] * volumes.reshape(-1, *[1] * (scatter.ndim - 1))
+    return shapes[runs.owners] * by_cluster(volumes, scatter)
 
 
 def covariances(

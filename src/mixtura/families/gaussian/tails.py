@@ -41,16 +41,10 @@ def _add_log_density(
                 store(out, (k, at), load(out, (k, at)) + load(heights, at) - power * fall)
 
 
+@kernel
 def weigh(freedom: float, counts: Floats, responsibilities: Floats, distances: Floats) -> Floats:
     """Turn `distances` into responsibilities times E[u], in place. Returns each cluster's sum."""
-    _weigh(freedom, counts, responsibilities, distances, sums := np.empty(len(distances)))
-    return sums
-
-
-@kernel
-def _weigh(
-    freedom: float, counts: Floats, responsibilities: Floats, distances: Floats, sums: Floats
-) -> None:
+    sums = np.empty(len(distances))
     for k in range(len(distances)):
         lanes = splat(0.0)
         for i in range(0, len(counts), LANES):
@@ -60,3 +54,4 @@ def _weigh(
             store(distances, (k, i), weight)
             lanes += weight
         sums[k] = total(lanes)
+    return sums

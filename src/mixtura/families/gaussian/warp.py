@@ -51,16 +51,14 @@ class Warp(NamedTuple):
     def slope(self, x: Floats) -> Floats:
         z, angle = self._angle(x)
         inside = np.cosh(angle) * self.tail / (self.spread * np.hypot(1, z))
-        return np.where(
-            x < self.low, self.slope_below, np.where(x > self.high, self.slope_above, inside)
-        )
+        above = np.where(x > self.high, self.slope_above, inside)
+        return np.where(x < self.low, self.slope_below, above)
 
     def backward(self, y: Floats) -> Floats:
         low, high = self.forward(np.array([self.low, self.high]))
         z = np.sinh((np.arcsinh(np.clip(y, low, high)) + self.skew) / self.tail)
-        beyond = (
-            np.minimum(y - low, 0) / self.slope_below + np.maximum(y - high, 0) / self.slope_above
-        )
+        below, above = np.minimum(y - low, 0), np.maximum(y - high, 0)
+        beyond = below / self.slope_below + above / self.slope_above
         return self.location + self.spread * z + beyond
 
     def moments(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:

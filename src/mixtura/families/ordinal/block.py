@@ -62,10 +62,8 @@ class OrdinalBlock(CategoricalBlock):
 
     def _table(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Floats:
         """The levels' probabilities in each cluster at each node, (K Q, levels)."""
-        table = np.empty((len(locations) * len(self.nodes), intercepts.shape[1]))
         layout = self._bounds, self._stops, self.nodes
-        kernels.probabilities(intercepts, locations, loadings, *layout, table)
-        return np.maximum(table, RARE)
+        return np.maximum(kernels.probabilities(intercepts, locations, loadings, *layout), RARE)
 
     def _scores(self, intercepts: Floats, locations: Floats, loadings: Floats) -> Scores:
         table = self._table(intercepts, locations, loadings)
@@ -74,9 +72,8 @@ class OrdinalBlock(CategoricalBlock):
 
     def initial(self, n_clusters: int) -> Scores:
         """Loadings of zero would stay zero. Reversed items turn theirs round in the first step."""
-        loadings = np.tile(
-            (len(self.nodes) > 1) * 2 / (self._stops - self._starts), (n_clusters, 1)
-        )
+        first = (len(self.nodes) > 1) * 2 / (self._stops - self._starts)
+        loadings = np.tile(first, (n_clusters, 1))
         intercepts = np.zeros((n_clusters, self._bounds[-1]))
         return self._scores(intercepts, np.zeros_like(loadings), loadings)
 
@@ -144,9 +141,8 @@ class TraitBlock(OrdinalBlock):
         return True
 
     def _by_node(self, parameters: Any) -> Probabilities:
-        return Probabilities(
-            self._table(parameters.intercepts, parameters.locations, parameters.loadings)
-        )
+        table = self._table(parameters.intercepts, parameters.locations, parameters.loadings)
+        return Probabilities(table)
 
     def log_density(self, parameters: Any, tile: CategoricalTile, out: Floats) -> Any:
         by_node = self._by_node(parameters)
@@ -172,11 +168,11 @@ class TraitBlock(OrdinalBlock):
 
     def conditionals(self, parameters: Any, cells: Sequence[Categories]) -> list[Conditional]:
         inner, posteriors = self._given(parameters, cells)
-        return [_GivenTheRow(each, posteriors) for each in inner]
+        return [_GivenTheRow(conditional, posteriors) for conditional in inner]
 
     def draw(
         self, parameters: Any, cells: Sequence[Categories], labels: Ints, rng: np.random.Generator
     ) -> list[Cells]:
         inner, posteriors = self._given(parameters, cells)
         places = _with_nodes(labels, posteriors, rng)
-        return [each.draw(places[each.rows], rng) for each in inner]
+        return [law.draw(places[law.rows], rng) for law in inner]

@@ -43,10 +43,8 @@ class Ordinal(Categorical):
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
         """`settings` lists the levels from the lowest, as in "low,medium,high,(no idea)"."""
-        column, place = (
-            super().learn(table, name, weights, ""),
-            f"{table.source}, column {quoted(name)}",
-        )
+        column = super().learn(table, name, weights, "")
+        place = f"{table.source}, column {quoted(name)}"
         if len(column.levels) > _MOST_LEVELS:
             raise InputError(
                 f"{place}: an ordinal column takes at most {_MOST_LEVELS} levels.", column=name

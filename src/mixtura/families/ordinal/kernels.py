@@ -1,6 +1,6 @@
 """The adjacent-category logit: P(level l) ∝ exp(α_l + l (β_k + λ θ)), in cluster k at trait θ.
 
-Columns' levels lie side by side, from `starts[j]` to `starts[j + 1]`. Those from `stops[j]` on lie
+Columns' levels lie side by side, from `edges[j]` to `edges[j + 1]`. Those from `stops[j]` on lie
 off the scale: their α is their log-odds against all steps together, whatever the cluster and the
 trait. Cluster k at node q is row k Q + q of a table.
 """
@@ -49,30 +49,26 @@ def _values(intercepts: Floats, locations: Floats, loading: float) -> Floats:
 
 @kernel
 def probabilities(
-    intercepts: Floats,
-    locations: Floats,
-    loadings: Floats,
-    starts: Ints,
-    stops: Ints,
-    nodes: Floats,
-    table: Floats,
-) -> None:
-    """Fill the `table`, (K Q, levels), from parameters that have a row for each cluster."""
+    intercepts: Floats, locations: Floats, loadings: Floats, edges: Ints, stops: Ints, nodes: Floats
+) -> Floats:
+    """The table of probabilities, (K Q, levels), from parameters with a row for each cluster."""
+    table = np.empty((len(locations) * len(nodes), intercepts.shape[1]))
     for k in range(len(locations)):
         rows = table[k * len(nodes) : (k + 1) * len(nodes)]
         for j in range(len(stops)):
-            steps = slice(starts[j], stops[j])
+            steps = slice(edges[j], stops[j])
             values = _values(intercepts[k, steps], locations[k : k + 1, j], loadings[k, j])
             _chances(values, len(rows) // len(nodes), nodes, rows[:, steps])
             total = 1.0
-            for level in range(stops[j], starts[j + 1]):
+            for level in range(stops[j], edges[j + 1]):
                 odds = np.exp(min(intercepts[k, level], _MOST_LOG_ODDS))
                 total += odds
                 for q in range(len(nodes)):
                     rows[q, level] = odds
             for q in range(len(nodes)):
-                for level in range(starts[j], starts[j + 1]):
+                for level in range(edges[j], edges[j + 1]):
                     rows[q, level] /= total
+    return table
 
 
 @step
@@ -136,23 +132,23 @@ def maximize(
     intercepts: Floats,
     locations: Floats,
     loadings: Floats,
-    starts: Ints,
+    edges: Ints,
     stops: Ints,
     nodes: Floats,
 ) -> None:
     """Climb in place, column by column, halving any step that does not gain."""
     n_clusters = len(locations)
     for j in range(len(loadings)):
-        own, n_levels = slice(starts[j], stops[j]), stops[j] - starts[j]
-        values, seen = _values(intercepts[own], locations[:, j], loadings[j]), counts[:, own]
+        steps, n_levels = slice(edges[j], stops[j]), stops[j] - edges[j]
+        values, seen = _values(intercepts[steps], locations[:, j], loadings[j]), counts[:, steps]
         trial, chances = values.copy(), np.empty((len(counts), n_levels))[:, :]
         _chances(values, n_clusters, nodes, chances)
         fit = _fit(seen, chances)
         for _ in range(_NEWTON_STEPS):
             direction, gain = _newton(seen, chances, nodes)
             length = 1.0
-            for each in direction:
-                length = min(length, _LONGEST / (abs(each) + 1e-300))
+            for change in direction:
+                length = min(length, _LONGEST / (abs(change) + 1e-300))
             reached = fit
             for _ in range(_HALVINGS):
                 for a in range(len(values)):
@@ -167,11 +163,11 @@ def maximize(
             if gain < _ENOUGH:
                 break
         for level in range(n_levels):
-            intercepts[starts[j] + level] = values[level]
+            intercepts[edges[j] + level] = values[level]
         for k in range(n_clusters):
             locations[k, j] = values[n_levels + k]
         loadings[j] = values[-1]
-        for level in range(stops[j], starts[j + 1]):
+        for level in range(stops[j], edges[j + 1]):
             intercepts[level] = np.log((counts[:, level].sum() + 1e-9) / (seen.sum() + 1e-9))
 
 

@@ -31,11 +31,11 @@ class RankingTile(NamedTuple):
 @dataclass(frozen=True)
 class RankingBlock(SolitaryBlock[Ranking, Judges]):
     def encode(self, cells: Sequence[Rankings], width: int) -> RankingTile:
-        own = cells[0].compact()
-        known, orders, owners = Stems.of(own.stems, len(self.column.items))
+        distinct = cells[0].compact()
+        known, orders, owners = Stems.of(distinct.stems, len(self.column.items))
         first, members = distinct_orders(orders, known)
-        starts = np.searchsorted(owners, np.arange(len(own.levels)))
-        lookup = Lookup.of([own.codes + 1], len(own.levels) + 1, width)
+        starts = np.searchsorted(owners, np.arange(len(distinct.levels)))
+        lookup = Lookup.of([distinct.codes + 1], len(distinct.levels) + 1, width)
         return RankingTile(lookup, known[first], orders[first], members, owners, starts)
 
     def initial(self, n_clusters: int) -> Judges:
@@ -87,8 +87,7 @@ class RankingBlock(SolitaryBlock[Ranking, Judges]):
         Expected verdicts lean towards the present centre, so EM alone can stay at a wrong one.
         """
         verdicts, swap_gains = statistics
-        orders = np.empty(previous.centres.shape, dtype=np.int64)
-        best_orders(verdicts, orders)
+        orders = best_orders(verdicts)
         places, total = orders.argsort(axis=1), verdicts.sum(axis=(1, 2))
         right = (verdicts * (places[:, :, None] < places[:, None, :])).sum(axis=(1, 2))
         accuracies = share(right, total, previous.accuracies).clip(0.5, 1 - RARE)

@@ -13,7 +13,7 @@ from mixtura.arrays import Bools, Floats, Ints
 from mixtura.errors import InputError
 from mixtura.families.base import Column
 from mixtura.families.ranking.notation import SEPARATORS, Parser, Stem, most_stems, stems, survey
-from mixtura.families.solitary import MOSTLY, Parsed, own_texts, some_texts
+from mixtura.families.solitary import MOSTLY, Parsed, distinct_texts, some_texts
 from mixtura.findings import Option
 from mixtura.table import Table, level_key
 from mixtura.table.cells import MISSING
@@ -55,7 +55,7 @@ class Rankings(Parsed):
 
 
 def _partial(cell: Sequence[Stem], text: str) -> bool:
-    """A lone open place leaves no doubt, but is still to be filled in."""
+    """Whether a ranking is to be filled in. That includes one whose only open place is certain."""
     unsure = len(cell) > 1 or cell[0].known < len(cell[0].order) - 1
     return unsure or bool(_OPEN_PLACE.search(text))
 
@@ -73,11 +73,8 @@ class Ranking(Column):
 
     def __post_init__(self) -> None:
         distinct = len(set(map(level_key, self.items))) == len(self.items)
-        if not (
-            distinct
-            and 2 <= len(self.items) <= MAX_ITEMS
-            and self.separator.strip() in set(SEPARATORS)
-        ):
+        separated = self.separator.strip() in set(SEPARATORS)
+        if not (distinct and separated and 2 <= len(self.items) <= MAX_ITEMS):
             raise InputError(
                 f"Column {quoted(self.name)} has no usable list of items to rank.",
                 kind="damaged_model",
@@ -131,7 +128,7 @@ class Ranking(Column):
         return column
 
     def _refuse_vague(self, table: Table) -> None:
-        texts, parse = own_texts(table, self.name), Parser(self.items, self.separator)
+        texts, parse = distinct_texts(table, self.name), Parser(self.items, self.separator)
         for code, text in enumerate(texts.levels):
             if (places := parse(text)) and stems(places) is None:
                 row = int(np.argmax(texts.codes == code))
@@ -144,7 +141,7 @@ class Ranking(Column):
                 )
 
     def read(self, table: Table) -> tuple[Rankings, Ints]:
-        texts, parse = own_texts(table, self.name), Parser(self.items, self.separator)
+        texts, parse = distinct_texts(table, self.name), Parser(self.items, self.separator)
         cells = tuple((places and stems(places)) or () for places in map(parse, texts.levels))
         # The last entry is for missing cells. A cell that rules nothing out is missing too.
         known = np.array([*(cell[0].known if cell else -1 for cell in cells), 0])[texts.codes]
@@ -170,9 +167,8 @@ class Ranking(Column):
         known, orders, owners = Stems.of(cells.stems, m)
         places = orders.argsort(axis=1)
         sums = np.zeros((len(cells.levels) + 1, m))
-        np.add.at(
-            sums, owners, np.where(places < known[:, None], places, (known[:, None] + m - 1) / 2)
-        )
+        open_place = (known[:, None] + m - 1) / 2
+        np.add.at(sums, owners, np.where(places < known[:, None], places, open_place))
         return (sums / np.append(np.bincount(owners), np.nan)[:, None])[cells.codes]
 
 

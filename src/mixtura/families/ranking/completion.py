@@ -33,8 +33,8 @@ class Judges(Parameters):
         """The probability of each stem in its own cluster."""
         out = np.empty(len(orders))
         for length, rows in groups(known):
-            own = clusters[rows]
-            out[rows] = probabilities(length, self.ranks(own, orders[rows]), self.accuracies[own])
+            ranks = self.ranks(clusters[rows], orders[rows])
+            out[rows] = probabilities(length, ranks, self.accuracies[clusters[rows]])
         return out
 
     def of_stems(self, known: Ints, orders: Ints) -> Floats:
@@ -83,17 +83,16 @@ class Completions:
     def _complete(self, stems: Stems, clusters: Ints, rng: np.random.Generator | None) -> Stems:
         """Place by place, in each owner's cluster: one drawn ranking, or the few likeliest."""
         while True:
-            own = clusters[stems.owners]
-            first, which = distinct_orders(stems.orders, own * stems.orders.shape[1] + stems.known)
-            scores = self.judges.of_pairs(own[first], stems.known[first], stems.orders[first])[
-                which
-            ]
+            labels, m = clusters[stems.owners], stems.orders.shape[1]
+            first, which = distinct_orders(stems.orders, labels * m + stems.known)
+            known, orders, _ = stems.take(first)
+            scores = self.judges.of_pairs(labels[first], known, orders)[which]
             if rng is None:
                 stems = _best(stems, scores, _BEAM)
             else:
                 # The first of independent exponential clocks rings in proportion to its rate.
                 stems = _best(stems, scores / rng.exponential(size=len(scores)), 1)
-            if (stems.known == stems.orders.shape[1] - 1).all():
+            if (stems.known == m - 1).all():
                 return stems
             stems = _extended(stems)
 
@@ -108,9 +107,9 @@ class Completions:
         known, orders, owners = found.take(distinct_orders(found.orders, found.owners // count)[0])
         conditional = self.judges.of_stems(known, orders) / totals[owners // count].T
         best, chances = np.empty(len(which), dtype=np.intp), np.empty(len(which))
-        for (_, members), (_, own) in zip(groups(which), groups(owners // count), strict=True):
-            mixed = posterior[members] @ conditional[:, own]
-            best[members], chances[members] = own[mixed.argmax(axis=1)], mixed.max(axis=1)
+        for (_, members), (_, offers) in zip(groups(which), groups(owners // count), strict=True):
+            mixed = posterior[members] @ conditional[:, offers]
+            best[members], chances[members] = offers[mixed.argmax(axis=1)], mixed.max(axis=1)
         return TextEstimate([self.column.spell(order) for order in orders[best].tolist()], chances)
 
     def draw(self, labels: Ints, rng: np.random.Generator) -> Rankings:

@@ -47,20 +47,19 @@ def graph(n_items: int, known: int) -> Graph:
             rest = passed ^ 1 << last
             passages.append((rest and first + rest, last * m + new))
         source = np.flatnonzero(sets >> new & 1 == 0)
-        own, leader = sets[source], leaders[source]
-        passage = np.where(own % (1 << ahead), first + own % (1 << ahead), 0)
-        targets = numbers[own | 1 << new]
+        placed, leader = sets[source], leaders[source]
+        passage = np.where(placed % (1 << ahead), first + placed % (1 << ahead), 0)
+        targets = numbers[placed | 1 << new]
+        stays = targets[np.arange(len(placed)), leader - known]
         if new < known:
             stop = leader
             for later in range(known - 1, new, -1):
-                stop = np.where(own >> later & 1, later, stop)
-            stays = targets[np.arange(len(own)), leader - known]
+                stop = np.where(placed >> later & 1, later, stop)
             edges.append([source, stays, passage, np.where(stop < m, new * m + stop, 0)])
         else:
             led = leader < m
-            stays = targets[np.arange(len(own)), leader - known]
             edges.append([source, targets[:, new - known], passage, led * (new * m + leader)])
-            edges.append([each[led] for each in (source, stays, passage, leader * m + new)])
+            edges.append([field[led] for field in (source, stays, passage, leader * m + new)])
     full = np.flatnonzero(sets == sets[-1])
     edges.append([full, np.full_like(full, len(sets)), 0 * full, 0 * full])
     table = np.hstack(edges).T
@@ -75,9 +74,8 @@ def probabilities(known: int, ranks: Ints, accuracies: Floats) -> Floats:
     `ranks` (J, m) has the place in the central ranking of each item of a stem, and `accuracies`
     (J,) the chance of a correct comparison.
     """
-    m, out = ranks.shape[1], np.empty(len(ranks))
-    _probabilities(*graph(m, known), np.ascontiguousarray(ranks, dtype=np.int8), accuracies, out)
-    return out / math.factorial(m)
+    m, ranks = ranks.shape[1], np.ascontiguousarray(ranks, dtype=np.int8)
+    return _probabilities(*graph(m, known), ranks, accuracies) / math.factorial(m)
 
 
 def add_verdicts(
@@ -88,10 +86,9 @@ def add_verdicts(
     Returns (J, m − 1): how each stem's probability would change if central ranks a and a + 1
     changed places. A pair is compared at most once, so the derivatives give that exactly.
     """
-    m = ranks.shape[1]
-    changes, ranks = np.zeros((len(ranks), m - 1)), np.ascontiguousarray(ranks, dtype=np.int8)
+    m, ranks = ranks.shape[1], np.ascontiguousarray(ranks, dtype=np.int8)
     scaled = weights / math.factorial(m)
-    _verdicts(*graph(m, known), ranks, accuracies, scaled, clusters, verdicts, changes)
+    changes = _verdicts(*graph(m, known), ranks, accuracies, scaled, clusters, verdicts)
     return changes / math.factorial(m)
 
 
@@ -138,9 +135,8 @@ def _clear(vectors: Floats) -> None:
 def _forward(edges: Ints, passages: Ints, chances: Floats, passed: Floats, reach: Floats) -> None:
     store(passed, (0, 0), splat(1.0))
     for p in range(1, len(passages)):
-        store(
-            passed, (p, 0), load(passed, (passages[p, 0], 0)) * load(chances, (passages[p, 1], 0))
-        )
+        earlier, verdict = (passages[p, 0], 0), (passages[p, 1], 0)
+        store(passed, (p, 0), load(passed, earlier) * load(chances, verdict))
     _clear(reach)
     store(reach, (0, 0), splat(1.0))
     for e in range(len(edges)):
@@ -150,10 +146,8 @@ def _forward(edges: Ints, passages: Ints, chances: Floats, passed: Floats, reach
 
 
 @kernel
-def _probabilities(
-    edges: Ints, passages: Ints, ranks: Ints, accuracies: Floats, out: Floats
-) -> None:
-    m = ranks.shape[1]
+def _probabilities(edges: Ints, passages: Ints, ranks: Ints, accuracies: Floats) -> Floats:
+    m, out = ranks.shape[1], np.empty(len(ranks))
     lanes, chances = np.empty((m + 1, LANES)), np.empty((m * m, LANES))
     passed, reach = np.empty((len(passages), LANES)), np.empty((edges[-1, 1] + 1, LANES))
     for first in range(0, len(ranks), LANES):
@@ -161,6 +155,7 @@ def _probabilities(
         _forward(edges, passages, chances, passed, reach)
         for lane in range(min(LANES, len(ranks) - first)):
             out[first + lane] = reach[-1, lane]
+    return out
 
 
 @kernel
@@ -172,17 +167,14 @@ def _verdicts(
     weights: Floats,
     clusters: Ints,
     verdicts: Floats,
-    changes: Floats,
-) -> None:
+) -> Floats:
     """The forward sums, then their derivatives (`by_`...) in reverse."""
     m = ranks.shape[1]
+    changes = np.zeros((len(ranks), m - 1))
     lanes, chances = np.empty((m + 1, LANES)), np.empty((m * m, LANES))
     passed, reach = np.empty((len(passages), LANES)), np.empty((edges[-1, 1] + 1, LANES))
-    by_chance, by_passed, by_reach = (
-        np.empty(chances.shape),
-        np.empty(passed.shape),
-        np.empty(reach.shape),
-    )
+    by_chance = np.empty(chances.shape)
+    by_passed, by_reach = np.empty(passed.shape), np.empty(reach.shape)
     for first in range(0, len(ranks), LANES):
         _chances(ranks, accuracies, first, lanes, chances)
         _forward(edges, passages, chances, passed, reach)
@@ -192,41 +184,34 @@ def _verdicts(
         store(by_reach, (len(reach) - 1, 0), splat(1.0))
         for e in range(len(edges) - 1, -1, -1):
             source, passage, stop = (edges[e, 0], 0), (edges[e, 2], 0), (edges[e, 3], 0)
-            onward, passing, stopping = (
-                load(by_reach, (edges[e, 1], 0)),
-                load(passed, passage),
-                load(chances, stop),
-            )
+            onward = load(by_reach, (edges[e, 1], 0))
+            passing, stopping = load(passed, passage), load(chances, stop)
             through = onward * load(reach, source)
             store(by_reach, source, load(by_reach, source) + onward * passing * stopping)
             store(by_passed, passage, load(by_passed, passage) + through * stopping)
             store(by_chance, stop, load(by_chance, stop) + through * passing)
         for p in range(len(passages) - 1, 0, -1):
-            earlier, verdict, own = (
-                (passages[p, 0], 0),
-                (passages[p, 1], 0),
-                load(by_passed, (p, 0)),
-            )
-            store(by_passed, earlier, load(by_passed, earlier) + own * load(chances, verdict))
-            store(by_chance, verdict, load(by_chance, verdict) + own * load(passed, earlier))
+            earlier, verdict = (passages[p, 0], 0), (passages[p, 1], 0)
+            onward = load(by_passed, (p, 0))
+            store(by_passed, earlier, load(by_passed, earlier) + onward * load(chances, verdict))
+            store(by_chance, verdict, load(by_chance, verdict) + onward * load(passed, earlier))
         for stem in range(first, min(first + LANES, len(ranks))):
             for i in range(m):
                 for j in range(m):
                     a, b = ranks[stem, i], ranks[stem, j]
-                    chance, slope = (
-                        chances[i * m + j, stem - first],
-                        by_chance[i * m + j, stem - first],
-                    )
+                    chance = chances[i * m + j, stem - first]
+                    slope = by_chance[i * m + j, stem - first]
                     if a != b:
                         verdicts[clusters[stem], a, b] += weights[stem] * chance * slope
                     if abs(a - b) == 1:
                         changes[stem, min(a, b)] += (1 - 2 * chance) * slope
+    return changes
 
 
 @kernel
-def best_orders(verdicts: Floats, orders: Ints) -> None:
-    """Fill `orders` (K, m) with those that most verdicts agree with, subset by subset."""
-    m = orders.shape[1]
+def best_orders(verdicts: Floats) -> Ints:
+    """The orders, (K, m), that most verdicts agree with, found subset by subset."""
+    m, orders = verdicts.shape[1], np.empty(verdicts.shape[:2], dtype=np.int64)
     agreed, last = np.empty(1 << m), np.empty(1 << m, dtype=np.int64)
     support = np.empty((1 << m, m))
     for k in range(len(orders)):
@@ -249,3 +234,4 @@ def best_orders(verdicts: Floats, orders: Ints) -> None:
         for place in range(m - 1, -1, -1):
             orders[k, place] = last[subset]
             subset ^= 1 << last[subset]
+    return orders

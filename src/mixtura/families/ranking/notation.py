@@ -27,12 +27,7 @@ def split(text: str, separator: str) -> list[str]:
     text = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
     if "{" not in text:
         return text.split(separator)
-    return [
-        match[1]
-        for match in re.finditer(
-            rf"((?:{{[^{{}}]*}}|[^{separator}])*){separator}", text + separator
-        )
-    ]
+    return re.findall(rf"((?:{{[^{{}}]*}}|[^{separator}])*){separator}", text + separator)
 
 
 def _bare(name: str) -> str:
@@ -41,13 +36,13 @@ def _bare(name: str) -> str:
 
 def survey(texts: Sequence[str]) -> tuple[str, int, list[str]]:
     """The usual separator, the usual number of places, and the commonest items to fill them."""
-    mark = max(SEPARATORS, key=lambda each: sum(each in text for text in texts))
+    mark = max(SEPARATORS, key=lambda sign: sum(sign in text for text in texts))
     cells = [split(text, mark) for text in texts]
     length = Counter(map(len, cells)).most_common(1)[0][0]
     counts, spellings = Counter[str](), dict[str, str]()
     written = Counter(place for cell in cells for place in cell).most_common()
     # Items that stand alone come first: they show whether a set's spaces part its members.
-    for place, count in sorted(written, key=lambda each: "{" in each[0]):
+    for place, count in sorted(written, key=lambda counted: "{" in counted[0]):
         for name in _names(place, spellings):
             if (key := level_key(name)) and key not in _UNKNOWN:
                 counts[key] += count
