@@ -72,7 +72,7 @@ def test_any_partitioning_equals_the_fit_in_memory(client, table, expected, ends
 def test_kmeans_equals_the_fit_in_memory(client):
     X, _ = blobs(np.random.default_rng(1), N, 3, 4, spread=3, holes=0.05)
     frame = pd.DataFrame(X, columns=list("abc"))
-    local, remote = (KMeans(4).fit(each) for each in (frame, cut(frame, [5, 20_000])))
+    local, remote = (KMeans(4).fit(rows) for rows in (frame, cut(frame, [5, 20_000])))
     assert remote.inertia_ == pytest.approx(local.inertia_, rel=1e-9)
     np.testing.assert_allclose(remote.transform(cut(frame, [99])).compute(), local.transform(frame))
 

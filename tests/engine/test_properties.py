@@ -136,7 +136,7 @@ def test_sem_averages_its_chain_near_the_maximum():
     table, truth = mixed(np.random.default_rng(3), 300)
     best = fit_from(truth, table, "VVV", MIXED_FAMILIES)
     model = fit_from(truth, table, "VVV", MIXED_FAMILIES, algorithm="sem", max_iter=80)
-    chain = np.array([each.proportions for each in model.fitted_.training.chain])
+    chain = np.array([draw.proportions for draw in model.fitted_.training.chain])
     assert model.n_iter_ == 80 and len(chain) == 40 and chain.std(axis=0).min() > 0
     np.testing.assert_allclose(model.proportions_, chain.mean(axis=0))
     assert best.log_likelihood_ - 1 < model.log_likelihood_ <= best.log_likelihood_

@@ -26,7 +26,7 @@ _OPTIONS: dict[str, Any] = {
 
 @cache
 def _digest(module: str) -> str:
-    """Of all that a module's kernels can be compiled from: its file, the constants that it
+    """A hash of all that a module's kernels are compiled from: its file, the constants that it
     imports, and in turn the modules of the kernels and vector operations that it can call."""
     namespace = vars(sys.modules[module])
     parts, callees = [Path(namespace["__file__"]).read_bytes().hex()], {__name__, simd.__name__}

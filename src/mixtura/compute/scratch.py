@@ -8,7 +8,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.compute.simd import LANES
 
-#: A thread keeps its scratch for good, so none of over 32 MB.
+#: A thread never frees its buffers, so arrays of more than 32 MB are not kept.
 _MOST_KEPT = 2**22
 
 

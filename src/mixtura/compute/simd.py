@@ -61,9 +61,8 @@ def _lanewise(name: Any, result: Any, arity: int, emit: Callable[..., Any]) -> N
         kinds = (a, b, c)[:arity]
         # Operators on plain numbers stay numba's own.
         ours = name.__module__ == __name__ or _VECTOR in kinds
-        return (
-            result if ours and all(isinstance(k, _Register | types.Number) for k in kinds) else None
-        )
+        numeric = all(isinstance(kind, _Register | types.Number) for kind in kinds)
+        return result if ours and numeric else None
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = [
@@ -74,11 +73,8 @@ def _lanewise(name: Any, result: Any, arity: int, emit: Callable[..., Any]) -> N
         ]
         return emit(builder, *vectors)
 
-    typers: list[Any] = [
-        lambda a: typer(a),
-        lambda a, b: typer(a, b),
-        lambda a, b, c: typer(a, b, c),
-    ]
+    # numba matches a call's arguments against the typer's own signature.
+    typers = lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)
     type_callable(name)(lambda context: typers[arity - 1])
     if name.__module__ == __name__:
         lower_builtin(name, types.VarArg(types.Any))(lower)
@@ -116,19 +112,15 @@ def _access(result: Any, emit: Callable[..., Any], down: bool = False) -> Callab
         if (kind.dtype, kind.layout) != (types.float64, "C"):
             raise TypeError(f"Vectors need a C-contiguous float64 array, not {kind}.")
         if isinstance(index_kind, types.Tuple | types.UniTuple):
-            pairs = list(
-                zip(cgutils.unpack_tuple(builder, arguments[1]), index_kind.types, strict=True)
-            )
+            given, kinds = cgutils.unpack_tuple(builder, arguments[1]), index_kind.types
         else:
-            pairs = [(arguments[1], index_kind)]
-        index = [context.cast(builder, value, each, types.intp) for value, each in pairs]
+            given, kinds = [arguments[1]], [index_kind]
+        first, *rest = (
+            context.cast(builder, *pair, types.intp) for pair in zip(given, kinds, strict=True)
+        )
         array = context.make_array(kind)(context, builder, arguments[0])
-        places = [
-            cgutils.get_item_pointer(context, builder, kind, array, [first, *index[1:]])
-            for first in (
-                builder.add(index[0], index[0].type(i)) for i in range(LANES if down else 1)
-            )
-        ]
+        rows = [builder.add(first, first.type(i)) for i in range(LANES if down else 1)]
+        places = [cgutils.get_item_pointer(context, builder, kind, array, [r, *rest]) for r in rows]
         value = emit(builder, *places, *arguments[2:])
         return context.get_dummy_value() if result is types.none else value
 
@@ -225,12 +217,8 @@ def _define_operators() -> None:
         # Any flag stops numba from adding its own, which a comparison may not carry.
         return lambda builder, a, b: builder.fcmp_ordered(sign, a, b, flags=_FUSE)
 
-    for name, instruction in {
-        "add": "fadd",
-        "sub": "fsub",
-        "mul": "fmul",
-        "truediv": "fdiv",
-    }.items():
+    instructions = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
+    for name, instruction in instructions.items():
         for spelling in (name, f"i{name}"):
             _lanewise(getattr(operator, spelling), _VECTOR, 2, arithmetic(instruction))
     for name, sign in {"lt": "<", "gt": ">", "eq": "=="}.items():

@@ -34,10 +34,6 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
 
-def pool(workers: int) -> ThreadPoolExecutor:
-    return _pool(workers, os.getpid())
-
-
 @cache
 def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     """One pool a process: a forked child inherits its parent's pool but not its threads."""
@@ -67,7 +63,7 @@ def thread_map(
             stopped = True
             raise
 
-    submit = pool(threads - 1).submit
+    submit = _pool(threads - 1, os.getpid()).submit
     others = [submit(copy_context().run, work) for _ in range(min(threads, len(items)) - 1)]
     work()
     for other in others:
@@ -76,17 +72,14 @@ def thread_map(
     return results
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
+#: Finding the loaded libraries is slow, so it is done once.
+_libraries = cache(ThreadpoolController)
 _limiting = threading.Lock()
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """The matrices here are small, and BLAS's own threads would compete with the tiles'.
+    """Limit BLAS to one thread. The matrices are small, and its threads would compete with ours.
 
     The limit holds for the whole process, so of fits that overlap only the first sets and lifts it.
     """

@@ -64,7 +64,7 @@ class Fit:
 
     @cached_property
     def merit(self) -> tuple[bool, float]:
-        """Orders the runs of one model. A collapsed one wins only if all are."""
+        """A key that ranks the runs of one model. A collapsed run wins only if all collapsed."""
         return not self.collapsed, -math.inf if math.isnan(self.history[-1]) else self.history[-1]
 
     def criterion(self, name: str, total_weight: float | None = None) -> float:
@@ -97,7 +97,7 @@ class EM:
 
     @property
     def least(self) -> int:
-        """The iterations before which it does not stop."""
+        """The number of iterations before the run may converge."""
         return 0
 
     def course(self, total_weight: float) -> Course:
@@ -127,6 +127,7 @@ class CEM(EM):
 class Stochastic(EM):
     """A draw that empties or collapses a cluster would trap the chain, so it is drawn again."""
 
+    #: Whether the current model has no collapsed cluster.
     sound = False
 
     def advance(self, model: Model, result: Sweep, n_iter: int) -> Model:
@@ -221,10 +222,11 @@ class Run(NamedTuple):
 
 
 def run_stack(runs: Sequence[Run], data: Data) -> list[Fit]:
-    """What `run` gives for each under EM, from sweeps that they share. On a small table a sweep
+    """Make several runs of EM, as `run` would, in sweeps that they share. On a small table a sweep
     costs hardly more for many components than for a few.
 
-    The models must suit `Model.stack`, and either all the runs or none have a start.
+    The models must suit `Model.stack`, and either all the runs or none have a start. Under shrinkage
+    each needs two components or more: a lone one would be drawn towards its own last covariance.
     """
     model = Model.stack([one.model for one in runs])
     if starts := [one.start for one in runs if one.start is not None]:
@@ -247,9 +249,8 @@ def _iterate(
     while True:
         if all(course.most == n_iter for course in going):
             model = algorithm.conclude(model)
-            result = sweep(
-                model, data, take_mode if algorithm.classifies else keep_posterior, False
-            )
+            rule = take_mode if algorithm.classifies else keep_posterior
+            result = sweep(model, data, rule, learn=False)
         else:
             if watch:
                 watch(model)
@@ -270,7 +271,7 @@ def _iterate(
 
 
 def _stride(path: list[Model], strides: list[float], courses: list[Course]) -> Model:
-    """Where each run goes along its path; see `Course`."""
+    """The next model: each run takes the last M step, leaps or goes back, as in `Course`."""
     model, runs = path[-1], path[-1].runs
     if max(strides) > STEP:
         a = np.array(strides)
@@ -286,6 +287,7 @@ def _stride(path: list[Model], strides: list[float], courses: list[Course]) -> M
 def _fit(
     model: Model, result: Sweep, r: int, course: Course, data: Data, chain: tuple[Model, ...]
 ) -> Fit:
+    """The result of run `r` of the model."""
     observed, classified = result.likelihoods[:, r].tolist()
     sizes, converged = result.sizes[model.runs.spans[r]], course.converged or bool(chain)
     figures = observed, classified, sizes, data.total_weight, converged

@@ -26,21 +26,14 @@ def normalize(
     Returns the sizes, (G,), and each run's log-likelihood and classification one, (2, R).
     """
     edges, lanes = (runs or Runs.of(len(scores))).edges, scratch("sizes", len(scores), LANES)
-    sizes, likelihoods = np.empty(len(scores)), np.empty((2, len(edges) - 1))
-    _normalize(scores, edges, weights, densities, lanes, sizes, likelihoods)
-    return sizes, likelihoods
+    return _normalize(scores, edges, weights, densities, lanes)
 
 
 @kernel
 def _normalize(
-    scores: Floats,
-    edges: Ints,
-    weights: Floats,
-    densities: Floats,
-    lanes: Floats,
-    sizes: Floats,
-    likelihoods: Floats,
-) -> None:
+    scores: Floats, edges: Ints, weights: Floats, densities: Floats, lanes: Floats
+) -> tuple[Floats, Floats]:
+    sizes, likelihoods = np.empty(len(scores)), np.empty((2, len(edges) - 1))
     for run in range(len(edges) - 1):
         first, stop = edges[run], edges[run + 1]
         for k in range(first, stop):
@@ -65,6 +58,7 @@ def _normalize(
         for k in range(first, stop):
             sizes[k] = total(load(lanes, (k, 0)))
         likelihoods[0, run], likelihoods[1, run] = total(observed), total(classified)
+    return sizes, likelihoods
 
 
 @kernel

@@ -23,7 +23,7 @@ _GATHER = 40
 
 
 class Bounds:
-    """For tiles in memory that have no holes."""
+    """The state of that iteration, for tiles in memory that have no missing cells."""
 
     def __init__(self, data: LocalData, centres: Floats) -> None:
         (count, d), self.threads = centres.shape, data.threads
@@ -46,7 +46,7 @@ class Bounds:
         """How many rows changed centre; None if the centres lie too close for this method."""
         if not _move(self._last, self.centres, *self._moves):
             return None
-        counts = thread_map(lambda own: _reassign(*self._moves, *own), self._rows, self.threads)
+        counts = thread_map(lambda rows: _reassign(*self._moves, *rows), self._rows, self.threads)
         return sum(counts)
 
     @property
@@ -64,10 +64,10 @@ def _recentre(sums: Floats, origin: Floats, centres: Floats, last: Floats) -> fl
     (n_clusters, d), shift = centres.shape, 0.0
     for k in range(n_clusters):
         for j in range(d):
-            own = weight = 0.0
+            summed = weight = 0.0
             for tile in range(len(sums)):
-                own, weight = own + sums[tile, k, j], weight + sums[tile, k, d]
-            last[k, j], centres[k, j] = centres[k, j], origin[j] + own / weight
+                summed, weight = summed + sums[tile, k, j], weight + sums[tile, k, d]
+            last[k, j], centres[k, j] = centres[k, j], origin[j] + summed / weight
             shift += (centres[k, j] - last[k, j]) ** 2
     return shift
 
@@ -76,7 +76,7 @@ def _recentre(sums: Floats, origin: Floats, centres: Floats, last: Floats) -> fl
 def _move(
     last: Floats, centres: Floats, origin: Floats, moved: Floats, halves: Floats, falls: Floats
 ) -> bool:
-    """As `about`, and write what the move takes off the slack of each centre's rows."""
+    """Call `about`, and write into `falls` what the move takes off each centre's rows' slack."""
     first = second = 0.0
     for k in range(len(centres)):
         shift = 0.0
@@ -164,11 +164,8 @@ def _ranked(
     least, second, label = best
     nearer = score < least
     other = where(nearer, least, score)
-    return (
-        where(nearer, score, least),
-        where(other < second, other, second),
-        where(nearer, k, label),
-    )
+    second = where(other < second, other, second)
+    return where(nearer, score, least), second, where(nearer, k, label)
 
 
 @step
@@ -194,10 +191,8 @@ def _two_nearest(
             b -= first * y
             c -= second * x
             e -= second * y
-        left, right = (
-            _ranked(c, k + 1, _ranked(a, k, left)),
-            _ranked(e, k + 1, _ranked(b, k, right)),
-        )
+        left = _ranked(c, k + 1, _ranked(a, k, left))
+        right = _ranked(e, k + 1, _ranked(b, k, right))
     for i, (least, runner_up, label) in ((0, left), (LANES, right)):
         norm = load(found, (1, i))
         # Rounding must never add to the slack.

@@ -98,7 +98,7 @@ def make_tile(
     width += TILE_MULTIPLE if width % 512 == 0 else 0
     padded_weights = np.zeros(width)
     padded_weights[:n_rows] = 1 if weights is None else weights
-    parts = [block.encode(own, width) for block, own in zip(blocks, cells, strict=True)]
+    parts = [block.encode(group, width) for block, group in zip(blocks, cells, strict=True)]
     prior = None
     if known is not None:
         lookup = Lookup.of([known.codes + 1], known.allowed.shape[1] + 1, width)

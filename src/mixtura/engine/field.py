@@ -39,13 +39,11 @@ class Field(Prior):
     def over(
         cls, prior: Prior, graph: Graph, memberships: Floats, held: float | None, like: Prior | None
     ) -> Self:
-        """From `memberships`, (G, n). Unless `held`, the strength starts as that of `like`."""
+        """A field with `memberships`, (G, n). A strength not `held` starts as that of `like`."""
         guess = like.strength if isinstance(like, Field) else 2 / graph.degree
         state = np.array(memberships.T, order="C"), np.log(prior.proportions)
-        strength = guess if held is None else held
-        return cls(
-            prior.proportions, prior.equal, prior.classes, graph, *state, strength, held is not None
-        )
+        strength, fixed = (guess, False) if held is None else (held, True)
+        return cls(prior.proportions, prior.equal, prior.classes, graph, *state, strength, fixed)
 
     @property
     def plain(self) -> Prior:
@@ -78,7 +76,7 @@ class Field(Prior):
         memberships, offsets, strength = self.memberships / 2, self.offsets, self.strength
         for rows, moved, _ in statistics:
             memberships[rows] = moved
-        sums, degree = np.sum([each[2] for each in statistics], axis=0), self.graph.degree
+        sums, degree = np.sum([part for _, _, part in statistics], axis=0), self.graph.degree
         if not self.equal:
             offsets = offsets + np.log(sizes.clip(EMPTY) / sums[:-2].clip(EMPTY))
         if not self.held:
@@ -93,5 +91,5 @@ class Field(Prior):
         )
 
     def take(self, components: Ints) -> Self:
-        own = np.ascontiguousarray(self.memberships[:, components])
-        return replace(super().take(components), memberships=own, offsets=self.offsets[components])
+        kept = np.ascontiguousarray(self.memberships[:, components])
+        return replace(super().take(components), memberships=kept, offsets=self.offsets[components])

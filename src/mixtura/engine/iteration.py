@@ -45,7 +45,7 @@ class Course:
         return self._stride if self._stride > 1.5 else STEP
 
     def leapt(self, valid: bool) -> None:
-        """Learn whether the leap led to a distribution. If not, a plain step was taken instead."""
+        """Record whether the leap gave valid parameters. If not, a plain step was taken instead."""
         if valid:
             self._landing, self._plain, self._longest = 2, 0, max(self._longest, 2 * self._stride)
         else:

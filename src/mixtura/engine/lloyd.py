@@ -19,8 +19,8 @@ from mixtura.families.base import share
 
 
 class Step(NamedTuple):
-    sums: Floats
-    seen: Floats
+    sums: Floats  #: (K, d) weighted sums of x − centre
+    seen: Floats  #: (K, d) the weights behind them
     inertia: float
     #: The rows farthest from their centres and those distances; only when a centre has no rows.
     far: Floats
@@ -36,12 +36,10 @@ class Centres:
 
 
 def _assign(centres: Floats, tile: Tile) -> tuple[tuple[Floats, Floats, float], Floats, Floats]:
+    """What `nearest` returns, and each row's label and squared distance."""
     part, (labels, squares) = tile.parts[0], np.empty((2, tile.width))
-    return (
-        nearest(part.values, part.complete, tile.weights, centres, labels, squares),
-        labels,
-        squares,
-    )
+    totals = nearest(part.values, part.complete, tile.weights, centres, labels, squares, 0, 0.0)
+    return totals, labels, squares
 
 
 def tile_nearest(centres: Floats, tile: Tile) -> tuple[Ints, Floats]:
@@ -59,13 +57,8 @@ def _step(centres: Floats, tile: Tile) -> Step:
 
 def _merge(steps: Sequence[Step]) -> Step:
     sums, seen, inertia, far, squares = zip(*steps, strict=True)
-    return Step(
-        np.sum(sums, axis=0),
-        np.sum(seen, axis=0),
-        sum(inertia),
-        np.concatenate(far),
-        np.concatenate(squares),
-    )
+    totals = np.sum(sums, axis=0), np.sum(seen, axis=0), sum(inertia)
+    return Step(*totals, np.concatenate(far), np.concatenate(squares))
 
 
 def lloyd(
@@ -113,7 +106,7 @@ def _unchanged(step: Step, centres: Floats, data: Data) -> bool:
 def _with_bounds(
     data: LocalData, centres: Floats, max_iter: int, shift: float
 ) -> tuple[Floats, int, int]:
-    """Iterate while bounds serve: the centres, the iterations, and how many are allowed."""
+    """Iterate while bounds apply. Returns the centres, the iterations made, and their new limit."""
     if not (max_iter and all(tile.parts[0].complete for tile in data.tiles)):
         return centres, 0, max_iter
     bounds, n_iter, last_shift = Bounds(data, centres), 0, np.inf

@@ -49,13 +49,15 @@ class Design:
 
     def raw(self, table: Table) -> Floats:
         """(n, terms), NaN where the cell is not known."""
-        cells = {name: Categorical(name, own).read(table)[0] for name, own in self.levels.items()}
+        read = {
+            name: Categorical(name, levels).read(table)[0] for name, levels in self.levels.items()
+        }
 
         def values(term: Term) -> Floats:
             if term.level is None:
                 return representative(table.numbers(term.column))
-            own = cells[term.column]
-            return np.where(own.incomplete, np.nan, own.codes == own.levels.index(term.level))
+            cells = read[term.column]
+            return np.where(cells.incomplete, np.nan, cells.codes == cells.levels.index(term.level))
 
         return np.column_stack([values(term) for term in self.terms])
 
@@ -80,21 +82,15 @@ class Logit(Prior):
     design: Design
     clusters: Ints  #: (G,)
     coefficients: Floats  #: (K, p), with a mean of zero over the clusters
-    #: (K, p), a force on the coefficients. How far they give way is their covariance.
+    #: (K, p), a linear term in the objective. The coefficients move by their covariance times it.
     tilt: Floats | float = 0.0
 
     @classmethod
     def over(cls, prior: Prior, design: Design, clusters: Ints) -> Self:
         coefficients = np.zeros((clusters.max() + 1, 1 + len(design.terms)))
         coefficients[:, 0] = np.log(np.bincount(clusters, prior.proportions))
-        return cls(
-            prior.proportions,
-            False,
-            prior.classes,
-            design,
-            clusters,
-            coefficients - coefficients.mean(axis=0),
-        )
+        coefficients -= coefficients.mean(axis=0)
+        return cls(prior.proportions, False, prior.classes, design, clusters, coefficients)
 
     @property
     def n_parameters(self) -> int:
@@ -119,9 +115,8 @@ class Logit(Prior):
             log_priors = np.log(totals)[:, None]
         else:
             log_priors = log_softmax(self.coefficients @ tile.covariates, axis=0)
-        out[:] = (
-            log_priors[self.clusters] + np.log(self.proportions / totals[self.clusters])[:, None]
-        )
+        shares = self.proportions / totals[self.clusters]
+        out[:] = log_priors[self.clusters] + np.log(shares)[:, None]
         return log_priors
 
     def accumulate(self, tile: Tile, responsibilities: Floats, scratch: Floats) -> list[Any]:
@@ -132,16 +127,17 @@ class Logit(Prior):
         slope = (np.eye(count)[:, self.clusters] @ responsibilities - weighted) @ covariates.T
         spread = (priors[:, None] * covariates).reshape(count * p, -1)
         bend = -(spread * tile.weights) @ spread.T
-        own = (spread * tile.weights) @ covariates.T
+        within = (spread * tile.weights) @ covariates.T
         for k in range(count):
-            bend[k * p : (k + 1) * p, k * p : (k + 1) * p] += own[k * p : (k + 1) * p]
+            span = slice(k * p, (k + 1) * p)
+            bend[span, span] += within[span]
         return [(slope, bend)]
 
     def maximize(self, sizes: Floats, statistics: Sequence[Any], runs: Runs) -> Self:
         moved = replace(self, proportions=np.maximum(sizes / sizes.sum(), EMPTY))
         if not statistics:
             return moved
-        slope, bend = (np.sum(each, axis=0) for each in zip(*statistics, strict=True))
+        slope, bend = (np.sum(parts, axis=0) for parts in zip(*statistics, strict=True))
         ridges = np.full(slope.shape, _RIDGE)
         ridges[:, 0] = 0
         slope = slope - ridges * self.coefficients + self.tilt
@@ -160,6 +156,5 @@ class Logit(Prior):
     def take(self, components: Ints) -> Self:
         order = list(dict.fromkeys(self.clusters[components].tolist()))
         clusters = np.array([order.index(k) for k in self.clusters[components]])
-        return replace(
-            super().take(components), clusters=clusters, coefficients=self.coefficients[order]
-        )
+        coefficients = self.coefficients[order]
+        return replace(super().take(components), clusters=clusters, coefficients=coefficients)

@@ -20,7 +20,7 @@ class Model:
     """The engine fits G components. Users see K clusters, each of one component or several."""
 
     blocks: tuple[Block[Any, Any], ...]
-    #: Of each block, with a row for each component.
+    #: Each block's parameters, with a row for each component.
     parameters: tuple[Parameters, ...]
     prior: Prior
     #: (G,) each component's cluster, numbered in the order in which they first appear.
@@ -32,7 +32,7 @@ class Model:
     def initial(cls, blocks: Sequence[Block[Any, Any]], prior: Prior) -> Self:
         """Identical components, for an M step to tell apart. Those of a class are one cluster."""
         count = len(prior.proportions)
-        keys = [own if own >= 0 else -1 - g for g, own in enumerate(prior.classes.tolist())]
+        keys = [label if label >= 0 else -1 - g for g, label in enumerate(prior.classes.tolist())]
         parameters = tuple(block.initial(count) for block in blocks)
         return cls(tuple(blocks), parameters, prior, _numbered(keys))
 
@@ -59,8 +59,8 @@ class Model:
             components = np.r_[tuple(self.stacked.spans[place] for place in places)]
             runs = Runs.of(*self.stacked.lengths[list(places)].tolist())
         parameters = tuple(part.take(components) for part in self.parameters)
-        prior = self.prior
-        prior = Prior(prior.proportions[components], prior.equal, prior.classes[components])
+        stacked = self.prior
+        prior = Prior(stacked.proportions[components], stacked.equal, stacked.classes[components])
         return type(self)(self.blocks, parameters, prior, self.clusters[components], runs)
 
     @property
@@ -77,7 +77,7 @@ class Model:
 
     @property
     def proportions(self) -> Floats:
-        """Of the clusters, (K,)."""
+        """The clusters' mixing proportions, (K,)."""
         return self.by_cluster(self.prior.proportions)
 
     def by_cluster(self, values: Floats) -> Floats:
@@ -92,7 +92,7 @@ class Model:
 
     @property
     def constraints(self) -> Constraints:
-        """Those that the blocks were assembled under; pooled columns have none."""
+        """The constraints that the blocks were assembled under; pooled columns have none."""
         return min(self.blocks, key=lambda block: block.columns[0].pooled).constraints
 
     @property
@@ -116,8 +116,8 @@ class Model:
 
     @cached_property
     def n_parameters(self) -> int:
-        own = sum(block.n_parameters(self.n_components) for block in self.blocks)
-        return self.prior.n_parameters + own
+        count = self.n_components
+        return self.prior.n_parameters + sum(block.n_parameters(count) for block in self.blocks)
 
     def parts(self) -> Iterator[tuple[Block[Any, Any], Any]]:
         return zip(self.blocks, self.parameters, strict=True)
@@ -140,13 +140,12 @@ class Model:
     def penalties(self) -> Floats | float:
         """What is taken off each run's log-likelihood, (R,)."""
         runs = self.runs
-        return sum(
-            [block.penalties(part, runs) for block, part in self.parts()], self.prior.penalty
-        )
+        of_blocks = [block.penalties(part, runs) for block, part in self.parts()]
+        return sum(of_blocks, self.prior.penalty)
 
     def towards(self, others: Sequence[Self], weights: Floats) -> tuple[Self, Bools]:
         """This model plus steps towards the others, with `weights`, (others, R); and for each
-        component, whether its run is then a distribution."""
+        component, whether the parameters of its run are then valid."""
         runs = self.runs
         weights = weights[:, runs.owners]
         prior = self.prior.towards([other.prior for other in others], weights)
@@ -163,19 +162,18 @@ class Model:
         """This model's runs in the components that are `kept`, (G,), and the other's elsewhere."""
         if (n_kept := np.count_nonzero(kept)) in (0, len(kept)):
             return self if n_kept else other
-        parameters = [
-            a.where(kept, b) for a, b in zip(self.parameters, other.parameters, strict=True)
-        ]
+        pairs = zip(self.parameters, other.parameters, strict=True)
+        parameters = [ours.where(kept, theirs) for ours, theirs in pairs]
         proportions = np.where(kept, self.prior.proportions, other.prior.proportions)
         return self._with(parameters, Prior(proportions, self.prior.equal, self.prior.classes))
 
     def collapsed(self, sizes: Floats) -> bool:
         """Whether a component is empty, or owes its likelihood to too few distinct rows."""
-        return emptied(sizes) or any(block.collapsed(own, sizes) for block, own in self.parts())
+        return emptied(sizes) or any(block.collapsed(part, sizes) for block, part in self.parts())
 
     def take(self, components: Ints) -> Self:
         """Some of the components, or all in another order."""
-        parameters = tuple(own.take(components) for own in self.parameters)
+        parameters = tuple(part.take(components) for part in self.parameters)
         clusters = _numbered(self.clusters[components].tolist())
         return type(self)(self.blocks, parameters, self.prior.take(components), clusters)
 
@@ -192,23 +190,23 @@ class Model:
             return replace(self)
         shares = np.eye(self.n_clusters)[:, self.clusters] * self.prior.proportions
         shares /= shares.sum(axis=1, keepdims=True)
-        parameters = tuple(block.blend(own, shares) for block, own in self.parts())
+        parameters = tuple(block.blend(part, shares) for block, part in self.parts())
         prior = Prior(self.proportions, self.prior.equal, self.prior.classes[shares.argmax(axis=1)])
         return type(self)(self.blocks, parameters, prior, np.arange(self.n_clusters))
 
     def marginal(self, name: str) -> Self:
         """The mixture of one column alone."""
-        block, own = next(
-            block.marginal(own, index)
-            for block, own in self.parts()
+        block, part = next(
+            block.marginal(part, index)
+            for block, part in self.parts()
             for index, column in enumerate(block.columns)
             if column.name == name
         )
-        return replace(self, blocks=(block,), parameters=(own,), prior=self.prior.bare)
+        return replace(self, blocks=(block,), parameters=(part,), prior=self.prior.bare)
 
     def describe(self) -> Iterator[Entry]:
-        for block, own in self.parts():
-            yield from block.describe(own)
+        for block, part in self.parts():
+            yield from block.describe(part)
 
 
 def _numbered(keys: list[int]) -> Ints:
@@ -218,5 +216,5 @@ def _numbered(keys: list[int]) -> Ints:
 
 def emptied(sizes: Floats) -> bool:
     """Whether a component has less than half a row; weights may be on any scale."""
-    own = sizes.tolist()
-    return bool(min(own) < min(0.5, 1e-3 * sum(own)))
+    weights = sizes.tolist()
+    return bool(min(weights) < min(0.5, 1e-3 * sum(weights)))

@@ -2,8 +2,8 @@
 
 The nearest centre c is the one with the least ‖c‖² − 2 c·x, which takes half the operations of
 ‖x − c‖². About the centres' mean that is exact enough, unless two centres are far closer to each
-other than to that mean. Then, and for rows with holes, differences are taken instead. The squared
-distances that are returned always come from differences.
+other than to that mean. Then, and for rows with missing cells, differences are taken instead. The
+squared distances that are returned always come from differences.
 """
 
 import numpy as np
@@ -15,7 +15,6 @@ from mixtura.compute.simd import (
     broadcast,
     load,
     load_down,
-    padded,
     prefetch,
     splat,
     store,
@@ -28,6 +27,7 @@ _CHUNK = 32
 _CONDITION = 1e6
 
 
+@kernel
 def nearest(
     values: Floats,
     complete: bool,
@@ -35,8 +35,8 @@ def nearest(
     centres: Floats,
     labels: Floats,
     squares: Floats,
-    steps: int = 0,
-    gain: float = 0.0,
+    steps: int,
+    gain: float,
 ) -> tuple[Floats, Floats, float]:
     """Write each row's nearest centre and squared distance, over its observed cells.
 
@@ -44,32 +44,11 @@ def nearest(
     (K, d) each, and the weighted sum of the squared distances. Before that the centres may take
     some `steps` to their rows' means, in place, while that sum falls by more than the share `gain`.
     """
-    (count, d), length = centres.shape, padded(len(values))
-    sums, seen, moved = np.zeros((3, count + 1, length))
-    work = np.zeros(d), moved, np.zeros(count + 1), np.zeros((length, _CHUNK))
-    results = labels, squares, sums, seen
-    inertia = _nearest(values, complete, weights, centres, steps, gain, *work, *results)
-    return sums[:count, :d], seen[:count, :d], inertia
-
-
-@kernel
-def _nearest(
-    values: Floats,
-    complete: bool,
-    weights: Floats,
-    centres: Floats,
-    steps: int,
-    gain: float,
-    origin: Floats,
-    moved: Floats,
-    norms: Floats,
-    rows: Floats,
-    labels: Floats,
-    squares: Floats,
-    sums: Floats,
-    seen: Floats,
-) -> float:
     (n_clusters, d), inertia = centres.shape, np.nan
+    # There is room for one spare centre, and for whole vectors of columns.
+    shape = n_clusters + 1, -(-d // LANES) * LANES
+    sums, seen, moved = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    origin, norms, rows = np.zeros(d), np.zeros(shape[0]), np.zeros((shape[1], _CHUNK))
     for taken in range(steps + 1):
         for j in range(d):
             origin[j] = 0
@@ -95,23 +74,23 @@ def _nearest(
                 store(labels, start + i + LANES, right)
             for i in range(_CHUNK):
                 row = np.uint64(start + i)
-                own, weight, square = np.uint32(labels[row]), broadcast(weights, row), splat(0.0)
+                label, weight, square = np.uint32(labels[row]), broadcast(weights, row), splat(0.0)
                 for j in range(0, len(rows), LANES):
                     x = load_down(rows, (j, i))
-                    gap = where(x == x, x - load(moved, (own, j)), 0.0)
+                    gap = where(x == x, x - load(moved, (label, j)), 0.0)
                     square += gap * gap
-                    store(sums, (own, j), load(sums, (own, j)) + weight * gap)
-                    store(seen, (own, j), load(seen, (own, j)) + where(x == x, weight, 0.0))
+                    store(sums, (label, j), load(sums, (label, j)) + weight * gap)
+                    store(seen, (label, j), load(seen, (label, j)) + where(x == x, weight, 0.0))
                 squares[row] = total(square)
                 inertia += weights[row] * squares[row]
         if taken and last - inertia <= gain * last:
             break
-    return inertia
+    return sums[:n_clusters, :d], seen[:n_clusters, :d], inertia
 
 
 @step
 def about(centres: Floats, origin: Floats, moved: Floats, norms: Floats) -> bool:
-    """Take the centres about the origin, with half their squared norms; say if products will do."""
+    """Write the centres less the origin, and half their squared norms. True if products will do."""
     n_clusters, d = centres.shape
     widest, closest = 0.0, np.inf
     for k in range(n_clusters):
@@ -132,7 +111,7 @@ def about(centres: Floats, origin: Floats, moved: Floats, norms: Floats) -> bool
 
 @step
 def _place(centres: Floats, origin: Floats, moved: Floats) -> None:
-    """Leave the centres where they are."""
+    """Put the origin at zero, and copy the centres as they are."""
     for j in range(len(origin)):
         origin[j] = 0
         for k in range(len(centres)):

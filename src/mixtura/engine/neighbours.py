@@ -36,16 +36,15 @@ class Graph:
 
 
 def neighbour_graph(neighbours: Any, n_rows: int) -> Any:
-    """From a matrix (n, n), an edge list (E, 2) or (E, 3) with weights, or an image's shape."""
+    """The graph of a matrix (n, n), an edge list (E, 2 or 3 with weights), or an image's shape."""
     if isinstance(neighbours, tuple) and all(isinstance(n, int | np.integer) for n in neighbours):
         return _from_grid(neighbours, n_rows)
     if not sparse.issparse(neighbours):
         try:
             neighbours = np.asarray(neighbours, dtype=float)
         except (TypeError, ValueError):
-            raise InputError(
-                "Neighbours must be a matrix, an edge list or an image's shape."
-            ) from None
+            text = "Neighbours must be a matrix, an edge list or an image's shape."
+            raise InputError(text) from None
         if neighbours.ndim == 2 and neighbours.shape[1] in (2, 3) and n_rows > 3:
             return from_edges(neighbours, n_rows, first=0)
     if neighbours.shape != (n_rows, n_rows):
@@ -57,13 +56,10 @@ def neighbour_graph(neighbours: Any, n_rows: int) -> Any:
 
 
 def from_edges(edges: Floats, n_rows: int, first: int) -> Any:
-    """`first` is the number of the first row."""
+    """The graph of an edge list, in which rows are numbered from `first`."""
     ends = edges[:, :2] - first
-    if len(
-        bad := np.flatnonzero(
-            ~((ends >= 0) & (ends < n_rows) & (ends == np.rint(ends))).all(axis=1)
-        )
-    ):
+    valid = (ends >= 0) & (ends < n_rows) & (ends == np.rint(ends))
+    if len(bad := np.flatnonzero(~valid.all(axis=1))):
         raise InputError(
             f"Edge {bad[0] + 1} joins {edges[bad[0], 0]:g} and {edges[bad[0], 1]:g}, but the rows "
             f"are numbered {first} to {n_rows - 1 + first}."
@@ -82,10 +78,8 @@ def _from_grid(shape: Sequence[int], n_rows: int) -> Any:
         raise InputError(f"A grid of {size} does not hold the table's {n_rows:,} rows.")
     index = np.arange(n_rows).reshape(shape)
     lines = [np.moveaxis(index, axis, 0) for axis in range(len(shape))]
-    starts, ends = (
-        np.concatenate([each[part].ravel() for each in lines])
-        for part in (slice(-1), slice(1, None))
-    )
+    starts = np.concatenate([line[:-1].ravel() for line in lines])
+    ends = np.concatenate([line[1:].ravel() for line in lines])
     return _symmetric(starts, ends, np.ones(len(starts)), n_rows)
 
 

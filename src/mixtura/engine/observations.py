@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -30,10 +30,8 @@ def any_of(predicates: Sequence[Predicate]) -> Predicate:
 
 
 def _any_of(predicates: Sequence[Predicate], rows: "Observations") -> Bools:
-    picked = np.zeros(rows.n_rows, dtype=bool)
-    for predicate in predicates:
-        picked |= predicate(rows)
-    return picked
+    picks = (predicate(rows) for predicate in predicates)
+    return reduce(np.logical_or, picks, np.zeros(rows.n_rows, dtype=bool))
 
 
 def sampling_unit(weights: Floats) -> float:
@@ -52,7 +50,7 @@ class Source(Protocol):
     def n_rows(self) -> int: ...
 
     def sample(self, size: int, seed: int) -> "Observations":
-        """Those of `sample_positions(n_rows, size, seed)` that have weight."""
+        """The rows at `sample_positions(n_rows, size, seed)` that have weight."""
 
     def digest(self, seed: int) -> "Observations":
         """`DIGEST_ROWS` and the `witnesses`: enough to know each column's levels and support."""
@@ -154,7 +152,7 @@ class Observations:
             whole = rows if self.places is None else self.places[rows]
             return make_tile(
                 blocks,
-                [[each.take(rows) for each in own] for own in cells],
+                [[column.take(rows) for column in block_cells] for block_cells in cells],
                 whole,
                 span.start if self.places is None else int(self.places[span.start]),
                 None if self.weights is None else self.weights[rows],

@@ -20,7 +20,7 @@ class PointBlock(DiagonalBlock):
     """Encodes rows as points: in the structure's units, with intervals at their midpoints."""
 
     def encode(self, cells: Sequence[Numbers], width: int) -> GaussianTile:
-        tile = super().encode([Numbers(representative(each)) for each in cells], width)
+        tile = super().encode([Numbers(representative(column)) for column in cells], width)
         if self.constraints.standardize:
             tile.values /= self.units[:, None]
         return tile
@@ -30,9 +30,8 @@ def _as_points(reading: Reading) -> tuple[Reading, Floats]:
     """A k-means model's reading, set to encode points, and its centres in the same units."""
     ((block, normals),) = reading.model.parts()
     points = PointBlock(block.columns, block.constraints)
-    return replace(
-        reading, model=replace(reading.model, blocks=(points,))
-    ), normals.means / points.units
+    model = replace(reading.model, blocks=(points,))
+    return replace(reading, model=model), normals.means / points.units
 
 
 def nearest_centres(reading: Reading) -> tuple[Ints, Floats]:
@@ -45,6 +44,5 @@ def nearest_centres(reading: Reading) -> tuple[Ints, Floats]:
 def squared_distances(reading: Reading) -> Floats:
     """From each row to each centre, (n, K)."""
     points, centres = _as_points(reading)
-    return np.vstack(
-        points.map(lambda tile: np.column_stack([tile_nearest(c[None], tile)[1] for c in centres]))
-    )
+    by_tile = points.map(lambda tile: [tile_nearest(centre[None], tile)[1] for centre in centres])
+    return np.vstack(list(map(np.column_stack, by_tile)))

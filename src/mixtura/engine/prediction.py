@@ -49,20 +49,16 @@ class Reading:
         return cls(model, table, cells, rejected, threads, known)
 
     def map(self, function: Callable[[Tile], Returned]) -> list[Returned]:
-        """Each tile is encoded, used and dropped."""
-
+        """Apply the function to each tile. Tiles are encoded on demand, and not kept."""
         covariates = self.model.prior.covariates(self.table)
 
         def apply(span: slice) -> Returned:
-            cells = [[each.take(span) for each in part] for part in self.cells]
-            known, own = (
-                self.known and self.known.take(span),
-                None if covariates is None else covariates[span],
-            )
+            cells = [[column.take(span) for column in block_cells] for block_cells in self.cells]
+            known = self.known and self.known.take(span)
+            terms = None if covariates is None else covariates[span]
             with np.errstate(all="ignore"):
-                return function(
-                    make_tile(self.model.blocks, cells, span, span.start, None, known, own)
-                )
+                tile = make_tile(self.model.blocks, cells, span, span.start, None, known, terms)
+                return function(tile)
 
         return thread_map(apply, spans(self.table.n_rows), self.threads)
 
@@ -89,7 +85,7 @@ class Reading:
         return self.model.by_cluster(self.evaluate(tile)[0])
 
     def posterior(self) -> Floats:
-        """Of the clusters, (n, K)."""
+        """Each row's probability of each cluster, (n, K)."""
         out = np.empty((self.table.n_rows, self.model.n_clusters))
         return self._gather(out, self._of_clusters)
 
@@ -105,8 +101,8 @@ class Reading:
     def log_densities(
         self, unseen: float = math.log(RARE), impossible: float = -math.inf
     ) -> Floats:
-        """Of the rows, (n,). A level that the fit never saw adds `unseen`, and any other cell
-        outside the support adds `impossible`."""
+        """The rows' log-densities, (n,). A level that the fit never saw adds `unseen`; any other
+        cell outside the support adds `impossible`."""
         out = self._gather(np.empty(self.table.n_rows), lambda tile: self.evaluate(tile)[1])
         for column in self.model.columns:
             if column.name in self.rejected:
@@ -127,9 +123,7 @@ class Reading:
         notices = []
         for column in self.model.columns:
             if (rows := self.rejected.get(column.name)) is not None:
-                texts = list(
-                    dict.fromkeys(self.table.text(int(r), column.name) for r in rows[:1000])
-                )
+                texts = [*dict.fromkeys(self.table.text(int(r), column.name) for r in rows[:1000])]
                 shown = ", ".join(f'"{text}"' for text in texts[:5]) + ", ..." * (len(texts) > 5)
                 count = "1 cell counts" if len(rows) == 1 else f"{len(rows):,} cells count"
                 place = self.table.where(int(rows[0]), column.name)

@@ -53,7 +53,7 @@ class Prior:
         return 0.0
 
     def covariates(self, table: Table) -> Floats | None:
-        """What it reads of each row, (n, p)."""
+        """The covariates that the prior depends on, (n, p), if any."""
         return None
 
     def within(self, rows: Rows) -> Self:
@@ -61,7 +61,7 @@ class Prior:
         return self
 
     def log_prior(self, tile: Tile, out: Floats) -> Any:
-        """Write it into `out`, (G, width). The result goes to `accumulate`."""
+        """Write each row's log-prior into `out`, (G, width). The result goes to `accumulate`."""
         scratch = self._unlabelled(tile, out)
         if tile.known:
             lookup, log_priors = tile.known
@@ -87,6 +87,5 @@ class Prior:
 
     def take(self, components: Ints) -> Self:
         proportions = self.proportions[components]
-        return replace(
-            self, proportions=proportions / proportions.sum(), classes=self.classes[components]
-        )
+        proportions = proportions / proportions.sum()
+        return replace(self, proportions=proportions, classes=self.classes[components])

@@ -2,8 +2,9 @@
 the parts, and only parameters and statistics travel."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, Self, TypeVar
 
 import dask
@@ -33,11 +34,7 @@ class _Encoded:
 def _bytes(value: Any) -> int:
     if isinstance(value, list | tuple):
         return sum(map(_bytes, value))
-    return (
-        _bytes(list(vars(value).values()))
-        if hasattr(value, "__dataclass_fields__")
-        else sizeof(value)
-    )
+    return _bytes(list(vars(value).values())) if is_dataclass(value) else sizeof(value)
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class RemoteData:
         self, function: Callable[[Tile], Result], merge: Callable[[Sequence[Result]], Result]
     ) -> Result:
         task = dask.delayed(partial(_reduce, function, merge), name="sweep", pure=False)
-        return merge([each for results in dask.compute(*map(task, self.parts)) for each in results])
+        return merge(list(chain.from_iterable(dask.compute(*map(task, self.parts)))))
 
 
 def _reduce(
@@ -92,9 +89,8 @@ class RemoteSource:
         return self.at(np.union1d(sample.positions, pick(*self.partitions.gather(pick))))
 
     def matching(self, predicate: Predicate, limit: int) -> Observations:
-        table, positions = self.partitions.gather(
-            partial(_matching, self.exclusions, predicate, limit)
-        )
+        pick = partial(_matching, self.exclusions, predicate, limit)
+        table, positions = self.partitions.gather(pick)
         return Observations(table, places=positions).take(np.arange(min(limit, len(positions))))
 
     def without(self, predicate: Predicate) -> Self:
@@ -130,10 +126,8 @@ def _encode(
 ) -> _Encoded:
     data = _observed(exclusions, table, positions).encode(blocks, 1)
     # The cells would keep the part's whole frame alive, and serve only to draw incomplete ones.
-    tiles = [
-        replace(
-            tile, cells=[own if any(c.incomplete.any() for c in own) else [] for own in tile.cells]
-        )
-        for tile in data.tiles
-    ]
-    return _Encoded(tiles, data.total_weight)
+    for tile in data.tiles:
+        for cells in tile.cells:
+            if not any(column.incomplete.any() for column in cells):
+                cells.clear()
+    return _Encoded(data.tiles, data.total_weight)

@@ -84,14 +84,12 @@ class Given:
 
 
 def joint_log_density(model: Model, tile: Tile) -> tuple[Floats, list[Any]]:
-    """ln π_ik f_k(x_i), (G, width), in this thread's buffer; and each block's scratch, then the
-    prior's."""
+    """ln π_ik f_k(x_i), (G, width), in this thread's buffer; and what each block, and last the
+    prior, keeps for its `accumulate`."""
     scores = scratch("scores", model.n_components, tile.width)
     of_prior = model.prior.log_prior(tile, scores)
-    kept = [
-        block.log_density(parameters, part, scores)
-        for block, parameters, part in zip(model.blocks, model.parameters, tile.parts, strict=True)
-    ]
+    by_block = zip(model.blocks, model.parameters, tile.parts, strict=True)
+    kept = [block.log_density(parameters, part, scores) for block, parameters, part in by_block]
     return scores, [*kept, of_prior]
 
 
