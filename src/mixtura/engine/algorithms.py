@@ -225,8 +225,8 @@ def run_stack(runs: Sequence[Run], data: Data) -> list[Fit]:
     """Make several runs of EM, as `run` would, in sweeps that they share. On a small table a sweep
     costs hardly more for many components than for a few.
 
-    The models must suit `Model.stack`, and either all the runs or none have a start. Under shrinkage
-    each needs two components or more: a lone one would be drawn towards its own last covariance.
+    The models must suit `Model.stack`, and either all the runs or none have a start. Shrunk runs
+    need two components or more: a lone one would be drawn towards its own last covariance.
     """
     model = Model.stack([one.model for one in runs])
     if starts := [one.start for one in runs if one.start is not None]:
