@@ -24,7 +24,7 @@ def design_of(table: Table, names: Sequence[str], weights: Floats) -> tuple[Desi
         if table.kind(name) in ("text", "category")
     }
     terms = [
-        Term(name, level, 0, 1, 1)
+        Term(name, level, centre=0, scale=1, reach=1)
         for name in names
         for level in (levels[name][1:] or levels[name] if name in levels else (None,))
     ]
@@ -37,23 +37,23 @@ def design_of(table: Table, names: Sequence[str], weights: Floats) -> tuple[Desi
     for j, (term, values) in enumerate(zip(terms, raw.T, strict=True)):
         seen = ~np.isnan(values) & (weights > 0)
         if not seen.any() or np.ptp(values[seen]) == 0:
-            text = (
-                f"{table.source}: the covariate {quoted(term.name)} does not vary. Leave it out of "
+            text = f"{table.source}: the covariate {quoted(term.name)} does not vary."
+            raise InputError(
+                text, " Leave it out of ", Option("covariates"), ".", column=term.column
             )
-            raise InputError(text, Option("covariates"), ".", column=term.column)
         centre = float(np.average(values[seen], weights=weights[seen]))
-        scale = float(np.average((values[seen] - centre) ** 2, weights=weights[seen]) ** 0.5)
-        terms[j] = Term(
-            *term[:2], centre, scale, float(np.abs(values[seen] - centre).max() / scale)
-        )
+        offsets = np.abs(values[seen] - centre)
+        scale = float(np.average(offsets**2, weights=weights[seen]) ** 0.5)
+        terms[j] = term._replace(centre=centre, scale=scale, reach=float(offsets.max() / scale))
     design = Design(tuple(terms), levels)
     _require_independence(design, design.matrix(table)[weights > 0], table.source)
-    holed = int(np.isnan(raw).any(axis=1).sum())
-    text = f"A covariate is missing in {plural(holed, 'row')}. There it counts as its mean."
-    return design, [Finding.of("missing_covariate", text)] if holed else []
+    incomplete = int(np.isnan(raw).any(axis=1).sum())
+    text = f"A covariate is missing in {plural(incomplete, 'row')}. There it counts as its mean."
+    return design, [Finding.of("missing_covariate", text)] if incomplete else []
 
 
 def _require_independence(design: Design, matrix: Floats, source: str) -> None:
+    """Refuse a design `matrix`, (n, 1 + terms), whose columns are linearly dependent."""
     lengths = np.resize(np.abs(np.diag(np.linalg.qr(matrix, mode="r"))), matrix.shape[1])
     lengths[len(matrix) :] = 0
     for j in np.flatnonzero(lengths < 1e-6 * np.sqrt(len(matrix))):

@@ -58,22 +58,22 @@ def measure(data: Any, spec: Spec) -> Measured:
         if columns.ignore is not None:
             data = Roles.of(table := as_table(data), columns).offered(table)
         return _from_matrix(*supplied_distances(data, threads), [])
-    roles = Roles.of(table := as_table(data), columns)
+    table = as_table(data)
+    roles = Roles.of(table, columns)
     if asked.metric == "auto" and (recognised := _as_matrix(roles.offered(table), data, threads)):
         return recognised
     table, structure = roles.understand(table) if asked.metric == "auto" else (table, [])
-    offered = roles.offered(table)
-    screening = _screen(offered, roles, asked.metric)
+    screening = _screen(roles.offered(table), roles, asked.metric)
+    categorical = {
+        name: family == "categorical" or (family == "ordinal" and table.kind(name) != "number")
+        for name, (family, _) in roles.requests.items()
+    }
     choice = choose_metric(
-        offered.select(screening.used),
+        table.select(screening.used),
         asked.metric,
         standardize=asked.standardize,
         p=asked.p,
-        categorical={
-            name: r.family == "categorical"
-            or (r.family == "ordinal" and table.kind(name) != "number")
-            for name, r in roles.requests.items()
-        },
+        categorical=categorical,
         threads=threads,
     )
     naming = (
@@ -92,7 +92,8 @@ def measure(data: Any, spec: Spec) -> Measured:
 
 
 def _screen(table: Table, roles: Roles, metric: str) -> Screening:
-    """A named metric takes all numbers, constant or redundant, except a table's identifiers."""
+    """Leave out the columns that have no distance too. If the user named the metric, keep every
+    numeric column but an identifier, even a constant or redundant one."""
     named, keep = roles.requests, set(roles.requests)
     if metric != "auto":
         keep.update(name for name in table.names if table.kind(name) in ("number", "date"))
@@ -118,7 +119,7 @@ def _from_matrix(space: Matrix, names: list[str] | None, notices: list[Finding])
 
 
 def _as_matrix(table: Table, data: Any, threads: int) -> Measured | None:
-    """A named table that is square and symmetric, with a zero diagonal, holds distances."""
+    """Take a table as distances if it has names, is symmetric and has a zero diagonal."""
     if not (table.named and table.n_rows > 2 and len(table.names) - table.n_rows in (0, 1)):
         return None
     try:
@@ -139,14 +140,11 @@ def naming_column(table: Table, screening: Screening) -> str | None:
         for name, reason in screening.left_out.items()
         if reason.kind == "free_text" and len(table.texts(name).levels) == table.n_rows
     ]
-    return min(
-        screening.identifiers + wordy,
-        key=lambda name: (
-            table.kind(name) == "number",
-            screening.left_out[name].kind == "row_numbers",
-        ),
-        default=None,
-    )
+
+    def drawbacks(name: str) -> tuple[bool, bool]:
+        return table.kind(name) == "number", screening.left_out[name].kind == "row_numbers"
+
+    return min(screening.identifiers + wordy, key=drawbacks, default=None)
 
 
 def _cells(table: Table, name: str) -> list[str]:

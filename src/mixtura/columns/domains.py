@@ -17,6 +17,7 @@ _POWERS = 10.0 ** np.arange(9)
 
 
 class Domain(NamedTuple):
+    #: Hard limits, such as 0 and 100 for a percentage.
     least: float | None = None
     most: float | None = None
     #: None for full precision.
@@ -33,8 +34,8 @@ class Domain(NamedTuple):
         return domain._replace(low=float(cells.extent[0]), high=float(cells.extent[1]))
 
     def plausible(self, estimates: Floats) -> Floats:
-        """A hole lies beyond all n other cells only twice in n + 1. So an estimate that is well
-        beyond them comes from the model's tails or slopes, and gives way to the nearest cell."""
+        """Move estimates that lie well outside the observed range to its nearer end. A missing
+        cell lies beyond n others only twice in n + 1, so such estimates are the model's fault."""
         if self.low is None or self.high is None:
             return estimates
         nearest = estimates.clip(self.low, self.high)
@@ -42,7 +43,7 @@ class Domain(NamedTuple):
         return np.where(near, estimates, nearest)
 
     def possible(self, values: Floats) -> Floats:
-        """The same for limits and draws, which may go further."""
+        """Clip interval limits and random draws, which may lie further out than estimates."""
         if self.low is None or self.high is None:
             return values
         reach = _DRAWS_REACH * (self.high - self.low)
@@ -50,29 +51,31 @@ class Domain(NamedTuple):
 
     @classmethod
     def _by_notation(cls, table: Table, name: str) -> Self:
+        """The hard limits and the decimals, from how the cells are written."""
         cells = table.numbers(name)
         low, high = cells.extent.tolist()
         if table.kind(name) == "date":
             rule = table.rules([name])[name]
             if (form := rule.get("form")) == "time":
                 # An interval must not pass its own other end on the way around the clock.
-                return cls(cut := rule.get("cut", 0), max(high, cut + 24 - 1 / 60))
-            return cls(
-                0 if form == "duration" and low >= 0 else None, None, 0 if form == "date" else None
-            )
+                cut = rule.get("cut", 0)
+                return cls(cut, max(high, cut + 24 - 1 / 60))
+            if form == "duration" and low >= 0:
+                return cls(least=0)
+            return cls(decimals=0 if form == "date" else None)
         decimals = decimals_of(cells.values[~cells.incomplete])
         if not low >= 0 or (cells.bounds is not None and (cells.bounds[:, 1] < -1e-300).any()):
-            return cls(None, None, decimals)
+            return cls(decimals=decimals)
         suffix = table.show(name, 1).endswith("%")
         percent = high == 100 or (high < 100 and (suffix or _PERCENT.search(name)))
         # Values all far below 1 say nothing of a limit there, and are not troubled by one.
         most = 1 if high <= 1 and not suffix else 100 if percent else None
-        return cls(
-            0 if low == 0 else low / 2 if decimals is None else 10.0**-decimals, most, decimals
-        )
+        least_positive = low / 2 if decimals is None else 10.0**-decimals
+        return cls(0 if low == 0 else least_positive, most, decimals)
 
     def kept(self, values: Floats, lower: Floats, upper: Floats) -> Floats:
-        """The nearest allowed values between the cells' own limits, which prevail over all else."""
+        """Clip and round to the nearest allowed values. Each cell's `lower` and `upper` limits
+        prevail over the domain's."""
         least, most = (-np.inf if self.least is None else self.least), self.most or np.inf
         lower = np.maximum(lower, np.where(upper >= least, least, np.where(upper > 0, 0, -np.inf)))
         upper = np.where(lower <= most, np.minimum(upper, most), upper)
@@ -91,7 +94,8 @@ class Domain(NamedTuple):
 
 
 def decimals_of(values: Floats) -> int | None:
-    """How many they are written with; None for more than eight. float32 is compared as such."""
+    """The fewest decimals that give every value back, in single precision if the values have no
+    more than that. None if eight are too few."""
     with np.errstate(all="ignore"):
         kind = np.float32 if (values.astype(np.float32) == values).all() else np.float64
         head = values[:8, None]

@@ -1,7 +1,7 @@
-"""The forms that each column may take, and the best of them given the rows' clusters.
+"""Each column's candidate families, and the best of them given the rows' clusters.
 
-Each form is fitted and scored by its weighted log-likelihood less the BIC penalty. Densities are
-turned into the probability of the recorded value, so that they compete fairly with mass functions.
+A candidate is scored by its weighted log-likelihood less the BIC penalty. Densities are turned into
+the probability of the recorded value, so that they compete fairly with mass functions.
 """
 
 import math
@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from hashlib import sha256
+from itertools import chain, compress
 from typing import Any, cast
 
 import numpy as np
@@ -25,12 +26,11 @@ from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
 
-#: For each column, its possible forms, plainest first.
-Forms = dict[str, list[Column]]
-#: A column of which the others leave less than half unexplained cannot pass for independent of
-#: them, however much better another family fits its margin: it would count their evidence again.
+#: For each column, its candidate families, plainest first.
+Candidates = dict[str, list[Column]]
+#: A column is bound to the correlated block if the others leave less than this share of its
+#: variance unexplained. Under any other family it would count their evidence a second time.
 _BOUND = 0.5
-_FREE = Constraints()
 
 
 def suitable_families(table: Table, name: str) -> list[type[Column]]:
@@ -46,37 +46,40 @@ def candidate_families(
     requests: Mapping[str, Request],
     stretch: bool,
     joint: bool = False,
-) -> Forms:
-    """With `joint`, a column that can be in the correlated block has no other forms."""
+) -> Candidates:
+    """With `stretch`, transformed scales are candidates too. With `joint`, a column that can be in
+    the correlated Gaussian block has no other family."""
     table, weights = digest.table, digest.weights
 
-    def forms(name: str) -> list[Column]:
+    def candidates(name: str) -> list[Column]:
         if request := requests.get(name):
             return [FAMILIES[request.family].learn(table, name, weights, request.settings)]
         normal = joint and Gaussian.suits(table, name)
-        kinds = [Gaussian] if normal else suitable_families(table, name)
-        plain = [kind.learn(table, name, weights, "") for kind in kinds]
+        families = [Gaussian] if normal else suitable_families(table, name)
+        plain = [family.learn(table, name, weights, "") for family in families]
         plain = plain if stretch else [_guarded(column) for column in plain]
-        varied = [each for each in plain if stretch or not each.ordered]
-        return plain + [variant for each in varied for variant in each.variants(table, weights)]
+        varied = [column for column in plain if stretch or not column.ordered]
+        return plain + [variant for column in varied for variant in column.variants(table, weights)]
 
-    return {name: forms(name) for name in names}
+    return {name: candidates(name) for name in names}
 
 
 def _guarded(column: Column) -> Column:
-    """A cluster that is nearly all spike has a row or two of other values, and would fit those
-    exactly. So their spread is at least a seventh of the column's."""
+    """Floor the standard deviation of a column with a point mass at a seventh of its scale. A
+    cluster that is nearly all point mass would otherwise fit its few other values exactly."""
     if not (isinstance(column, Gaussian) and column.lumpy):
         return column
     return replace(column, floor=max(column.floor, (column.scale / 7) ** 2))
 
 
-class _Form:
-    """One form of one column, ready to be scored."""
+class _Candidate:
+    """One candidate family for one column, ready to be scored."""
 
     def __init__(self, column: Column, sample: Observations) -> None:
         self.column, self.cells = column, column.read(sample.table)[0]
-        (self.block,) = assemble([column], _FREE)
+        #: The same family, with parameters that all clusters share.
+        self.pooled = replace(column, pooled=True)
+        (self.block,) = assemble([column], Constraints())
         self.resolution = column.log_resolution(self.cells)
         self.features = column.features(self.cells) if self.block.structured else None
         #: What the resolution adds to a log-likelihood.
@@ -91,7 +94,7 @@ class _Form:
         return self.block.encode([cells], padded(len(cells), TILE_MULTIPLE)), steps
 
     def score(self, weighted: Floats) -> float:
-        """Given the rows' responsibilities times their weights, (K, n), padded as a tile."""
+        """`weighted` is the responsibilities times the rows' weights, (K, n), padded as a tile."""
         block, (tile, steps), n = self.block, self._encoded, len(self.cells)
         parameters, sizes = block.initial(len(weighted)), weighted.sum(axis=1)
         for _ in range(steps):
@@ -104,78 +107,74 @@ class _Form:
 
 
 class _Normals:
-    """The forms that are normal on some scale. A few products score them all at once."""
+    """The candidates that are normal on some scale. A few products score them all at once."""
 
-    def __init__(self, forms: Sequence[_Form], weights: Floats) -> None:
+    def __init__(self, candidates: Sequence[_Candidate], weights: Floats) -> None:
         self.weights = weights
-        columns = [cast(Gaussian, form.column) for form in forms]
-        values = np.hstack(
-            [np.empty((len(weights), 0)), *(cast(Floats, f.features) for f in forms)]
-        )
+        columns = [cast(Gaussian, candidate.column) for candidate in candidates]
+        features = [cast(Floats, candidate.features) for candidate in candidates]
+        values = np.hstack([np.empty((len(weights), 0)), *features])
         self.seen = ~np.isnan(values) * 1.0
         self.values = np.nan_to_num(values - [column.centre for column in columns])
         self.floors = np.array([column.floor for column in columns])
         self.n_shared = np.array([column.n_parameters for column in columns])
-        self.constants = np.zeros(len(forms))
-        for j, (column, form) in enumerate(zip(columns, forms, strict=True)):
-            slopes = column.log_slope(cast(Numbers, form.cells).values)
-            self.constants[j] = weights @ np.nan_to_num(
-                form.resolution + (0 if slopes is None else slopes)
-            )
+        self.constants = np.zeros(len(candidates))
+        for j, (column, candidate) in enumerate(zip(columns, candidates, strict=True)):
+            slopes = column.log_slope(cast(Numbers, candidate.cells).values)
+            terms = candidate.resolution + (0 if slopes is None else slopes)
+            self.constants[j] = weights @ np.nan_to_num(terms)
 
     def scores(self, weighted: Floats) -> Floats:
         sizes, sums = weighted @ self.seen, weighted @ self.values
         scatter = np.maximum(weighted @ self.values**2 - sums * share(sums, sizes, 0), 0)
         variances = np.maximum(share(scatter, sizes, 0), self.floors)
-        fits = (
-            self.constants
-            - (sizes * np.log(2 * np.pi * variances) + scatter / variances).sum(axis=0) / 2
-        )
-        prices = (len(weighted) + self.n_shared / 2) * math.log(self.weights.sum())
-        return np.minimum(fits, 0) - prices
+        deviances = (sizes * np.log(2 * np.pi * variances) + scatter / variances).sum(axis=0)
+        penalties = (len(weighted) + self.n_shared / 2) * math.log(self.weights.sum())
+        return np.minimum(self.constants - deviances / 2, 0) - penalties
 
 
 class FamilyChoice:
-    """Scores are held in a table with a line for each column, and its forms side by side."""
+    """Picks each column's family. Scores and masks are (columns, most candidates of a column)."""
 
     def __init__(
-        self, sample: Observations, options: Forms, shareable: Collection[str] = ()
+        self, sample: Observations, options: Candidates, shareable: Collection[str] = ()
     ) -> None:
         """The `shareable` columns may be pooled, and stay in the correlated block if it explains
-        most of them."""
+        most of their variance."""
         self.weights = sample.row_weights
-        self.plainest = [forms[0] for forms in options.values()]
-        self.open = bool(shareable) or any(len(forms) > 1 for forms in options.values())
+        self.plainest = [families[0] for families in options.values()]
+        #: Whether there is anything to choose.
+        self.open = bool(shareable) or any(len(families) > 1 for families in options.values())
         total = float(self.weights.sum())
-        #: The log-likelihood by which a less plain form must win.
+        #: The log-likelihood by which a less plain family must win.
         self.margin = max(math.log(max(total, 2)), 0.005 * total)
-        self._forms = [[_Form(c, sample) for c in own if self.open] for own in options.values()]
+        self._candidates = [
+            [_Candidate(column, sample) for column in families if self.open]
+            for families in options.values()
+        ]
         self._shareable = np.array([name in shareable for name in options])
         self._sharing = bool(self._shareable.any())
         self._weighed: dict[tuple[bytes, bool], tuple[Floats, Floats, Ints, Bools]] = {}
-        self._lengths = np.array([len(own) for own in self._forms])
-        self._places = np.arange(self._lengths.max())
-        self._normal = np.zeros((len(options), self._lengths.max()), dtype=bool)
-        for j, own in enumerate(self._forms):
-            self._normal[j, : len(own)] = [form.features is not None for form in own]
-        normals = [form for own in self._forms for form in own if form.features is not None]
-        self._normals = _Normals(normals, self.weights)
-        #: The forms' scores with one cluster, NaN until they are needed.
+        lengths = np.array([len(candidates) for candidates in self._candidates])
+        self._places = np.arange(lengths.max())
+        self._exists = self._places < lengths[:, None]
+        flat = list(chain.from_iterable(self._candidates))
+        self._normal = np.zeros(self._exists.shape, dtype=bool)
+        self._normal[self._exists] = [candidate.features is not None for candidate in flat]
+        self._normals = _Normals(list(compress(flat, self._normal[self._exists])), self.weights)
+        #: The scores with one cluster, NaN until they are needed.
         self._alone = np.full(self._normal.shape, np.nan)
         self._alone[self._normal] = self._normals.scores(self.weights[None])
-        #: Each column's forms, free and pooled, and what each adds to a criterion.
-        self._columns = [
-            [(f.column, replace(f.column, pooled=True)) for f in own] for own in self._forms
-        ]
+        #: What each family adds to a criterion.
         self._prices = {
-            column: 2 * self.margin * (place > 0) - 2 * form.recording
-            for own, pairs in zip(self._forms, self._columns, strict=True)
-            for place, (form, pair) in enumerate(zip(own, pairs, strict=True))
-            for column in pair
+            column: 2 * self.margin * (place > 0) - 2 * candidate.recording
+            for candidates in self._candidates
+            for place, candidate in enumerate(candidates)
+            for column in (candidate.column, candidate.pooled)
         }
 
     def given(self, responsibilities: Floats, correlated: bool) -> list[Column]:
-        """The best form of each column, given the rows' clusters, (K, n)."""
+        """The best family of each column, given the responsibilities, (K, n)."""
         if not self.open:
             return self.plainest
         # Several attempts start from one partition, and with one cluster all have the same.
@@ -187,39 +186,42 @@ class FamilyChoice:
         shareable = shareable & (highest > -np.inf)
         alone = self._scores_alone((self._places == best[:, None]) & shareable[:, None])
         pooled = shareable & (alone[np.arange(len(best)), best] > highest)
-        picks = zip(self._columns, best.tolist(), (pooled & ~pooled.all()).tolist(), strict=True)
-        return [own[place][alike] for own, place, alike in picks]
+        # If every column were pooled, nothing would tell the clusters apart.
+        pooled &= ~pooled.all()
+        winners = (self._candidates[j][place] for j, place in enumerate(best.tolist()))
+        return [winner.pooled if pooled[j] else winner.column for j, winner in enumerate(winners)]
 
     def _weigh(self, responsibilities: Floats, joint: bool) -> tuple[Floats, Floats, Ints, Bools]:
-        """The scores of the forms that compete, and what correlation would add to them; each
-        column's plainest form among those; and whether it may be pooled."""
-        gains = np.zeros(len(self._forms))
+        """The scores of the candidates that compete, and what correlation would add to them. Then,
+        for each column, the plainest of those candidates, and whether it may be pooled."""
+        gains = np.zeros(len(self._candidates))
         if joint:
             gains[self._normal.any(axis=1)] = self._correlation_gains(responsibilities)
         bound, several = gains == np.inf, len(responsibilities) > 1
         shareable = self._shareable & ~bound & several
-        rivals = (self._places < self._lengths[:, None]) & (self._normal | ~bound[:, None])
+        rivals = self._exists & (self._normal | ~bound[:, None])
         contested = rivals & ((rivals.sum(axis=1) > 1) | shareable)[:, None]
         score = partial(self._scores, responsibilities) if several else self._scores_alone
         scores = np.where(contested, score(contested), -np.inf)
-        bonuses = self._normal * np.where(bound, 0, gains)[:, None]
+        bonuses: Floats = self._normal * np.where(bound, 0, gains)[:, None]
         return scores, bonuses, rivals.argmax(axis=1), shareable
 
     def _plainest_of_the_best(self, scores: Floats, default: Ints) -> tuple[Ints, Floats]:
-        """Each column's form and its score. A later form must win by the margin."""
+        """Each column's best candidate and its score. A later candidate must win by the margin."""
         best, highest = default, np.full(len(scores), -np.inf)
-        for place, own in enumerate(scores.T):
-            wins = own > highest + self.margin
-            best, highest = np.where(wins, place, best), np.where(wins, own, highest)
+        for place, challengers in enumerate(scores.T):
+            wins = challengers > highest + self.margin
+            best, highest = np.where(wins, place, best), np.where(wins, challengers, highest)
         return best, highest
 
     def _scores(self, responsibilities: Floats, wanted: Bools) -> Floats:
-        (count, n), scores = responsibilities.shape, np.full(wanted.shape, np.nan)
+        count, n = responsibilities.shape
+        scores = np.full(wanted.shape, np.nan)
         weighted = np.zeros((count, padded(n, TILE_MULTIPLE)))
         weighted[:, :n] = responsibilities * self.weights
         scores[self._normal] = self._normals.scores(weighted[:, :n])
         for j, place in np.argwhere(wanted & ~self._normal).tolist():
-            scores[j, place] = self._forms[j][place].score(weighted)
+            scores[j, place] = self._candidates[j][place].score(weighted)
         return scores
 
     def _scores_alone(self, wanted: Bools) -> Floats:
@@ -229,14 +231,15 @@ class FamilyChoice:
 
     @cached_property
     def _points(self) -> tuple[Floats, Floats]:
-        """The columns that have a normal form, in the last: values with 0 in the holes, and 1 for
-        each cell that is there."""
+        """The d columns that have a normal candidate, on the scale of their last such candidate:
+        their values, (n, d), with 0 for a missing cell, and indicators of the observed cells."""
         owners = np.nonzero(self._normal)[0]
         last = np.diff(owners, append=-1) != 0
         return self._normals.values[:, last], self._normals.seen[:, last]
 
     def _correlation_gains(self, responsibilities: Floats) -> Floats:
-        """What each of those would gain, net of the penalty, by staying in the correlated block."""
+        """The log-likelihood, net of the penalty, that each column of `_points` gains by staying in
+        the correlated block. It is infinite for a column that is bound to stay."""
         (values, seen), total = self._points, float(self.weights.sum())
         d, sharing = values.shape[1], self._sharing
         wide = d >= len(self.weights) / 3
@@ -262,13 +265,13 @@ class FamilyChoice:
 
 
 def _by_the_others(residuals: Floats) -> tuple[Floats, int]:
-    """1 − R² for each column of length 1, and the number of terms in its regression."""
+    """1 − R² of each column, of unit length, on all the others, and the number of regressors."""
     d = residuals.shape[1]
     return 1 / np.diag(np.linalg.inv(residuals.T @ residuals + 1e-6 * np.eye(d))), d - 1
 
 
 def _by_factors(residuals: Floats) -> tuple[Floats, int]:
-    """The same on the main axes alone, which are few enough to explain little by chance."""
+    """As `_by_the_others`, but on a few principal components, which explain little by chance."""
     terms = min(len(residuals) // 20 + 1, 8)
     axes = np.linalg.eigh(residuals @ residuals.T)[1][:, -terms:]
     return (1 - ((axes.T @ residuals) ** 2).sum(axis=0)).clip(1e-6), terms

@@ -26,9 +26,9 @@ _NAMES_A_NUMBER = re.compile(
 FEWEST_CELLS, _FEWEST_SUBJECTS = 8, 13
 #: The share of a key's cells that may repeat, as rows that were entered twice do.
 _REPEATS = 0.02
-#: A pattern is no chance below this p-value, which allows for the columns that are tried.
+#: The p-value below which a pattern is real. It allows for the many columns that are tried.
 _CHANCE = 1e-4
-#: The other columns that a doubtful one is held against.
+#: A doubtful column is compared with at most this many others.
 _MOST_COMPARED = 100
 
 
@@ -65,8 +65,8 @@ def _suspect(name: str) -> Finding:
     return Finding.of("suspect", "perhaps an identifier", column=name)
 
 
-def _beside(table: Table, name: str) -> Iterator[tuple[Floats, Floats]]:
-    """The column and another of numbers, in the rows that have both, for each other in turn."""
+def _pairs(table: Table, name: str) -> Iterator[tuple[Floats, Floats]]:
+    """This column paired with each other numeric column, in the rows that have both."""
     values = table.numbers(name).values
     columns = (own_cells(table, other) for other in table.given if other != name)
     for cells in islice((cells for cells in columns if isinstance(cells, Numbers)), _MOST_COMPARED):
@@ -75,33 +75,36 @@ def _beside(table: Table, name: str) -> Iterator[tuple[Floats, Floats]]:
             yield values[both], cells.values[both]
 
 
-def _spearman(first: Floats, second: Floats) -> float:
-    """In absolute value."""
+def _abs_spearman(first: Floats, second: Floats) -> float:
     return abs(float(np.corrcoef(pl.Series(first).rank(), pl.Series(second).rank())[0, 1]))
 
 
 def _is_related(table: Table, name: str) -> bool:
     """Whether another column rises or falls with it, by three and a half standard errors."""
-    return any(_spearman(*pair) * np.sqrt(len(pair[0])) > 3.5 for pair in _beside(table, name))
+    return any(_abs_spearman(x, y) * np.sqrt(len(x)) > 3.5 for x, y in _pairs(table, name))
 
 
 def _may_be_ranks(table: Table, name: str) -> bool:
-    """For numbers that never repeat. Row numbers come first, or run with the rows or with the first
-    column. Ranks lie between 1 and n, and go with other columns or come several to a table."""
+    """Whether numbers that never repeat may be ranks, and not row numbers.
+
+    Row numbers stand first, are sorted, or follow the first other serial column. Ranks lie between
+    1 and n, and either correlate with another column or come several to a table.
+    """
     cells = table.numbers(name)
     # A long table is seen through a sample, which has its extremes but not its length.
     beyond = cells.extent[1] > table.n_rows and (table.n_rows < DIGEST_ROWS or cells.extent[0] > 1)
     if beyond or name == table.names[0] or _NAMES_A_NUMBER.search(name):
         return False
-    steps, pairs = np.diff(cells.values[~cells.incomplete]), list(_beside(table, name))
-    serial = [pair for pair in pairs if (np.diff(np.sort(pair[1])) == 1).mean() > 0.5]
-    if (steps >= 0).all() or (steps <= 0).all() or any(_spearman(*p) > 0.99 for p in serial[:1]):
+    steps = np.diff(cells.values[~cells.incomplete])
+    serial = [(x, y) for x, y in _pairs(table, name) if (np.diff(np.sort(y)) == 1).mean() > 0.5]
+    if (steps >= 0).all() or (steps <= 0).all() or (serial and _abs_spearman(*serial[0]) > 0.99):
         return False
     return len(serial) > 1 or _is_related(table, name)
 
 
 def _key(table: Table, name: str, distinct: Floats) -> Finding | None:
-    """Keys have one length. Drawn at random, they fill most of it evenly, and go with nothing."""
+    """Recognise keys. They all have the same number of digits, and random ones are uniform over
+    most numbers of that length and correlate with no other column."""
     low, high, n = distinct[0], distinct[-1], len(distinct)
     if low < 1000 or (digits := len(str(int(low)))) != len(str(int(high))):
         return None
@@ -125,12 +128,13 @@ def repeats_evenly(counts: Ints) -> bool:
 
 
 def _subject_number(table: Table, name: str, distinct: Floats, counts: Ints) -> Finding | None:
-    """Times and places recur evenly too, but there neighbouring numbers have similar rows."""
+    """Recognise the subject numbers of repeated measurements, which recur equally often. Times and
+    places do so too, but for them consecutive numbers have similar rows."""
     dense = _FEWEST_SUBJECTS <= len(distinct) > 0.8 * np.ptp(distinct)
     years = distinct[0] > 1500 and distinct[-1] < 2200
     if not dense or years or not repeats_evenly(counts):
         return None
-    if NAMES_A_KEY.search(name) or any(_jumps(*pair) for pair in _beside(table, name)):
+    if NAMES_A_KEY.search(name) or any(_jumps(*pair) for pair in _pairs(table, name)):
         return identifier(name, f"it numbers {len(distinct):,} subjects with several rows each")
     return None
 

@@ -1,4 +1,4 @@
-"""Rows that are no observations: empty ones, and totals of others. They are still labelled."""
+"""Rows that get a label but no weight in the fit: empty rows, and totals of other rows."""
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from mixtura.table.heading import SUMS
 from mixtura.table.layout import SUM_TOLERANCE
 from mixtura.table.spelling import listed
 
-#: A total is of the rows between it and another at most so many totals away, or an end.
+#: A total sums the rows from it to an end of the table, or to a total at most this many away.
 _REACH = 50
 
 
@@ -26,7 +26,7 @@ def idle_rows(table: Table) -> tuple[Bools, list[Finding]]:
 
 
 def _totals(table: Table) -> Ints:
-    """Rows that are called so, and of whose numbers most are the sums of the rows beside them."""
+    """Rows that are labelled as totals, and in most columns hold the sum of the adjacent rows."""
     if not (names := [n for n in table.given if table.kind(n) in ("text", "category")]):
         return np.empty(0, dtype=np.intp)
     texts = table.original(names)
@@ -36,7 +36,7 @@ def _totals(table: Table) -> Ints:
     if not 0 < len(rows) <= table.n_rows / 2:
         return np.empty(0, dtype=np.intp)
     columns = (own_cells(table, name) for name in table.given if table.kind(name) == "number")
-    values = np.array([each.values for each in columns if isinstance(each, Numbers)]).T
+    values = np.array([cells.values for cells in columns if isinstance(cells, Numbers)]).T
     if not values.size:
         return rows[:0]
     # Among many rows called "Total loss", some will equal their neighbours' sum by chance.
@@ -49,17 +49,18 @@ def _totals(table: Table) -> Ints:
 
 
 def _are_sums(values: Floats, rows: Ints) -> Bools:
+    """Which of these `rows` of `values`, (n, d), sum two or more of the rows above or below."""
     parts = np.nan_to_num(values)
     parts[rows] = 0
     ends = np.r_[0, rows, len(values) - 1]
     sums, counts = parts.cumsum(axis=0)[ends], ends - np.arange(len(ends))
     sums[0] = 0
-    own, found = values[rows], np.zeros(len(rows), dtype=bool)
-    filled, places = np.abs(own) > 0, np.arange(1, len(rows) + 1)
+    stated, found = values[rows], np.zeros(len(rows), dtype=bool)
+    filled, places = np.abs(stated) > 0, np.arange(1, len(rows) + 1)
     for shift in (*range(-_REACH, _REACH + 1), -len(ends), len(ends)):
         others = (places + shift).clip(0, len(ends) - 1)
         between = (sums[others] - sums[places]) * np.sign(shift)
-        agree = np.abs(between - own) <= SUM_TOLERANCE * np.abs(own)
+        agree = np.abs(between - stated) <= SUM_TOLERANCE * np.abs(stated)
         several = np.abs(counts[others] - counts[places]) > (others > 0)
         found |= several & (2 * (agree & filled).sum(axis=1) > filled.sum(axis=1))
     return found

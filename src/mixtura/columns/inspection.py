@@ -41,9 +41,10 @@ class ColumnView:
 
 
 def inspect_columns(table: Table, roles: Roles) -> tuple[list[ColumnView], list[Finding]]:
-    """Each column, and all that a fit would assume of the table."""
-    faults, (table, notices) = {}, roles.understand(table)
+    """A view of each column, and the notices that a fit would give about the table."""
+    table, notices = roles.understand(table)
     idle, totals = idle_rows(table)
+    faults = {}
     for name in table.names:
         request = roles.requests.get(name)
         if table.kind(name) in ("number", "date") and (request is None or request.ordered):
@@ -54,37 +55,32 @@ def inspect_columns(table: Table, roles: Roles) -> tuple[list[ColumnView], list[
     names = [name for name in table.names if name not in roles.withheld and name not in faults]
     left_out, families = dict(roles.withheld), dict[str, list[str]]()
     if names:
-        digest = (
-            Observations(table.select(names), ~idle * 1.0 if idle.any() else None).digest(0).table
-        )
+        weights = ~idle * 1.0 if idle.any() else None
+        digest = Observations(table.select(names), weights).digest(0).table
         screening = screen(digest, roles.requests)
         left_out |= screening.left_out
         notices += screening.suspicions
         for name in screening.used:
-            request = roles.requests.get(name)
-            families[name] = (
-                [request.family] if request else [f.family for f in suitable_families(digest, name)]
-            )
-    views = [
-        ColumnView(
-            name,
-            table.kind(name),
-            families.get(name, []),
-            left_out.get(name),
-            *_contents(
-                table,
-                name,
-                name in faults or set(families.get(name, "?")) <= {"ordinal", "categorical"},
-            ),
-            None if name in left_out else faults.get(name),
-        )
-        for name in table.names
-    ]
+            if request := roles.requests.get(name):
+                families[name] = [request.family]
+            else:
+                families[name] = [family.family for family in suitable_families(digest, name)]
+
+    def view(name: str) -> ColumnView:
+        as_levels = name in families and set(families[name]) <= {"ordinal", "categorical"}
+        contents = _contents(table, name, as_levels or name in faults)
+        reason = left_out.get(name)
+        fault = None if reason else faults.get(name)
+        return ColumnView(name, table.kind(name), families.get(name, []), reason, *contents, fault)
+
+    views = [view(name) for name in table.names]
     return views, [*table.findings(), *notices, *totals]
 
 
 def possible_families(table: Table, name: str) -> list[str]:
-    """Those that can take every cell of the column."""
+    """The names of the families that can take every cell of the column."""
+    if table.kind(name) == "empty":
+        return []
     numbers = isinstance(own_cells(table, name), Numbers)
 
     def takes(family: type[Column]) -> bool:
@@ -98,9 +94,7 @@ def possible_families(table: Table, name: str) -> list[str]:
             return False
         return True
 
-    return [
-        own for own, family in FAMILIES.items() if table.kind(name) != "empty" and takes(family)
-    ]
+    return [family_name for family_name, family in FAMILIES.items() if takes(family)]
 
 
 def _contents(table: Table, name: str, as_levels: bool) -> tuple[int, int, str]:

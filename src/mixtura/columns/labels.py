@@ -1,6 +1,6 @@
 """Labels given beforehand: classes known for some rows or all, or a partition to start from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count, islice
 from typing import Any
 
@@ -17,14 +17,10 @@ from mixtura.table import Categories
 def known_from_cells(cells: Categories) -> Known | None:
     """From a column of the table: blank and −1 are unknown, and `{a,b}` is one of those."""
     names = [level for level in cells.levels if level != "-1"]
-    index = {name: position for position, name in enumerate(names)}
-    members = [
-        *([name] for name in cells.levels),
-        *([cells.levels[c] for c in s] for s in cells.sets),
-    ]
-    sets = [tuple(index[name] for name in each if name in index) for each in members]
-    codes = np.array([0, *(code * bool(each) for code, each in enumerate(sets, 1))])
-    return _known(codes[np.asarray(cells.codes) + 1], sets, names)
+    sets = [{cells.levels[code] for code in codes} for codes in cells.sets]
+    classes = [members - {"-1"} for members in (*({level} for level in cells.levels), *sets)]
+    codes = np.array([0, *(code if members else 0 for code, members in enumerate(classes, 1))])
+    return _known(codes[np.asarray(cells.codes) + 1], classes, names)
 
 
 def known_from_values(
@@ -35,14 +31,10 @@ def known_from_values(
     if len(entries) != n_rows:
         raise InputError(f"labels has {len(entries)} entries for {n_rows} rows. Give one for each.")
     distinct: dict[frozenset[Any], int] = {frozenset(): 0}
-    codes = np.array(
-        [distinct.setdefault(_members(each).difference(unknown), len(distinct)) for each in entries]
-    )
+    classes = (_members(entry).difference(unknown) for entry in entries)
+    codes = np.array([distinct.setdefault(members, len(distinct)) for members in classes])
     names = sorted(frozenset().union(*distinct), key=lambda name: (isinstance(name, str), name))
-    index = {name: position for position, name in enumerate(names)}
-    return _known(
-        codes, [tuple(index[name] for name in each) for each in list(distinct)[1:]], names
-    )
+    return _known(codes, list(distinct)[1:], names)
 
 
 def _members(entry: Any) -> frozenset[Any]:
@@ -57,23 +49,23 @@ def _members(entry: Any) -> frozenset[Any]:
     return frozenset([int(entry) if isinstance(entry, float) and entry.is_integer() else entry])
 
 
-def _known(codes: Any, sets: list[tuple[int, ...]], names: Iterable[Any]) -> Known | None:
+def _known(codes: Ints, sets: Sequence[Iterable[Any]], names: list[Any]) -> Known | None:
     """Code 0 is an unlabelled row, and code c a row whose class is in `sets[c − 1]`."""
-    names = tuple(names)
     if len(names) > MAX_CLUSTERS:
         raise InputError(
             f"The labels name {len(names):,} classes, and the limit is {MAX_CLUSTERS:,}."
         )
     allowed = np.zeros((len(names) + 1, len(sets) + 1), dtype=bool)
     allowed[:, 0] = True
+    index = {name: position for position, name in enumerate(names)}
     for code, members in enumerate(sets, 1):
-        allowed[list(members), code] = True
-    return Known(codes, allowed, names) if names else None
+        allowed[[index[name] for name in members], code] = True
+    return Known(codes, allowed, tuple(names)) if names else None
 
 
 def start_labels(init: Any, n_rows: int) -> Ints:
     """The given labels, numbered from 0 in sorted order."""
-    if init.shape != (n_rows,) or any(each is None or each != each for each in set(init.tolist())):
+    if init.shape != (n_rows,) or any(x is None or x != x for x in set(init.tolist())):
         text = f" must name a kind of start, or give a label to each of the {n_rows} rows."
         raise InputError(Option("init"), text)
     return np.unique(init, return_inverse=True)[1]

@@ -27,10 +27,10 @@ SMALLEST_GROUP = 5
 MOST = 0.05
 #: A fence stands this many lengths of the bulk beyond it: 11.5 standard deviations, if normal.
 _LENGTHS = 3
-#: A gap in a tail is held against so many below it, and must be as rare as one in so many.
+#: A gap in a tail is compared with the `_GAPS` below it, and must be as rare as one in `_ONE_IN`.
 _GAPS, _ONE_IN = 30, 1e5
-#: Odds within which a cluster covers a row, and beyond which a row that only a cluster of
-#: leftovers claims is a stray. Any other row must be grossly far.
+#: A cluster covers the rows within its 1 − 1 / `_COVERED` contour. A row of a cluster that is not
+#: established is an outlier beyond the 1 − 1 / `_FAR` contours of all those that are.
 _COVERED, _FAR = 1e4, 1e7
 #: JSON has no infinity.
 _GREATEST = float(np.finfo(float).max)
@@ -38,6 +38,8 @@ _GREATEST = float(np.finfo(float).max)
 
 @dataclass(frozen=True)
 class Fences:
+    """Picks the rows that have a value outside its column's limits."""
+
     limits: dict[str, tuple[float, float]]
     #: Ranges beyond the limits that hold a group.
     spared: dict[str, list[tuple[float, float]]]
@@ -64,12 +66,13 @@ class Fences:
         return outside
 
     def sparing_groups(self, suspects: Observations) -> Self:
+        """The same fences, except for ranges in which the `suspects` form a group."""
         spared = {}
         for name, (low, high) in self.limits.items():
-            far = self._outside(name, values := suspects.table.numbers(name).values)
-            tally = _tally(values[far], suspects.row_weights[far]) if far.any() else None
-            spared[name] = _groups(*tally, low, high) if tally else []
-        return type(self)(self.limits, spared)
+            values = suspects.table.numbers(name).values
+            far = self._outside(name, values)
+            spared[name] = _groups(*_tally(values[far], suspects.row_weights[far]), low, high)
+        return replace(self, spared=spared)
 
 
 def _tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -85,7 +88,8 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
         return None
     values, counts = _tally(cells.values[exact], None if weights is None else weights[exact])
     # One value may be a point mass, such as zero, beside others of any size.
-    ends, commonest, bulk, spikes = counts.cumsum(), counts.argmax(), values, []
+    ends, commonest = counts.cumsum(), counts.argmax()
+    bulk, spikes = values, []
     if counts[commonest] > 0.2 * ends[-1]:
         bulk, spikes = np.delete(values, commonest), [float(values[commonest])]
         ends = np.delete(counts, commonest).cumsum()
@@ -102,12 +106,12 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
 
 
 def _fence(sizes: Floats, least: float, one_in: float = _ONE_IN, ratio: float = 1) -> float:
-    """The size, `least` or more, beyond which a value is cut off from the tail of these distinct
+    """The size, `least` or more, beyond which a value no longer continues the tail of the distinct
     `sizes`. Incomes and populations have long tails, in which wide gaps are usual.
 
-    In a Pareto tail the log-ratios of neighbours, times their rank from the top, are alike and
-    exponential (Rényi, 1953). So each gap is held against those below it. It must also be at least
-    this `ratio`.
+    In a Pareto tail the log-ratios of neighbours, times their rank from the top, are independent
+    exponentials of one mean (Rényi, 1953). So each gap is compared with those below it. To end the
+    tail, it must be as rare as one in `one_in`, and span a factor of at least `ratio`.
     """
     order = np.argsort(-sizes)[: (sizes > 0).sum()]
     logs = np.log(sizes[order[: max(len(order) // 2, 4)]])
@@ -145,12 +149,12 @@ def specks(fit: Fit) -> Bools:
 
 @dataclass(frozen=True)
 class Strays:
-    """Picks rows that no established cluster could have given."""
+    """Picks the rows that lie far from every established cluster."""
 
     model: Model
     established: Bools
     threads: int
-    #: Nor is a row picked that is nearer than this, on the scale of χ².
+    #: A row that is nearer than this, on the scale of χ², is never picked.
     least: float = 0.0
 
     @classmethod
@@ -168,7 +172,7 @@ class Strays:
         return cls(model, established, threads)
 
     def cut_off(self, sample: Observations) -> Self:
-        """Without those that only continue the tail of the sample's rows."""
+        """The same test, sparing rows whose distances only continue the tail of the sample's."""
         nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
         sizes = np.unique(np.sqrt(nearest[np.isfinite(nearest)]))
         # A table has one such tail, and may have a hundred columns. Under a rough fit, real rows
@@ -185,10 +189,10 @@ class Strays:
         reading = Reading.of(self.model, rows.table, self.threads)
         gross, far = distance_limit(self.model), distance_limit(self.model, _FAR)
         nearest = self._nearest(reading)
-        strays = ~(nearest <= gross)
+        outlying = ~(nearest <= gross)
         if not self.established.all():
-            strays |= ~self.established[reading.components()] & (nearest > far)
-        return strays & ~(nearest < self.least)
+            outlying |= ~self.established[reading.components()] & (nearest > far)
+        return outlying & ~(nearest < self.least)
 
 
 Exclusion = Fences | Strays

@@ -37,7 +37,8 @@ SAMPLE_ROWS = 2000
 _USUAL_COUNTS = range(1, 10)
 _MOST_SUSPECTS = 5000
 #: How many rows of each label, and of those far from every cluster, a sample is sure to hold.
-_OF_EACH_LABEL, _OF_STRAYS = 50, 100
+_OF_EACH_LABEL, _OF_FAR_ROWS = 50, 100
+#: For each kind of weight, the notice that it was assumed, and the other kind.
 _ASSUMED = {
     "frequency": ("The weights are whole numbers, so they count rows; ", "sampling"),
     "sampling": (
@@ -70,6 +71,8 @@ class Inputs(NamedTuple):
 
 
 class Preparation:
+    """Everything that is settled before a search: the columns, the rows and the counts to try."""
+
     def __init__(
         self,
         inputs: Inputs,
@@ -79,7 +82,8 @@ class Preparation:
         """`sift` picks the columns that the method can use."""
         require_threads()
         progress.report("Looking at the columns")
-        self.inputs, self.spec, self.roles = inputs, spec, Roles.of(inputs.table, spec.columns)
+        self.inputs, self.spec = inputs, spec
+        self.roles = Roles.of(inputs.table, spec.columns)
         #: Every column, with its structure: in all rows if they are in memory, else in a sample.
         self.table, self.notices = self.roles.understand(inputs.table)
         offered, known, weights = self.roles.offered(self.table), inputs.known, inputs.weights
@@ -93,9 +97,8 @@ class Preparation:
             weights = self._weigh(weights)
         if isinstance(inputs.rows, Table):
             idle, notices = idle_rows(self.table)
-            weights = (
-                np.where(idle, 0.0, 1 if weights is None else weights) if idle.any() else weights
-            )
+            if idle.any():
+                weights = np.where(idle, 0.0, 1 if weights is None else weights)
             self.notices += notices
         self.fixed_means = fixed_means(offered, spec.model.fixed_means, self.roles.requests)
         self.requests = dict.fromkeys(self.fixed_means, Request("gaussian")) | self.roles.requests
@@ -108,27 +111,27 @@ class Preparation:
         self.digest = self.source.digest(spec.search.seed)
         self.screening = sift(self.digest.table, self.requests)
         self.notices += self.screening.suspicions
-        # With a given start, every row has its place.
+        # A start that the user gives assigns every row, so then none is set aside.
         self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
         # Rows that a random sample may miss, and that every sample holds.
         self.rare: Ints = np.empty(0, dtype=np.intp)
         self._holds_outliers = False
-        for code in range(known.allowed.shape[1] if known and offered.n_rows > SAMPLE_ROWS else 0):
-            self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
+        if known and offered.n_rows > SAMPLE_ROWS:
+            for code in range(known.allowed.shape[1]):
+                self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
         if self.sets_aside:
             self._fence()
 
     def _weigh(self, weights: Floats) -> Floats:
-        """Sampling weights say how rows compare, and count for their effective number."""
+        """Settle the kind of the weights. Scale sampling weights to sum to their effective size."""
         asked, whole = self.spec.search.weight_kind, bool((weights == np.rint(weights)).all())
         self.weight_kind = asked if asked != "auto" else "frequency" if whole else "sampling"
         if self.weight_kind == "sampling":
             self.weight_unit = sampling_unit(weights)
         if asked == "auto":
             text, other = _ASSUMED[self.weight_kind]
-            self.notices.append(
-                Finding.of("weight_kind", text, Option("weight_kind", other), " changes that.")
-            )
+            remedy = Option("weight_kind", other), " changes that."
+            self.notices.append(Finding.of("weight_kind", text, *remedy))
         return weights / self.weight_unit
 
     def _covariates(self) -> Design | None:
@@ -155,10 +158,10 @@ class Preparation:
         return start_labels(self.spec.search.init, self.source.n_rows)
 
     def _asked_counts(self, known: Known | None) -> tuple[int, ...]:
-        """Of components. A given start, fixed means and known classes all say something of it."""
+        """The numbers of components to try. A start, fixed means or known classes may set them."""
         counts, init, implied = self.spec.search.counts, self.spec.search.init, {}
         if self.spec.method == "classifier":
-            return cluster_counts([each * self.n_classes for each in counts or (1,)])
+            return cluster_counts([per_class * self.n_classes for per_class in counts or (1,)])
         if self.fixed_means:
             implied["fixed_means"] = len(next(iter(self.fixed_means.values())))
         if not isinstance(init, str):
@@ -175,13 +178,13 @@ class Preparation:
         return cluster_counts(range(self.n_classes, max(most, self.n_classes) + 1))
 
     def possible_counts(self, columns: Sequence[Column]) -> list[int]:
-        """Those asked for that are neither below the known classes nor above the distinct rows."""
+        """The counts asked for, from the number of known classes to that of distinct rows."""
         if not (counts := [count for count in self.counts if count >= self.n_classes]):
             least = self.n_classes
             raise InputError(
                 f"The labels name {least} classes, so there must be at least {least} clusters."
             )
-        distinct = self._distinct_rows(columns, counts[-1], self.digest)
+        distinct = _distinct_rows(columns, counts[-1], self.digest)
         if counts[0] > distinct:
             raise InputError(
                 f"{self.digest.table.source} has only {plural(distinct, 'distinct row')}, too "
@@ -191,24 +194,14 @@ class Preparation:
 
     @staticmethod
     def supports(count: int, columns: Sequence[Column], rows: Observations) -> bool:
-        return Preparation._distinct_rows(columns, count, rows) >= count
-
-    @staticmethod
-    def _distinct_rows(columns: Sequence[Column], enough: int, rows: Observations) -> int:
-        parts: list[Any] = []
-        for cells in (column.read(rows.table)[0] for column in columns):
-            if isinstance(cells, Numbers):
-                parts += [cells.values, *(() if cells.bounds is None else cells.bounds.T)]
-            else:
-                parts.append(cells.codes)
-        if len(np.unique(parts[0][: 10 * enough])) >= enough:
-            return enough
-        return pl.DataFrame({str(j): part for j, part in enumerate(parts)}).n_unique()
+        return _distinct_rows(columns, count, rows) >= count
 
     def prior(self, count: int) -> Prior:
-        """Even proportions. The known classes take the first components, or a classifier's all."""
-        each = count // self.n_classes if self.spec.method == "classifier" else 1
-        classes = [g // each if g < each * self.n_classes else UNLABELLED for g in range(count)]
+        """Even proportions. Each known class takes one of the first components; in a classifier,
+        the classes share out all the components equally."""
+        per_class = count // self.n_classes if self.spec.method == "classifier" else 1
+        labelled = per_class * self.n_classes
+        classes = [k // per_class if k < labelled else UNLABELLED for k in range(count)]
         return Prior.even(count, self.spec.model.equal_proportions, np.array(classes))
 
     def settles(self, count: int) -> bool:
@@ -226,15 +219,15 @@ class Preparation:
     @cached_property
     def weighs_evidence(self) -> bool:
         """Whether the count and the partition are chosen by evidence, and not by a criterion."""
-        return self.robust or (self._open and len(self.counts) > 1)
+        return self.robust or (self._unguided and len(self.counts) > 1)
 
     @property
-    def _open(self) -> bool:
-        """Whether nothing but the cells says where the clusters are."""
+    def _unguided(self) -> bool:
+        """Whether this is a mixture with no criterion named, and no hint of where clusters lie."""
         placed = self.spatial or self.n_classes or self.fixed_means or self.one_start
         # A descriptor asks for MixtComp's results.
-        own = self.spec.method == "mixture" and self.spec.columns.descriptor is None
-        return self.spec.search.criterion == "auto" and own and not placed
+        native = self.spec.method == "mixture" and self.spec.columns.descriptor is None
+        return self.spec.search.criterion == "auto" and native and not placed
 
     @cached_property
     def robust(self) -> bool:
@@ -243,17 +236,17 @@ class Preparation:
 
     @property
     def allows_trait(self) -> bool:
-        """Without a trait behind ordinal items, an automatic count would take it for classes."""
+        """Whether ordinal items may share a latent trait, which would else be cut into clusters."""
         return self.robust or (self._unconstrained and len(self.counts) > 1)
 
     @property
     def _unconstrained(self) -> bool:
         model, em = self.spec.model, self.spec.search.algorithms == ("em",)
-        return self._open and model.automatic and em and not model.equal_proportions
+        return self._unguided and model.automatic and em and not model.equal_proportions
 
     @property
     def criterion(self) -> str:
-        """The one that ranks the candidates."""
+        """The information criterion that ranks the candidates."""
         asked = self.spec.search.criterion
         return "bic" if self.weighs_evidence else "icl" if asked == "auto" else asked
 
@@ -264,26 +257,28 @@ class Preparation:
         return sample
 
     def is_whole(self, sample: Observations) -> bool:
-        """Whether it has the likelihood of all the rows."""
+        """Whether the sample holds every row that has any weight."""
         alike = np.isclose(sample.total_weight, self.digest.total_weight, rtol=1e-12)
         return self.source.n_rows <= DIGEST_ROWS and bool(alike)
 
     def exclude_outliers(self, fit: Fit, sample: Observations) -> bool:
-        """Deal with rows far from every cluster, and say whether that changed the rows."""
-        strays = outliers.Strays.of(fit, sample, self.spec.threads)
-        if not strays.established.any():
+        """Set aside the rows far from every cluster, or first add them to the sample if they may be
+        a group. Return whether the rows to fit have changed."""
+        far = outliers.Strays.of(fit, sample, self.spec.threads)
+        if not far.established.any():
             return False
         if not (self.is_whole(sample) or self._holds_outliers):
-            found = self.source.matching(strays, _MOST_SUSPECTS)
+            found = self.source.matching(far, _MOST_SUSPECTS)
             if found.total_weight >= outliers.SMALLEST_GROUP:
-                # They may be a group that the sample was too small to show.
-                self._holds_outliers, step = True, -(-found.n_rows // _OF_STRAYS)
+                self._holds_outliers = True
+                step = -(-found.n_rows // _OF_FAR_ROWS)
                 self._include(found.take(np.arange(0, found.n_rows, step)))
                 return True
             if not found.n_rows:
                 return False
-        found = self.source.matching(strays := strays.cut_off(sample), _MOST_SUSPECTS)
-        return 0 < found.total_weight <= outliers.MOST * self.total_weight and self._exclude(strays)
+        far = far.cut_off(sample)
+        found = self.source.matching(far, _MOST_SUSPECTS)
+        return 0 < found.total_weight <= outliers.MOST * self.total_weight and self._exclude(far)
 
     def _include(self, rows: Observations) -> None:
         self.rare = np.union1d(self.rare, rows.positions)
@@ -299,6 +294,7 @@ class Preparation:
         return True
 
     def _fence(self) -> None:
+        """Set aside the rows with a value far outside its column's bulk, if they are few."""
         named = {name: request for name, request in self.requests.items() if request.ordered}
         measured = [n for n in self.screening.used if n in named or n not in self.requests]
         fences = outliers.Fences.around(self.digest, measured)
@@ -325,6 +321,19 @@ def _source(
     if weights is not None or known is not None:
         raise InputError("Weights and known labels need the table in memory, not held by Dask.")
     return RemoteSource(rows.reading(offered.names, offered.rules()))
+
+
+def _distinct_rows(columns: Sequence[Column], enough: int, rows: Observations) -> int:
+    """The number of distinct rows, or just `enough` if a quick look finds that many."""
+    parts: list[Any] = []
+    for cells in (column.read(rows.table)[0] for column in columns):
+        if isinstance(cells, Numbers):
+            parts += [cells.values, *(() if cells.bounds is None else cells.bounds.T)]
+        else:
+            parts.append(cells.codes)
+    if len(np.unique(parts[0][: 10 * enough])) >= enough:
+        return enough
+    return pl.DataFrame({str(j): part for j, part in enumerate(parts)}).n_unique()
 
 
 def _labelled(code: int, rows: Observations) -> Bools:

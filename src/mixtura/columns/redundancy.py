@@ -1,7 +1,7 @@
 """Columns that other columns determine. They add no information, and they count it twice.
 
-Some rows suggest a relation, and all the rows that hold its columns must prove it. It must also
-stand out: in a spectrum or a roll call, every column nearly follows from others.
+A sample suggests a dependency, which is then tested on all the rows that have its columns. It must
+also stand out: in a spectrum or a roll call, every column nearly follows from others.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -30,14 +30,14 @@ from mixtura.table.spelling import listed, quoted
 _SPARE_ROWS = 10
 #: The neighbouring columns that are searched together. The cost grows with their cube.
 _MOST_TOGETHER = 60
-#: A relation stands out if the best fit without one of its columns errs so many times as much.
+#: A dependency stands out if dropping one of its columns multiplies the residuals by this.
 _STANDS_OUT = 20
 #: In a smaller table, or one with fewer other columns, levels that agree may be the groups.
 _FEWEST_ROWS, _FEWEST_LEFT = 50, 3
-#: The rows that a twin must get right which a guess of the commonest level gets wrong; and a band
-#: or a coarser form, which a few clear groups resemble more easily.
+#: The evidence for a mapping is the number of rows outside the commonest level. A recoding needs
+#: the first number. Bands and coarser levels, which clear groups can mimic, need the second.
 _FEWEST_GAINED, _FEWEST_FOR_COARSER = 15, 35
-#: The same for a twin with the very same labels, as two votes or two items of a test may have.
+#: A recoding with the very same labels needs more, since two votes or test items may just agree.
 _FEWEST_FOR_ITEMS = 100
 #: A column of more levels than this, with fewer rows to each, says little of any cluster.
 _MANY_LEVELS, _ROWS_A_LEVEL = 12, 20
@@ -47,10 +47,11 @@ _ROWS_A_NAME = 4
 _FEWEST_BANDED = 30
 #: Where more columns than this nearly follow one, another may follow it wholly by chance.
 _MOST_NEAR_MISSES = 2
-#: The density at a cut, as a share of the lower peak beside it. Groups that can be parted without
-#: an error have under a tenth.
+#: A cut lies in no valley if the density there is this share of the lower peak beside it. Between
+#: groups that can be parted without an error, the share is under a tenth.
 _THICK = 0.3
-#: The pairs of rows by which, and of columns among which, a lookup is first sought.
+#: The first, rough search for mappings compares about so many pairs of rows and of columns, and
+#: reaches at least so many columns to either side.
 _PAIRS_OF_ROWS, _PAIRS_OF_COLUMNS, _LEAST_REACH = 128, 200_000, 30
 
 
@@ -130,44 +131,44 @@ def _regression(triangle: Floats, terms: list[int], target: int) -> tuple[Floats
 def _relation(
     table: Table, members: list[str], kind: type[Linear], found: dict[str, Finding]
 ) -> Finding | None:
-    """The reason to leave out one of the members, if the table proves that they are tied."""
-    tie = kind.learn(table, members, _SPARE_ROWS)
-    if tie and _is_smoothness(table, tie):
+    """The reason to leave out one of the members, if the whole table shows them to be dependent."""
+    dependency = kind.learn(table, members, _SPARE_ROWS)
+    if dependency and _is_smoothness(table, dependency):
         return None
-    # Some may only have seemed to take part, in the rows that suggested it.
+    # Some members may only have seemed to take part, in the sample.
     for name in members[:0:-1]:
         fewer = [member for member in members if member != name]
         if len(fewer) > 1 and (smaller := kind.learn(table, fewer, _SPARE_ROWS)):
-            tie, members = smaller, fewer
-    if tie is None:
+            dependency, members = smaller, fewer
+    if dependency is None:
         return None
     needed = {name for why in found.values() for name in why.others}
     members = [name for name in table.names if name in members]
-    for name in (name for name in _likeliest_derived(table, members, tie) if name not in needed):
+    for name in _likeliest_derived(table, members, dependency):
         others = [member for member in members if member != name]
-        if kind.learn(table, [name, *others], _SPARE_ROWS):
+        if name not in needed and kind.learn(table, [name, *others], _SPARE_ROWS):
             return _finding(kind.kinds[0], kind.wordings[len(others) > 1], name, *others)
     return None
 
 
-def _is_smoothness(table: Table, tie: Linear) -> bool:
+def _is_smoothness(table: Table, dependency: Linear) -> bool:
     """Whether three members are nearly one column, as neighbours in a spectrum are. Some sum of
     those is always small, so only one that is exact proves anything."""
-    values = tie.forward(np.array([table.numbers(name).values for name in tie.names]))
+    values = dependency.forward(np.array([table.numbers(name).values for name in dependency.names]))
     alike = np.abs(np.corrcoef(values[:, np.isfinite(values).all(axis=0)])) > 0.99
-    return bool(alike.sum(axis=1).max() > 2 and (tie.slack or 0) > 1e-7)
+    return bool(alike.sum(axis=1).max() > 2 and (dependency.slack or 0) > 1e-7)
 
 
-def _likeliest_derived(table: Table, members: list[str], tie: Linear) -> list[str]:
-    """The members that may go: a coarser copy, a difference, a total, or else the last in the
-    table. One that has far more cells than another stays, since it alone speaks for those rows."""
-    signs = dict(zip(tie.names, np.sign(tie.coefficients).tolist(), strict=True))
+def _likeliest_derived(table: Table, members: list[str], dependency: Linear) -> list[str]:
+    """The members that may be left out, best first: a coarser copy, a difference, a total, then the
+    last in the table. One that is observed in far more rows than another must stay."""
+    signs = dict(zip(dependency.names, np.sign(dependency.coefficients).tolist(), strict=True))
     values = {name: exact_values(table.numbers(name)) for name in members}
     distinct = {name: len(np.unique(values[name])) for name in members}
     negative = [name for name in members if values[name].min() < 0]
 
     def evidence(name: str) -> tuple[bool, ...]:
-        if len(members) == 2 or isinstance(tie, Product):
+        if len(members) == 2 or isinstance(dependency, Product):
             return (len(members) == 2 and distinct[name] < 0.8 * max(distinct.values()),)
         return negative == [name], list(signs.values()).count(signs[name]) == 1
 
@@ -177,33 +178,33 @@ def _likeliest_derived(table: Table, members: list[str], tie: Linear) -> list[st
 
 
 def _keys(table: Table, name: str) -> Floats:
+    """The column's numbers or level codes, with NaN for the incomplete cells."""
     cells = own_cells(table, name)
-    return (
-        cells.values
-        if isinstance(cells, Numbers)
-        else np.where(cells.incomplete, np.nan, cells.codes)
-    )
+    if isinstance(cells, Numbers):
+        return cells.values
+    return np.where(cells.incomplete, np.nan, cells.codes)
 
 
 def _mappings(table: Table, sample: Table, names: list[str]) -> dict[str, Finding]:
-    """Columns of levels that follow from one other column. The finest forms are asked first."""
+    """Columns of levels that follow from one other column, trying the finest sources first."""
     if len(names) < 2:
         return {}
     keys = np.array([_keys(sample, name) for name in names])
-    distinct, holes = 1 + (np.diff(np.sort(keys)) > 0).sum(axis=1), np.isnan(keys).sum(axis=1)
+    distinct, missing = 1 + (np.diff(np.sort(keys)) > 0).sum(axis=1), np.isnan(keys).sum(axis=1)
     if not (levelled := distinct <= sample.n_rows / 5).any():
         return {}
     numeric = [table.kind(name) in ("number", "date") for name in names]
-    # The rows are shuffled, from an order that owes nothing to the file's.
+    # Sorting before the shuffle makes the result independent of the rows' order in the file.
     keys = keys[:, np.random.default_rng(0).permutation(np.lexsort(keys[:_MOST_TOGETHER]))]
     rows = np.ascontiguousarray(np.where(levelled, keys.T, np.nan), dtype=np.float32)
     found: dict[str, Finding] = {}
-    for s in np.lexsort((numeric, holes, -distinct)).tolist():
-        followers, near_misses = list[Finding | None](), 0
-        for t in _suspects(keys[s], rows, s) if names[s] not in found else ():
-            if names[t] not in found and distinct[t] <= distinct[s]:
-                follows, why = _mapping(table, names[t], names[s])
-                followers, near_misses = [*followers, why], near_misses + (not follows)
+    for source in np.lexsort((numeric, missing, -distinct)).tolist():
+        followers, near_misses = [], 0
+        for target in _suspects(keys[source], rows, source) if names[source] not in found else ():
+            if names[target] not in found and distinct[target] <= distinct[source]:
+                follows, why = _mapping(table, names[target], names[source])
+                followers.append(why)
+                near_misses += not follows
             if near_misses > _MOST_NEAR_MISSES:
                 break
         else:
@@ -211,21 +212,22 @@ def _mappings(table: Table, sample: Table, names: list[str]) -> dict[str, Findin
     return found
 
 
-def _suspects(key: Floats, rows: Floats, place: int) -> Iterator[int]:
-    """Columns that hardly differ between rows that are next to each other in this one."""
+def _suspects(key: Floats, rows: Floats, place: int) -> list[int]:
+    """The columns of `rows`, (n, d), that seldom change from row to row when sorted by `key`, (n,).
+    Only those near the key's `place` are tried."""
     order = np.argsort(key, kind="stable")[: (~np.isnan(key)).sum()]
     # Where values repeat, the pairs that share one are enough, and are spared the changes of level.
     equal = np.flatnonzero(np.diff(key[order]) == 0)
     pairs = equal if 2 * len(equal) > len(order) else np.arange(len(order) - 1)
     pairs = pairs[:: max(1, len(pairs) // _PAIRS_OF_ROWS)]
     reach = max(_LEAST_REACH, _PAIRS_OF_COLUMNS // rows.shape[1])
-    near = rows[:, (first := max(0, place - reach)) : place + reach]
-    ones, nexts = near[order[pairs]], near[order[pairs + 1]]
-    others = near[: len(pairs)]
-    changes, by_chance = ((np.abs(ones - rest) > 0).sum(axis=0) for rest in (nexts, others))
-    return (
-        first + j for j in np.flatnonzero(changes < 0.3 * by_chance).tolist() if first + j != place
-    )
+    first = max(0, place - reach)
+    near = rows[:, first : place + reach]
+    before, after = near[order[pairs]], near[order[pairs + 1]]
+    changes = (np.abs(before - after) > 0).sum(axis=0)
+    by_chance = (np.abs(before - near[: len(pairs)]) > 0).sum(axis=0)
+    steady = first + np.flatnonzero(changes < 0.3 * by_chance)
+    return steady[steady != place].tolist()
 
 
 def _mapping(table: Table, target: str, source: str) -> tuple[bool, Finding | None]:
@@ -269,7 +271,8 @@ def _holds_levels(table: Table, name: str, n_loose: int) -> bool:
 
 
 def _nesting(coarse: str, fine: str, codes: Floats) -> Finding | None:
-    """The fine one stays, unless it has too few rows to a level to be fitted, or names subjects."""
+    """Which of two nested columns to leave out: the coarse one if the fine one has enough rows to a
+    level, or the fine one if it names rows or subjects. `codes` are the fine one's."""
     counts = np.unique(codes, return_counts=True)[1]
     if len(counts) <= _MANY_LEVELS or counts.mean() >= _ROWS_A_LEVEL:
         return _finding("coarser", "a coarser form of {}", coarse, fine)
@@ -283,11 +286,12 @@ def _cuts_through(band: Band, values: Floats) -> bool:
     and treatments are often given to runs of numbered plots or subjects."""
     values, counts = np.sort(values), np.unique(values, return_counts=True)[1]
     cuts = np.mean(band.cuts, axis=1)
-    bands, step, thick = np.split(values, np.searchsorted(values, cuts)), recording_step(values), 0
+    bands = np.split(values, np.searchsorted(values, cuts))
     # A band of one value among many, such as zero, is a state of its own.
     lone = any(len(part) and part[0] == part[-1] for part in bands) and len(cuts) == 1
     if len(counts) > FEW_VALUES and (lone or (whole(values) and repeats_evenly(counts))):
         return False
+    step, thick = recording_step(values), 0
     for cut, sides in zip(cuts, pairwise(bands), strict=True):
         if all(map(len, sides)):
             reach = max(1.001 * step, min(side.std() for side in sides) / 2)

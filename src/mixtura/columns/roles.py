@@ -72,12 +72,12 @@ class Roles:
 def column_names(table: Table, given: Any) -> list[str]:
     """Columns given by name, or by position from 0."""
 
-    def name(each: Any) -> str:
-        number = isinstance(each, int | np.integer) and str(each) not in table.names
-        positional = number and 0 <= each < len(table.names)
-        return table.names[each] if positional else table.require(str(each))
+    def name(column: Any) -> str:
+        number = isinstance(column, int | np.integer) and str(column) not in table.names
+        positional = number and 0 <= column < len(table.names)
+        return table.names[column] if positional else table.require(str(column))
 
-    return [] if given is None else [name(each) for each in several(given)]
+    return [] if given is None else [name(column) for column in several(given)]
 
 
 def _request(text: Any) -> Request | None:
@@ -90,6 +90,7 @@ def _request(text: Any) -> Request | None:
 
 
 def _described(table: Table, path: Any) -> Roles:
+    """The roles that a MixtComp descriptor file gives."""
     descriptor, requests, labels = read_descriptor(path), {}, None
     families = {a.lower(): f for f in FAMILIES.values() for a in (f.family, *f.mixtcomp_names)}
     for listed, model in descriptor.models.items():
@@ -105,7 +106,7 @@ def _described(table: Table, path: Any) -> Roles:
             settings = ", ".join(filter(None, [descriptor.settings.get(listed), f"model: {model}"]))
             requests[name] = Request(family.family, settings * family.takes_settings)
         else:
-            names = [alias for each in FAMILIES.values() for alias in each.mixtcomp_names]
+            names = [alias for known in FAMILIES.values() for alias in known.mixtcomp_names]
             raise InputError(
                 f'{path}, column "{listed}": the model "{model}" is not supported. '
                 f"Choose from {', '.join(names)}, {_LATENT_CLASS}."

@@ -31,27 +31,25 @@ class Schema:
         derived: Sequence[str] = (),
     ) -> Self:
         """The `derived` columns are left out of the model, and filled from those in it."""
-        members = [each for name in used for each in table.amendments(name).get("indicators", ())]
-        rules = table.rules([*members, *used, *covariates])
-        numeric = (
-            name for name in (*used, *derived) if isinstance(own_cells(table, name), Numbers)
-        )
-        domains = {name: list(Domain.of(table, name)) for name in numeric}
+        dummies = [dummy for name in used for dummy in table.amendments(name).get("indicators", ())]
+        rules = table.rules([*dummies, *used, *covariates])
+        domains = {
+            name: list(Domain.of(table, name))
+            for name in (*used, *derived)
+            if isinstance(own_cells(table, name), Numbers)
+        }
         return cls(list(table.given), list(used), table.named, rules, domains)
 
     def align(self, table: Table, owner: str = "the model") -> Table:
-        """The same columns in the same order, those of the model under its names and its rules.
+        """The table, with the model's columns given the model's names and read by its rules.
 
         Columns are matched by name, or by position where either side has no names.
         """
         if table.named and (self.named or set(self.used) <= set(table.names)):
-            needed = (
-                n for n in self.rules or self.used if "indicators" not in self.rules.get(n, ())
-            )
-            ours = {self._find(table, name): name for name in needed}
-            return table.renamed([ours.get(name, name) for name in table.names]).with_rules(
-                self.rules
-            )
+            joined = {name for name, rule in self.rules.items() if "indicators" in rule}
+            ours = {self._find(table, n): n for n in self.rules or self.used if n not in joined}
+            renamed = table.renamed([ours.get(name, name) for name in table.names])
+            return renamed.with_rules(self.rules)
         for names in (self.names, self.used) if self.named else (self.names,):
             if len(names) == len(table.names):
                 return table.renamed(names).with_rules(self.rules)

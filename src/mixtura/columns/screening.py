@@ -39,12 +39,12 @@ class Screening(NamedTuple):
 
     @property
     def identifiers(self) -> list[str]:
-        """Those left out that name their rows."""
+        """The left-out columns that name their rows."""
         return [name for name, reason in self.left_out.items() if reason.kind in _NAMING]
 
 
 def screen(table: Table, keep: Collection[str] = ()) -> Screening:
-    """Sort the columns. Those in `keep` are used whatever they hold."""
+    """Decide which columns to use. Those in `keep` are used whatever they hold."""
     found = {
         name: why for name in table.names if name not in keep and (why := _reason(table, name))
     }
@@ -56,7 +56,7 @@ def screen(table: Table, keep: Collection[str] = ()) -> Screening:
             text = f'a level of "{name}"'
             left_out[member] = Finding.of("indicator", text, column=member, others=(name,))
     if len(left_out) == len(table.names):
-        # Numbers that are all there is must be what the user wants clustered.
+        # If nothing else is left, numbers that look like identifiers must be the data.
         numbers = [n for n in Screening([], left_out).identifiers if table.kind(n) == "number"]
         left_out = {name: why for name, why in left_out.items() if name not in numbers}
     doubted = [name for name, why in found.items() if why.kind == "suspect"]
@@ -74,7 +74,7 @@ def screen(table: Table, keep: Collection[str] = ()) -> Screening:
 
 
 def identifiers_among(table: Table, names: Collection[str]) -> list[str]:
-    """Of columns that play no part in a fit, and may hold anything, those that name their rows."""
+    """The identifiers among these columns. A column that cannot be read is passed over."""
     found = []
     for name in names:
         with suppress(InputError):
@@ -83,7 +83,7 @@ def identifiers_among(table: Table, names: Collection[str]) -> list[str]:
 
 
 def with_new_identifiers(table: Table, known: Sequence[str], fitted: Collection[str]) -> list[str]:
-    """Those of a fit, and any among the columns of new rows that the fit did not have."""
+    """The `known` identifiers of a fit, and any among the table's columns that it did not have."""
     others = set(table.given) - set(fitted)
     found = {*known, *identifiers_among(sample_of(table), others)}
     found |= {name for name in others if NAMES_A_KEY.search(name)}
@@ -91,6 +91,7 @@ def with_new_identifiers(table: Table, known: Sequence[str], fitted: Collection[
 
 
 def _reason(table: Table, name: str) -> Finding | None:
+    """Why the column should be left out, redundancy aside; None if it should be used."""
     if _NAMES_AN_INDEX.fullmatch(name):
         labels = table.original([name]).to_series().drop_nulls()
         # A price index is a measurement, but R's row names may look like one.
@@ -113,15 +114,13 @@ def _reason(table: Table, name: str) -> Finding | None:
 
 
 def _constant(name: str, value: str = "") -> Finding:
-    return Finding.of(
-        "constant", f"constant (always {value})" if value else "constant", column=name
-    )
+    text = f"constant (always {value})" if value else "constant"
+    return Finding.of("constant", text, column=name)
 
 
 def _text_reason(table: Table, name: str) -> Finding | None:
-    if any(
-        kind.suits(table, name) for kind in FAMILIES.values() if not issubclass(kind, Categorical)
-    ):
+    parsers = (family for family in FAMILIES.values() if not issubclass(family, Categorical))
+    if any(family.suits(table, name) for family in parsers):
         return None
     cells = table.categories(name)
     codes, counts = np.unique(cells.codes[~cells.missing], return_counts=True)

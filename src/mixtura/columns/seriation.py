@@ -4,8 +4,8 @@ Correspondence analysis of the items' cross-tables scores the labels, and a row'
 then give its position on each item, reverse-keyed or not. A step of the scale is chosen in a
 narrow range of positions, and a label such as "not sure" anywhere.
 
-`answers` is (rows, items, labels): 1 for the label that was chosen, and all 0 for a hole. The
-limits below lie between what planted scales and planted nominal items give.
+`answers` is (rows, items, labels): 1 for the label that was chosen, and all 0 for a missing cell.
+The limits below lie between what planted scales and planted nominal items give.
 """
 
 from functools import cached_property
@@ -16,15 +16,17 @@ from scipy.special import ndtr, ndtri
 
 from mixtura.arrays import Floats, Ints
 
-#: The first axis may be a habit, such as a taste for extremes or for "not sure".
-_AXES, _MOST_OFF = 2, 2
+#: Two axes are tried, since the first may be a response style, such as a taste for extremes.
+_AXES = 2
+#: The most labels that may lie off the scale, as "not sure" and "not applicable" do.
+_MOST_OFF = 2
 #: A step narrows its choosers' positions by at least this share of what a normal trait would.
 _NARROWING = 0.6
 #: The log-odds by which every label must be a step, and the chance that no two are swapped.
 _CLEARLY_ON, _SURE = 1.5, 0.75
 #: The share of the positions' variance that the labels must explain. Noise reaches about 0.1.
 _WEAKEST = 0.13
-#: Added to the diagonal of the items' correlations, which holes may leave singular.
+#: Added to the diagonal of the items' correlations, which missing cells may leave singular.
 _RIDGE = 0.2
 _TINY = 1e-12
 
@@ -72,8 +74,9 @@ class _Scaling:
         return np.array([self._of_choosers(label) for label in range(len(self.shares))]).T
 
     def _of_choosers(self, label: int) -> list[float]:
-        """The label's own repeats are left out, or a habit of choosing it would look like a place.
-        Products of two different answers give the square, however many answers there are."""
+        """One label's column of `_choosers`. Positions leave out a row's other answers with this
+        label, or a habit of choosing it would look like a place on the scale. The mean square comes
+        from products of two different answers, so it does not depend on how many there are."""
         chosen, weights = self.answers[:, :, label], self.weights
         values = _standardised(self.values, others := self.seen - chosen)
         sums, sizes = values @ weights * self.seen, others @ abs(weights) * self.seen
@@ -99,7 +102,8 @@ class _Scaling:
 
     @property
     def log_odds_off(self) -> Floats:
-        """That each label's choosers are anybody. A dip in the margin stands for the prior."""
+        """For each label, the log-odds that it lies off the scale, and so is chosen regardless of
+        position. A label that is rarer than both its neighbours has higher prior odds."""
         mean, mean_error, square, square_error = self._choosers
         narrowing, usual = mean**2 - square, _NARROWING * self.shares @ mean**2
         as_step = ((narrowing - usual) / square_error) ** 2
@@ -108,6 +112,7 @@ class _Scaling:
 
     @property
     def is_certain(self) -> bool:
+        """Whether the labels explain enough of the positions, and no two may well be swapped."""
         errors = np.linalg.norm(np.diff(self.influences[self.order], axis=0), axis=1)
         chance = ndtr(np.diff(self.means[self.order]) / (errors + _TINY)).prod()
         # A rare third answer beside two sides, as an abstention is, could be read either way.
@@ -144,7 +149,8 @@ class _Scaling:
 
     @property
     def _rival_inertia(self) -> float:
-        """Of the best scores that neither follow the order nor arch over it, as a share."""
+        """The greatest inertia of scores that are neither linear nor quadratic in the labels' mean
+        positions, as a share of the inertia of those means."""
         means, (inertia, spread) = self.means, _inertia(self.answers)
         smooth = [means**0, spread @ means, spread @ means**2][: len(means) - 1]
         along = means @ inertia @ means / (means @ spread @ means)
@@ -152,12 +158,16 @@ class _Scaling:
 
 
 def _products(values: Floats, seen: Floats) -> Floats:
+    """The mean product of each pair of items, over the rows that answered both."""
     return values.T @ values / (seen.T @ seen).clip(1)
 
 
 def _regressions(correlations: Floats, n_rows: float) -> Floats:
-    """Column j predicts item j from the others. Sums weighted by the correlations would follow
-    the groups alone, and it is a trait within them that tells "agree" from "strongly agree"."""
+    """Ridge coefficients, (items, items), whose column j predicts item j from the others.
+
+    Sums weighted by the correlations would only tell groups of rows apart, and it is the trait
+    within a group that tells "agree" from "strongly agree".
+    """
     variances, axes = np.linalg.eigh(correlations)
     # Axes below the edge of Marchenko and Pastur's law are noise, which a regression would fit.
     # The median lies a little below the noise's variance, and items differ in that.
@@ -169,7 +179,7 @@ def _regressions(correlations: Floats, n_rows: float) -> Floats:
 
 
 def _centred(values: Floats, seen: Floats) -> Floats:
-    """Within each item, with 0 in the holes."""
+    """Subtract each item's mean, and put 0 in the missing cells."""
     return (values - (values * seen).sum(axis=0) / seen.sum(axis=0).clip(1)) * seen
 
 
