@@ -35,7 +35,8 @@ _OF_READ_TABLE = {
 
 
 def keyword(option: Option) -> str:
-    """Python's voice. An estimator given a path has no reading options, so theirs is named."""
+    """Spell an option as a Python keyword. Estimators take no reading options, so those are shown
+    inside a call to `read_table`."""
     value = option.value if option.column is None else {option.column: option.value}
     given = f"{option.name}={'...' if option.value is None else repr(value)}"
     if option.name in _OF_READ_TABLE:
@@ -60,7 +61,7 @@ class Finding:
 
     @property
     def options(self) -> list[Option]:
-        """Those that settle it."""
+        """The options that the text mentions."""
         return [part for part in self.parts if isinstance(part, Option)]
 
     def worded(self, voice: Voice = keyword) -> str:

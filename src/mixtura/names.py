@@ -25,6 +25,6 @@ def checked_names(present: Sequence[Any], changes: Mapping[Any, Any]) -> list[An
             )
         names[places[str(old)]] = name
     texts = list(map(str, names))
-    for text in (each for each in texts if texts.count(each) > 1):
-        raise InputError(f'Two clusters would be called "{text}". Give each its own name.')
+    if repeated := [text for text in texts if texts.count(text) > 1]:
+        raise InputError(f'Two clusters would be called "{repeated[0]}". Give each its own name.')
     return names

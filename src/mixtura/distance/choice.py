@@ -1,8 +1,9 @@
 """Choosing a metric for a table, and fitting it to the columns."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,19 @@ from mixtura.errors import InputError
 from mixtura.families.numeric import representative
 from mixtura.findings import Finding, Option
 from mixtura.table import Table
+from mixtura.table.assumption import Assumption
 from mixtura.table.spelling import counted, quoted
 
 _MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+_FOR_LEVELS = Assumption("metric", "Chose Gower distances, to include the categorical")
+_FOR_MISSING = Assumption("metric", "Chose Gower distances, to allow for missing cells in")
+_INTERVALS = Assumption(
+    "intervals_as_points", "Intervals in", (" stand at their middle, or their one limit.",)
+)
+_SETS = Assumption("sets_as_missing", "Sets of levels in", (" count as missing.",))
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """A fitted metric, the table's rows under it, and what the user should know of it."""
 
     metric: Metric
@@ -47,7 +54,11 @@ def choose_metric(
         c: list(table.categories(c).levels) for c in table.names if coded[c] or name == "hamming"
     }
     values = {c: representative(table.numbers(c)) for c in table.names if c not in levels}
-    notices = _uncertain_cells(table, values, levels)
+    notices = []
+    if censored := [column for column in values if table.numbers(column).intervals.any()]:
+        notices.append(_INTERVALS.about(censored))
+    if set_valued := [column for column in levels if table.categories(column).sets]:
+        notices.append(_SETS.about(set_valued))
     automatic = name == "auto"
     if automatic:
         standardize = standardize is not False
@@ -76,13 +87,9 @@ def _suited(
     values: dict[str, Floats], levels: Collection[str], scaled: bool
 ) -> tuple[str, Finding]:
     if levels:
-        return "gower", _notice(
-            "metric", "Chose Gower distances, to include the categorical {}.", levels
-        )
-    if holed := [name for name, cells in values.items() if np.isnan(cells).any()]:
-        return "gower", _notice(
-            "metric", "Chose Gower distances, to allow for missing cells in {}.", holed
-        )
+        return "gower", _FOR_LEVELS.about(list(levels))
+    if incomplete := [name for name, cells in values.items() if np.isnan(cells).any()]:
+        return "gower", _FOR_MISSING.about(incomplete)
     columns = "standardised columns" if scaled else "the columns as they are"
     reason = f"Chose Euclidean distances on {columns}: every cell is a number."
     return "euclidean", Finding.of("metric", reason)
@@ -94,27 +101,6 @@ def _minkowski(p: float) -> str:
             "Minkowski's ", Option("p"), f" must be a number of at least 1, not {p}.", kind="option"
         )
     return _MINKOWSKI_NAMES.get(p, "minkowski")
-
-
-def _columns(names: Collection[str]) -> str:
-    return counted("column", [quoted(name) for name in names])
-
-
-def _notice(kind: str, sentence: str, names: Collection[str]) -> Finding:
-    first, *others = names
-    return Finding.of(kind, sentence.format(_columns(names)), column=first, others=tuple(others))
-
-
-def _uncertain_cells(
-    table: Table, numeric: Collection[str], coded: Collection[str]
-) -> list[Finding]:
-    notices = []
-    if names := [name for name in numeric if table.numbers(name).intervals.any()]:
-        sentence = "Intervals in {} stand at their middle, or their one limit."
-        notices.append(_notice("intervals_as_points", sentence, names))
-    if names := [name for name in coded if table.categories(name).sets]:
-        notices.append(_notice("sets_as_missing", "Sets of levels in {} count as missing.", names))
-    return notices
 
 
 def _scale(cells: Floats, metric: str, standardize: bool, robust: bool) -> tuple[float, float]:
@@ -137,7 +123,7 @@ def _require_numbers(metric: Metric, table: Table) -> None:
         first, *others = metric.levels
         raise InputError(
             f"{metric.name.capitalize()} distances need numbers, not the levels in "
-            f"{_columns(metric.levels)}. Use ",
+            f"{counted('column', list(map(quoted, metric.levels)))}. Use ",
             Option("metric", "gower"),
             ", or leave such columns out.",
             kind="needs_numbers",
@@ -148,6 +134,7 @@ def _require_numbers(metric: Metric, table: Table) -> None:
 
 
 def _whitened(metric: Metric, table: Table, notices: list[Finding]) -> Metric:
+    """The metric with its Mahalanobis whitening. Adds to `notices` if the columns are dependent."""
     n, d = table.n_rows, len(metric.scales)
     if n <= d + 1:
         raise InputError(

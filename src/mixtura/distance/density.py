@@ -57,9 +57,9 @@ def find_dense_regions(
 
 
 def propose_radius(space: Space, min_samples: int) -> float:
-    """The knee of the sorted distances at which rows have a few more than `min_samples` near.
+    """The knee in the sorted distances from each row to its k-th nearest neighbour.
 
-    At the knee for `min_samples` itself, chance gaps break clusters apart.
+    k is a little above `min_samples`. With `min_samples` itself, chance gaps break clusters apart.
     """
     rank = min(min_samples + min(min_samples, 5), len(space)) - 1
 
@@ -84,7 +84,8 @@ def _rounded_up(radius: float) -> float:
 
 
 def _distinct(space: Space) -> tuple[Space, Ints, Ints]:
-    """One of each set of equal rows, which would otherwise all be each other's neighbours."""
+    """The distinct rows, each row's place among them, and their counts. Copies of a row would
+    swell the graph, since they are all each other's neighbours."""
     first, inverse, counts = space.distinct()
     # In the table's order, which settles the rows that two clusters can reach.
     order = np.argsort(first)
@@ -94,10 +95,10 @@ def _distinct(space: Space) -> tuple[Space, Ints, Ints]:
 def _neighbours(space: Space, radius: float) -> sparse.csr_array:
     """A graph that holds the pairs within the radius, each as a distance of 0."""
     sample = space.take(sample_rows(len(space), _SAMPLE_SIZE // 4))
-    each = sum(sample.scan(space, lambda _, d: np.count_nonzero(d <= radius))) / len(sample)
+    per_row = sum(sample.scan(space, lambda _, d: np.count_nonzero(d <= radius))) / len(sample)
     require_memory(
-        _BYTES_A_NEIGHBOUR * each * len(space),
-        f"About {each:,.0f} neighbours for each of {len(space):,} rows",
+        _BYTES_A_NEIGHBOUR * per_row * len(space),
+        f"About {per_row:,.0f} neighbours for each of {len(space):,} rows",
         "Choose a smaller radius, or use k-medoids.",
     )
 

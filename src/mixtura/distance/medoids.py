@@ -65,8 +65,8 @@ def _well_observed(space: Space, k: int) -> Bools:
     """Rows fit to be medoids. One with few cells seems near to every row that agrees in those."""
     if not isinstance(space, Points):
         return np.ones(len(space), dtype=bool)
-    holes = np.isnan(space.columns).sum(axis=0)
-    return holes <= np.sort(holes)[min(max(len(holes) // 2, 2 * k), len(holes) - 1)]
+    missing = np.isnan(space.columns).sum(axis=0)
+    return missing <= np.sort(missing)[min(max(len(space) // 2, 2 * k), len(space) - 1)]
 
 
 def _searched_rows(
@@ -114,7 +114,7 @@ def _recentre(space: Space, eligible: Bools, medoids: Ints) -> Ints:
 
 
 def _numbered(space: Space, medoids: Ints) -> Medoids:
-    """Order the medoids so that sizes fall when a tied row joins the first of its nearest."""
+    """Number the clusters by falling size. A row as near to several medoids joins the first."""
     medoids = np.sort(medoids)
     blocks = space.scan(space.take(medoids), lambda _, d: d == d.min(axis=1, keepdims=True))
     nearest = np.concatenate(blocks)

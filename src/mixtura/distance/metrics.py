@@ -33,29 +33,19 @@ _UNSEEN = -1.0
 
 @dataclass(frozen=True)
 class Metric:
-    """A distance between the rows of a table.
+    """A distance between the rows of a table."""
 
-    Attributes
-    ----------
-    name : str
-        A key of `FORMULAS`.
-    scales : dict
-        For each numeric column, what is subtracted and what it is then divided by.
-    levels : dict
-        For each categorical column, its levels.
-    power : float
-        Minkowski's p.
-    whitening : list of lists, (rank, d)
-        Mahalanobis: the map to uncorrelated coordinates of unit variance.
-    unrelated : float
-        Gower and Hamming: the distance of two rows that share no column.
-    """
-
+    #: A key of `FORMULAS`.
     name: str
+    #: For each numeric column, what is subtracted and what it is then divided by.
     scales: dict[str, tuple[float, float]]
+    #: For each categorical column, its levels.
     levels: dict[str, list[str]]
+    #: Minkowski's p.
     power: float = 2.0
+    #: Mahalanobis: the map to uncorrelated coordinates of unit variance, (rank, d).
     whitening: list[list[float]] | None = None
+    #: Gower and Hamming: the distance of two rows that share no column.
     unrelated: float = 1.0
 
     @property
@@ -70,13 +60,8 @@ class Metric:
         cells: Floats = np.empty((len(self.columns), table.n_rows))
         for out, (name, (origin, scale)) in zip(cells, self.scales.items(), strict=False):
             out[:] = (representative(table.numbers(name)) - origin) / scale
-            _refuse_any(
-                np.abs(out) > _LARGEST,
-                table,
-                name,
-                "out_of_range",
-                "is too large. Change the unit.",
-            )
+            huge = np.abs(out) > _LARGEST
+            _refuse_any(huge, table, name, "out_of_range", "is too large. Change the unit.")
         for out, (name, levels) in zip(cells[len(self.scales) :], self.levels.items(), strict=True):
             out[:] = _codes(table.categories(name), levels)
         if self.name in ("cosine", "correlation", "mahalanobis"):
@@ -104,8 +89,8 @@ class Metric:
             ", or fill the gaps with `mixtura impute`.",
         )
         for name in self.scales:
-            holes = np.isnan(representative(table.numbers(name)))
-            _refuse_any(holes, table, name, "missing_cell", *complaint)
+            missing = np.isnan(representative(table.numbers(name)))
+            _refuse_any(missing, table, name, "missing_cell", *complaint)
 
 
 def _refuse_any(faulty: Bools, table: Table, name: str, kind: str, *complaint: Part) -> None:
@@ -123,7 +108,7 @@ def _codes(column: Categories, levels: list[str]) -> Floats:
 
 
 def _directions(cells: Floats, table: Table, centred: bool) -> Floats:
-    """Rows of length 1, for which 1 − cos(u, v) = |u − v|² / 2."""
+    """Scale each point of `cells`, (d, n), to length 1, so that 1 − cos(u, v) = |u − v|² / 2."""
     flat = np.ptp(cells, axis=0) == 0 if centred else ~cells.any(axis=0)
     if flat.any():
         row = int(flat.argmax())

@@ -16,18 +16,18 @@ _TOTALS_A_ROW = 1000
 def silhouettes(space: Space, partitions: Mapping[int, Ints]) -> dict[int, float]:
     """The mean silhouette width of each partition, for choosing among them.
 
-    Strays score 0 and are nobody's neighbours: a single row, or a cluster of under 1% of the rows
+    Outliers score 0 and are nobody's neighbours: a single row, or a cluster of under 1% of the rows
     and fewer than 10. Otherwise one outlier, set against all the rest, would score nearly 1.
     """
     rows = sample_rows(len(space), SAMPLE_SIZE)
     sample = space.take(rows)
     labels = np.array([np.unique(p[rows], return_inverse=True)[1] for p in partitions.values()])
     # Partitions share a pass over the distances as far as their totals stay small.
-    each = max(1, _TOTALS_A_ROW // (labels.max() + 1))
+    per_pass = max(1, _TOTALS_A_ROW // (labels.max() + 1))
     least = np.clip(len(rows) / 100, 2, 10)
-    widths = (
-        w for i in range(0, len(labels), each) for w in _widths(sample, labels[i : i + each], least)
-    )
+    widths = []
+    for first in range(0, len(labels), per_pass):
+        widths += _widths(sample, labels[first : first + per_pass], least)
     return dict(zip(partitions, widths, strict=True))
 
 
@@ -38,11 +38,13 @@ def mean_silhouette(space: Space, labels: Ints) -> float:
 
 
 def _widths(space: Space, labels: Ints, least: float) -> list[float]:
+    """The mean width of each partition in `labels`, (partitions, n). A cluster of fewer than
+    `least` rows counts as outliers."""
     n_clusters = labels.max() + 1
     totals = np.concatenate(
         space.scan(space, lambda run, d: _totals_by_cluster(d, run.start, labels, n_clusters))
     )
-    return [_mean_width(totals[:, i], own, least) for i, own in enumerate(labels)]
+    return [_mean_width(totals[:, i], partition, least) for i, partition in enumerate(labels)]
 
 
 @kernel
@@ -63,9 +65,9 @@ def _mean_width(totals: Floats, labels: Ints, least: float) -> float:
     if np.count_nonzero(real) < 2:
         return 0.0
     rows = np.flatnonzero((real & (sizes > 1))[labels])
-    own = labels[rows]
-    within = totals[rows, own] / (sizes[own] - 1)
-    neighbours = real & (np.arange(len(sizes)) != own[:, None])
+    clusters = labels[rows]
+    within = totals[rows, clusters] / (sizes[clusters] - 1)
+    neighbours = real & (np.arange(len(sizes)) != clusters[:, None])
     between = np.where(neighbours, totals[rows] / np.maximum(sizes, 1), np.inf).min(axis=1)
     larger = np.maximum(np.maximum(within, between), np.finfo(float).tiny)
     return float(((between - within) / larger).sum() / len(labels))

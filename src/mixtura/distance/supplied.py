@@ -88,13 +88,13 @@ def _in_row_order(columns: list[str], names: list[str]) -> list[str]:
 
 
 def _checked(distances: Floats, names: Sequence[str] | None, threads: int) -> Floats:
+    """The matrix with any blank triangle filled in. Raises unless it holds distances."""
+
     def refuse(faulty: Any, complaint: str) -> InputError:
         i, j = np.argwhere(faulty)[0]
         a, b = (quoted(names[row]) if names else f"row {row + 1}" for row in (i, j))
-        return InputError(
-            complaint.format(a=a, b=b, ab=distances[i, j], ba=distances[j, i]),
-            kind="distance_matrix",
-        )
+        text = complaint.format(a=a, b=b, ab=distances[i, j], ba=distances[j, i])
+        return InputError(text, kind="distance_matrix")
 
     low, high, skew = _extremes(distances, threads)
     if np.isnan(low):
@@ -137,7 +137,6 @@ def _extremes(distances: Floats, threads: int) -> tuple[float, float, float]:
             skew = np.max([np.abs(distances[rows, t] - distances[t, rows].T).max() for t in tiles])
         return np.array([-distances[rows].min(), distances[rows].max(), skew])
 
-    depth, high, skew = np.max(
-        thread_map(of_band, range(0, len(distances), _TILE), threads), axis=0
-    )
-    return -depth, high, skew
+    bands = thread_map(of_band, range(0, len(distances), _TILE), threads)
+    negated_low, high, skew = np.max(bands, axis=0)
+    return -negated_low, high, skew

@@ -37,18 +37,18 @@ def conclude(
         raise InputError(
             f"No model gives every row of {table.source} a likelihood. Check for absurd values."
         )
-    alternatives, fields, count = {}, dict[int, Prior](), fit.model.n_clusters
-    for each in sorted(outcome.finalists, key=lambda each: each.fit.model.n_clusters):
-        model = each.fit.model.take(_order(prepared, each.fit))
+    alternatives, fields = {}, dict[int, Prior]()
+    for finalist in sorted(outcome.finalists, key=lambda finalist: finalist.fit.model.n_clusters):
+        model = finalist.fit.model.take(_order(prepared, finalist.fit))
         names = cluster_names(model.n_clusters, prepared.digest.known)
-        figures = _figures(each.fit, dict(details[each]) if details else {})
+        figures = _figures(finalist.fit, dict(details[finalist]) if details else {})
         alternatives[len(names)] = Alternative(model.plain, names, figures)
         if isinstance(model.prior, Field):
             fields[len(names)] = model.prior
     reasons = roles.withheld | screening.left_out
     unused = [name for name in roles.withheld if name != roles.labels]
     naming = {*screening.identifiers, *identifiers_among(sample_of(table, DIGEST_ROWS), unused)}
-    model, names, figures = alternatives[count]
+    model, names, figures = alternatives[fit.model.n_clusters]
     summary = Summary(
         method=spec.method,
         n_rows=rows.n_rows,
@@ -70,10 +70,9 @@ def conclude(
         weight_kind=prepared.weight_kind,
         **figures,
     )
-    chain = [each.take(_order(prepared, fit)) for each in fit.chain]
-    training = Training(
-        table, prepared.source, fields, chain, None if isinstance(rows, Table) else rows
-    )
+    chain = [draw.take(_order(prepared, fit)) for draw in fit.chain]
+    partitions = None if isinstance(rows, Table) else rows
+    training = Training(table, prepared.source, fields, chain, partitions)
     covariates = prepared.design.columns if prepared.design else []
     derived = [name for name, reason in screening.left_out.items() if reason.others]
     schema = Schema.of(table, screening.used, covariates, derived)
@@ -83,8 +82,8 @@ def conclude(
 
 
 def _order(prepared: Preparation, fit: Fit) -> Ints:
-    """Of the components. Known classes keep their order, before any other cluster; then the
-    largest comes first."""
+    """The order in which to number the components: known classes first, then the other clusters by
+    falling size. Fixed means and given centres keep the user's order."""
     model, classes = fit.model, fit.model.prior.classes
     if prepared.fixed_means or np.ndim(prepared.spec.search.init) == 2:
         return np.arange(model.n_components)
@@ -110,12 +109,11 @@ def _figures(fit: Fit, details: dict[str, Any]) -> dict[str, Any]:
 
 
 def _records(prepared: Preparation, outcome: Outcome) -> list[dict[str, Any]]:
-    """Counts that were fitted only for the evidence's sake are left out."""
+    """A record of each candidate, except at counts that were fitted only to gather evidence."""
     records = [
-        each.record() | {"kept": each in outcome.finalists, "chosen": each is outcome.winner}
-        for each in outcome.entrants
+        entry.record() | {"kept": entry in outcome.finalists, "chosen": entry is outcome.winner}
+        for entry in outcome.entrants
     ]
-    asked = prepared.spec.search.counts
-    return [
-        each for each in records if not (outcome.choice and asked) or each["n_clusters"] in asked
-    ]
+    if outcome.choice and (asked := prepared.spec.search.counts):
+        return [record for record in records if record["n_clusters"] in asked]
+    return records

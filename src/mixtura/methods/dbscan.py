@@ -16,11 +16,8 @@ def fit_dbscan(data: Any, spec: Spec) -> tuple[DenseRegions, Partition]:
     found = find_dense_regions(measured.space, asked.radius, asked.min_samples)
     notices, radius = list(measured.notices), Option("radius")
     if asked.radius is None:
-        notices.append(
-            Finding.of(
-                "radius", f"Proposed the radius {found.radius:g}; ", radius, " sets another."
-            )
-        )
+        text = f"Proposed the radius {found.radius:g}; "
+        notices.append(Finding.of("radius", text, radius, " sets another."))
     if (found.labels == NOISE).mean() > 0.5:
         advice = "Try a larger ", radius, ", or a smaller ", Option("min_samples"), "."
         notices.append(Finding.of("mostly_noise", "Most rows are noise. ", *advice))

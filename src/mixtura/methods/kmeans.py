@@ -40,22 +40,20 @@ def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
             remedy = Option("standardize", False), " keeps their units."
             prepared.notices.append(Finding.of("standardized", text, *remedy))
         block = DiagonalBlock(columns, Constraints(EII, bool(standardize)))
-        counts, search, found = prepared.possible_counts(columns), CentreSearch(prepared, block), {}
+        counts = prepared.possible_counts(columns)
+        search, figures = CentreSearch(prepared, block), {}
         for done, count in enumerate(counts):
             progress.report(f"Trying {plural(count, 'cluster')}", done / len(counts))
             candidate, centres = search.solve(count)
-            found[candidate] = centres
-    chosen = min(found, key=lambda each: each.fit.criterion(prepared.criterion))
-    figures = {
-        c: {"inertia": own.inertia * prepared.weight_unit, "n_iter": own.n_iter}
-        for c, own in found.items()
-    }
-    outcome = Outcome(chosen, list(found), list(found))
+            inertia = centres.inertia * prepared.weight_unit
+            figures[candidate] = {"inertia": inertia, "n_iter": centres.n_iter}
+    chosen = min(figures, key=lambda candidate: candidate.fit.criterion(prepared.criterion))
+    outcome = Outcome(chosen, list(figures), list(figures))
     return conclude(prepared, outcome, _on_the_scales(block), figures)
 
 
 def _numeric_columns(table: Table, keep: Collection[str]) -> Screening:
-    """An array's columns are all meant. Of a table's, those that are measurements."""
+    """Use every numeric column. Only a table with names is searched for identifiers."""
     identifiers = identifiers_among(table, table.names) if table.named else []
     if len(identifiers) == len(table.names):
         identifiers = [name for name in identifiers if table.kind(name) != "number"]
@@ -79,6 +77,7 @@ def _in_unlike_units(columns: Sequence[Gaussian]) -> bool:
 
 
 def _on_the_scales(block: DiagonalBlock) -> list[Finding]:
+    """A notice if one column's spread is so large that it decides the clusters."""
     widest, *others = sorted(block.columns, key=lambda column: -column.scale)
     if block.constraints.standardize or not others or widest.scale < 10 * others[0].scale:
         return []

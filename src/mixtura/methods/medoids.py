@@ -17,10 +17,8 @@ from mixtura.table.spelling import plural
 
 def fit_medoids(data: Any, spec: Spec) -> tuple[Medoids, Partition]:
     measured, search, size = measure(data, spec), spec.search, spec.distance.sample_size
-    counts, rng = (
-        possible_counts(search.counts, len(measured.space)),
-        np.random.default_rng(search.seed),
-    )
+    counts = possible_counts(search.counts, len(measured.space))
+    rng = np.random.default_rng(search.seed)
     progress.report("Searching for medoids")
     found = find_medoids(measured.space, counts, n_init=search.n_init, sample_size=size, rng=rng)
     if search.counts and max(found) < counts[0]:
@@ -28,9 +26,9 @@ def fit_medoids(data: Any, spec: Spec) -> tuple[Medoids, Partition]:
         raise InputError(
             f"There are only {rows}, too few for {counts[0]:,} clusters. Ask for fewer."
         )
-    text = f"Medoids were found in a sample of {size:,} rows, then refined on all."
-    notices = (
-        [Finding.of("sampled", text)] if measured.metric and len(measured.space) > size else []
-    )
-    partition = choose(measured, {k: each.labels for k, each in found.items()}, notices)
-    return next(each for each in found.values() if each.labels is partition.labels), partition
+    notices = []
+    if measured.metric and len(measured.space) > size:
+        text = f"Medoids were found in a sample of {size:,} rows, then refined on all."
+        notices.append(Finding.of("sampled", text))
+    partition = choose(measured, {k: medoids.labels for k, medoids in found.items()}, notices)
+    return found[partition.n_clusters], partition

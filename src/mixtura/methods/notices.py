@@ -15,13 +15,11 @@ _UNSTABLE = 0.7
 
 def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
     winner, _, entrants, choice, _ = outcome
-    tried, texts = {each.count for each in entrants}, {}
+    tried, texts = {entrant.count for entrant in entrants}, {}
     # A spatial search ends once more clusters stop helping, and its BIC is too rough to quote.
     spatial = isinstance(winner.fit.model.prior, Field)
-    most, count = (
-        max(tried if spatial else prepared.counts),
-        winner.fit.model.n_clusters if choice else winner.count,
-    )
+    most = max(tried if spatial else prepared.counts)
+    count = winner.fit.model.n_clusters if choice else winner.count
     possible = max(prepared.possible_counts(winner.fit.model.columns)) if choice else max(tried)
     if possible < most:
         texts["few_rows"] = (
@@ -48,7 +46,7 @@ def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
             f"BIC and ICL disagree: BIC prefers K={by_bic} and ICL K={by_icl}. ICL asks for groups "
             "that stand apart; BIC also counts clusters that overlap."
         )
-    return [Finding.of(*each) for each in texts.items()]
+    return [Finding.of(kind, text) for kind, text in texts.items()]
 
 
 def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
@@ -60,11 +58,8 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
             "covariance."
         )
     tiny = (c for c in outcome.entrants if c.tiny and not (c.dropped or c.fit.collapsed))
-    better = [
-        c.count
-        for c in tiny
-        if c.fit.criterion(prepared.criterion) < fit.criterion(prepared.criterion)
-    ]
+    to_beat = fit.criterion(prepared.criterion)
+    better = [c.count for c in tiny if c.fit.criterion(prepared.criterion) < to_beat]
     if better and not outcome.choice:
         texts["tiny_cluster"] = (
             f"A fit with {min(better)} clusters scores better, but one of them has too few rows to "
@@ -89,10 +84,10 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
             "rows score higher or lower on all of them. That is not counted as a difference "
             "between clusters."
         )
-    notices, remarks = [Finding.of(*each) for each in texts.items()], dict[str, list[str]]()
-    for column in (each for each in fit.model.columns if each.remark):
-        remarks.setdefault(str(column.remark), []).append(column.name)
-    for remark, names in remarks.items():
+    notices = [Finding.of(kind, text) for kind, text in texts.items()]
+    columns = fit.model.columns
+    for remark in dict.fromkeys(column.remark for column in columns if column.remark):
+        names = [column.name for column in columns if column.remark == remark]
         text = f"{remark}: {counted('column', list(map(quoted, names)))}."
         notices.append(Finding.of("column_form", text, others=tuple(names)))
     return notices

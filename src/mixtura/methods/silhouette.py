@@ -13,8 +13,8 @@ from mixtura.result.partition import Partition
 _USUAL_COUNTS = range(2, 11)
 # Below this, Kaufman and Rousseeuw read a silhouette as no substantial structure.
 _WEAK = 0.25
-# With categories, the silhouette creeps up until each combination of levels is a cluster. The count
-# is then the first with the one share of the best score, to which the next adds under the other.
+# With categories, the silhouette creeps up until each combination of levels is a cluster. So the
+# first count is taken that has `_NEARLY` the best score, if one more cluster adds under `_STEP`.
 _NEARLY, _STEP = 0.8, 0.02
 
 
@@ -27,7 +27,8 @@ def possible_counts(asked: tuple[int, ...] | None, n_rows: int) -> list[int]:
 
 
 def choose(measured: Measured, candidates: dict[int, Ints], notices: list[Finding]) -> Partition:
-    notices, texts = measured.notices + notices, {}
+    """Pick one of the `candidates`, which are the rows' labels for each number of clusters."""
+    notices = measured.notices + notices
     if len(candidates) == 1:
         return Partition(measured, candidates[min(candidates)], {}, notices)
     progress.report("Choosing the number of clusters")
@@ -37,14 +38,12 @@ def choose(measured: Measured, candidates: dict[int, Ints], notices: list[Findin
         level = (k for k, after in pairwise(scores) if scores[after] - scores[k] < _STEP)
         best = next((k for k in level if k < best and scores[k] >= _NEARLY * scores[best]), best)
     if scores[best] < _WEAK:
-        texts["weak"] = (
-            f"The best silhouette is {scores[best]:.2f}: any groups are weak or overlap."
-        )
+        text = f"The best silhouette is {scores[best]:.2f}: any groups are weak or overlap."
+        notices.append(Finding.of("weak", text))
     if best == max(scores) >= _USUAL_COUNTS[-1]:
-        texts["at_the_edge"] = (
-            f"The best count, {best}, is the largest tried. A larger one may be better."
-        )
+        text = f"The best count, {best}, is the largest tried. A larger one may be better."
+        notices.append(Finding.of("at_the_edge", text))
     if len(measured.space) > SAMPLE_SIZE:
-        texts["sampled"] = f"Silhouettes are those of a sample of {SAMPLE_SIZE:,} rows."
-    notices += [Finding.of(*each) for each in texts.items()]
+        text = f"Silhouettes are those of a sample of {SAMPLE_SIZE:,} rows."
+        notices.append(Finding.of("sampled", text))
     return Partition(measured, candidates[best], scores, notices)

@@ -55,11 +55,8 @@ def race_with_neighbours(trial: Trial, graph: Graph) -> Race:
     def draw(count: int, index: int) -> Floats:
         if not isinstance(init, str):
             return soften(prepared.start_labels, count)
-        rng, kind = (
-            np.random.default_rng((search.seed, count, index)),
-            init.replace("auto", "kmeans++"),
-        )
-        return starts.draw(kind, prepared.prior(count).classes, rng)
+        rng = np.random.default_rng((search.seed, count, index))
+        return starts.draw(init.replace("auto", "kmeans++"), prepared.prior(count).classes, rng)
 
     finest = draw(min(counts[-1], max(counts[0], _FINE)), 0)[:, trial.positions]
     race = Race(Fitter(prepared, rows, trial.families_given(finest), graph), rows)
@@ -74,20 +71,19 @@ def race_with_neighbours(trial: Trial, graph: Graph) -> Race:
     for done, count in enumerate(counts):
         progress.report(f"Trying {plural(count, 'cluster')}", done / len(counts))
         n_starts = 1 if prepared.settles(count) else search.n_init or _STARTS
-        _try(race, count, [Start(draw(count, index)) for index in range(n_starts)])
+        _enter_count(race, count, [Start(draw(count, index)) for index in range(n_starts)])
         if done - counts.index(race.winner().count) >= PATIENCE:
             break
     race.finish(effort)
     return race
 
 
-def _try(race: Race, count: int, starts: list[Start]) -> None:
-    """The best start under the plainest structure, then the best structure from there. Only that
-    one stays in the race, since every run holds the memberships of all rows."""
+def _enter_count(race: Race, count: int, starts: list[Start]) -> None:
+    """Find the best start under a plain structure, then the best structure from that start. Only
+    that candidate stays in the race, since every run holds the memberships of all rows."""
     shapes = race.fitter.shapes(count)
-    best = race.entry(
-        count, next((s for plain in (EEE, EEI) for s in shapes if s.structure == plain), shapes[0])
-    )
+    plain = (shape for structure in (EEE, EEI) for shape in shapes if shape.structure == structure)
+    best = race.entry(count, next(plain, shapes[0]))
     race.launch({best: starts}, _SHORT)
     race.advance(best, 1, _MEDIUM)
     tally, guide = best.starts, race.fitter.posterior(best.fit.model)
@@ -96,7 +92,7 @@ def _try(race: Race, count: int, starts: list[Start]) -> None:
         for shape in shapes:
             race.launch({race.entry(count, shape): [guide]}, _GLANCE)
         best, *others = race.ranked("bic", count)
-        for each in others:
-            del race.candidates[count, each.shape]
+        for loser in others:
+            del race.candidates[count, loser.shape]
         race.advance(best, 1, _SHORT)
     best.earlier_starts, best.runs = tally, best.runs[:1]

@@ -38,6 +38,7 @@ def fit_tree(data: Any, spec: Spec) -> Tree:
 
 
 def _suited_linkage(method: str, metric: str) -> tuple[str, list[Finding]]:
+    """The linkage to use, and any notice about it. Raises if it has no meaning with the metric."""
     if method == "auto":
         method = "ward" if metric in ("euclidean", "mahalanobis", "gower") else "average"
     suited = suited_metrics(method)

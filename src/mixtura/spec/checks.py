@@ -36,7 +36,7 @@ def amount(name: str, value: Any, most: float = np.finfo(float).max) -> float:
 
 
 def choices(setting: str, value: Any, names: Iterable[str]) -> tuple[str, ...]:
-    if not (chosen := tuple(require_choice(setting, each, names) for each in several(value))):
+    if not (chosen := tuple(require_choice(setting, item, names) for item in several(value))):
         raise InputError(f"Give at least one {setting}.")
     return chosen
 
@@ -59,18 +59,15 @@ def height(value: Any, n_clusters: Any) -> float | None:
 
 
 def structures(covariance: Any) -> tuple[tuple[Structure, ...], bool]:
-    """Those named, and whether "factor" was, which leaves the number of factors open."""
+    """The covariance structures named, and whether "factor" was named without a number."""
     given = several(covariance)
-    exact = [each for each in given if re.fullmatch(FACTOR_CODE, str(each).upper())]
-    rest = [each for each in given if each not in exact]
+    factors = [item for item in given if re.fullmatch(FACTOR_CODE, str(item).upper())]
+    rest = [item for item in given if item not in factors]
     names = ("auto", "all", *CODES, *ALIASES, "factor")
-    codes = (
-        {ALIASES.get(n, n) for n in choices("covariance", rest, names)}
-        if rest or not exact
-        else set()
-    )
-    named = [c for c in CODES if c in codes or codes & {"auto", "all"}] + [c.upper() for c in exact]
-    return tuple(map(Structure.parse, named)), "factor" in codes
+    chosen = choices("covariance", rest, names) if rest or not factors else ()
+    codes = {ALIASES.get(name, name) for name in chosen}
+    named = [code for code in CODES if codes & {code, "auto", "all"}]
+    return tuple(Structure.parse(code.upper()) for code in named + factors), "factor" in codes
 
 
 def seed(random_state: Any) -> int:

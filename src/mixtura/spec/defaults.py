@@ -66,6 +66,6 @@ class DBSCAN(_Distances):
 
 #: For each method, its options and their defaults.
 DEFAULTS: dict[str, dict[str, Any]] = {
-    each.__name__.lower(): {name: getattr(each, name) for name in dir(each) if name[0] != "_"}
-    for each in (Mixture, Imputer, Classifier, KMeans, Tree, KMedoids, DBSCAN)
+    method.__name__.lower(): {name: getattr(method, name) for name in dir(method) if name[0] != "_"}
+    for method in (Mixture, Imputer, Classifier, KMeans, Tree, KMedoids, DBSCAN)
 }

@@ -1,5 +1,6 @@
 """The one description of a fit. Every front builds it from the same keywords."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ CRITERIA = ("icl", "bic", "aic")
 _MIXTURE_STARTS = ("auto", "kmeans++", "ranks", "whitened", "random", "refined", "hierarchical")
 _KMEANS_STARTS = ("auto", "kmeans++", "random", "refined")
 #: An option that a method lacks takes another method's default, and goes unused.
-_UNUSED = {name: value for own in reversed(DEFAULTS.values()) for name, value in own.items()}
+_UNUSED = dict(ChainMap(*DEFAULTS.values()))
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class ModelSpec:
     #: Whether factor structures are tried too, with the number of factors left open.
     factors: bool
     tails: str
-    #: Whether the structures are the search's own, so that it may pass some over.
+    #: Whether the user left the structures to the search, which may then skip some.
     automatic: bool
     #: None, for k-means, leaves it to the columns' spreads.
     standardize: bool | None
@@ -111,7 +112,8 @@ class Spec:
 def _model(method: str, o: Mapping[str, Any]) -> ModelSpec:
     structures, factors = checks.structures(o["covariance"])
     automatic = checks.is_auto(o["covariance"])
-    if o["fixed_means"] is not None and (factors or any(each.factors for each in structures)):
+    any_factors = factors or any(structure.factors for structure in structures)
+    if o["fixed_means"] is not None and any_factors:
         raise InputError("Factor covariances do not go with ", Option("fixed_means"), ".")
     if method == "kmeans":
         structures, automatic = (EII,), False
@@ -132,23 +134,19 @@ def _model(method: str, o: Mapping[str, Any]) -> ModelSpec:
 
 
 def _search(method: str, o: Mapping[str, Any]) -> SearchSpec:
-    counts, kmeans = (
-        o["n_components" if method == "classifier" else "n_clusters"],
-        method == "kmeans",
-    )
+    counts = o["n_components" if method == "classifier" else "n_clusters"]
+    kmeans = method == "kmeans"
     names = ("cem", "sem", "caem", "lloyd") if kmeans else ALGORITHMS
     chain = checks.choices("algorithm", [o["algorithm"]] if kmeans else o["algorithm"], names)
     if isinstance(init := o["init"], str):
-        init = {"kmeans": "kmeans++"}.get(name := init.lower().replace("k-means", "kmeans"), name)
+        init = init.lower().replace("k-means", "kmeans")
+        init = "kmeans++" if init == "kmeans" else init
         init = require_choice("init", init, _KMEANS_STARTS if kmeans else _MIXTURE_STARTS)
 
     def whole(name: str, least: int) -> int | None:
-        unset = o[name] is None or checks.is_auto(o[name])
-        return (
-            DEFAULTS[method].get(name)
-            if unset
-            else checks.whole_number(Option(name), o[name], least)
-        )
+        if o[name] is None or checks.is_auto(o[name]):
+            return DEFAULTS[method].get(name)
+        return checks.whole_number(Option(name), o[name], least)
 
     return SearchSpec(
         None if counts is None else checks.cluster_counts(counts),
@@ -187,8 +185,8 @@ def _record(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str):
-        return [_plain(each) for each in value]
+        return [_plain(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, str | int | float) and value == value else None
