@@ -212,6 +212,23 @@ def unrelated_levels(rng):
     return pl.DataFrame(values), np.zeros(n, dtype=int)
 
 
+def plain_normal(rng):
+    """What anyone tries first, and where a chance dip is most easily taken for a valley."""
+    n, d = _log_uniform(rng, 40, 1000), _log_uniform(rng, 1, 8)
+    return cloud(rng, "normal", n, d), np.zeros(n, dtype=int)
+
+
+def heaped_answers(rng):
+    """Long scales, on which many answers move to the ends or the middle."""
+    n, d, k = _log_uniform(rng, 200, 1000), rng.integers(6, 14), rng.integers(1, 5)
+    truth, top = _groups(rng, n, k), rng.integers(9, 14)
+    latent = rng.normal(size=(n, d)) + _centres(rng, k + 1, d, rng.uniform(4, 6))[truth] * (k > 1)
+    answers = np.rint((top + 1) / 2 + top / 5 * latent / latent.std()).clip(1, top)
+    heaps = np.array([1, (top + 1) // 2, top])
+    nearest = heaps[np.abs(answers[..., None] - heaps).argmin(axis=2)]
+    return np.where(rng.random((n, d)) < rng.uniform(0.2, 0.6), nearest, answers), truth
+
+
 #: Each with the number of its tables in a set.
 GENERATORS = {
     one_cloud: 130,
@@ -232,6 +249,8 @@ GENERATORS = {
     few_items: 30,
     one_group_of_zeros: 14,
     long_cloud: 36,
+    plain_normal: 80,
+    heaped_answers: 28,
 }
 NAMES = [f"{make.__name__}-{i}" for make, count in GENERATORS.items() for i in range(count)]
 
