@@ -229,6 +229,19 @@ def heaped_answers(rng):
     return np.where(rng.random((n, d)) < rng.uniform(0.2, 0.6), nearest, answers), truth
 
 
+def long_cloud_and_far_rows(rng):
+    """A cloud that BIC would slice, beside a few rows that lie far from all of it."""
+    values, truth = map(np.asarray, long_cloud(rng))
+    values, truth = values[:3000], truth[:3000]
+    shape = int(len(truth) * rng.uniform(0.015, 0.08)), values.shape[1]
+    far = values.mean(axis=0) + values.std(axis=0) * rng.normal(
+        _log_uniform(rng, 8, 50), 0.5, shape
+    )
+    frame, truth = pl.DataFrame(np.r_[values, far]), np.r_[truth, np.ones(len(far), dtype=int)]
+    marks = np.array(list("abcd"))[2 * truth + rng.integers(2, size=len(truth))]
+    return frame.with_columns(mark=marks) if rng.random() < 0.5 else frame, truth
+
+
 #: Each with the number of its tables in a set.
 GENERATORS = {
     one_cloud: 130,
@@ -251,6 +264,7 @@ GENERATORS = {
     long_cloud: 36,
     plain_normal: 80,
     heaped_answers: 28,
+    long_cloud_and_far_rows: 30,
 }
 NAMES = [f"{make.__name__}-{i}" for make, count in GENERATORS.items() for i in range(count)]
 

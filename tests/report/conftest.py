@@ -46,4 +46,4 @@ def curves():
     cells = [",".join(f"{t}:{v:.2f}" for t, v in zip(times, own, strict=True)) for own in heights]
     table = pl.DataFrame({"growth": [*cells, None], "order": ["1,2,3", "3,2,1"] * 15 + ["1,3,2"]})
     families = {"growth": "curve", "order": "ranking"}
-    return mixtura.Mixture(2, families=families, n_init=2, max_iter=20).fit(table)
+    return mixtura.Mixture(2, families=families, n_init=2, tol=1e-3).fit(table)
