@@ -88,7 +88,10 @@ def test_fills_of_real_tables_stay_in_range_and_in_their_intervals(shared, path)
                 truth.min() - reach < fill.values.min() <= fill.values.max() < truth.max() + reach
             )
             narrow = fill.upper - fill.lower < 1e-3 * reach
-            assert np.abs(fill.values - truth[fill.rows])[narrow].max(initial=0) < 0.01 * reach
+            wrong = np.abs(fill.values - truth[fill.rows])[narrow] >= 0.01 * reach
+            # A 95% interval may hold nothing but a spike. Any other narrow one is a deduction.
+            spiked = model.families_.get(name) in ("zero_inflated", "spiked")
+            assert wrong.sum() <= 0.05 * len(wrong) * spiked
 
 
 @given(SEEDS)

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 
+from mixtura.engine.cloud import Cloud
 from mixtura.engine.observations import Observations
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.search.cloud import Cloud
 from mixtura.search.starts import Starts
 from mixtura.table import as_table
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixtura.analysis.filling import Fill, gathered
 from mixtura.arrays import Bools
-from mixtura.columns.dependencies import Deduction, Dependency, Hint, as_values, own_cells
+from mixtura.columns.dependencies import Deduction, Dependency, Hint, as_values, plain_cells
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import Column
 from mixtura.families.numeric import NumericColumn
@@ -39,7 +39,9 @@ def narrowed(reading: Reading, ties: Sequence[Dependency]) -> Reading:
     for name in table.names:
         gate, *closed = table.amendments(name).get("gate", [None])
         if gate in table.names:
-            rows = np.flatnonzero(own_cells(table, gate).missing & ~own_cells(table, name).missing)
+            rows = np.flatnonzero(
+                plain_cells(table, gate).missing & ~plain_cells(table, name).missing
+            )
             levels = [level for level in table.categories(gate).levels if level not in closed]
             hints.setdefault(gate, []).append(Hint(gate, rows, levels))
 
@@ -87,7 +89,7 @@ def as_asked(source: Table, filled: Table, fills: Mapping[str, Fill]) -> dict[st
     gated = [name for name in fills if "gate" in source.amendments(name)]
     written, kept = source.as_written() if gated else source, dict(fills)
     for name in gated:
-        cells, word = own_cells(written, name), source.amendments(name).get("skipped")
+        cells, word = plain_cells(written, name), source.amendments(name).get("skipped")
         fill = fills[name].take(cells.incomplete[fills[name].rows])
         closed = not_asked(filled, name)[fill.rows]
         parts = [fill.take(~closed)]

@@ -13,7 +13,7 @@ from mixtura.analysis.deduction import as_asked, deduce, narrowed, not_asked
 from mixtura.analysis.filling import Fill, gathered
 from mixtura.analysis.rows import variables
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import Dependency, find_dependencies, own_cells
+from mixtura.columns.dependencies import Dependency, find_dependencies, plain_cells
 from mixtura.columns.domains import Domain
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
@@ -93,7 +93,7 @@ class Imputation:
         modelled = {column.name for column in self.reading.model.columns}
         written = self.table.as_written()
         counts = {
-            name: int(own_cells(written, name).incomplete.sum())
+            name: int(plain_cells(written, name).incomplete.sum())
             for name in self.source.given
             if name not in modelled or "gate" in self.source.amendments(name)
         }
@@ -123,7 +123,9 @@ def has_incomplete(reading: Reading) -> bool:
     written = reading.table.as_written()
     return any(
         len(rows)
-        and ("skipped" not in reading.table.amendments(n) or own_cells(written, n).incomplete.any())
+        and (
+            "skipped" not in reading.table.amendments(n) or plain_cells(written, n).incomplete.any()
+        )
         for n, rows in _open_rows(reading)
     )
 
@@ -186,7 +188,7 @@ def complete(
         for name, fill in deduce(ties, table).items():
             # What follows from guesses is a guess, of a doubt that is not known.
             fill = plausible(name, Fill.bare(fill.rows, fill.values)) if from_guesses else fill
-            numbers = fill.numeric and isinstance(own_cells(table, name), Numbers)
+            numbers = fill.numeric and isinstance(plain_cells(table, name), Numbers)
             yield name, _valid(fill, table.numbers(name), domain(name)) if numbers else fill
 
     exact = dict(deduced(source))

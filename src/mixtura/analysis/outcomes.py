@@ -16,7 +16,7 @@ from scipy.special import chdtrc, ndtri
 from mixtura.analysis.resampling import Refitter, drawn_weights, matched, repeat, squared_weights
 from mixtura.analysis.rows import weights_or_ones
 from mixtura.arrays import Floats
-from mixtura.columns.dependencies import own_cells
+from mixtura.columns.dependencies import plain_cells
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.engine.sweep import posterior as posterior_of
@@ -86,7 +86,7 @@ class _Values(NamedTuple):
 
 
 def values_of(table: Table, name: str) -> _Values:
-    cells = own_cells(table, name)
+    cells = plain_cells(table, name)
     if isinstance(cells, Numbers):
         values = representative(cells)
         return _Values(~np.isnan(values), np.nan_to_num(values), None)

@@ -30,7 +30,7 @@ def sample_of(table: Table, size: int = _ROWS) -> Table:
     return table.take(sample_positions(table.n_rows, size, 0)) if table.n_rows > size else table
 
 
-def own_cells(table: Table, name: str) -> Cells:
+def plain_cells(table: Table, name: str) -> Cells:
     """A column that no family reads, as whatever it holds."""
     with suppress(InputError):
         if table.kind(name) in ("number", "date"):
@@ -98,13 +98,13 @@ class Constant(Dependency):
     @classmethod
     def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
         """Where most cells are blank, a blank means something else."""
-        cells = own_cells(table, names[0])
+        cells = plain_cells(table, names[0])
         values = values_at(cells, np.flatnonzero(~cells.incomplete))
         sound = len(values) > table.n_rows / 2 and (values == values[0]).all()
         return cls(names, values[:1].tolist()[0]) if sound else None
 
     def deduce(self, table: Table) -> Iterator[Deduction]:
-        rows = np.flatnonzero(own_cells(table, self.names[0]).missing)
+        rows = np.flatnonzero(plain_cells(table, self.names[0]).missing)
         yield Deduction(self.names[0], rows, as_values(self.value).repeat(len(rows)))
 
 
@@ -283,7 +283,7 @@ class Lookup(Dependency):
 def _holes_by_level(table: Table, names: Sequence[str]) -> Iterator[tuple[str, Ints]]:
     """The rows that lack the second column, by their level of the first."""
     target = table.categories(names[0])
-    holes = np.flatnonzero(own_cells(table, names[1]).missing & ~target.incomplete)
+    holes = np.flatnonzero(plain_cells(table, names[1]).missing & ~target.incomplete)
     for code in np.unique(target.codes[holes]).tolist():
         yield target.levels[code], holes[target.codes[holes] == code]
 

@@ -13,7 +13,7 @@ import polars as pl
 from scipy.special import chdtr, fdtrc
 
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import own_cells
+from mixtura.columns.dependencies import plain_cells
 from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.findings import Finding
 from mixtura.table import Numbers, Table
@@ -68,7 +68,7 @@ def _suspect(name: str) -> Finding:
 def _pairs(table: Table, name: str) -> Iterator[tuple[Floats, Floats]]:
     """This column paired with each other numeric column, in the rows that have both."""
     values = table.numbers(name).values
-    columns = (own_cells(table, other) for other in table.given if other != name)
+    columns = (plain_cells(table, other) for other in table.given if other != name)
     for cells in islice((cells for cells in columns if isinstance(cells, Numbers)), _MOST_COMPARED):
         both = ~np.isnan(values + cells.values)
         if both.sum() >= FEWEST_CELLS and np.ptp(cells.values[both]) and np.ptp(values[both]):

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns.dependencies import own_cells
+from mixtura.columns.dependencies import plain_cells
 from mixtura.findings import Finding
 from mixtura.table import Numbers, Table
 from mixtura.table.heading import SUMS
@@ -35,7 +35,7 @@ def _totals(table: Table) -> Ints:
     rows = found.arg_true().to_numpy().astype(np.intp)
     if not 0 < len(rows) <= table.n_rows / 2:
         return np.empty(0, dtype=np.intp)
-    columns = (own_cells(table, name) for name in table.given if table.kind(name) == "number")
+    columns = (plain_cells(table, name) for name in table.given if table.kind(name) == "number")
     values = np.array([cells.values for cells in columns if isinstance(cells, Numbers)]).T
     if not values.size:
         return rows[:0]

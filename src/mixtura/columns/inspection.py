@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixtura.columns.dependencies import own_cells
+from mixtura.columns.dependencies import plain_cells
 from mixtura.columns.family_choice import suitable_families
 from mixtura.columns.idle import idle_rows
 from mixtura.columns.roles import Roles
@@ -81,7 +81,7 @@ def possible_families(table: Table, name: str) -> list[str]:
     """The names of the families that can take every cell of the column."""
     if table.kind(name) == "empty":
         return []
-    numbers = isinstance(own_cells(table, name), Numbers)
+    numbers = isinstance(plain_cells(table, name), Numbers)
 
     def takes(family: type[Column]) -> bool:
         if issubclass(family, NumericColumn):

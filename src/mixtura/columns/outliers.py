@@ -148,7 +148,7 @@ def specks(fit: Fit) -> Bools:
 
 
 @dataclass(frozen=True)
-class Strays:
+class FarRows:
     """Picks the rows that lie far from every established cluster."""
 
     model: Model
@@ -195,4 +195,4 @@ class Strays:
         return outlying & ~(nearest < self.least)
 
 
-Exclusion = Fences | Strays
+Exclusion = Fences | FarRows

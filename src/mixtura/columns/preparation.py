@@ -264,7 +264,7 @@ class Preparation:
     def exclude_outliers(self, fit: Fit, sample: Observations) -> bool:
         """Set aside the rows far from every cluster, or first add them to the sample if they may be
         a group. Return whether the rows to fit have changed."""
-        far = outliers.Strays.of(fit, sample, self.spec.threads)
+        far = outliers.FarRows.of(fit, sample, self.spec.threads)
         if not far.established.any():
             return False
         if not (self.is_whole(sample) or self._holds_outliers):

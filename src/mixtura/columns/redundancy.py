@@ -16,7 +16,7 @@ from mixtura.columns.dependencies import (
     Linear,
     Lookup,
     Product,
-    own_cells,
+    plain_cells,
     sample_of,
     without_slips,
 )
@@ -179,7 +179,7 @@ def _likeliest_derived(table: Table, members: list[str], dependency: Linear) -> 
 
 def _keys(table: Table, name: str) -> Floats:
     """The column's numbers or level codes, with NaN for the incomplete cells."""
-    cells = own_cells(table, name)
+    cells = plain_cells(table, name)
     if isinstance(cells, Numbers):
         return cells.values
     return np.where(cells.incomplete, np.nan, cells.codes)

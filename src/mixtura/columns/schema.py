@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from mixtura.columns.dependencies import own_cells
+from mixtura.columns.dependencies import plain_cells
 from mixtura.columns.domains import Domain
 from mixtura.errors import InputError
 from mixtura.table import Numbers, Table
@@ -36,7 +36,7 @@ class Schema:
         domains = {
             name: list(Domain.of(table, name))
             for name in (*used, *derived)
-            if isinstance(own_cells(table, name), Numbers)
+            if isinstance(plain_cells(table, name), Numbers)
         }
         return cls(list(table.given), list(used), table.named, rules, domains)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats
 from mixtura.columns.batteries import Changes, shared_scales, structure_notices
-from mixtura.columns.dependencies import own_cells, sample_of
+from mixtura.columns.dependencies import plain_cells, sample_of
 from mixtura.families.numeric import few_whole_values
 from mixtura.findings import Finding
 from mixtura.table import Categories, Numbers, Table
@@ -88,7 +88,7 @@ def _codes(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]:
     def are_codes(name: str) -> bool:
         postal = _POSTAL_NAME.search(name)
         named = postal or _CODE_NAME.search(name)
-        if not (named and isinstance(cells := own_cells(table, name), Numbers)):
+        if not (named and isinstance(cells := plain_cells(table, name), Numbers)):
             return False
         values, counts = np.unique(cells.values[~cells.incomplete], return_counts=True)
         if table.kind(name) != "number" or len(values) <= 12 or (values % 1).any() or values[0] < 0:
@@ -104,7 +104,7 @@ def _codes(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]:
 
 def _lone_value(table: Table, name: str) -> tuple[str, float] | None:
     """For a column that holds only blanks and one value: that value, and the share of blanks."""
-    cells = own_cells(table, name)
+    cells = plain_cells(table, name)
     if isinstance(cells, Numbers):
         lone = table.kind(name) == "number" and cells.bounds is None and not np.ptp(cells.extent)
     else:
@@ -131,7 +131,7 @@ def _ticks(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]:
 
 def _flags(table: Table, name: str) -> Floats | None:
     """The column as 0, 1 and NaN, if it is no more than that."""
-    cells = own_cells(table, name)
+    cells = plain_cells(table, name)
     if isinstance(cells, Categories):
         truths = table.kind(name) == "category" and cells.levels == ("false", "true")
         return table.numbers(name).values if truths else None
@@ -192,7 +192,7 @@ def _follow_ups(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]
 
     @cache
     def as_gate(name: str) -> Categories | None:
-        cells = own_cells(sample, name)
+        cells = plain_cells(sample, name)
         if isinstance(cells, Numbers):
             if not (table.kind(name) == "number" and few_whole_values(cells)):
                 return None
@@ -219,7 +219,7 @@ def _follow_ups(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]
 def _ways_to_skip(table: Table, name: str) -> Iterator[tuple[str | None, Bools, Bools]]:
     """Each way in which the column may say "not asked": the level that says so (None for a blank),
     the rows that have it, and the rows that count as evidence."""
-    cells = own_cells(table, name)
+    cells = plain_cells(table, name)
     least, answered = _BEYOND_CHANCE / math.log(table.n_rows), ~cells.missing
     if isinstance(cells, Categories) and 2 < len(cells.levels) <= _MOST_GATE_LEVELS:
         for code, level in enumerate(cells.levels):

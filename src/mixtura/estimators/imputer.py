@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from mixtura.analysis.imputation import dependencies_of, impute
-from mixtura.columns.dependencies import as_values, dependency_from_record, own_cells, values_at
+from mixtura.columns.dependencies import as_values, dependency_from_record, plain_cells, values_at
 from mixtura.columns.preparation import Inputs
 from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
@@ -106,14 +106,14 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
         """X, as the same kind of frame or array, with the columns of the fit and no holes."""
         filled = impute(self._fitted, self._read_and_warn(X), None, self._ties).table
         filled = filled.as_written().select(self._fitted.schema.names)
-        holes = {name: np.flatnonzero(own_cells(filled, name).missing) for name in self._typical}
+        holes = {name: np.flatnonzero(plain_cells(filled, name).missing) for name in self._typical}
         rest = {name: (rows, self._typical[name].repeat(len(rows))) for name, rows in holes.items()}
         return (filled.filled(rest) if rest else filled).native()
 
 
 def _typical(table: Table, name: str) -> np.ndarray:
     """The column's middle or commonest value, (1,)."""
-    cells = own_cells(table, name)
+    cells = plain_cells(table, name)
     if not len(rows := np.flatnonzero(~cells.incomplete)):
         return np.zeros(1)
     if isinstance(cells, Numbers):

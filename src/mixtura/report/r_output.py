@@ -10,7 +10,7 @@ import polars as pl
 
 from mixtura import __version__
 from mixtura.analysis.imputation import Imputation
-from mixtura.columns.dependencies import own_cells
+from mixtura.columns.dependencies import plain_cells
 from mixtura.errors import InputError
 from mixtura.findings import reasons, sentences
 from mixtura.flags import flag
@@ -80,7 +80,7 @@ def _understood(table: Table, fitted: Result) -> pl.DataFrame:
     def understood(name: str) -> pl.Series:
         if name in fitted.summary.identifiers:
             return table.original([name]).to_series()
-        cells = modelled[name].read(table)[0] if name in modelled else own_cells(table, name)
+        cells = modelled[name].read(table)[0] if name in modelled else plain_cells(table, name)
         series = typed(name, cells.without(cells.incomplete), table.rules([name]))
         if series.dtype == pl.String:
             return series.cast(pl.Enum(series.drop_nulls().unique().sort()))

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from mixtura.columns.domains import Domain
-from mixtura.columns.outliers import Exclusion, Fences, Strays
+from mixtura.columns.outliers import Exclusion, FarRows, Fences
 from mixtura.columns.schema import Schema
 from mixtura.engine.logit import Design, Logit
 from mixtura.engine.model import Model
@@ -218,7 +218,7 @@ def _exclusion(stored: dict[str, Any], schema: Schema) -> Exclusion:
     if "model" in stored:
         model, established = _model(stored["model"], schema), np.array(stored["established"], bool)
         require(established.shape == model.clusters.shape and established.any(), "a test is wrong")
-        return Strays(model, established, 1, float(stored["least"]))
+        return FarRows(model, established, 1, float(stored["least"]))
     fences = checked_record(Fences, stored)
     require(fences.limits.keys() <= set(schema.used), "a fence has no column")
     return fences

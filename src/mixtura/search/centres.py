@@ -10,6 +10,7 @@ from mixtura.arrays import Floats
 from mixtura.columns.preparation import Preparation
 from mixtura.compute.threads import thread_map
 from mixtura.engine.algorithms import CAEM, EM, SEM, Budget, run
+from mixtura.engine.cloud import Cloud
 from mixtura.engine.data import Data
 from mixtura.engine.lloyd import Centres, lloyd
 from mixtura.engine.model import Model
@@ -24,7 +25,6 @@ from mixtura.families.gaussian.diagonal import DiagonalBlock
 from mixtura.families.structure import EII
 from mixtura.findings import Option
 from mixtura.search.candidates import Candidate
-from mixtura.search.cloud import Cloud
 from mixtura.search.shapes import Shape
 from mixtura.search.starts import refined_centres
 

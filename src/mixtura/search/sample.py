@@ -6,7 +6,7 @@ Equal rows become one row with their weight, so a table that is written twice is
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import own_cells
+from mixtura.columns.dependencies import plain_cells
 from mixtura.engine.observations import Observations
 from mixtura.families.numeric import representative
 from mixtura.table import Numbers, Table
@@ -44,7 +44,7 @@ def canonical_sample(
 
 def _ranks(table: Table, name: str) -> Floats:
     """Of the column's distinct cells, from 1; 0 in a hole."""
-    cells = own_cells(table, name)
+    cells = plain_cells(table, name)
     if not isinstance(cells, Numbers):
         return cells.codes + 1.0
     ranks = np.unique(representative(cells), return_inverse=True)[1] + 1

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
+from mixtura.engine.cloud import Cloud
 from mixtura.engine.observations import Observations
 from mixtura.engine.prior import UNLABELLED
 from mixtura.families.base import Column, share
-from mixtura.search.cloud import Cloud
 
 #: Weight that every row lends to the other clusters, so that no probability starts at zero.
 _DOUBT = 1e-3

@@ -12,10 +12,10 @@ import numpy as np
 from mixtura.arrays import Floats, Ints
 from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget, Run
+from mixtura.engine.cloud import Cloud
 from mixtura.families.structure import EEI
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
-from mixtura.search.cloud import Cloud
 from mixtura.search.exploration import CLEARLY, SHORT
 from mixtura.search.fitter import Start
 from mixtura.search.pool import Pool
