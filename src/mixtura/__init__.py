@@ -16,6 +16,7 @@ _HOMES = {
     "MixtureImputer": "estimators.imputer",
     "load": "estimators.loading",
     "make_mixture": "analysis.synthetic",
+    "pool": "analysis.pooling",
     "read_table": "table",
 }
 __all__ = list(_HOMES)

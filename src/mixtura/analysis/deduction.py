@@ -1,28 +1,67 @@
-"""What a row's other cells settle, whatever the model says: ties, and questions not asked."""
+"""What a row's other cells settle, whatever the model says: dependencies, and questions not asked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mixtura.analysis.filling import Fill, gathered
-from mixtura.arrays import Bools
-from mixtura.columns.dependencies import Deduction, Dependency, Hint, as_values, plain_cells
+from mixtura.analysis.filling import Fill, filled_table, gathered
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.columns.dependencies import (
+    Deduction,
+    Dependency,
+    Guesses,
+    Hint,
+    as_values,
+    plain_cells,
+)
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import Column
 from mixtura.families.numeric import NumericColumn
 from mixtura.table import Categories, Cells, Numbers, Table, level_key
 
 
-def _usable(ties: Sequence[Dependency], table: Table) -> Iterator[Dependency]:
-    return (tie for tie in ties if set(tie.names) <= set(table.names))
+def _usable(dependencies: Sequence[Dependency], table: Table) -> Iterator[Dependency]:
+    return (dependency for dependency in dependencies if set(dependency.names) <= set(table.names))
 
 
-def deduce(ties: Sequence[Dependency], table: Table) -> dict[str, Fill]:
-    found = (each for tie in _usable(ties, table) for each in tie.deduce(table))
+def deduce(dependencies: Sequence[Dependency], table: Table) -> dict[str, Fill]:
+    found = (
+        item for dependency in _usable(dependencies, table) for item in dependency.deduce(table)
+    )
     fills = gathered([(deduction.name, _as_fill(deduction)) for deduction in found])
-    # Two ties may give the same cell.
+    # Two dependencies may give the same cell.
     return {name: f.take(np.unique(f.rows, return_index=True)[1]) for name, f in fills.items()}
+
+
+def reconciled(
+    dependencies: Sequence[Dependency],
+    source: Table,
+    fills: Mapping[str, Fill],
+    exact: Mapping[str, Fill],
+    allowed: Callable[[str, Ints, Floats], Floats],
+) -> dict[str, Fill]:
+    """The fills, changed as far as they break a dependency. The `exact` ones stay."""
+    fills = dict(fills)
+
+    def guessed(name: str) -> Bools:
+        mask = np.zeros(source.n_rows, dtype=bool)
+        for found, is_guess in ((fills, True), (exact, False)):
+            mask[found[name].rows if name in found else []] = is_guess
+        return mask
+
+    def free(name: str) -> Bools:
+        return guessed(name) & (name in fills and fills[name].numeric)
+
+    for dependency in _usable(dependencies, source):
+        if any(guessed(name).any() for name in dependency.names):
+            table = filled_table(source, {n: fills[n] for n in dependency.names if n in fills})
+            for name, rows, values, _ in dependency.reconcile(
+                Guesses(table, guessed, free, allowed)
+            ):
+                if len(rows):
+                    fills[name] = fills[name].overwritten(rows, values)
+    return fills
 
 
 def _as_fill(deduction: Deduction) -> Fill:
@@ -31,10 +70,12 @@ def _as_fill(deduction: Deduction) -> Fill:
     return fill if limits is None else replace(fill, lower=limits[0], upper=limits[1])
 
 
-def narrowed(reading: Reading, ties: Sequence[Dependency]) -> Reading:
-    """With holes as intervals or sets, where a band or a coarser form is known."""
+def narrowed(reading: Reading, dependencies: Sequence[Dependency]) -> Reading:
+    """With missing cells as intervals or sets, where a band or a coarser form is known."""
     table, hints = reading.table, dict[str, list[Hint]]()
-    for hint in (each for tie in _usable(ties, table) for each in tie.hints(table)):
+    for hint in (
+        item for dependency in _usable(dependencies, table) for item in dependency.hints(table)
+    ):
         hints.setdefault(hint.name, []).append(hint)
     for name in table.names:
         gate, *closed = table.amendments(name).get("gate", [None])
@@ -51,7 +92,7 @@ def narrowed(reading: Reading, ties: Sequence[Dependency]) -> Reading:
         return cells
 
     blocks = zip(reading.model.blocks, reading.cells, strict=True)
-    return replace(reading, cells=[list(map(within, b.columns, own)) for b, own in blocks])
+    return replace(reading, cells=[list(map(within, b.columns, part)) for b, part in blocks])
 
 
 def _within(column: Column, cells: Cells, hint: Hint) -> Cells:
@@ -78,7 +119,9 @@ def not_asked(table: Table, name: str) -> Bools:
     if gate not in table.names:
         return np.zeros(table.n_rows, dtype=bool)
     cells, keys = table.categories(gate), set(map(level_key, closed))
-    return np.isin(cells.codes, [c for c, own in enumerate(cells.levels) if level_key(own) in keys])
+    return np.isin(
+        cells.codes, [c for c, level in enumerate(cells.levels) if level_key(level) in keys]
+    )
 
 
 def as_asked(source: Table, filled: Table, fills: Mapping[str, Fill]) -> dict[str, Fill]:

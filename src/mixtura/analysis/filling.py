@@ -1,6 +1,6 @@
 """What a model says of each incomplete cell: an estimate, or a draw."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -10,16 +10,21 @@ from numpy.typing import NDArray
 from mixtura.analysis.rows import subset, variables
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.dependencies import values_at
-from mixtura.engine.data import Tile
+from mixtura.compute.threads import single_threaded_blas, thread_map
 from mixtura.engine.prediction import Reading
+from mixtura.ensemble.ensemble import Ensemble
+from mixtura.ensemble.laws import pick
+from mixtura.families.base import Block
 from mixtura.families.conditional import Estimate, NumberEstimate
-from mixtura.table import Cells, Numbers
+from mixtura.table import Cells, Numbers, Table
 from mixtura.table.spelling import number_text
 
 Returned = TypeVar("Returned")
 
 #: A cell is absurd, and no mere long tail, at these odds: 21 standard deviations, if normal.
 _ABSURD = 1e100
+#: An ensemble holds several numbers for each of their missing cells and each of its components.
+_ROWS_AT_A_TIME = 2048
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,21 @@ class Fill:
             self, values=texts, probability=np.where(self.lower == self.upper, 1, np.nan)
         )
 
+    def overwritten(self, rows: Ints, values: NDArray[Any]) -> Self:
+        """With other values in some of its rows. Their intervals reach out to them."""
+        new, changed = self.bare(rows, values), self.values.copy()
+        changed[self.rows.searchsorted(rows)] = (
+            new if self.numeric or not new.numeric else new._as_text()
+        ).values
+        if not self.numeric:
+            return replace(
+                self,
+                values=changed,
+                probability=np.where(changed == self.values, self.probability, np.nan),
+            )
+        lower, upper = np.minimum(self.lower, changed), np.maximum(self.upper, changed)
+        return replace(self, values=changed, lower=lower, upper=upper)
+
     def take(self, cells: Ints | Bools) -> Self:
         return type(self)(*(array[cells] for array in vars(self).values()))
 
@@ -71,48 +91,71 @@ def gathered(pieces: Sequence[tuple[str, Fill]]) -> dict[str, Fill]:
     for name, fill in pieces:
         if len(fill.rows):
             parts.setdefault(name, []).append(fill)
-    return {name: Fill.joined(own) for name, own in parts.items()}
+    return {name: Fill.joined(fills) for name, fills in parts.items()}
 
 
-def estimates(reading: Reading, level: float) -> dict[str, Fill]:
+def filled_table(table: Table, fills: Mapping[str, Fill]) -> Table:
+    return table.filled({name: (fill.rows, fill.values) for name, fill in fills.items()})
+
+
+def estimates(reading: Reading, level: float, ensemble: Ensemble | None = None) -> dict[str, Fill]:
     """Each incomplete cell's estimate, with an interval unless `level` is 0."""
-    return gathered(map_estimates(reading, level, lambda name, *each: (name, _as_fill(*each))))
+    found = map_estimates(reading, level, ensemble, lambda name, *rest: (name, _as_fill(*rest)))
+    return gathered(found)
 
 
 def map_estimates(
-    reading: Reading, level: float, use: Callable[[str, Ints, Estimate], Returned]
+    reading: Reading,
+    level: float,
+    ensemble: Ensemble | None,
+    use: Callable[[str, Ints, Estimate], Returned],
 ) -> list[Returned]:
-    """Pass a column's name, rows and estimate to `use`, a tile at a time."""
+    """Pass a column's name, rows and estimate to `use`, a few thousand rows at a time. They come
+    from the ensemble for the columns that it covers, and otherwise from the model."""
 
-    def estimate(tile: Tile, rows: Ints, posterior: Floats) -> Iterator[Returned]:
-        for (block, parameters), cells in zip(reading.model.parts(), tile.cells, strict=True):
-            if not any(each.incomplete.any() for each in cells):
-                continue
-            for column, law in zip(
-                block.columns, block.conditionals(parameters, cells), strict=True
-            ):
-                if len(law.rows):
-                    yield use(column.name, rows[law.rows], law.estimate(posterior[law.rows], level))
+    def estimate(part: Reading, rows: Ints) -> Iterator[Returned]:
+        for name, some, found in (
+            ensemble.estimates(ensemble.cells_of(part), level) if ensemble else ()
+        ):
+            yield use(name, rows[some], found)
+        for block, parameters, cells, wanted, posterior in _left_to_the_model(part, ensemble):
+            for j, law in enumerate(block.conditionals(parameters, cells)):
+                if j in wanted:
+                    found = law.estimate(posterior[law.rows], level)
+                    yield use(block.columns[j].name, rows[law.rows], found)
 
     return _over_incomplete_rows(reading, estimate)
 
 
-def draws(reading: Reading, key: tuple[int, ...]) -> dict[str, Fill]:
-    """One joint draw of each row's cluster and incomplete cells."""
+def draws(reading: Reading, key: tuple[int, ...], ensemble: Ensemble | None) -> dict[str, Fill]:
+    """One joint draw of each row's incomplete cells."""
 
-    def draw(tile: Tile, rows: Ints, posterior: Floats) -> Iterator[tuple[str, Fill]]:
-        rng = np.random.default_rng((*key, tile.first))
-        cdf = posterior.cumsum(axis=1)
-        labels = (cdf < (1 - rng.random((len(cdf), 1))) * cdf[:, -1:]).sum(axis=1)
-        for (block, parameters), cells in zip(reading.model.parts(), tile.cells, strict=True):
-            if not any(each.incomplete.any() for each in cells):
-                continue
-            drawn = block.draw(parameters, cells, labels, rng)
-            for column, old, new in zip(block.columns, cells, drawn, strict=True):
-                own = np.flatnonzero(old.incomplete)
-                yield column.name, Fill.bare(rows[own], values_at(new, own))
+    def draw(part: Reading, rows: Ints) -> Iterator[tuple[str, Fill]]:
+        rng, labels = np.random.default_rng((*key, rows[0])), None
+        drawn = ensemble.draw(ensemble.cells_of(part), rng) if ensemble else {}
+        for block, parameters, cells, wanted, posterior in _left_to_the_model(part, ensemble):
+            labels = pick(posterior, rng) if labels is None else labels
+            completed = block.draw(parameters, cells, labels, rng)
+            drawn |= {block.columns[j].name: completed[j] for j in wanted}
+        for name, given in part.named_cells():
+            if len(some := np.flatnonzero(given.incomplete)):
+                yield name, Fill.bare(rows[some], values_at(drawn[name], some))
 
     return gathered(_over_incomplete_rows(reading, draw))
+
+
+def _left_to_the_model(
+    reading: Reading, ensemble: Ensemble | None
+) -> Iterator[tuple[Block[Any, Any], Any, list[Cells], list[int], Floats]]:
+    """Each block that has cells to fill: its parameters, its cells, the places of the columns that
+    the ensemble does not cover, and the rows' posteriors, (n, G)."""
+    covered, posterior = {coding.name for coding in ensemble.codings} if ensemble else set(), None
+    for (block, parameters), cells in zip(reading.model.parts(), reading.cells, strict=True):
+        others = (j for j, column in enumerate(block.columns) if column.name not in covered)
+        if wanted := [j for j in others if cells[j].incomplete.any()]:
+            if posterior is None:
+                posterior = np.vstack(reading.map(lambda tile: reading.evaluate(tile)[0].copy()))
+            yield block, parameters, cells, wanted, posterior
 
 
 def _as_fill(rows: Ints, estimate: Estimate) -> Fill:
@@ -123,21 +166,22 @@ def _as_fill(rows: Ints, estimate: Estimate) -> Fill:
 
 
 def _over_incomplete_rows(
-    reading: Reading, work: Callable[[Tile, Ints, Floats], Iterator[Returned]]
+    reading: Reading, work: Callable[[Reading, Ints], Iterator[Returned]]
 ) -> list[Returned]:
-    """Give `work` each tile of such rows, with their places in the table and their posteriors."""
-    holed = np.zeros(reading.table.n_rows, dtype=bool)
-    for variable in variables(reading):
-        holed |= variable.cells.incomplete
-    if not len(rows := np.flatnonzero(holed)):
-        return []
-    part = _without_absurd_cells(subset(reading, rows))
+    """Give `work` a few thousand such rows at a time, with their places in the table."""
+    incomplete = np.zeros(reading.table.n_rows, dtype=bool)
+    for _, cells in reading.named_cells():
+        incomplete |= cells.incomplete
+    rows = np.flatnonzero(incomplete)
 
-    def apply(tile: Tile) -> list[Returned]:
-        # The posterior lies in a buffer that the thread will use again.
-        return list(work(tile, rows[tile.rows], part.evaluate(tile)[0].copy()))
+    def apply(first: int) -> list[Returned]:
+        some = rows[first : first + _ROWS_AT_A_TIME]
+        with np.errstate(all="ignore"):
+            return list(work(_without_absurd_cells(subset(reading, some)), some))
 
-    return [result for results in part.map(apply) for result in results]
+    with single_threaded_blas():
+        parts = thread_map(apply, range(0, len(rows), _ROWS_AT_A_TIME), reading.threads)
+    return [result for results in parts for result in results]
 
 
 def _without_absurd_cells(reading: Reading) -> Reading:
@@ -146,8 +190,8 @@ def _without_absurd_cells(reading: Reading) -> Reading:
         return reading
     suspects = subset(reading, far)
     absurd = {
-        each.column.name: far[each.alone(suspects).outliers(_ABSURD)]
-        for each in variables(suspects)
+        variable.column.name: far[variable.alone(suspects).outliers(_ABSURD)]
+        for variable in variables(suspects)
     }
 
     def cleaned(name: str, cells: Cells) -> Cells:
@@ -156,8 +200,8 @@ def _without_absurd_cells(reading: Reading) -> Reading:
         return cells.without(hidden & ~cells.incomplete) if hidden.any() else cells
 
     cells = [
-        [cleaned(column.name, each) for column, each in zip(block.columns, own, strict=True)]
-        for block, own in zip(reading.model.blocks, reading.cells, strict=True)
+        [cleaned(column.name, cells) for column, cells in zip(block.columns, part, strict=True)]
+        for block, part in zip(reading.model.blocks, reading.cells, strict=True)
     ]
     return replace(reading, cells=cells)
 
@@ -169,6 +213,6 @@ def completed_numbers(reading: Reading) -> dict[str, Floats]:
         if isinstance(cells, Numbers):
             numbers[column.name] = cells.values.copy()
             if fill := fills.get(column.name):
-                holes = fill.take(cells.incomplete[fill.rows])
-                numbers[column.name][holes.rows] = holes.values
+                missing = fill.take(cells.incomplete[fill.rows])
+                numbers[column.name][missing.rows] = missing.values
     return numbers

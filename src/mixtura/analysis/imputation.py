@@ -9,13 +9,15 @@ import numpy as np
 import polars as pl
 
 from mixtura.analysis import filling
-from mixtura.analysis.deduction import as_asked, deduce, narrowed, not_asked
-from mixtura.analysis.filling import Fill, gathered
+from mixtura.analysis.deduction import as_asked, deduce, narrowed, not_asked, reconciled
+from mixtura.analysis.filling import Fill, filled_table, gathered
 from mixtura.analysis.rows import variables
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import Dependency, find_dependencies, plain_cells
+from mixtura.columns.dependencies import Dependency, find_dependencies, plain_cells, sample_of
 from mixtura.columns.domains import Domain
+from mixtura.columns.regularities import find_regularities
 from mixtura.engine.prediction import Reading
+from mixtura.ensemble.ensemble import Ensemble
 from mixtura.errors import InputError
 from mixtura.families.conditional import Estimate, LevelEstimate
 from mixtura.families.numeric import bounds_of
@@ -26,6 +28,8 @@ from mixtura.table.spelling import counted, plural, quoted
 
 Rules = Mapping[str, Mapping[str, Any]]
 
+#: Among more rows, what a sample keeps is checked again on those that are filled.
+_ROWS_FOR_REGULARITIES = 20_000
 _CELLS = pl.Schema(
     {"row": pl.Int64, "column": pl.String, "value": pl.String}
     | dict.fromkeys(("lower", "upper", "probability"), pl.Float64)
@@ -52,10 +56,11 @@ class Imputation:
     reading: Reading
     #: How the model's columns were read at the fit.
     rules: Rules
+    ensemble: Ensemble | None
 
     @cached_property
     def table(self) -> Table:
-        return _filled(self.source, self.fills)
+        return filled_table(self.source, self.fills)
 
     @property
     def n_cells(self) -> int:
@@ -85,7 +90,7 @@ class Imputation:
             columns = rows[cells] + 1, pl.repeat(name, len(cells), eager=True), levels
             return pl.DataFrame([*columns, chances[cells, codes]], _LEVELS, orient="col")
 
-        parts = filling.map_estimates(self.reading, 0, lines)
+        parts = filling.map_estimates(self.reading, 0, self.ensemble, lines)
         return pl.concat([_LEVELS.to_frame(), *parts]).sort("row", maintain_order=True)
 
     def unfilled(self) -> dict[str, int]:
@@ -100,7 +105,7 @@ class Imputation:
         return {name: count for name, count in counts.items() if count}
 
     def findings(self) -> list[Finding]:
-        """Which holes are left, and why."""
+        """Which cells are left unfilled, and why."""
         counts, notices = self.unfilled(), []
         unasked = [name for name in counts if not_asked(self.table, name).any()]
         outside = [name for name in counts if name not in unasked]
@@ -134,16 +139,18 @@ def impute(
     fitted: Result,
     reading: Reading,
     level: float | None = 0.95,
-    ties: Sequence[Dependency] | None = None,
+    dependencies: Sequence[Dependency] | None = None,
 ) -> Imputation:
     """Fill each incomplete cell from its distribution given the rest of its row.
 
     Numbers get their mean, and an interval unless `level` is None. Other cells
-    get their most probable value. `ties` are by default those of `dependencies_of`.
+    get their most probable value. `dependencies` are by default those of `dependencies_of`.
     """
     tails = 0 if level is None else checked_level(level)
-    ties = dependencies_of(fitted, reading.table) if ties is None else ties
-    return complete(fitted, reading, ties, lambda rows: filling.estimates(rows, tails))
+    dependencies = dependencies_of(fitted, reading.table) if dependencies is None else dependencies
+    return complete(
+        fitted, reading, dependencies, lambda rows: filling.estimates(rows, tails, fitted.ensemble)
+    )
 
 
 def checked_level(level: Any) -> float:
@@ -153,20 +160,22 @@ def checked_level(level: Any) -> float:
 
 
 def dependencies_of(fitted: Result, table: Table) -> list[Dependency]:
-    """What ties the left-out columns to others: in the rows of the fit, or else in this table."""
-    return find_dependencies(
-        fitted.training.table if fitted.training else table, fitted.summary.left_out
-    )
+    """What holds among the columns: in the rows of the fit, or else in this table."""
+    table = fitted.training.table if fitted.training else table
+    used = [name for name in fitted.schema.used if name in table.given]
+    found = find_dependencies(table, fitted.summary.left_out)
+    return found + find_regularities(sample_of(table, _ROWS_FOR_REGULARITIES), used)
 
 
 def complete(
     fitted: Result,
     reading: Reading,
-    ties: Sequence[Dependency],
+    dependencies: Sequence[Dependency],
     guess: Callable[[Reading], dict[str, Fill]],
     drawn: bool = False,
 ) -> Imputation:
-    """Deduce what the ties settle, `guess` the model's cells, and deduce what follows.
+    """Deduce what the dependencies settle, `guess` the model's cells, deduce what
+    follows, and reconcile the guesses with the dependencies.
 
     The guesses are estimates, unless they are `drawn`.
     """
@@ -185,30 +194,30 @@ def complete(
         return replace(fill, values=values, lower=lower, upper=upper)
 
     def deduced(table: Table, from_guesses: bool = False) -> Iterator[tuple[str, Fill]]:
-        for name, fill in deduce(ties, table).items():
+        for name, fill in deduce(dependencies, table).items():
             # What follows from guesses is a guess, of a doubt that is not known.
             fill = plausible(name, Fill.bare(fill.rows, fill.values)) if from_guesses else fill
             numbers = fill.numeric and isinstance(plain_cells(table, name), Numbers)
             yield name, _valid(fill, table.numbers(name), domain(name)) if numbers else fill
 
+    def allowed(name: str, rows: Ints, values: Floats) -> Floats:
+        return _valid(Fill.bare(rows, values), source.numbers(name), domain(name)).values
+
     exact = dict(deduced(source))
     if exact:
-        again = Reading.of(reading.model, _filled(source, exact), reading.threads)
+        again = Reading.of(reading.model, filled_table(source, exact), reading.threads)
         reading = replace(reading, table=again.table, cells=again.cells, rejected=again.rejected)
-    reading = narrowed(reading, ties)
+    reading = narrowed(reading, dependencies)
     guessed = {name: plausible(name, fill) for name, fill in guess(reading).items()}
     fills = gathered([*exact.items(), *_tidied(reading, guessed, domain)])
     gates = (source.amendments(name).get("gate", ())[:1] for name in fills)
-    if tied := {name for tie in ties for name in tie.names}.union(*gates):
-        partly = _filled(source, {name: fills[name] for name in tied & fills.keys()})
+    if related := {name for dependency in dependencies for name in dependency.names}.union(*gates):
+        partly = filled_table(source, {name: fills[name] for name in related & fills.keys()})
         following = deduced(partly, from_guesses=True)
         fills = as_asked(source, partly, gathered([*fills.items(), *following]))
+        fills = reconciled(dependencies, source, fills, exact, allowed)
     in_order = {name: fills[name] for name in source.given if name in fills}
-    return Imputation(in_order, source, reading, rules)
-
-
-def _filled(table: Table, fills: Mapping[str, Fill]) -> Table:
-    return table.filled({name: (fill.rows, fill.values) for name, fill in fills.items()})
+    return Imputation(in_order, source, reading, rules, fitted.ensemble)
 
 
 def _open_rows(reading: Reading) -> Iterator[tuple[str, Ints]]:
@@ -237,9 +246,9 @@ def _tidied(
 
 def _valid(fill: Fill, cells: Numbers, domain: Domain) -> Fill:
     """A long tail can carry a mean beyond its own interval, which then reaches out to it."""
-    limits = [each[:, 0] for each in bounds_of(cells, fill.rows)]
+    limits = [limit[:, 0] for limit in bounds_of(cells, fill.rows)]
     values, low, high = (
-        domain.kept(each, *limits) for each in (fill.values, fill.lower, fill.upper)
+        domain.kept(array, *limits) for array in (fill.values, fill.lower, fill.upper)
     )
     return replace(
         fill, values=values, lower=np.minimum(low, values), upper=np.maximum(high, values)

@@ -1,4 +1,4 @@
-"""Multiple imputation: completed tables that differ by as much as the holes are in doubt."""
+"""Multiple imputation: completed tables that differ by as much as their cells are in doubt."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 from mixtura.analysis import filling
 from mixtura.analysis.imputation import Imputation, complete, dependencies_of
 from mixtura.analysis.resampling import Refitter, bootstrap, encoded, repeat, simulated
+from mixtura.compute.threads import single_threaded_blas
 from mixtura.engine.field import Field
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
@@ -25,13 +26,20 @@ def impute_many(
 ) -> Iterator[Imputation]:
     """For each table, draw the parameters, and then each row's cluster and cells jointly."""
     count = whole_number("The number of draws", n_draws, 1)
-    ties = dependencies_of(fitted, reading.table)
-    for index, model in enumerate(_plausible_models(fitted, count, seed, reading.threads)):
+    dependencies, ensemble = dependencies_of(fitted, reading.table), fitted.ensemble
+    covered = {coding.name for coding in ensemble.codings} if ensemble else set()
+    models = [reading.model] * count
+    if any(name not in covered and cells.incomplete.any() for name, cells in reading.named_cells()):
+        models = _plausible_models(fitted, count, seed, reading.threads)
+    rows = fitted.training.to_fill() if fitted.training else None
+    for index, model in enumerate(models):
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            drawn = ensemble and ensemble.resampled(rows, np.random.default_rng((seed, index, 2)))
         # The last part of the key keeps these draws apart from those of the resample.
-        guess = partial(filling.draws, key=(seed, index, 1))
+        guess = partial(filling.draws, key=(seed, index, 1), ensemble=drawn)
         if isinstance(field := reading.model.prior, Field):
             model = replace(model, prior=field)
-        yield complete(fitted, replace(reading, model=model), ties, guess, drawn=True)
+        yield complete(fitted, replace(reading, model=model), dependencies, guess, drawn=True)
 
 
 def _plausible_models(fitted: Result, count: int, seed: int, threads: int) -> list[Model]:

@@ -18,7 +18,7 @@ from mixtura.errors import InputError
 from mixtura.report.files import FilePath, staged
 from mixtura.report.manifest import MANIFEST, Entry, digest, read_manifest, write_manifest
 from mixtura.report.results import read_summary
-from mixtura.report.row_files import IMPUTATION_FILES
+from mixtura.report.row_files import IMPUTATION_FILES, QUALITY_FILES
 from mixtura.report.study import STUDY_FILES
 from mixtura.table import streams
 
@@ -26,7 +26,7 @@ ROW_FILES = ("clusters.csv", "clustered.csv", "summary.json")
 FIT_FILES = (*ROW_FILES, "model.json")
 _DRAWS = r"imputed_\d+\.csv"
 #: Patterns for the results that a command outdates, whether or not it writes them again.
-OF_IMPUTATION = (*map(re.escape, IMPUTATION_FILES), _DRAWS)
+OF_IMPUTATION = (*map(re.escape, IMPUTATION_FILES + QUALITY_FILES), _DRAWS)
 _OPTIONAL_FILES = (
     *("alternatives.csv", "report.html", "output.RData", "tree.nwk", "dendrogram.png"),
     *(*STUDY_FILES, INTERVALS_FILE),

@@ -1,16 +1,18 @@
 """`mixtura impute`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from mixtura.cli import options as o
-from mixtura.cli.console import command, say, show_notes, show_table, working
+from mixtura.cli.console import say, show_notes, show_table, working
 from mixtura.errors import InputError
 from mixtura.spec import defaults
 
 if TYPE_CHECKING:
+    from mixtura.analysis.fill_quality import Check
     from mixtura.analysis.imputation import Imputation
     from mixtura.result.fitted import Result
 
@@ -45,66 +47,73 @@ def impute(
 ) -> None:
     """Fill in missing, interval and set-valued cells.
 
-    Fits a mixture, chosen by BIC, unless --model gives one. Writes imputed.csv, the filled table,
-    and imputations.csv, with each filled cell's interval or probability.
+    Averages many mixtures, unless -k, --family or --model says which one to use. Writes
+    imputed.csv, the filled table; imputations.csv, with each filled cell's interval or probability;
+    and quality.csv and quality.png, which show how well known cells were filled when hidden.
 
     \b
     mixtura impute patients.csv -o filled
     mixtura impute patients.csv --draws 20 --ignore outcome
     """
-    with command():
-        from mixtura.analysis import imputation
-        from mixtura.analysis.multiple import impute_many
-        from mixtura.cli.destination import OF_IMPUTATION, Destination
-        from mixtura.columns.preparation import Inputs
-        from mixtura.compute.threads import thread_count
-        from mixtura.methods.mixture import fit_mixture
-        from mixtura.report.row_files import IMPUTATION_FILES, imputation_files
-        from mixtura.spec import checks
-        from mixtura.table import write_csv
+    from mixtura.analysis import imputation
+    from mixtura.analysis.fill_quality import check_fills, quality_frame
+    from mixtura.analysis.multiple import impute_many
+    from mixtura.cli.destination import OF_IMPUTATION, Destination
+    from mixtura.columns.preparation import Inputs
+    from mixtura.compute.threads import thread_count
+    from mixtura.methods.imputer import fit_imputer
+    from mixtura.report.fill_figure import save_fill_figure
+    from mixtura.report.row_files import IMPUTATION_FILES, QUALITY_FILES, imputation_files
+    from mixtura.spec import checks
+    from mixtura.table import write_csv
 
-        if model and (clusters or ignore or family):
-            raise InputError(
-                "-k, --ignore and --family shape a new fit. Leave them or --model out."
+    if model and (clusters or ignore or family):
+        raise InputError("-k, --ignore and --family shape a new fit. Leave them or --model out.")
+    level, seed = imputation.checked_level(level), checks.seed(seed)
+    drawn = [f"imputed_{number}.csv" for number in range(1, draws + 1)]
+    counts, destination = (
+        o.cluster_counts(clusters),
+        Destination(output, [data, model], OF_IMPUTATION),
+    )
+    destination.check([*IMPUTATION_FILES, *QUALITY_FILES, *drawn])
+    with working():
+        if model:
+            fitted = o.saved_mixture(model, "cannot fill cells")
+            reading = fitted.read(form.read(data, fitted.schema.rules), thread_count(jobs))
+            notes = reading.table.findings(fitted.schema.used)
+        else:
+            table = form.read(data)
+            spec = o.spec_of(
+                "imputer",
+                n_clusters=counts,
+                families=o.families(table, family),
+                ignore=o.column_list(table, ignore) or None,
+                random_state=seed,
+                n_jobs=jobs,
             )
-        level, seed = imputation.checked_level(level), checks.seed(seed)
-        drawn = [f"imputed_{number}.csv" for number in range(1, draws + 1)]
-        counts, destination = (
-            o.cluster_counts(clusters),
-            Destination(output, [data, model], OF_IMPUTATION),
+            fitted = fit_imputer(Inputs(table), spec)
+            reading, notes = fitted.read(None, thread_count(jobs)), fitted.summary.notices
+        result = imputation.impute(fitted, reading, level)
+        checked = check_fills(fitted, reading, seed) if result.fills else []
+        by_need = sorted(
+            checked, key=lambda check: -len(getattr(result.fills.get(check.column), "rows", ()))
         )
-        destination.check([*IMPUTATION_FILES, *drawn])
-        with working():
-            if model:
-                fitted = o.saved_mixture(model, "cannot fill cells")
-                reading = fitted.read(form.read(data, fitted.schema.rules), thread_count(jobs))
-                notes = reading.table.findings(fitted.schema.used)
-            else:
-                table = form.read(data)
-                spec = o.spec_of(
-                    "imputer",
-                    n_clusters=counts,
-                    families=o.families(table, family),
-                    ignore=o.column_list(table, ignore) or None,
-                    random_state=seed,
-                    n_jobs=jobs,
-                )
-                fitted = fit_mixture(Inputs(table), spec)
-                reading, notes = fitted.read(None, thread_count(jobs)), fitted.summary.notices
-            result = imputation.impute(fitted, reading, level)
-            with destination.staged() as stage:
-                for name, (frame, dialect) in imputation_files(result).items():
-                    write_csv(frame, stage / name, dialect=dialect)
-                for name, each in zip(
-                    drawn, impute_many(fitted, reading, draws, seed), strict=False
-                ):
-                    write_csv(each.table.original(), stage / name, dialect=reading.table.dialect)
-        _show(fitted, result)
-        show_notes([*notes, *reading.findings(), *result.findings()])
-        destination.conclude()
+        with destination.staged() as stage:
+            if checked:
+                write_csv(quality_frame(checked), stage / QUALITY_FILES[0])
+                save_fill_figure(by_need, reading.table, stage / QUALITY_FILES[1])
+            for name, (frame, dialect) in imputation_files(result).items():
+                write_csv(frame, stage / name, dialect=dialect)
+            for name, drawing in zip(
+                drawn, impute_many(fitted, reading, draws, seed), strict=False
+            ):
+                write_csv(drawing.table.original(), stage / name, dialect=reading.table.dialect)
+    _show(fitted, result, {check.column: check for check in checked})
+    show_notes([*notes, *reading.findings(), *result.findings()])
+    destination.conclude()
 
 
-def _show(fitted: "Result", imputation: "Imputation") -> None:
+def _show(fitted: "Result", imputation: "Imputation", checks: dict[str, "Check"]) -> None:
     from mixtura.table.spelling import plural
 
     table, count = imputation.source, fitted.model.n_clusters
@@ -113,11 +122,31 @@ def _show(fitted: "Result", imputation: "Imputation") -> None:
     )
     say(f"{table.source}: {filled} in {plural(table.n_rows, 'row')}", "bold")
     structure = f", covariance {fitted.model.covariance}" if fitted.model.covariance else ""
-    say(f"The model has {plural(count, 'cluster')}{structure}.")
-    sizes = sorted(
-        ((len(f.rows), name) for name, f in imputation.fills.items()), key=lambda e: -e[0]
-    )
-    rows = [(name, f"{n:,}", f"{n / table.n_rows:.1%}") for n, name in sizes[:_MOST_SHOWN]]
+    if ensemble := fitted.ensemble:
+        n_mixtures = sum(section.weights.shape[1] for section in ensemble.sections)
+        say(f"The fills average {plural(n_mixtures, 'mixture')}.")
+    else:
+        say(f"The model has {plural(count, 'cluster')}{structure}.")
+
+    def errors(name: str) -> list[str]:
+        if not (check := checks.get(name)):
+            return ["", ""]
+        found = check.error(check.filled), check.error(check.plain)
+        return [
+            f"{error:,.{max(0, 2 - _magnitude(found[1]))}f}"
+            if check.numeric
+            else f"{error:.0%} wrong"
+            for error in found
+        ]
+
+    sizes = {name: len(fill.rows) for name, fill in imputation.fills.items()}
+    shown = sorted(sizes, key=lambda name: -sizes[name])[:_MOST_SHOWN]
+    rows = [(n, f"{sizes[n]:,}", f"{sizes[n] / table.n_rows:.1%}", *errors(n)) for n in shown]
     if rows:
         title = "Filled" if len(rows) == len(sizes) else f"Most filled of {len(sizes):,} columns"
-        show_table(title, ("column", "cells", "share"), rows)
+        show_table(title, ("column", "cells", "share", "error", "of the mean or mode"), rows)
+        say("Errors are those in known cells that were hidden: for numbers, the root mean square.")
+
+
+def _magnitude(number: float) -> int:
+    return math.floor(math.log10(number or 1))

@@ -1,8 +1,8 @@
 """Ways in which some columns determine another. Screening looks for them, and imputation keeps to
-them. Each is learnt from rows, so a model need store only which columns are tied."""
+them. Each is learnt from rows, so a model need store only which columns take part."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -67,6 +67,17 @@ class Hint(NamedTuple):
     span: tuple[float, float] | None = None
 
 
+class Guesses(NamedTuple):
+    """A filled table, in which the guessed cells may still change."""
+
+    table: Table
+    #: For a column, the cells that were guessed, (n,); and those of them that are numbers.
+    guessed: Callable[[str], Bools]
+    free: Callable[[str], Bools]
+    #: For some rows of a column, the nearest values that it can hold.
+    allowed: Callable[[str, Ints, Floats], Floats]
+
+
 @dataclass(frozen=True)
 class Dependency(ABC):
     #: The column that follows from the others comes first.
@@ -79,9 +90,13 @@ class Dependency(ABC):
     def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
         """None if it does not hold in these rows."""
 
-    @abstractmethod
     def deduce(self, table: Table) -> Iterator[Deduction]:
-        """The missing cells that the rest of their rows settle."""
+        """The missing cells that the table's other cells settle."""
+        return iter(())
+
+    def reconcile(self, guesses: Guesses) -> Iterator[Deduction]:
+        """New values for the guesses that break it."""
+        return iter(())
 
     def hints(self, table: Table) -> Iterator[Hint]:
         return iter(())
@@ -194,8 +209,7 @@ class Linear(Dependency):
         members = [table.numbers(name) for name in self.names]
         offsets = self.forward(np.column_stack([cells.values for cells in members])) - self.centre
         unknown, slack = (~np.isfinite(offsets)).sum(axis=1), self.slack or 0
-        broken = np.abs(offsets[unknown == 0] @ self.coefficients) > 3 * (self.slack or np.inf)
-        if broken.sum() > 1 + 5 * SLIPS * len(broken):
+        if self._is_broken(offsets[unknown == 0]):
             return
         for j, name in enumerate(self.names):
             # A small part is lost in the rounding of the large ones.
@@ -206,6 +220,32 @@ class Linear(Dependency):
             values = self.centre[j] - rest / self.coefficients[j]
             limits = values + np.array([[-slack], [slack]]) / abs(self.coefficients[j])
             yield Deduction(name, rows, self.backward(values), self.backward(limits))
+
+    def _is_broken(self, offsets: Floats) -> bool:
+        broken = np.abs(offsets @ self.coefficients) > 3 * (self.slack or np.inf)
+        return bool(broken.sum() > 1 + 5 * SLIPS * len(broken))
+
+    def reconcile(self, guesses: Guesses) -> Iterator[Deduction]:
+        """The guessed members share what is lacking, by their variances. Each in turn takes its
+        share as far as its column allows, and a second pass hands back what is left."""
+        values = np.column_stack([guesses.table.numbers(name).values for name in self.names])
+        free = np.column_stack([guesses.free(name) for name in self.names])
+        offsets = self.forward(values) - self.centre
+        whole = np.isfinite(offsets).all(axis=1)
+        if not self.spreads or self._is_broken(offsets[whole & ~free.any(axis=1)]):
+            return
+        rows, members = np.flatnonzero(whole & free.any(axis=1)), list(range(len(self.names)))
+        values, offsets, weights = values[rows], offsets[rows], free[rows] * np.square(self.spreads)
+        for order in (members, members[::-1], members):
+            for turn, j in enumerate(order):
+                moves = np.flatnonzero(weights[:, j])
+                shares = weights[moves, j] / weights[np.ix_(moves, order[turn:])].sum(axis=1)
+                step = offsets[moves] @ self.coefficients * shares / self.coefficients[j]
+                wanted = self.backward(offsets[moves, j] - step + self.centre[j])
+                values[moves, j] = guesses.allowed(self.names[j], rows[moves], wanted)
+                offsets[moves, j] = self.forward(values[moves, j]) - self.centre[j]
+        for name, column, moved in zip(self.names, values.T, (weights > 0).T, strict=True):
+            yield Deduction(name, rows[moved], column[moved])
 
 
 @dataclass(frozen=True)
@@ -246,15 +286,17 @@ class Lookup(Dependency):
 
     @classmethod
     def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
-        if own := table.amendments(names[1]).get("indicators", {}).get(names[0]):
+        if level := table.amendments(names[1]).get("indicators", {}).get(names[0]):
             no, yes = ("false", "true") if table.kind(names[0]) == "category" else ("0", "1")
-            return cls(names, dict.fromkeys(table.categories(names[1]).levels, no) | {own: yes}, 0)
+            return cls(
+                names, dict.fromkeys(table.categories(names[1]).levels, no) | {level: yes}, 0
+            )
         targets, sources, counts = _crossed(table, names)
         commonest = dict(zip(sources, counts.tolist(), strict=True))
         slips = int(counts.sum()) - sum(commonest.values())
         misses = slips + list(commonest.values()).count(1)
-        tie = cls(names, dict(zip(sources, targets, strict=True)), misses)
-        return tie if slips <= 5 * SLIPS * counts.sum() else None
+        dependency = cls(names, dict(zip(sources, targets, strict=True)), misses)
+        return dependency if slips <= 5 * SLIPS * counts.sum() else None
 
     @property
     def one_to_one(self) -> bool:
@@ -267,7 +309,9 @@ class Lookup(Dependency):
         return found
 
     def deduce(self, table: Table) -> Iterator[Deduction]:
-        backwards = {target: own[0] for target, own in self._sources().items() if len(own) == 1}
+        backwards = {
+            target: found[0] for target, found in self._sources().items() if len(found) == 1
+        }
         for (name, other), lookup in ((self.names, self.pairs), (self.names[::-1], backwards)):
             given = table.categories(other)
             rows = np.flatnonzero(table.categories(name).missing & ~given.incomplete)
@@ -276,16 +320,16 @@ class Lookup(Dependency):
 
     def hints(self, table: Table) -> Iterator[Hint]:
         sources = self._sources()
-        for level, rows in _holes_by_level(table, self.names):
+        for level, rows in _missing_by_level(table, self.names):
             yield Hint(self.names[1], rows, sources.get(level, ()))
 
 
-def _holes_by_level(table: Table, names: Sequence[str]) -> Iterator[tuple[str, Ints]]:
+def _missing_by_level(table: Table, names: Sequence[str]) -> Iterator[tuple[str, Ints]]:
     """The rows that lack the second column, by their level of the first."""
     target = table.categories(names[0])
-    holes = np.flatnonzero(plain_cells(table, names[1]).missing & ~target.incomplete)
-    for code in np.unique(target.codes[holes]).tolist():
-        yield target.levels[code], holes[target.codes[holes] == code]
+    missing = np.flatnonzero(plain_cells(table, names[1]).missing & ~target.incomplete)
+    for code in np.unique(target.codes[missing]).tolist():
+        yield target.levels[code], missing[target.codes[missing] == code]
 
 
 @dataclass(frozen=True)
@@ -317,8 +361,8 @@ class Band(Dependency):
         ]
         misses = int((np.searchsorted(places, np.arange(len(rows))) != ranks).sum())
         cuts = [values[place : place + 2].tolist() for place in places]
-        tie = cls(names, [target.levels[code] for code in present[order]], cuts, misses)
-        return tie if misses <= 5 * SLIPS * len(rows) else None
+        dependency = cls(names, [target.levels[code] for code in present[order]], cuts, misses)
+        return dependency if misses <= 5 * SLIPS * len(rows) else None
 
     def deduce(self, table: Table) -> Iterator[Deduction]:
         values = table.numbers(self.names[1]).values
@@ -329,24 +373,24 @@ class Band(Dependency):
     def hints(self, table: Table) -> Iterator[Hint]:
         ends = np.r_[-np.inf, np.ravel(self.cuts), np.inf].reshape(-1, 2).tolist()
         spans = dict(zip(self.levels, map(tuple, ends), strict=True))
-        for level, rows in _holes_by_level(table, self.names):
+        for level, rows in _missing_by_level(table, self.names):
             yield Hint(self.names[1], rows, span=spans.get(level))
 
 
-_BY_KIND = {kind: tie for tie in (Constant, Linear, Product, Lookup, Band) for kind in tie.kinds}
+BY_KIND: dict[str, type[Dependency]] = {
+    kind: dependency
+    for dependency in (Constant, Linear, Product, Lookup, Band)
+    for kind in dependency.kinds
+}
 
 
 def find_dependencies(table: Table, left_out: Mapping[str, Finding]) -> list[Dependency]:
-    """The ties that hold in these rows, among those for which columns were left out."""
-    table, ties = sample_of(table, 5 * _ROWS), list[Dependency]()
+    """The dependencies that hold in these rows, among those for which columns were left out."""
+    table, dependencies = sample_of(table, 5 * _ROWS), list[Dependency]()
     for name, reason in left_out.items():
         finer = reason.kind == "finer"
         names = [*reason.others, name] if finer else [name, *reason.others]
-        kind = Lookup if finer else _BY_KIND.get(reason.kind)
-        if kind and set(names) <= set(table.names) and (tie := kind.learn(table, names)):
-            ties.append(tie)
-    return ties
-
-
-def dependency_from_record(record: Mapping[str, Any]) -> Dependency:
-    return _BY_KIND[record["kind"]](**{k: v for k, v in record.items() if k != "kind"})
+        kind = Lookup if finer else BY_KIND.get(reason.kind)
+        if kind and set(names) <= set(table.names) and (dependency := kind.learn(table, names)):
+            dependencies.append(dependency)
+    return dependencies

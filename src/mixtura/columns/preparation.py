@@ -235,6 +235,13 @@ class Preparation:
         return self._unconstrained and not self.requests.keys() >= set(self.screening.used)
 
     @property
+    def leaves_model_open(self) -> bool:
+        """Whether the user named no part of the model, so that an ensemble may fill the cells."""
+        placed = self.spatial or self.n_classes or self.design or self.requests
+        spec, started = self.spec, not isinstance(self.spec.search.init, str)
+        return spec.model.automatic and not (placed or started or spec.search.counts)
+
+    @property
     def allows_trait(self) -> bool:
         """Whether ordinal items may share a latent trait, which would else be cut into clusters."""
         return self.robust or (self._unconstrained and len(self.counts) > 1)

@@ -1,7 +1,7 @@
 """A fitted model applied to rows, tile by tile."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -47,6 +47,10 @@ class Reading:
         cells = [[read[column.name][0] for column in block.columns] for block in model.blocks]
         rejected = {name: rows for name, (_, rows) in read.items() if len(rows)}
         return cls(model, table, cells, rejected, threads, known)
+
+    def named_cells(self) -> Iterator[tuple[str, Cells]]:
+        for block, part in zip(self.model.blocks, self.cells, strict=True):
+            yield from zip((column.name for column in block.columns), part, strict=True)
 
     def map(self, function: Callable[[Tile], Returned]) -> list[Returned]:
         """Apply the function to each tile. Tiles are encoded on demand, and not kept."""
@@ -142,14 +146,3 @@ def distances(model: Model, tile: Tile) -> Floats:
 
 def distance_limit(model: Model, one_in: float = _ONE_IN) -> float:
     return float(chdtri(max(1, sum(column.ordered for column in model.columns)), 1 / one_in))
-
-
-def draw_rows(model: Model, n_rows: int, rng: np.random.Generator) -> tuple[dict[str, Cells], Ints]:
-    """New rows from the model, and their clusters."""
-    labels = rng.choice(model.n_components, n_rows, p=model.prior.proportions)
-    drawn: dict[str, Cells] = {}
-    for block, parameters in model.parts():
-        blank = [column.blank(n_rows) for column in block.columns]
-        names = (column.name for column in block.columns)
-        drawn.update(zip(names, block.draw(parameters, blank, labels, rng), strict=True))
-    return drawn, model.clusters[labels]

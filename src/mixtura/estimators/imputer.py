@@ -1,23 +1,28 @@
 """The `MixtureImputer` transformer."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from mixtura.analysis.imputation import dependencies_of, impute
-from mixtura.columns.dependencies import as_values, dependency_from_record, plain_cells, values_at
+from mixtura.columns.dependencies import as_values, plain_cells, values_at
 from mixtura.columns.preparation import Inputs
 from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
-from mixtura.methods.mixture import fit_mixture
+from mixtura.methods.imputer import fit_imputer
 from mixtura.spec.defaults import Imputer as default
 from mixtura.table import Numbers, Table, as_table
 from mixtura.table.amendments import NOT_TICKED
 
 
+@dataclass(eq=False, repr=False)
 class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
-    """Fill missing, interval and set-valued cells from a mixture of the whole table.
+    """Fill missing, interval and set-valued cells from the rest of their rows.
+
+    It averages many short fits of Gaussian mixtures, in which numbers and categories inform each
+    other. If `n_clusters`, a family or a covariance is named, it fills from that one model.
 
     Columns that the model leaves out, such as identifiers, get their median or commonest value
     in the fit, empty ones 0 and text that never repeats "unknown", so that no hole
@@ -30,12 +35,12 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     weight_kind, random_state, n_jobs
         Likewise.
     criterion : "bic", "icl" or "aic"
-        BIC by default: the mixture serves as a density, whose components may overlap.
+        For choosing that model. BIC by default, since it serves as a density.
 
     Attributes
     ----------
     n_clusters_, covariance_, families_, left_out_, notices_, bic_, parameters_
-        As for `Mixture`.
+        As for `Mixture`. Under the average they describe one cluster, which only reads the columns.
 
     Examples
     --------
@@ -49,41 +54,28 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
 
     _method = "imputer"
 
-    def __init__(
-        self,
-        n_clusters: Any = default.n_clusters,
-        *,
-        families: Any = default.families,
-        ignore: Any = default.ignore,
-        covariance: Any = default.covariance,
-        criterion: str = default.criterion,
-        n_init: int | None = default.n_init,
-        max_iter: int | None = default.max_iter,
-        tol: float = default.tol,
-        weight_kind: str = default.weight_kind,
-        random_state: Any = default.random_state,
-        n_jobs: int | None = default.n_jobs,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.families = families
-        self.ignore = ignore
-        self.covariance = covariance
-        self.criterion = criterion
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.weight_kind = weight_kind
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: Any = default.n_clusters
+    _: KW_ONLY
+    families: Any = default.families
+    ignore: Any = default.ignore
+    covariance: Any = default.covariance
+    criterion: str = default.criterion
+    n_init: int | None = default.n_init
+    max_iter: int | None = default.max_iter
+    tol: float = default.tol
+    weight_kind: str = default.weight_kind
+    random_state: Any = default.random_state
+    n_jobs: int | None = default.n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to X, a path, frame or (n, d) array. `y` is ignored."""
         warn_if_reordered(X, sample_weight=sample_weight)
-        fitted = fit_mixture(Inputs.of(as_table(X), sample_weight), self._spec())
+        fitted = fit_imputer(Inputs.of(as_table(X), sample_weight), self._spec())
         table = fitted.require_training().table
-        self._ties = dependencies_of(fitted, table)
+        fitted.require_training().ensemble()
+        self._dependencies = dependencies_of(fitted, table)
         self._typical = {name: _typical(table, name) for name in fitted.summary.left_out}
-        for name in (each for each in table.given if table.amendments(each)):
+        for name in (name for name in table.given if table.amendments(name)):
             word = "not applicable" if "gate" in table.amendments(name) else NOT_TICKED
             self._typical[name] = as_values(0 if table.kind(name) == "number" else word)
         return self._adopt(fitted)
@@ -91,23 +83,27 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     def _document(self) -> dict[str, Any]:
         typical = {name: value.tolist() for name, value in self._typical.items()}
         return super()._document() | {
-            "ties": [tie.record() for tie in self._ties],
+            "ties": [dependency.record() for dependency in self._dependencies],
             "typical": typical,
         }
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         self = super().from_document(document)
-        self._ties = list(map(dependency_from_record, document["ties"]))
+        self._dependencies = list(map(document["ties"]))
         self._typical = {name: as_values(*value) for name, value in document["typical"].items()}
         return self
 
     def transform(self, X: Any) -> Any:
         """X, as the same kind of frame or array, with the columns of the fit and no holes."""
-        filled = impute(self._fitted, self._read_and_warn(X), None, self._ties).table
+        filled = impute(self._fitted, self._read_and_warn(X), None, self._dependencies).table
         filled = filled.as_written().select(self._fitted.schema.names)
-        holes = {name: np.flatnonzero(plain_cells(filled, name).missing) for name in self._typical}
-        rest = {name: (rows, self._typical[name].repeat(len(rows))) for name, rows in holes.items()}
+        missing = {
+            name: np.flatnonzero(plain_cells(filled, name).missing) for name in self._typical
+        }
+        rest = {
+            name: (rows, self._typical[name].repeat(len(rows))) for name, rows in missing.items()
+        }
         return (filled.filled(rest) if rest else filled).native()
 
 

@@ -13,10 +13,11 @@ from sklearn.base import ClusterMixin, TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in
 
 from mixtura.analysis.completion import completed
+from mixtura.analysis.sampling import draw_within
 from mixtura.arrays import Bools, Floats
 from mixtura.columns.labels import known_from_values
 from mixtura.columns.preparation import Inputs
-from mixtura.engine.prediction import Reading, draw_rows
+from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
 from mixtura.estimators.alignment import beside_fit, warn_if_reordered
 from mixtura.estimators.display import Display
@@ -280,8 +281,8 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         polars frame. By default the model's own `random_state` decides the draws."""
         fitted = self._fitted
         rng = np.random.default_rng(self._seed(random_state))
-        cells, labels = draw_rows(fitted.model, whole_number("n_samples", n_samples, 1), rng)
-        schema = fitted.schema
+        schema, n_rows = fitted.schema, whole_number("n_samples", n_samples, 1)
+        cells, labels = draw_within(fitted.model, schema, n_rows, rng)
         frame = pl.DataFrame([typed(name, cells[name], schema.rules) for name in schema.used])
         if schema.named or not all(dtype.is_numeric() for dtype in frame.dtypes):
             return frame, fitted.named(labels)

@@ -1,20 +1,23 @@
 """From the end of a race to a `Result`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from mixtura.arrays import Ints
-from mixtura.columns.dependencies import sample_of
+from mixtura.columns.dependencies import Linear, Product, sample_of
 from mixtura.columns.labels import cluster_names
 from mixtura.columns.preparation import Preparation
 from mixtura.columns.schema import Schema
 from mixtura.columns.screening import identifiers_among
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.field import Field
+from mixtura.engine.model import Model
 from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.engine.prior import UNLABELLED, Prior
+from mixtura.ensemble.ensemble import Ensemble, TrainingRows
 from mixtura.errors import InputError
 from mixtura.findings import Finding
 from mixtura.methods.notices import on_the_count, on_the_outliers
@@ -72,13 +75,39 @@ def conclude(
     )
     chain = [draw.take(_order(prepared, fit)) for draw in fit.chain]
     partitions = None if isinstance(rows, Table) else rows
-    training = Training(table, prepared.source, fields, chain, partitions)
+    training = Training(
+        table, prepared.source, fields, chain, partitions, *_filler(prepared, model)
+    )
     covariates = prepared.design.columns if prepared.design else []
     derived = [name for name, reason in screening.left_out.items() if reason.others]
     schema = Schema.of(table, screening.used, covariates, derived)
     return Result(
         model, schema, summary, names, prepared.exclusions, alternatives, training=training
     )
+
+
+def _filler(
+    prepared: Preparation, model: Model
+) -> tuple[Callable[[], TrainingRows | None], Callable[[], Ensemble | None]]:
+    """`Training.to_fill` and `Training.ensemble`. A clustering of a complete table has neither."""
+    spec, source, table = prepared.spec, prepared.source, prepared.table
+    wanted = prepared.leaves_model_open and spec.method in ("mixture", "imputer")
+    sums = (*Linear.kinds, *Product.kinds)
+    derived = [name for name, reason in prepared.screening.left_out.items() if reason.kind in sums]
+    kinds = prepared.weight_kind == "frequency", spec.method == "imputer"
+
+    @cache
+    def rows() -> TrainingRows | None:
+        if not wanted:
+            return None
+        return TrainingRows.of(model, source, table, derived, *kinds, spec.search.seed)
+
+    @cache
+    def ensemble() -> Ensemble | None:
+        found = rows()
+        return found and found.fit(spec.search.seed, spec.threads)
+
+    return rows, ensemble
 
 
 def _order(prepared: Preparation, fit: Fit) -> Ints:

@@ -21,6 +21,7 @@ from mixtura.table.origin import PLAIN
 from mixtura.table.partitions import Partitions
 
 IMPUTATION_FILES = ("imputed.csv", "imputations.csv")
+QUALITY_FILES = ("quality.csv", "quality.png")
 #: Of a probability in the file that people read.
 _DECIMALS = 4
 Files = dict[str, tuple[pl.DataFrame, Dialect]]
@@ -86,10 +87,12 @@ def write_rows(
 
 def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Partitions) -> Tally:
     partitions = partitions.reading(partitions.preview.names, partitions.preview.rules())
-    holes = any(partitions.stream(lambda table, _: has_incomplete(fitted.read(table, 1))))
-    ties = dependencies_of(fitted, sample.table) if holes else None
+    incomplete = any(partitions.stream(lambda table, _: has_incomplete(fitted.read(table, 1))))
+    dependencies = dependencies_of(fitted, sample.table) if incomplete else None
     sizes, n_outliers = np.zeros(fitted.model.n_clusters, dtype=np.int64), 0
-    for files, tally in partitions.stream(partial(_part, fitted, ties, bool(fitted.training))):
+    for files, tally in partitions.stream(
+        partial(_part, fitted, dependencies, bool(fitted.training))
+    ):
         for name, content in files.items():
             with (stage / name).open("ab") as file:
                 file.write(content)
@@ -99,12 +102,18 @@ def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Parti
 
 
 def _part(
-    fitted: Result, ties: Sequence[Dependency] | None, others: bool, table: Table, positions: Ints
+    fitted: Result,
+    dependencies: Sequence[Dependency] | None,
+    others: bool,
+    table: Table,
+    positions: Ints,
 ) -> tuple[dict[str, bytes], Tally]:
-    """One part's lines, made on its worker. There are no `ties` if no part has a cell to fill."""
+    """One part's lines, made on its worker. There are no `dependencies` if no part has a cell to fill."""
     reading, start = fitted.read(table, 1), int(positions[0])
     assignment = Assignment.of(fitted, reading)
-    imputation = None if ties is None else impute(fitted, reading, ties=ties)
+    imputation = (
+        None if dependencies is None else impute(fitted, reading, dependencies=dependencies)
+    )
     files = {}
     for name, (frame, dialect) in _files(fitted, assignment, imputation, others, start).items():
         write_csv(frame, buffer := io.BytesIO(), start == 0, dialect)

@@ -1,7 +1,7 @@
 """A fitted model with all that is known of the fit. Every front end works from this."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations, Source, any_of
 from mixtura.engine.prediction import Reading
 from mixtura.engine.prior import Prior
+from mixtura.ensemble.ensemble import Ensemble, TrainingRows
 from mixtura.errors import InputError
 from mixtura.families.base import RARE
 from mixtura.findings import Finding, Option
@@ -101,6 +102,9 @@ class Training:
     chain: list[Model]
     #: The whole table, if Dask holds it.
     partitions: Partitions | None
+    #: Where an ensemble fills the cells: its rows, and itself. Each is made at the first call.
+    to_fill: Callable[[], TrainingRows | None]
+    ensemble: Callable[[], Ensemble | None]
 
     def placed(self, model: Model) -> Model:
         """The model as it applies to the rows of the fit: in a spatial fit, with neighbours."""
@@ -125,10 +129,17 @@ class Result:
     training: Training | None = None
     #: The counts that stand in for `training` after that. Models of format 1 have none.
     stored_reference: Reference | None = None
+    stored_ensemble: Ensemble | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return state | {"stored_reference": self.reference, "training": None}
+        stored = {"stored_reference": self.reference, "stored_ensemble": self.ensemble}
+        return state | stored | {"training": None}
+
+    @property
+    def ensemble(self) -> Ensemble | None:
+        """What fills the cells, if the model does not."""
+        return self.training.ensemble() if self.training else self.stored_ensemble
 
     @cached_property
     def row_reader(self) -> RowReader:

@@ -85,7 +85,7 @@ def _from_2(document: Document) -> Document:
         if "model" in exclusion:
             exclusion.setdefault("least", 0.0)
     # A level that the fit never saw scored as a missing cell does.
-    return {"unseen_probability": 1.0} | document
+    return {"unseen_probability": 1.0, "ensemble": None} | document
 
 
 #: The first is from format 1. They apply to mixtures: the file of k-medoids has never changed.

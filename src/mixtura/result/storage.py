@@ -16,6 +16,7 @@ from mixtura.columns.schema import Schema
 from mixtura.engine.logit import Design, Logit
 from mixtura.engine.model import Model
 from mixtura.engine.prior import Prior
+from mixtura.ensemble import record
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Block, Column, Constraints, Parameters
@@ -60,6 +61,7 @@ def to_document(fitted: Result) -> dict[str, Any]:
         "alternatives": alternatives,
         "unseen_probability": fitted.unseen_probability,
         "reference": fitted.reference and asdict(fitted.reference),
+        "ensemble": fitted.ensemble and record.to_record(fitted.ensemble),
     }
     return envelope(fitted.summary.method, content)
 
@@ -164,7 +166,12 @@ def from_document(document: dict[str, Any]) -> Result:
         require(complete and lengths == (len(names), 2), "the reference is wrong")
     unseen = document["unseen_probability"]
     require(0 < unseen <= 1, "the probability of an unseen level is wrong")
-    return Result(model, schema, summary, names, exclusions, alternatives, unseen, None, reference)
+    if ensemble := document["ensemble"] and record.from_record(document["ensemble"]):
+        levels = {c.name: getattr(c.blank(0), "levels", ()) for c in model.columns}
+        matching = all(levels.get(c.name, ()) == c.levels for c in ensemble.codings)
+        require(matching, "the ensemble has other levels than the model")
+    stored = unseen, None, reference, ensemble
+    return Result(model, schema, summary, names, exclusions, alternatives, *stored)
 
 
 def _summary(stored: dict[str, Any]) -> Summary:

@@ -50,6 +50,28 @@ class CorrelatedNormals(Normals):
     def laned(self) -> Laned:
         return Laned.of(self.means, self.precisions)
 
+    def add_log_density(
+        self, tile: GaussianTile, out: Floats, apart: Floats, variances: Floats | None = None
+    ) -> Floats:
+        """As `GaussianBlock._add_normal`. The result and the `variances` are those of `condition`."""
+        offsets = NOTHING if tile.complete else condition(tile.missing, self.laned, out, variances)
+        rows = tile.values, *tile.missing[:2], offsets
+        chunk = correlated_kernels.chunk(len(tile.values))
+        correlated_kernels.add_log_density(*rows, self.means, *self.whitening, chunk, out, apart)
+        return offsets
+
+    def moments(
+        self, tile: GaussianTile, responsibilities: Floats, weights: Floats, offsets: Floats
+    ) -> Floats:
+        """The expected Σ y yᵀ for y = (x − μ, 1), (K, d + 1, d + 1)."""
+        rows = tile.values, *tile.missing[:2], offsets
+        chunk = correlated_kernels.chunk(len(tile.values) + 1)
+        lanes = scratch("lanes", len(chunk), len(chunk), LANES)
+        sums = correlated_kernels.moments(*rows, self.means, weights, chunk, lanes)
+        if not tile.complete:
+            add_uncertainty(tile.missing, self.laned, responsibilities, sums)
+        return sums
+
     def divergences(self, runs: Runs) -> Floats:
         of_precision = whiten(runs.mean(self.precisions))[1]
         return (runs.sum(self.whitening[1]) + runs.lengths * of_precision) / 2
@@ -76,13 +98,7 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
     def _add_normal(
         self, parameters: CorrelatedNormals, tile: GaussianTile, out: Floats, apart: Floats
     ) -> Floats:
-        offsets = NOTHING if tile.complete else condition(tile.missing, parameters.laned, out)
-        rows = tile.values, *tile.missing[:2], offsets
-        chunk = correlated_kernels.chunk(len(self.columns))
-        correlated_kernels.add_log_density(
-            *rows, parameters.means, *parameters.whitening, chunk, out, apart
-        )
-        return offsets
+        return parameters.add_log_density(tile, out, apart)
 
     def moments(
         self,
@@ -92,13 +108,7 @@ class CorrelatedBlock(GaussianBlock[CorrelatedNormals]):
         weights: Floats,
         offsets: Floats,
     ) -> Statistics:
-        rows = tile.values, *tile.missing[:2], offsets
-        chunk = correlated_kernels.chunk(len(self.columns) + 1)
-        lanes = scratch("lanes", len(chunk), len(chunk), LANES)
-        sums = correlated_kernels.moments(*rows, parameters.means, weights, chunk, lanes)
-        if not tile.complete:
-            add_uncertainty(tile.missing, parameters.laned, responsibilities, sums)
-        return (sums,)
+        return (parameters.moments(tile, responsibilities, weights, offsets),)
 
     def _maximize(
         self,

@@ -61,7 +61,9 @@ class TruncatedNormal:
         if not self.logged:
             shift = 0 if self._free else truncated_moments(self.a, self.b)[0]
             return self.location + self.scale * shift
-        tilt = log_mass(self.a - self.scale, self.b - self.scale) - self.log_mass()
+        tilt: Floats | int = 0
+        if not self._free:
+            tilt = log_mass(self.a - self.scale, self.b - self.scale) - self.log_mass()
         return np.exp(np.minimum(self.location + self.scale**2 / 2 + tilt, 700))
 
     def to_standard(self, x: Floats) -> Floats:
