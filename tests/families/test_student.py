@@ -22,9 +22,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from mixtura.analysis.sampling import draw_within
+from mixtura.columns.schema import Schema
 from mixtura.engine.algorithms import Budget
 from mixtura.engine.observations import Observations
-from mixtura.engine.prediction import Reading, draw_rows
+from mixtura.engine.prediction import Reading
 from mixtura.engine.sweep import sweep
 from mixtura.families.base import Constraints
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
@@ -81,7 +83,7 @@ def test_a_new_interval_counts_by_its_conditional_probability(code):
 @FORMS
 def test_samples_have_the_described_spread(code):
     model = alone(fitted(code, tails=7)[0], 0)
-    drawn = draw_rows(model, 20_000, np.random.default_rng(1))[0]
+    drawn = draw_within(model, Schema([], [], True, {}), 20_000, np.random.default_rng(1))[0]
     X = np.column_stack([cells.values for cells in drawn.values()])
     stated = {(e.column, e.parameter): e.values[0] for e in model.describe()}
     assert stated["x1", "degrees_of_freedom"] == 7

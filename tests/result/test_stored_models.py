@@ -114,3 +114,9 @@ def test_a_value_of_the_wrong_type_is_named(part, key, value, detail, tmp_path):
     path.write_text(json.dumps(document), encoding="utf-8")
     with pytest.raises(mixtura.InputError, match=f"is damaged.*{detail}"):
         mixtura.load(path)
+
+
+def test_an_imputer_of_release_0_2_fills_as_it_did():
+    folder = Path(__file__).parent / "imputer_0_2"
+    filled = mixtura.load(folder / "model.json").transform(pl.read_csv(folder / "rows.csv"))
+    assert filled.equals(pl.read_csv(folder / "filled.csv"))

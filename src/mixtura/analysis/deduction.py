@@ -1,4 +1,4 @@
-"""What a row's other cells settle, whatever the model says: dependencies, and questions not asked."""
+"""What other cells settle, whatever the model says: dependencies, and questions not asked."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -127,7 +127,9 @@ def map_estimates(
     return _over_incomplete_rows(reading, estimate)
 
 
-def draws(reading: Reading, key: tuple[int, ...], ensemble: Ensemble | None) -> dict[str, Fill]:
+def draws(
+    reading: Reading, key: tuple[int, ...], ensemble: Ensemble | None = None
+) -> dict[str, Fill]:
     """One joint draw of each row's incomplete cells."""
 
     def draw(part: Reading, rows: Ints) -> Iterator[tuple[str, Fill]]:

@@ -212,6 +212,7 @@ def complete(
     fills = gathered([*exact.items(), *_tidied(reading, guessed, domain)])
     gates = (source.amendments(name).get("gate", ())[:1] for name in fills)
     if related := {name for dependency in dependencies for name in dependency.names}.union(*gates):
+        fills = reconciled(dependencies, source, fills, exact, allowed)
         partly = filled_table(source, {name: fills[name] for name in related & fills.keys()})
         following = deduced(partly, from_guesses=True)
         fills = as_asked(source, partly, gathered([*fills.items(), *following]))

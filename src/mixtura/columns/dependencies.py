@@ -239,7 +239,7 @@ class Linear(Dependency):
         for order in (members, members[::-1], members):
             for turn, j in enumerate(order):
                 moves = np.flatnonzero(weights[:, j])
-                shares = weights[moves, j] / weights[np.ix_(moves, order[turn:])].sum(axis=1)
+                shares = weights[moves, j] / weights[moves][:, order[turn:]].sum(axis=1)
                 step = offsets[moves] @ self.coefficients * shares / self.coefficients[j]
                 wanted = self.backward(offsets[moves, j] - step + self.centre[j])
                 values[moves, j] = guesses.allowed(self.names[j], rows[moves], wanted)

@@ -44,8 +44,12 @@ class Coding:
         step = recording_step(values)
         origin, unit = float(values.mean()), float(values.std()) or step
         if skewed := bool(_skewness((values - origin) / unit) > _SKEWED):
-            logs = np.log((values - values.min())[:, None] / unit + _OFFSETS)
-            origin = float(values.min() - unit * _OFFSETS[np.abs(_skewness(logs)).argmin()])
+            # The plain logarithm is the one that a later analysis is likely to take.
+            offsets = np.append(values.min() / unit, _OFFSETS) if values.min() > 0 else _OFFSETS
+            skews = np.abs(_skewness(np.log((values - values.min())[:, None] / unit + offsets)))
+            origin = float(
+                values.min() - unit * offsets[(skews <= skews.min() + _SKEWED / 2).argmax()]
+            )
         least, most = ((np.array([values.min(), values.max()]) - origin) / unit).tolist()
         return cls(name, "number", (), origin, unit, step / unit, least, most, skewed)
 
@@ -71,10 +75,9 @@ class Coding:
             # A new row may lie below the origin, where there is no logarithm.
             least = self.least / 2 if self.skewed else -np.inf
             return np.maximum(self.scaled(cells.values), least)[:, None]
-        values, places = cells.codes[:, None], np.arange(len(self.levels))
-        if self.indicators:
-            values = values == places if self.kind == "levels" else values >= places[1:]
-        return np.where(cells.incomplete[:, None], np.nan, values)
+        codes, places = cells.codes[:, None], np.arange(len(self.levels))
+        indicators = codes == places if self.kind == "levels" else codes >= places[1:]
+        return np.where(cells.incomplete[:, None], np.nan, indicators if self.indicators else codes)
 
     def probabilities(self, laws: Sequence[MixedLaw], cells: Categories) -> Floats:
         """Of the levels, (cells, L), from the law of each coordinate in some incomplete cells."""

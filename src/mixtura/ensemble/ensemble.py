@@ -15,7 +15,7 @@ from mixtura.engine.model import Model
 from mixtura.engine.observations import Source
 from mixtura.engine.prediction import Reading
 from mixtura.ensemble.coding import Coding
-from mixtura.ensemble.fitting import fit_section
+from mixtura.ensemble.fitting import fit_section, resampled
 from mixtura.ensemble.section import Section
 from mixtura.families.base import Column
 from mixtura.families.conditional import Estimate
@@ -33,8 +33,8 @@ _MOST_ORDERED = 3000
 _FEWEST_ROWS, _MOST_ROWS = 1500, 12_000
 #: Budgets in rows × components × coordinates², of which 3e8 take about a second to fit. The fit's
 #: grows with the cells to fill. That for filling is reached only by very large tables.
-_FOR_A_CELL, _LEAST_FIT, _MOST_FIT, _FILLING = 1e5, 3e7, 6e8, 3e9
-_ALL_COMPONENTS, _FEWEST_COMPONENTS = 228, 11
+_FOR_A_CELL, _LEAST_FIT, _MOST_FIT, _FILLING = 1e5, 3e7, 4e8, 3e9
+_ALL_COMPONENTS, _FEWEST_COMPONENTS = 182, 11
 #: Censored cells are drawn from the last fit and fitted again, so many times.
 _CENSORED_ROUNDS = 3
 
@@ -84,7 +84,9 @@ class Ensemble:
             cells = self.draw(rows.cells, rng) if rows.censored else rows.cells
             cells = {n: c.without(rows.cells[n].missing) for n, c in cells.items()}
             weights = rng.gamma(rows.repeats) * rows.weights / rows.repeats
-        return replace(self, sections=tuple(s.refitted(cells, weights) for s in self.sections))
+        return replace(
+            self, sections=tuple(resampled(s, cells, weights, rng) for s in self.sections)
+        )
 
 
 def _cells(reading: Reading, names: Sequence[str]) -> dict[str, Cells]:

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from mixtura.arrays import Bools, Floats
 from mixtura.compute.threads import thread_map
 from mixtura.engine.cloud import Cloud
+from mixtura.engine.data import Tile
 from mixtura.ensemble.coding import Coding
 from mixtura.ensemble.section import Section
 from mixtura.ensemble.stack import Conditionals, Member, Stack
@@ -18,18 +19,25 @@ from mixtura.table.cells import Cells
 #: The share of the known cells that is held out at first.
 _HELD_OUT = 0.1
 #: In rows. Spectra want the least, and noisy columns that outnumber the rows want the most.
-_RIDGES = (1e-6, 1e-3, 0.03, 0.3, 3, 10, 40, 200)
+_RIDGES = (1e-7, 1e-4, 0.01, 0.3, 2, 8, 35, 150)
 #: Single normals iterate until they fill held-out cells less than 2% better than three steps ago.
-_GAIN, _STRIDE, _MOST_STRIDES = 0.02, 3, 15
+_GAIN, _STRIDE, _MOST_STRIDES = 0.02, 3, 10
 #: The mixtures' components, in the order in which they join while the budget lasts; and the fewest
 #: rows to a component. The counts are spread evenly in logarithms.
-_COUNTS, _FEWEST_ROWS = (8, 3, 18, 5, 2, 40, 12, 26), 8
+_COUNTS, _FEWEST_ROWS = (8, 3, 20, 5, 2, 40, 13), 8
 #: Iterations of the mixtures with cells held out, and then with all. More gained nothing.
 _STEPS, _LAST_STEPS = 3, 2
 #: Each start sees this share of the columns, which makes the mixtures err in different places.
 _SEEN = 0.6
 #: A column's weights borrow so many cells from all columns, and have a ridge towards equality.
 _BORROWED_CELLS, _EVENNESS = 150, 0.1
+#: Under a third of an even share. To drop such mixtures changes the error by about 0.1%.
+_LEAST_WEIGHT = 0.015
+#: Draws come from so many mixtures, of at most so many components, each with so many rows for each
+#: coordinate. Their starts part the levels first, where interactions are most often found.
+_DRAWN_FROM, _MOST_TO_DRAW_FROM, _ROWS_A_COORDINATE, _EMPHASIS = 2, 16, 8, 2.0
+#: Further iterations, until a resample's weights have had their whole effect.
+_STEPS_TO_DRAW = 4
 
 
 def fit_section(
@@ -61,7 +69,72 @@ def fit_section(
         lambda s: trial.stack(scales[s], sorted(counts[s]), (seed, s)), range(len(scales)), threads
     )
     section = trial.weighed(replace(section, stacks=tuple(stacks)))
-    return section.refitted(cells, weights, _LAST_STEPS)
+    return _pruned(section).refitted(cells, weights, _LAST_STEPS)
+
+
+def resampled(
+    section: Section, cells: Mapping[str, Cells], weights: Floats, rng: np.random.Generator
+) -> Section:
+    """Mixtures to draw from, fitted to the rows under a resample's weights.
+
+    The shrinkage and the small mixtures that make the best single guess would flatten interactions
+    in a later regression. So these have as many components as the rows can support unshrunk.
+    """
+    values, stack = (
+        section.coordinates([cells[c.name] for c in section.codings]),
+        section.stacks[-1],
+    )
+    (n, d), single = values.shape, stack.members[0]
+    stack = stack.only(np.arange(len(stack.members)) == 0)
+    tile = stack.tile(values, weights / weights.mean())
+    count = int(np.clip(n / (_ROWS_A_COORDINATE * d), 1, _MOST_TO_DRAW_FROM))
+    # Only columns that nearly outnumber the rows need the ridge.
+    ridge = single.ridge * min(1, _ROWS_A_COORDINATE * d / n) ** 2
+    members = [Member(count, ridge, 1.0)] * (_DRAWN_FROM if count > 1 else 1)
+    stack = _grown(stack, members, section, tile, rng, seen=1.0, emphasis=_EMPHASIS)
+    for _ in range(_STEPS_TO_DRAW):
+        stack = stack.stepped(tile)
+    even = np.full((len(section.codings), len(members)), 1 / len(members))
+    return Section(section.codings, (stack,), even)
+
+
+def _grown(
+    singles: Stack,
+    members: Sequence[Member],
+    section: Section,
+    tile: Tile,
+    rng: np.random.Generator,
+    seen: float = _SEEN,
+    emphasis: float = 1.0,
+) -> Stack:
+    """The members, after a few iterations from k-means on the rows as the first single normal fills
+    them. A start sees a share of the columns, and gives indicators an `emphasis`."""
+    points, owners = tile.parts[0].values[:, : tile.n_rows].T.copy(), section.owners
+    for j, law in singles.conditionals(tile, {}).laws.items():
+        points[np.isnan(points[:, j]), j] = law.location[:, 0]
+    of_indicators = np.bincount(owners)[owners] / (4 * emphasis**2)
+    points /= np.sqrt(np.where(singles.indicators, of_indicators, singles.variances))
+    cloud, n_columns, starts = Cloud.of(points, tile.weights[: tile.n_rows]), owners[-1] + 1, []
+    for count, *_ in members:
+        columns = rng.permutation(n_columns)[: max(2, round(seen * n_columns))]
+        part = cloud.along(np.flatnonzero(np.isin(owners, columns)))
+        starts.append(np.eye(count)[:, part.group(part.spread_rows(count, rng))[0]])
+    parents = [singles.members.index(m) if m in singles.members else 0 for m in members]
+    stack = singles.split(members, np.array(parents)).stepped(tile, np.vstack(starts))
+    for _ in range(_STEPS):
+        stack = stack.stepped(tile)
+    return stack
+
+
+def _pruned(section: Section) -> Section:
+    """Without the mixtures that count for little. Each stack keeps its first single normal."""
+    kept, stacks, first = section.weights.mean(axis=0) > _LEAST_WEIGHT, [], 0
+    for stack in section.stacks:
+        kept[first] = True
+        stacks.append(stack.only(kept[first : first + len(stack.members)]))
+        first += len(stack.members)
+    weights = section.weights[:, kept] + 1e-9
+    return replace(section, stacks=tuple(stacks), weights=weights / weights.sum(axis=1)[:, None])
 
 
 class _Trial:
@@ -80,52 +153,28 @@ class _Trial:
         singles = [Member(1, ridge) for ridge in _RIDGES]
         stack = Stack.blank(singles, self.values, logged, self.indicators)
         tile, last = stack.tile(self.values, self.weights), np.inf
-        for _ in range(_MOST_STRIDES):
+        for stride in range(_MOST_STRIDES):
             for _ in range(_STRIDE):
                 stack = stack.stepped(tile)
             found = stack.conditionals(tile, {})
             errors = self._errors(replace(self.section, stacks=(stack,)), [found])
             losses = sum(((part**2).sum(axis=0) for _, part in errors), np.zeros(len(singles)))
-            if not losses.min() < (1 - _GAIN) * last:
+            # With no cell to go by, a moderate ridge comes first.
+            best, second = np.lexsort((np.abs(np.log(_RIDGES)), losses))[:2]
+            if stride == _MOST_STRIDES - 1 or not losses[best] < (1 - _GAIN) * last:
                 break
-            last = losses.min()
-        # With no cell to go by, a moderate ridge comes first.
-        best, second = np.lexsort((np.abs(np.log(_RIDGES)), losses))[:2]
+            # From far away, EM under a small ridge takes its own first fills for the truth.
+            stack, last = stack.split(singles, np.full(len(singles), best)), losses[best]
         d = len(logged)
         mixtures = [
             Member(count, _RIDGES[best], d * (1 if local else 0.3), local)
             for place, count in enumerate(counts)
             for local in [bool((place + key[-1]) % 2)]
         ]
-        members = [singles[best], singles[second], *mixtures]
-        starts = self._starts(stack, found, best, members, np.random.default_rng(key))
-        stack = stack.split(members, np.array([best, second] + [best] * len(counts)))
-        stack = stack.stepped(tile, np.vstack([*starts]))
-        for _ in range(_STEPS):
-            stack = stack.stepped(tile)
-        return stack
-
-    def _starts(
-        self,
-        stack: Stack,
-        found: Conditionals,
-        best: int,
-        members: Sequence[Member],
-        rng: np.random.Generator,
-    ) -> Iterator[Floats]:
-        """Each member's memberships, by k-means on rows that the `best` single normal has filled."""
-        points, owners = (
-            np.log(self.values, self.values.copy(), where=stack.logged),
-            self.section.owners,
+        stack = stack.split([singles[best], singles[second]], np.array([best, second]))
+        return _grown(
+            stack, [*stack.members, *mixtures], self.section, tile, np.random.default_rng(key)
         )
-        for j, law in found.laws.items():
-            points[np.isnan(points[:, j]), j] = law.location[:, best]
-        spreads = np.where(self.indicators, np.bincount(owners)[owners] / 4, stack.variances)
-        cloud, n_columns = Cloud.of(points / np.sqrt(spreads), self.weights), owners[-1] + 1
-        for member in members:
-            columns = rng.permutation(n_columns)[: max(2, round(_SEEN * n_columns))]
-            seen, count = cloud.along(np.flatnonzero(np.isin(owners, columns))), member.n_components
-            yield np.eye(count)[:, seen.group(seen.spread_rows(count, rng))[0]]
 
     def _errors(
         self, section: Section, found: Sequence[Conditionals]

@@ -22,10 +22,6 @@ from mixtura.families.conditional import (
 from mixtura.families.numeric import bounds_of
 from mixtura.table.cells import Categories, Cells, Numbers
 
-#: Iterations of EM under a resample's weights. Each goes all the way but for the share of the
-#: information that is missing.
-_REFITS = 4
-
 
 @dataclass(frozen=True)
 class Section:
@@ -55,13 +51,12 @@ class Section:
             np.cumsum([len(s.members) for s in self.stacks]),
         )
         by_stack = zip(self.stacks, found, np.split(weights, ends[:-1]), strict=True)
-        posteriors = [
+        posteriors: list[Floats] = [
             one.posteriors[j] * share[stack.runs.owners] for stack, one, share in by_stack
         ]
         # One wide log-normal would otherwise decide the mean.
-        limits = (
-            (0, 1) if coding.indicators else (-np.inf, coding.most if coding.skewed else np.inf)
-        )
+        highest = coding.most + (coding.most - coding.least) / 2 if coding.skewed else np.inf
+        limits = (0, 1) if coding.indicators else (-np.inf, highest)
         return MixedLaw([one.laws[j] for one in found], posteriors, limits)
 
     def _laws(self, cells: Sequence[Cells]) -> Iterator[tuple[int, Ints, list[MixedLaw]]]:
@@ -128,7 +123,7 @@ class Section:
                     numbers.values[drawn] = coding.origin + coding.unit * values
         return cells
 
-    def refitted(self, cells: Mapping[str, Cells], weights: Floats, steps: int = _REFITS) -> Self:
+    def refitted(self, cells: Mapping[str, Cells], weights: Floats, steps: int) -> Self:
         values, stacks = self.coordinates([cells[c.name] for c in self.codings]), []
         for stack in self.stacks:
             tile = stack.tile(values, weights / weights.mean())

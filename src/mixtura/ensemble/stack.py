@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -79,6 +80,12 @@ class Stack:
         )
         return replace(self, members=tuple(members), normals=normals, proportions=proportions)
 
+    def only(self, kept: Bools) -> Self:
+        """Some of the members."""
+        components, members = np.flatnonzero(kept[self.runs.owners]), compress(self.members, kept)
+        normals, proportions = self.normals.take(components), self.proportions[components]
+        return replace(self, members=tuple(members), normals=normals, proportions=proportions)
+
     def tile(self, values: Floats, weights: Floats) -> Tile:
         """Of rows, (n, D), whose weights average 1."""
         return Cloud.of(_on_scale(values, self.logged), weights).data.tiles[0]
@@ -140,7 +147,7 @@ class Stack:
                     offsets[places, :count] + self.normals.means[:, j],
                     variances[places, :count],
                 )
-                laws[j] = TruncatedNormal.of(*moments, *limits, self.logged[j])
+                laws[j] = TruncatedNormal.of(*moments, limits[0], limits[1], self.logged[j])
                 if j in bounds:
                     scores[:, rows[j]] += laws[j].log_mass().T
         normalize(scores, np.ones(tile.width), scratch("densities", tile.width), self.runs)

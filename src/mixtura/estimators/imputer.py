@@ -4,11 +4,13 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from mixtura.analysis.imputation import dependencies_of, impute
 from mixtura.columns.dependencies import as_values, plain_cells, values_at
 from mixtura.columns.preparation import Inputs
+from mixtura.columns.regularities import dependency_from_record
 from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
 from mixtura.methods.imputer import fit_imputer
@@ -90,7 +92,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         self = super().from_document(document)
-        self._dependencies = list(map(document["ties"]))
+        self._dependencies = list(map(dependency_from_record, document["ties"]))
         self._typical = {name: as_values(*value) for name, value in document["typical"].items()}
         return self
 
@@ -104,7 +106,18 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
         rest = {
             name: (rows, self._typical[name].repeat(len(rows))) for name, rows in missing.items()
         }
-        return (filled.filled(rest) if rest else filled).native()
+        result = (filled.filled(rest) if rest else filled).native()
+        # scikit-learn cannot turn every kind of table into pandas by itself.
+        asked = getattr(self, "_sklearn_output_config", {}).get("transform")
+        to_pandas = (asked or get_config()["transform_output"]) == "pandas"
+        return result.to_pandas() if to_pandas and hasattr(result, "to_pandas") else result
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The columns of the fit. To scikit-learn, columns that are numbered have no names."""
+        numbered = all(map(str.isdigit, self._fitted.schema.names))
+        if numbered and input_features is not None and len(input_features) == self.n_features_in_:
+            return np.asarray(input_features, dtype=object)
+        return super().get_feature_names_out(input_features)
 
 
 def _typical(table: Table, name: str) -> np.ndarray:

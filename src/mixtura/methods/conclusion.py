@@ -105,7 +105,7 @@ def _filler(
     @cache
     def ensemble() -> Ensemble | None:
         found = rows()
-        return found and found.fit(spec.search.seed, spec.threads)
+        return found.fit(spec.search.seed, spec.threads) if found else None
 
     return rows, ensemble
 

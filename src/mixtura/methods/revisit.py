@@ -32,4 +32,7 @@ def with_rows(fitted: Result, table: Table, weights: Floats | None) -> Result:
         known_from_cells(table.categories(classes[0])) if classes else None,
         covariates=fitted.model.prior.covariates(table),
     ).without(any_of(fitted.exclusions))
-    return replace(fitted, training=Training(table, source, {}, [], None))
+    return replace(
+        fitted,
+        training=Training(table, source, {}, [], None, lambda: None, lambda: fitted.ensemble),
+    )

@@ -108,7 +108,7 @@ def _part(
     table: Table,
     positions: Ints,
 ) -> tuple[dict[str, bytes], Tally]:
-    """One part's lines, made on its worker. There are no `dependencies` if no part has a cell to fill."""
+    """One part's lines, made on its worker. No `dependencies` means no cell to fill."""
     reading, start = fitted.read(table, 1), int(positions[0])
     assignment = Assignment.of(fitted, reading)
     imputation = (

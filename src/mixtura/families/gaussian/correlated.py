@@ -53,7 +53,7 @@ class CorrelatedNormals(Normals):
     def add_log_density(
         self, tile: GaussianTile, out: Floats, apart: Floats, variances: Floats | None = None
     ) -> Floats:
-        """As `GaussianBlock._add_normal`. The result and the `variances` are those of `condition`."""
+        """As `GaussianBlock._add_normal`. See `condition` for the result and the `variances`."""
         offsets = NOTHING if tile.complete else condition(tile.missing, self.laned, out, variances)
         rows = tile.values, *tile.missing[:2], offsets
         chunk = correlated_kernels.chunk(len(tile.values))
