@@ -14,7 +14,7 @@ class Option:
     """An option, by its Python keyword; perhaps with a value to give it, for one column or all."""
 
     name: str
-    value: str | int | None = None
+    value: str | int | float | None = None
     column: str | None = None
 
 

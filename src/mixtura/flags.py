@@ -1,10 +1,12 @@
 """How an option is spelled on the command line. The service shows some options so too."""
 
 import shlex
+from contextvars import ContextVar
 
-from mixtura.findings import Option
+from mixtura.findings import Option, Voice
 
 _IRREGULAR = {
+    "column_weights": "--column-weight",
     "families": "--family",
     "n_clusters": "-k",
     "n_jobs": "--jobs",
@@ -27,3 +29,7 @@ def flag(option: Option) -> str:
         return name
     column = "" if option.column is None else f"{shlex.quote(option.column)}="
     return f"{name} {column}{shlex.quote(str(option.value))}"
+
+
+#: How the notes in a command's report name options. The service's jobs set it to their own voice.
+report_voice: ContextVar[Voice] = ContextVar("report_voice", default=flag)

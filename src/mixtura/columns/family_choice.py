@@ -5,7 +5,7 @@ the probability of the recorded value, so that they compete fairly with mass fun
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from hashlib import sha256
@@ -15,7 +15,7 @@ from typing import Any, cast
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns.roles import Request
+from mixtura.columns.preparation import Preparation
 from mixtura.compute.simd import padded
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.observations import Observations
@@ -40,19 +40,13 @@ def suitable_families(table: Table, name: str) -> list[type[Column]]:
     return suitable[:1] if parsed and table.kind(name) != "number" else suitable
 
 
-def candidate_families(
-    digest: Observations,
-    names: Sequence[str],
-    requests: Mapping[str, Request],
-    stretch: bool,
-    joint: bool = False,
-) -> Candidates:
+def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False) -> Candidates:
     """With `stretch`, transformed scales are candidates too. With `joint`, a column that can be in
     the correlated Gaussian block has no other family."""
-    table, weights = digest.table, digest.weights
+    table, weights = prepared.digest.table, prepared.digest.weights
 
     def candidates(name: str) -> list[Column]:
-        if request := requests.get(name):
+        if request := prepared.requests.get(name):
             return [FAMILIES[request.family].learn(table, name, weights, request.settings)]
         normal = joint and Gaussian.suits(table, name)
         families = [Gaussian] if normal else suitable_families(table, name)
@@ -61,7 +55,11 @@ def candidate_families(
         varied = [column for column in plain if stretch or not column.ordered]
         return plain + [variant for column in varied for variant in column.variants(table, weights)]
 
-    return {name: candidates(name) for name in names}
+    def counted(column: Column) -> Column:
+        weight = prepared.roles.weights.get(column.name)
+        return replace(column, weight=weight) if weight else column
+
+    return {name: [*map(counted, candidates(name))] for name in prepared.screening.used}
 
 
 def _guarded(column: Column) -> Column:
@@ -79,11 +77,11 @@ class _Candidate:
         self.column, self.cells = column, column.read(sample.table)[0]
         #: The same family, with parameters that all clusters share.
         self.pooled = replace(column, pooled=True)
-        (self.block,) = assemble([column], Constraints())
+        (self.block,) = assemble([replace(column, weight=1.0)], Constraints())
         self.resolution = column.log_resolution(self.cells)
         self.features = column.features(self.cells) if self.block.structured else None
         #: What the resolution adds to a log-likelihood.
-        self.recording = float(self.resolution @ sample.row_weights)
+        self.recording = column.weight * float(self.resolution @ sample.row_weights)
 
     @cached_property
     def _encoded(self) -> tuple[Any, int]:

@@ -107,9 +107,9 @@ class Preparation:
         self.design = self._covariates()
         self.exclusions: list[outliers.Exclusion] = []
         self.total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
-        self.counts = self._asked_counts(known)
+        self.counts = self._roomy(self._asked_counts(known))
         self.digest = self.source.digest(spec.search.seed)
-        self.screening = sift(self.digest.table, self.requests)
+        self.screening = sift(self.digest.table, {*self.requests, *self.roles.weights})
         self.notices += self.screening.suspicions
         # A start that the user gives assigns every row, so then none is set aside.
         self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
@@ -176,6 +176,18 @@ class Preparation:
             return counts or tuple(_USUAL_COUNTS)
         most = max(_USUAL_COUNTS[-1], self.n_classes + 2) if (known.codes == 0).any() else 0
         return cluster_counts(range(self.n_classes, max(most, self.n_classes) + 1))
+
+    def _roomy(self, counts: tuple[int, ...]) -> tuple[int, ...]:
+        """Of the counts asked for, those that leave every cluster its least share."""
+        least = self.spec.search.min_share
+        if least and (self.spatial or self.spec.model.equal_proportions):
+            text = " does not go with neighbours or equal proportions."
+            raise InputError(Option("min_share"), text)
+        if not (roomy := tuple(count for count in counts if count * least < 1)):
+            text = f" leaves no room for {counts[0]} clusters. Lower it, or ask for fewer."
+            raise InputError(Option("min_share", least), text)
+        # An open search runs as it would without the bound, which may then change nothing.
+        return roomy if self.spec.search.counts else counts
 
     def possible_counts(self, columns: Sequence[Column]) -> list[int]:
         """The counts asked for, from the number of known classes to that of distinct rows."""

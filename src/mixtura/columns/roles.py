@@ -1,13 +1,14 @@
 """What the user said of a table's columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.columns.survey import understood
+from mixtura.columns.survey import bookkeeping, understood
 from mixtura.errors import InputError, require_choice
 from mixtura.families import FAMILIES
 from mixtura.findings import Finding, Option
@@ -16,6 +17,8 @@ from mixtura.spec.spec import ColumnSpec
 from mixtura.table import Table, read_descriptor
 
 _LATENT_CLASS = "LatentClass"
+#: With a greater weight, the other columns might as well be left out.
+_HEAVIEST = 100
 
 
 class Request(NamedTuple):
@@ -36,6 +39,8 @@ class Roles:
     withheld: dict[str, Finding]
     #: The column that holds the known classes.
     labels: str | None = None
+    #: How many times some columns count.
+    weights: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table, spec: ColumnSpec) -> Self:
@@ -58,7 +63,16 @@ class Roles:
         texts = texts if isinstance(texts, Mapping) else dict.fromkeys(table.names, texts)
         named = zip(column_names(table, list(texts)), map(_request, texts.values()), strict=True)
         requests = roles.requests | {name: request for name, request in named if request}
-        return cls({n: r for n, r in requests.items() if n not in withheld}, withheld, labels)
+        requests = {name: request for name, request in requests.items() if name not in withheld}
+        weights = _weights(table, spec.column_weights, withheld)
+        # An export is known by all its names, so withholding some must not let the others in.
+        if withheld and (recorded := set(bookkeeping(table)) - {*withheld, *requests, *weights}):
+            rest = cls({}, withheld).offered(table)
+            for name in recorded - set(bookkeeping(rest)) if recorded < set(rest.names) else ():
+                withheld[name] = Finding.of(
+                    "bookkeeping", "the export's own bookkeeping", column=name
+                )
+        return cls(requests, withheld, labels, weights)
 
     def understand(self, table: Table) -> tuple[Table, list[Finding]]:
         """The table with the structure found in the columns that the user said nothing of."""
@@ -78,6 +92,21 @@ def column_names(table: Table, given: Any) -> list[str]:
         return table.names[column] if positional else table.require(str(column))
 
     return [] if given is None else [name(column) for column in several(given)]
+
+
+def _weights(table: Table, given: Any, withheld: Mapping[str, Finding]) -> dict[str, float]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise InputError(Option("column_weights"), ' takes weights by name, as in {"spend": 2}.')
+    weights = dict(zip(column_names(table, list(given)), given.values(), strict=True))
+    for name, weight in weights.items():
+        option = Option("column_weights", weight, name)
+        if name in withheld:
+            raise InputError(option, f': "{name}" is not in the fit. Use it, or drop its weight.')
+        if not (isinstance(weight, Real) and 0 < float(weight) <= _HEAVIEST):
+            raise InputError(option, f": a weight must be above 0, and at most {_HEAVIEST}.")
+    return {name: float(weight) for name, weight in weights.items()}
 
 
 def _request(text: Any) -> Request | None:

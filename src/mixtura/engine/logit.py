@@ -153,6 +153,11 @@ class Logit(Prior):
         moved = self.coefficients + np.tensordot(weights[:, 0], steps, 1)
         return replace(super().towards(others, weights), coefficients=moved)
 
+    def favouring(self, bonuses: Floats) -> Self:
+        coefficients = self.coefficients.copy()
+        coefficients[self.clusters, 0] += bonuses
+        return replace(self, coefficients=coefficients - coefficients.mean(axis=0))
+
     def take(self, components: Ints) -> Self:
         order = list(dict.fromkeys(self.clusters[components].tolist()))
         clusters = np.array([order.index(k) for k in self.clusters[components]])

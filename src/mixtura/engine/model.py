@@ -92,8 +92,10 @@ class Model:
 
     @property
     def constraints(self) -> Constraints:
-        """The constraints that the blocks were assembled under; pooled columns have none."""
-        return min(self.blocks, key=lambda block: block.columns[0].pooled).constraints
+        """The constraints that the blocks were assembled under. Pooled and weighted columns are
+        free of them."""
+        firsts = {(b.columns[0].pooled, b.columns[0].weight != 1): b for b in self.blocks[::-1]}
+        return firsts[min(firsts)].constraints
 
     @property
     def structure(self) -> Structure | None:

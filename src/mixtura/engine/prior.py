@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from mixtura.arrays import Floats, Ints, Rows
 from mixtura.engine.data import Tile
@@ -85,7 +86,25 @@ class Prior:
         steps = np.array([other.proportions for other in others]) - self.proportions
         return replace(self, proportions=self.proportions + (weights * steps).sum(axis=0))
 
+    def favouring(self, bonuses: Floats) -> "Prior":
+        """With `bonuses`, (G,), added to the components' log-priors."""
+        bonuses = bonuses - logsumexp(bonuses, b=self.proportions)
+        return Favouring(self.proportions, self.equal, self.classes, bonuses)
+
     def take(self, components: Ints) -> Self:
         proportions = self.proportions[components]
         proportions = proportions / proportions.sum()
         return replace(self, proportions=proportions, classes=self.classes[components])
+
+
+@dataclass(frozen=True)
+class Favouring(Prior):
+    """A prior that draws rows into some clusters. The proportions stay the clusters' shares."""
+
+    bonuses: Floats  #: (G,)
+
+    def _unlabelled(self, tile: Tile, out: Floats) -> None:
+        out[:] = (np.log(self.proportions) + self.bonuses)[:, None]
+
+    def take(self, components: Ints) -> Self:
+        return replace(super().take(components), bonuses=self.bonuses[components])

@@ -49,6 +49,11 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         MixtComp's descriptor: only its columns are used, independent within a cluster.
     ignore : column or several
         Columns to keep out of the fit.
+    column_weights : {column: weight}
+        How many times a column counts; 1 if it is not named. A weighted column is independent of
+        the others within a cluster, and its log-density is multiplied by the weight.
+    min_share : float
+        No cluster gets a smaller share of the rows, or of their weight.
     covariance : "auto", "all", one structure or several
         One of the 14 codes, such as "VVV", or "spherical", "diag", "tied" or "full".
         "factor" is a few factors plus noise, for many columns; "EF3" and "VF3" fix their number.
@@ -124,6 +129,8 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     families: Any = default.families
     descriptor: Any = default.descriptor
     ignore: Any = default.ignore
+    column_weights: Any = default.column_weights
+    min_share: float | None = default.min_share
     covariance: Any = default.covariance
     tails: str = default.tails
     standardize: bool | None = default.standardize

@@ -20,6 +20,7 @@ from mixtura.families.ranking.block import RankingBlock
 from mixtura.families.ranking.column import Ranking
 from mixtura.families.spiked import Spiked
 from mixtura.families.weibull import Weibull, WeibullBlock
+from mixtura.families.weighted import Weighted
 from mixtura.families.zero_inflated import ZeroInflated
 
 #: By name, plainest first: the automatic choice takes a later one only when it clearly fits better.
@@ -47,12 +48,14 @@ register(Categorical, CategoricalBlock)
 
 
 def assemble(columns: Sequence[Column], constraints: Constraints) -> tuple[Block[Any, Any], ...]:
-    """Group columns into blocks. Pooled columns are independent, under no constraints."""
-    groups: dict[tuple[type[Block[Any, Any]], bool], list[Column]] = {}
+    """Group columns into blocks. Pooled and weighted columns are independent of all others."""
+    groups: dict[tuple[type[Block[Any, Any]], bool, float], list[Column]] = {}
     for column in columns:
-        groups.setdefault((_BLOCKS[column.family], column.pooled), []).append(column)
-    return tuple(
-        Pooled.around(block) if pooled else block
-        for (kind, pooled), members in groups.items()
-        for block in kind.assemble(tuple(members), Constraints() if pooled else constraints)
-    )
+        groups.setdefault((_BLOCKS[column.family], column.pooled, column.weight), []).append(column)
+    blocks = []
+    for (kind, pooled, weight), members in groups.items():
+        held = constraints if weight == 1 else Constraints(floor=constraints.floor)
+        for block in kind.assemble(tuple(members), Constraints() if pooled else held):
+            block = block if weight == 1 else Weighted.around(block)
+            blocks.append(Pooled.around(block) if pooled else block)
+    return tuple(blocks)

@@ -114,6 +114,8 @@ class Column(ABC):
     name: str
     #: Whether all clusters share the column's parameters.
     pooled: bool = field(default=False, kw_only=True)
+    #: How many times it counts. Unless that is 1, it is independent of the others in a cluster.
+    weight: float = field(default=1.0, kw_only=True)
 
     #: The family's name, and MixtComp's names for it.
     family: ClassVar[str]

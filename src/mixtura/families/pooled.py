@@ -13,33 +13,38 @@ from mixtura.families.runs import Runs
 _FIRST = np.zeros(1, dtype=np.intp)
 
 
-def _of_inner(method: str) -> Any:
+def of_inner(method: str) -> Any:
     """A method that the inner block provides unchanged."""
     return property(attrgetter(f"inner.{method}"))
 
 
 @dataclass(frozen=True)
-class Pooled(Block[C, P]):
-    """The parameters keep a row for each cluster, all alike; a sweep works on the first alone."""
+class Wrapper(Block[C, P]):
+    """A block that changes how another is fitted, and describes and fills as that one does."""
 
     inner: Block[C, P]
 
-    encode = _of_inner("encode")
-    initial = _of_inner("initial")
-    merge = _of_inner("merge")
-    invalid = _of_inner("invalid")
-    repaired = _of_inner("repaired")
-    distances = _of_inner("distances")
-    conditionals = _of_inner("conditionals")
-    draw = _of_inner("draw")
-    marginal = _of_inner("marginal")
-    describe = _of_inner("describe")
-    sketch = _of_inner("sketch")
-    paths = _of_inner("paths")
+    encode = of_inner("encode")
+    initial = of_inner("initial")
+    merge = of_inner("merge")
+    invalid = of_inner("invalid")
+    repaired = of_inner("repaired")
+    distances = of_inner("distances")
+    conditionals = of_inner("conditionals")
+    draw = of_inner("draw")
+    marginal = of_inner("marginal")
+    describe = of_inner("describe")
+    sketch = of_inner("sketch")
+    paths = of_inner("paths")
 
     @classmethod
     def around(cls, inner: Block[C, P]) -> Self:
         return cls(inner.columns, inner.constraints, inner)
+
+
+@dataclass(frozen=True)
+class Pooled(Wrapper[C, P]):
+    """The parameters keep a row for each cluster, all alike; a sweep works on the first alone."""
 
     def n_parameters(self, n_clusters: int) -> int:
         return self.inner.n_parameters(1)

@@ -26,10 +26,10 @@ def fit_imputer(inputs: Inputs, spec: Spec) -> Result:
     """
     with single_threaded_blas(), np.errstate(all="ignore"):
         prepared = Preparation(inputs, spec)
-        digest, names = prepared.digest, prepared.screening.used
+        digest = prepared.digest
         if not prepared.leaves_model_open:
             return fit_mixture(inputs, spec)
-        candidates = candidate_families(digest, names, {}, stretch=False, joint=True)
+        candidates = candidate_families(prepared, stretch=False, joint=True)
         columns = [families[0] for families in candidates.values()]
         if any(not covers(c) and c.read(digest.table)[0].incomplete.any() for c in columns):
             return fit_mixture(inputs, spec)

@@ -36,14 +36,23 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
             race.finish(spec.search.budget)
         if prepared.design:
             race.add_covariates(prepared.design, spec.search.budget)
+        if spec.search.min_share:
+            race.keep_shares(spec.search.min_share)
         outcome = Outcome(race.winner(), race.finalists(), race.entrants(), choice, agreement)
     return conclude(prepared, outcome, mixture_notices(prepared, outcome))
 
 
 def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
-    pool, race = gather(trial)
-    allowed = trial.counts if trial.prepared.spec.search.counts else range(1, pool.most + 1)
+    (pool, race), search = gather(trial), trial.search
+    allowed = trial.counts if search.counts else range(1, pool.most + 1)
     decision = decide(weigh_up(pool, trial.threads), allowed, fitted_coefficients())
+    if decision.n_clusters > 1:
+        sizes = np.bincount(
+            pool.partitions[1 + decision.best[decision.n_clusters][0]], pool.weights
+        )
+        if sizes.min() < search.min_share * sizes.sum():
+            pool = pool.keeping(search.min_share, allowed if search.counts else ())
+            decision = decide(weigh_up(pool, trial.threads), allowed, fitted_coefficients())
     return models_for(trial, pool, decision, race), decision.record()
 
 

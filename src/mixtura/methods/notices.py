@@ -60,7 +60,7 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
     tiny = (c for c in outcome.entrants if c.tiny and not (c.dropped or c.fit.collapsed))
     to_beat = fit.criterion(prepared.criterion)
     better = [c.count for c in tiny if c.fit.criterion(prepared.criterion) < to_beat]
-    if better and not outcome.choice:
+    if better and not (outcome.choice or prepared.spec.search.min_share):
         texts["tiny_cluster"] = (
             f"A fit with {min(better)} clusters scores better, but one of them has too few rows to "
             "count as a group. Ask for that number to see it."

@@ -15,7 +15,7 @@ from mixtura.columns.outliers import Exclusion, FarRows, Fences
 from mixtura.columns.schema import Schema
 from mixtura.engine.logit import Design, Logit
 from mixtura.engine.model import Model
-from mixtura.engine.prior import Prior
+from mixtura.engine.prior import Favouring, Prior
 from mixtura.ensemble import record
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES, assemble
@@ -81,6 +81,7 @@ def _model_record(model: Model) -> dict[str, Any]:
         "classes": prior.classes.tolist(),
         "proportions": prior.proportions.tolist(),
         "equal_proportions": prior.equal,
+        **({"bonuses": prior.bonuses.tolist()} if isinstance(prior, Favouring) else {}),
         "covariates": asdict(prior.design) | {"coefficients": prior.coefficients.tolist()}
         if isinstance(prior, Logit)
         else None,
@@ -200,6 +201,8 @@ def _model(stored: dict[str, Any], schema: Schema) -> Model:
     arrays = {tuple(block["columns"]): block["parameters"] for block in stored["blocks"]}
     parameters = [_parameters(b, arrays[tuple(c.name for c in b.columns)], count) for b in blocks]
     prior = Prior(shares, bool(stored["equal_proportions"]), classes)
+    if "bonuses" in stored:
+        prior = prior.favouring(np.array(stored["bonuses"], dtype=float).reshape(count))
     if logit := stored["covariates"]:
         design = checked_record(Design, logit)
         shape = clusters.max() + 1, 1 + len(design.terms)

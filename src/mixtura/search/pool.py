@@ -1,7 +1,7 @@
 """The candidate partitions of a sample: those of mixtures, and cuts of neighbour graphs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from mixtura.search.exploration import Exploration
 from mixtura.search.fitter import Fitter
 from mixtura.search.graph import Graph, locally_white
 from mixtura.search.race import Race
+from mixtura.search.shares import without_small_clusters
 from mixtura.search.trial import Trial
 from mixtura.search.views import View, is_discrete, main_view, views_of
 from mixtura.table import as_table
@@ -67,6 +68,19 @@ class Pool:
         self.partitions += [labels] * (place == len(self.partitions))
         self.finds.append((place, source))
         return place
+
+    def keeping(self, least: float, asked: Collection[int]) -> "Pool":
+        """The pool with every cluster below the `least` share dissolved. A count that was `asked`
+        for and would be left with no partition keeps those that it has."""
+        points = self.views["scaled"].points
+        larger = [without_small_clusters(p, points, self.weights, least) for p in self.partitions]
+        lost = {*asked} - {labels.max() + 1 for labels in larger}
+        pool, places = replace(self, partitions=[], finds=[], _places={}), {}
+        for place, source in self.finds:
+            kept = self.partitions[place].max() + 1 in lost
+            places[place] = pool.add((self.partitions if kept else larger)[place], source)
+        pool.mixtures = [fit._replace(partition=places[fit.partition]) for fit in self.mixtures]
+        return pool
 
     def add_mixtures(self, race: Race, view: str) -> None:
         for candidate in race.candidates.values():

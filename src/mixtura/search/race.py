@@ -13,10 +13,13 @@ from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget, Fit, Run, climber, run
 from mixtura.engine.logit import Design, Logit
 from mixtura.engine.observations import DIGEST_ROWS, Observations
+from mixtura.errors import InputError
+from mixtura.findings import Option
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
 from mixtura.search.fitter import Fitter, Start
 from mixtura.search.shapes import Shape
+from mixtura.search.shares import enlarged, smallest_cluster
 
 Item = TypeVar("Item")
 
@@ -65,10 +68,14 @@ class Race:
         return min(self.candidates.values(), key=lambda candidate: candidate.rank(name))
 
     def mark_tiny(self) -> None:
-        """Where the count is searched, only groups count: no cluster of a few rows."""
-        if self.prepared.sets_aside and len(self.prepared.counts) > 1:
-            for candidate in self.candidates.values():
-                candidate.tiny = bool(specks(candidate.fit).any())
+        """Where the count is searched, only groups count: no cluster of a few rows. Nor does any
+        count that is below the least share."""
+        searched = self.prepared.sets_aside and len(self.prepared.counts) > 1
+        least = self.fitter.spec.search.min_share
+        for candidate in self.candidates.values() if searched or least else ():
+            fit = candidate.fit
+            small = fit.sizes.min() < least * fit.total_weight
+            candidate.tiny = bool(small or (searched and specks(fit).any()))
 
     def winner(self) -> Candidate:
         if self._elected:
@@ -226,6 +233,22 @@ class Race:
             model = replace(model, prior=Logit.over(model.prior, design, model.clusters))
             candidate.continue_as(self.fitter.run(model, effort))
         self.appoint({c.fit.model.n_clusters: c for c in finalists}, winner.fit.model.n_clusters)
+
+    def keep_shares(self, least: float) -> None:
+        """Enlarge the finalists' clusters that have less than the `least` share of all rows."""
+        winner, data, kept = self.winner(), self.fitter.data, {}
+        weight = least * self.prepared.total_weight
+        for candidate in self.finalists():
+            model = candidate.fit.model
+            if model.n_clusters * least < 1 and smallest_cluster(model, data) < weight:
+                candidate.continue_as(self.fitter.run(enlarged(model, data, weight), EVALUATE))
+                candidate.anchored = True
+            candidate.tiny = smallest_cluster(candidate.fit.model, data) < weight
+            kept[model.n_clusters] = candidate
+        if winner.tiny:
+            text = f" cannot be met by {winner.fit.model.n_clusters} clusters of these rows."
+            raise InputError(Option("min_share", least), text, " Lower it, or ask for fewer.")
+        self.appoint(kept, winner.fit.model.n_clusters)
 
     def _passes(self, fit: Fit) -> bool:
         """Whether it would now beat a winner that was chosen by its criterion."""

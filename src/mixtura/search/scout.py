@@ -26,7 +26,7 @@ def scout(prepared: Preparation) -> None:
     wanted = prepared.sets_aside and not prepared.requests.keys() >= set(names)
     # In a wide table every row is far from the others, and the fences of each column must do.
     for _ in range(_ROUNDS if wanted and len(names) < WIDE else 0):
-        families = candidate_families(prepared.digest, names, prepared.requests, stretch=False)
+        families = candidate_families(prepared, stretch=False)
         rows = replace(sample := prepared.sample(SAMPLE_ROWS), places=None)
         columns = FamilyChoice(rows, families, ()).given(np.ones((1, rows.n_rows)), correlated=True)
         counts = prepared.possible_counts(columns)

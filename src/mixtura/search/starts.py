@@ -21,7 +21,7 @@ _SMOOTHING_STEPS = 3
 
 
 class Starts:
-    """Each column has variance 1 in every view of the rows, and a missing cell is at 0."""
+    """Each column has its weight for a variance, and a missing cell is at 0."""
 
     def __init__(self, sample: Observations, columns: Sequence[Column], graph: Any = None) -> None:
         """With a `graph` of neighbours, each row is seen as the average of those around it."""
@@ -38,6 +38,7 @@ class Starts:
             np.arange(len(widths)).repeat(widths),
             np.cumsum(widths) - widths,
         )
+        self._stretches = np.sqrt([column.weight for column in columns])[self._owners]
         self._ordered = np.array([column.ordered for column in columns])
 
     def _standard(self, features: Floats) -> Floats:
@@ -46,7 +47,7 @@ class Starts:
         centred = np.where(weights > 0, features - share((weights * features).sum(0), sizes, 0), 0)
         variances = share((weights * centred**2).sum(axis=0), sizes, 0)
         spreads = np.sqrt(np.bincount(self._owners, variances))[self._owners]
-        return centred / np.where(spreads > 0, spreads, 1)
+        return centred * self._stretches / np.where(spreads > 0, spreads, 1)
 
     @cached_property
     def _scaled(self) -> Cloud:

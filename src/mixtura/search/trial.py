@@ -41,9 +41,7 @@ class Trial:
         self.wide = prepared.robust and len(names) >= WIDE
         # Stretching a whole column narrows the gaps in it. Several components to a cluster do not.
         stretch = not prepared.robust or prepared.counts == (1,)
-        self._candidates = candidate_families(
-            prepared.digest, names, prepared.requests, stretch, self.wide
-        )
+        self._candidates = candidate_families(prepared, stretch, self.wide)
         self.plainest = [families[0] for families in self._candidates.values()]
         self.counts = prepared.possible_counts(self.plainest)
         size = max(SAMPLE_ROWS, min(self.counts[-1] * 40, DIGEST_ROWS))
@@ -59,6 +57,7 @@ class Trial:
         self.threads = prepared.spec.threads if located.n_rows > 500 else 1
         items = len(names) <= _FEW_ITEMS and not any(column.ordered for column in self.plainest)
         free = set() if items else set(names) - prepared.requests.keys()
+        free -= {name for name, weight in prepared.roles.weights.items() if weight > 1}
         self.choice = FamilyChoice(self.sample, self._candidates, free if prepared.robust else ())
         self._fitters: dict[tuple[Column, ...], Fitter] = {}
 

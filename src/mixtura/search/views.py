@@ -33,7 +33,7 @@ class View(NamedTuple):
 def views_of(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) -> dict[str, View]:
     """The columns come in their `plain` forms and in those `chosen` for the mixtures.
 
-    scaled    every column with variance 1
+    scaled    every column with a variance of 1, or of its weight
     telling   those that differ between clusters, on the scales that suit them
     measured  the measurements without the levels, which break any graph into pieces
     unit      the columns in the unit that they share
@@ -47,7 +47,8 @@ def views_of(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) ->
     if len(measured) > 1 and len(plain) < WIDE and any(not column.ordered for column in plain):
         views["measured"] = _view(*_scaled(table, measured))
     names = sorted(column.name for column in plain)
-    if len(names) >= _FEWEST_PARTS and all(table.kind(name) == "number" for name in names):
+    alike = all(table.kind(column.name) == "number" and column.weight == 1 for column in plain)
+    if len(names) >= _FEWEST_PARTS and alike:
         values = np.column_stack([table.numbers(name).values for name in names])
         variances, steps = np.nan_to_num(np.nanvar(values, axis=0)), _steps(values)
         # Columns in unlike units would leave all the variance to a few.
@@ -77,7 +78,8 @@ def main_view(views: dict[str, View], wide: bool) -> str:
 
 def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
     """The columns' features and their steps. A yes or no counts the same, however rare one is."""
-    parts = [c.features(c.read(table)[0]) for c in sorted(columns, key=lambda c: c.name)]
+    columns = sorted(columns, key=lambda column: column.name)
+    parts = [column.features(column.read(table)[0]) for column in columns]
     features, widths = np.hstack(parts), np.array([part.shape[1] for part in parts])
     owners, seen = np.arange(len(parts)).repeat(widths), ~np.isnan(features)
     centred = features - share(np.nansum(features, axis=0), seen.sum(axis=0) * 1.0, 0)
@@ -91,7 +93,9 @@ def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
     )
     scores = centred / (spreads := np.where(spreads > 0, spreads, 1))
     excess = (np.abs(scores) - _FAR).clip(0)
-    return scores - np.sign(scores) * (excess - np.log1p(excess)), _steps(features) / spreads
+    scores -= np.sign(scores) * (excess - np.log1p(excess))
+    stretches = np.sqrt([column.weight for column in columns])[owners]
+    return scores * stretches, _steps(features) / spreads * stretches
 
 
 def _steps(values: Floats) -> Floats:

@@ -11,8 +11,8 @@ from mixtura.arrays import Floats
 from mixtura.errors import InputError, require_choice
 from mixtura.families.structure import ALIASES, CODES, FACTOR_CODE, Structure
 from mixtura.findings import Option, Part
+from mixtura.spec.defaults import MAX_CLUSTERS
 
-MAX_CLUSTERS = 1000
 
 
 def several(value: Any) -> list[Any]:
@@ -33,6 +33,13 @@ def amount(name: str, value: Any, most: float = np.finfo(float).max) -> float:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) <= most):
         raise InputError(Option(name), f" must be a number, 0 or more, not {value!r}.")
     return float(value)
+
+
+def least_share(value: Any) -> float:
+    if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < 0.5):
+        text = f" must be a share below 0.5, such as 0.05 for 5%, not {value!r}."
+        raise InputError(Option("min_share"), text)
+    return float(value or 0)
 
 
 def choices(setting: str, value: Any, names: Iterable[str]) -> tuple[str, ...]:

@@ -5,6 +5,8 @@ Nothing here loads NumPy, so that `--help` and the service's forms can read it.
 
 from typing import Any
 
+MAX_CLUSTERS = 1000
+
 
 class _Columns:
     ignore = descriptor = n_jobs = None
@@ -16,7 +18,7 @@ class _Model(_Columns):
     random_state = 0
 
 
-class Mixture(_Model):
+class _Mixture(_Model):
     families = covariance = tails = criterion = init = strength = "auto"
     standardize = fixed_means = max_iter = coordinates = labels = covariates = None
     equal_proportions = False
@@ -24,7 +26,11 @@ class Mixture(_Model):
     tol = 1e-8
 
 
-class Imputer(Mixture):
+class Mixture(_Mixture):
+    min_share = column_weights = None
+
+
+class Imputer(_Mixture):
     criterion = "bic"
 
 

@@ -35,6 +35,7 @@ class ColumnSpec:
     ignore: Any = None
     coordinates: Any = None
     covariates: Any = None
+    column_weights: Any = None
     #: The columns that hold the known classes, and the rows' names.
     labels: str | None = None
     names: str | None = None
@@ -70,6 +71,8 @@ class SearchSpec:
     set_aside_outliers: bool
     weight_kind: str
     seed: int
+    #: The least share of the rows in a cluster.
+    min_share: float
 
 
 @dataclass(frozen=True)
@@ -159,6 +162,7 @@ def _search(method: str, o: Mapping[str, Any]) -> SearchSpec:
         require_choice("outliers", o["outliers"], ("auto", "keep")) == "auto",
         require_choice("kind of weight", o["weight_kind"], ("auto", "frequency", "sampling")),
         checks.seed(o["random_state"]),
+        checks.least_share(o["min_share"]),
     )
 
 

@@ -97,7 +97,7 @@ class Gaussian(NumericColumn):
 
     def unstretched(self, table: Table) -> Self:
         plain = self.learn(table, self.name, None, "") if self.warp else self
-        return replace(plain, pooled=self.pooled)
+        return replace(plain, pooled=self.pooled, weight=self.weight)
 
     @property
     def remark(self) -> str | None:
