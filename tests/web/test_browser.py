@@ -1,68 +1,14 @@
 """The whole journey in Chromium."""
 
 import json
-import os
-import shutil
 
-import pytest
-from selenium import webdriver
-from selenium.common.exceptions import WebDriverException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
-from web.harness import PASSWORD, PATIENCE, mixtura, two_groups, until, unzipped, zipped
-
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server"
-)
-
-
-@pytest.fixture
-def browser(tmp_path):
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    for flag in (*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"):
-        options.add_argument(flag)
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        phone = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": False}
-        chrome.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-        yield chrome
-
-
-def read(browser, words):
-    """The page's text, once it holds these words. It must also fit a phone."""
-
-    def text(_):
-        shown = browser.find_element(By.TAG_NAME, "body").text
-        assert "This run failed" not in shown, shown
-        return words in shown and shown
-
-    shown = WebDriverWait(browser, PATIENCE, 0.3, [WebDriverException]).until(text)
-    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
-    return shown
-
-
-def button(browser, words):
-    return browser.find_element(By.XPATH, f"//*[self::a or self::button][.='{words}']")
-
-
-def click(browser, words):
-    button(browser, words).click()
-
-
-def field(browser, label):
-    target = browser.find_element(By.XPATH, f"//label[.='{label}']").get_attribute("for")
-    return browser.find_element(By.ID, target)
+from web.browsers import button, click, field, read
+from web.harness import PASSWORD, mixtura, two_groups, until, unzipped, zipped
 
 
 def test_from_sign_up_to_the_command_lines_results(shared, server, browser, tmp_path):
@@ -105,11 +51,14 @@ def test_from_sign_up_to_the_command_lines_results(shared, server, browser, tmp_
     assert browser.get_log("browser") == []
 
     # In the service's own spelling, because the report quotes its command.
-    command = "fit data.csv --r-output --output=results --descriptor=descriptor.csv --clusters=2"
-    mixtura(*command.split(), cwd=tmp_path, check=True)
+    command = "fit data.csv --r-output --xlsx --output=results --descriptor=descriptor.csv"
+    mixtura(*command.split(), "--clusters=2", cwd=tmp_path, check=True)
     expected = {file.name: file.read_bytes() for file in (tmp_path / "results").glob("[!.]*")}
     downloaded = unzipped((tmp_path / "prostate-results.zip").read_bytes())
     assert {"report.html", "output.RData", "imputed.csv"} < downloaded.keys() == expected.keys()
+    for files in (downloaded, expected):
+        # A workbook records when it was made.
+        files["results.xlsx"] = unzipped(files["results.xlsx"]) | {"docProps/core.xml": None}
     assert [name for name in expected if downloaded[name] != expected[name]] == []
 
 

@@ -54,6 +54,20 @@ def test_param_ini_as_people_write_it(tmp_path, content, count):
     assert opened(tmp_path, zipped({"data.csv": "a", "param.ini": content})).clusters == count
 
 
+@pytest.mark.parametrize(
+    ("table", "other"),
+    [
+        ("s.csv", "README.txt"),
+        ("s.txt", "LICENSE.txt"),
+        ("s.txt", "Codebook.csv"),
+        ("s.csv", "x.txt"),
+    ],
+)
+def test_documentation_beside_a_table_is_passed_over(tmp_path, table, other):
+    bundle = opened(tmp_path, zipped({other: "Hello", table: "a,b\n1,2\n"}))
+    assert bundle.data.read_text() == "a,b\n1,2\n" and table in bundle.notices[0].worded()
+
+
 def with_password(content):
     flags = content.index(b"PK\x01\x02") + 8
     return content[:flags] + b"\x01" + content[flags + 1 :]

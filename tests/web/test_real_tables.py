@@ -36,7 +36,11 @@ def twins():
 
 
 def test_what_the_page_shows_is_fitted_and_names_and_counts_take_no_search(ada, twins):
-    run = ada.upload("t.csv", twins).fit(columns={"species": "compare", "b": "ignore"}).settled()
+    run = (
+        ada.upload("t.csv", twins)
+        .fit(columns={"species": "compare", "b": "ignore", "total": "ignore"})
+        .settled()
+    )
     assert set(summary(run)["families"]) == {"a", "c"} and "low a" in run.text
     before = run.results()
     named = run.submit("names", **{"name-0": "Loyal"}).settled()

@@ -49,7 +49,7 @@ def test_markup_in_names_and_levels_stays_text(ada, ready, finished):
         assert page.markup.tags.count("script") == page.markup.tags.count("img") == 1
         assert "script-src 'self';" in page.headers["Content-Security-Policy"]
     assert "script" not in report.markup.tags and NAME.encode() not in report.content
-    assert report.headers["Content-Security-Policy"].startswith("sandbox; default-src 'none'")
+    assert report.headers["Content-Security-Policy"].startswith("sandbox allow-downloads; default")
 
 
 def test_no_path_of_the_server_is_in_the_results(server, finished):
@@ -102,9 +102,8 @@ def test_trying_other_settings_keeps_the_first_results(server, finished):
     copy = finished.submit("again")
     assert copy.path != finished.path
     assert copy.markup.form("choose")[1]["clusters"] == "1-3"
-    assert (
-        "Only one column" in copy.submit("choose", columns={NAME: "labels", "a=b": "labels"}).text
-    )
+    copy = copy.submit("choose", columns={NAME: "labels", "a=b": "labels"})
+    assert "Only one column" in copy.text
     assert "Give a number from 1" in copy.submit("choose", clusters="0").text
 
     folder = server.folder / copy.path.strip("/")
@@ -119,7 +118,8 @@ def test_an_ambiguous_file_is_settled_by_the_reading_options(ada):
     page = ada.upload("days.csv", "\n".join(["day,x", *rows]).encode()).settled()
     assert "is ambiguous" in page.text
     assert 'Pass "Day first" under "Date order" or "Month first" under' in page.text
-    assert page.submit("choose").state()["state"] == "ready"
+    page = page.submit("choose")
+    assert page.state()["state"] == "ready"
     page = page.submit("choose", dates="mdy").settled()
     assert "is ambiguous" not in page.text and "2024-09-" in page.text
 

@@ -41,7 +41,8 @@ def test_results_download_as_they_were_stored(server, ada):
     stored = {f.name: f.read_bytes() for f in (server.folder / FINISHED / "results").iterdir()}
     assert len(stored) == 5 and page.results() == stored
     assert {name: page.open(f"results/{name}").content for name in stored} == stored
-    assert page.open("report").content == stored["report.html"]
+    assert page.open("report").content.endswith(stored["report.html"].partition(b"<body>")[2])
+    assert "Back to old.csv" in page.open("report").text
 
 
 def clusters(page):

@@ -15,6 +15,7 @@ from mixtura.web.voice import label, sentence
         (Option("families"), '"Use"'),
         (Option("families", "lognormal", "b"), '"Log-normal" under "Use" for "b"'),
         (Option("ignore", "b"), '"Leave out" under "Use" for "b"'),
+        (Option("column_weights", 2, "b"), '"2" under "Weight" for "b"'),
         (Option("sample_weight"), '"Row weights" under "Use"'),
         (Option("max_iter", 50), 'the setting "max iter", which these pages do not offer'),
         (Option("covariance", "VEV"), '"VEV" under "Shape of the clusters"'),

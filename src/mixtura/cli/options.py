@@ -245,18 +245,9 @@ def families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | st
 
 
 def weights(table: "Table", name: str | None) -> "Floats | None":
-    from mixtura.spec.checks import row_weights
+    from mixtura.columns.row_weights import weights_in
 
-    if not name:
-        return None
-    values = table.numbers(name).values
-    if not (values >= 0).all():
-        row = int((~(values >= 0)).argmax())
-        raise InputError(
-            f'{table.where(row, name)}: "{table.text(row, name)}" is not a weight (a number, 0 or '
-            "more). Correct it."
-        )
-    return row_weights(values, table.n_rows)
+    return weights_in(table, name) if name else None
 
 
 def saved_mixture(path: Path, medoids_cannot: str) -> "Result":

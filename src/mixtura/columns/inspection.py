@@ -7,8 +7,9 @@ import numpy as np
 from mixtura.columns.dependencies import plain_cells
 from mixtura.columns.family_choice import suitable_families
 from mixtura.columns.idle import idle_rows
+from mixtura.columns.preparation import Preparation
 from mixtura.columns.roles import Roles
-from mixtura.columns.screening import screen
+from mixtura.columns.screening import Screening, screen
 from mixtura.engine.observations import Observations
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES
@@ -42,39 +43,67 @@ class ColumnView:
 
 def inspect_columns(table: Table, roles: Roles) -> tuple[list[ColumnView], list[Finding]]:
     """A view of each column, and the notices that a fit would give about the table."""
-    table, notices = roles.understand(table)
+    given = table
+    table, notices = roles.understand(given)
     idle, totals = idle_rows(table)
     faults = {}
     for name in table.names:
         request = roles.requests.get(name)
-        if table.kind(name) in ("number", "date") and (request is None or request.ordered):
-            try:
-                table.numbers(name)
-            except InputError as error:
-                faults[name] = error.finding
+        if (request is None or request.ordered) and (fault := _fault(table, name)):
+            faults[name] = fault
     names = [name for name in table.names if name not in roles.withheld and name not in faults]
-    left_out, families = dict(roles.withheld), dict[str, list[str]]()
+    digest, screening = table, Screening([], {})
     if names:
         weights = ~idle * 1.0 if idle.any() else None
         digest = Observations(table.select(names), weights).digest(0).table
         screening = screen(digest, roles.requests)
-        left_out |= screening.left_out
-        notices += screening.suspicions
-        for name in screening.used:
-            if request := roles.requests.get(name):
-                families[name] = [request.family]
-            else:
-                families[name] = [family.family for family in suitable_families(digest, name)]
+    views = _views(given, table, digest, roles, screening, faults)
+    return views, [*table.findings(), *notices, *screening.suspicions, *totals]
+
+
+def prepared_columns(prepared: Preparation) -> list[ColumnView]:
+    """A view of each column, as the fit that was prepared will use it."""
+    tables = prepared.inputs.table, prepared.table, prepared.digest.table
+    return _views(*tables, prepared.roles, prepared.screening, {})
+
+
+def _views(
+    given: Table,
+    table: Table,
+    digest: Table,
+    roles: Roles,
+    screening: Screening,
+    faults: dict[str, Finding],
+) -> list[ColumnView]:
+    """`table` is the `given` one with its structure, and `digest` the rows that were screened."""
+    left_out, families = roles.withheld | screening.left_out, {}
+    for name in screening.used:
+        if request := roles.requests.get(name):
+            families[name] = [request.family]
+        else:
+            families[name] = [family.family for family in suitable_families(digest, name)]
 
     def view(name: str) -> ColumnView:
         as_levels = name in families and set(families[name]) <= {"ordinal", "categorical"}
-        contents = _contents(table, name, as_levels or name in faults)
+        contents = _contents(table, name, as_levels or _fault(table, name) is not None)
+        if "skipped" in table.amendments(name):
+            # Answers such as "no internet service" are not fitted, but they are not missing.
+            contents = _contents(given, name, as_levels)
         reason = left_out.get(name)
         fault = None if reason else faults.get(name)
         return ColumnView(name, table.kind(name), families.get(name, []), reason, *contents, fault)
 
-    views = [view(name) for name in table.names]
-    return views, [*table.findings(), *notices, *totals]
+    return [view(name) for name in table.names]
+
+
+def _fault(table: Table, name: str) -> Finding | None:
+    """Why a column of numbers or dates cannot be read as such."""
+    try:
+        if table.kind(name) in ("number", "date"):
+            table.numbers(name)
+    except InputError as error:
+        return error.finding
+    return None
 
 
 def possible_families(table: Table, name: str) -> list[str]:

@@ -14,7 +14,6 @@ from mixtura.findings import Option, Part
 from mixtura.spec.defaults import MAX_CLUSTERS
 
 
-
 def several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 

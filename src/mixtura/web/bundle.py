@@ -21,6 +21,9 @@ _TABLES = (
 # Workbooks are zips too.
 _WORKBOOK_MARKS = {"[Content_Types].xml", "mimetype"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
+_DOCUMENTATION = re.compile(
+    r"read.?me|licen[cs]e|copying|citation|change.?log|code.?book|dictionary|metadata|\bnotes?\b"
+)
 _LONGEST_PARAMETERS = 65_536
 
 
@@ -80,7 +83,7 @@ def _extract(archive: zipfile.ZipFile, name: str, inputs: Path) -> Bundle:
     descriptors = [member for member in tables if _leaf(member).stem == "descriptor"]
     named_data = [member for member in tables if _leaf(member).stem == "data"]
     parameters = [member for member in members if _leaf(member).name == "param.ini"]
-    data = named_data or [member for member in tables if member not in descriptors]
+    data = named_data or _without_documents([m for m in tables if m not in descriptors])
     if not data:
         raise InputError(
             f"{name} holds no table. Zip data.csv, with descriptor.csv if you have one."
@@ -100,12 +103,23 @@ def _extract(archive: zipfile.ZipFile, name: str, inputs: Path) -> Bundle:
 
     table = save(data[0], inputs, "data")
     descriptor = save(descriptors[0], inputs.parent, "descriptor") if descriptors else None
+    notices: tuple[Finding, ...] = ()
+    if not named_data and len(tables) > 1 + len(descriptors):
+        text = f"Read {quoted(data[0].filename)}, and took the zip's other files for its notes."
+        notices = (Finding.of("zip_member", text),)
     try:
         count = _cluster_count(archive, parameters[0]) if parameters else None
     except InputError as error:
         # The page has a field for all that the file could say.
-        return Bundle(table, descriptor, None, (error.finding,))
-    return Bundle(table, descriptor, count)
+        return Bundle(table, descriptor, None, (*notices, error.finding))
+    return Bundle(table, descriptor, count, notices)
+
+
+def _without_documents(members: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    """Pass over what is named like documentation, and a .txt that is smaller than a table."""
+    members = [m for m in members if not _DOCUMENTATION.search(_leaf(m).stem)] or members
+    largest = max((m.file_size for m in members if _leaf(m).suffix != ".txt"), default=0)
+    return [m for m in members if _leaf(m).suffix != ".txt" or m.file_size >= largest]
 
 
 def _cluster_count(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int | None:

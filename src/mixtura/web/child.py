@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from mixtura.errors import InputError
+from mixtura.flags import report_voice
 from mixtura.web import job as files
 from mixtura.web.job import Job
 
@@ -43,12 +44,14 @@ def _perform(job: Job) -> None:
     from mixtura.report.manifest import MANIFEST
     from mixtura.web import digests
     from mixtura.web.bundle import unpack
+    from mixtura.web.voice import label
 
     bundle = unpack(Path(files.UPLOAD), job.name, job.unpacked_mb)
     descriptor = bundle.descriptor if job.uses_descriptor else None
     if job.command == "read":
-        digests.write_understanding(bundle, descriptor, job.format())
+        digests.write_understanding(bundle, descriptor, job)
     else:
+        report_voice.set(label)
         _run_mixtura(job.arguments(bundle.data, descriptor))
         # No command writes here again, and all that is here can be downloaded.
         Path(files.RESULTS, MANIFEST).unlink()

@@ -8,6 +8,8 @@ from typing import Any, Self
 UPLOAD = "upload"
 MODEL = "model.json"
 UNDERSTANDING = "columns.json"
+#: The columns that the page showed in use, while the choices of a start are being checked.
+SHOWN = "shown.json"
 RESULTS = "results"
 ARCHIVE = "results.zip"
 OVERVIEW = "overview.json"
@@ -21,7 +23,13 @@ ROLES = {
     "covariates": "Predict membership",
     "labels": "Known classes",
     "weights": "Row weights",
+    "subject": "Subject of the row",
+    "time": "Time of the row",
+    "predictors": "Predictor within clusters",
+    "adjust": "Adjust for it",
 }
+#: The roles that only one column can have.
+SINGLE_ROLES = ("labels", "weights", "subject", "time")
 
 
 @dataclass(frozen=True)
@@ -30,13 +38,16 @@ class Job:
     command: str
     #: The uploaded file's name, for messages.
     name: str
-    #: As in `Run`.
     reading: dict[str, str]
+    #: As `Run.choices_for_fit` gives them.
     options: dict[str, str]
     columns: dict[str, str]
+    column_weights: dict[str, str]
     unpacked_mb: int
     #: The process that the job must not outlive.
     server: int
+    #: Whether a workbook has room for the table.
+    xlsx: bool
 
     def write(self, folder: Path) -> None:
         (folder / _ORDER).write_text(json.dumps(asdict(self)))
@@ -76,16 +87,18 @@ class Job:
                 flags.append(f"--{name.replace('_', '-')}={value}")
         if self.command == "predict":
             return ["predict", MODEL, str(data), *flags]
+        flags = ["--r-output", *["--xlsx"] * self.xlsx, *flags]
         if self.command == "report":
             kept = ("compare", "weights")
             flags += [f"--{use}={name}" for name, use in self.columns.items() if use in kept]
             if self.options.get("clusters", "").isdecimal():
                 flags.append(f"--clusters={self.options['clusters']}")
-            return ["report", MODEL, str(data), "--r-output", *flags]
+            return ["report", MODEL, str(data), *flags]
         flags += [f"--descriptor={descriptor}"] if descriptor else []
         flags += [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
         flags += [
             f"--{use}={name}" if use in ROLES else f"--family={name}={use}"
             for name, use in self.columns.items()
         ]
-        return ["fit", str(data), "--r-output", *flags]
+        flags += [f"--column-weight={name}={times}" for name, times in self.column_weights.items()]
+        return ["fit", str(data), *flags]

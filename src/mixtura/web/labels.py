@@ -16,6 +16,8 @@ LABELS = {
     "criterion": "Criterion",
     "weight_kind": "Kind of row weights",
     "seed": "Random seed",
+    "min_share": "Smallest share of a cluster",
+    "column_weights": "Weight",
 }
 #: The heading above each column's own field.
 USE = "Use"

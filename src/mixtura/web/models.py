@@ -1,5 +1,6 @@
 """What the database holds. A change here needs a migration: see docs/service.md."""
 
+import hashlib
 import json
 import shutil
 import uuid
@@ -13,7 +14,8 @@ from django.db.models.signals import post_delete
 from django.dispatch import receiver
 from django.urls import reverse
 
-from mixtura.web import job
+from mixtura.web import job, uses
+from mixtura.web.labels import LABELS
 
 
 class State(models.TextChoices):
@@ -41,7 +43,8 @@ class Run(models.Model):
     title = models.CharField(max_length=120, blank=True)
     #: The name of the run whose model is applied; blank for a fit.
     applies = models.CharField(max_length=255, blank=True)
-    #: Options by their names on the command line: how to read the file, and how to fit.
+    #: Options by their names on the command line: how to read the file, and how to fit. The
+    #: latter also holds `column_weights` by column, and the `headers` chosen for other sheets.
     reading = models.JSONField(default=dict)
     options = models.JSONField(default=dict)
     #: For each column that the user changed, a family or one of `job.ROLES`.
@@ -82,9 +85,42 @@ class Run(models.Model):
         return self.state in ACTIVE
 
     @cached_property
-    def understanding(self) -> dict[str, Any] | None:
-        """How the file was read, if it could be."""
-        return self._document(job.UNDERSTANDING)
+    def last_reading(self) -> dict[str, Any]:
+        """What the last reading of this file found, perhaps under other reading options."""
+        return self._document(job.UNDERSTANDING) or {}
+
+    @property
+    def found_columns(self) -> list[dict[str, Any]]:
+        """The columns under the present reading options; none if the file is yet to be read so."""
+        current = self.last_reading.get("reading", self.reading) == self.reading
+        return self.last_reading.get("columns", []) if current else []
+
+    @property
+    def in_use(self) -> list[str]:
+        return uses.in_use(self.found_columns, self.columns)
+
+    def choices_for_fit(self) -> dict[str, dict[str, str]]:
+        """The stored choices that apply to the columns found."""
+        options, found = dict(self.options), self.found_columns
+        weights = options.pop("column_weights", {})
+        return {
+            "options": {name: value for name, value in options.items() if name in LABELS},
+            "columns": uses.applicable(found, self.columns),
+            "column_weights": uses.weights_in_use(found, self.columns, weights),
+        }
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether the last reading prepared a fit with all the choices that bear on the columns."""
+        choices = self.choices_for_fit()
+        now = [choices["columns"], choices["column_weights"], self.options.get("seed")]
+        return bool(self.found_columns) and self.last_reading.get("checked") == now
+
+    @property
+    def revision(self) -> str:
+        """Changes with all that the page of choices shows, so that an outdated page is known."""
+        shown = json.dumps([self.ticket, self.reading, self.options, self.columns], sort_keys=True)
+        return hashlib.sha256(shown.encode()).hexdigest()
 
     @cached_property
     def overview(self) -> dict[str, Any] | None:

@@ -15,12 +15,14 @@ _MOST_CLUSTERS = 40
 
 def settings(run: Run) -> list[tuple[str, str]]:
     """What was chosen for a run, in the pages' words."""
+    choices = run.choices_for_fit()
     chosen = [
         (LABELS[name], CHOICES.get(name, {}).get(value, value))
-        for name, value in (run.options | run.reading).items()
+        for name, value in (choices["options"] | run.reading).items()
     ]
+    chosen += [(f"Weight of {name}", times) for name, times in choices["column_weights"].items()]
     by_use: dict[str, list[str]] = {}
-    for name, use in run.columns.items():
+    for name, use in choices["columns"].items():
         by_use.setdefault(job.ROLES.get(use) or family_name(use), []).append(name)
     return chosen + [(use, ", ".join(names)) for use, names in by_use.items()]
 

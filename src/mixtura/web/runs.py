@@ -55,11 +55,15 @@ def _store(file: UploadedFile, run: Run) -> None:
 
 @transaction.atomic
 def replace_file(run: Run, file: UploadedFile) -> None:
-    """Go on with another file, and with the choices that still apply to it."""
+    """Go on with another file. What was said of the old one's layout and count goes with it."""
     _check_storage(run.owner, file.size - (run.folder / job.UPLOAD).stat().st_size)
-    _change(run, name=file.name)
+    options = {name: value for name, value in run.options.items() if name != "headers"}
+    if options.get("clusters") == str(run.last_reading.get("clusters")):
+        del options["clusters"]
+    marks = {name: value for name, value in run.reading.items() if name == "missing"}
+    _change(run, name=file.name, reading=marks, options=options)
     submit(run, State.QUEUED if run.applies else State.READING)
-    _forget(run, job.UNDERSTANDING)
+    _forget(run, job.UNDERSTANDING, job.SHOWN)
     _store(file, run)
     Run.objects.filter(id=run.id).update(size=run.measure())
 
@@ -106,10 +110,21 @@ def _forget(run: Run, *names: str) -> None:
 
 
 @transaction.atomic
-def choose(run: Run, **choices: dict[str, str]) -> None:
-    """Store the user's choices. A new way of reading makes the columns found so far void."""
-    _change(run, **choices)
-    _forget(run, *[job.UNDERSTANDING] * (choices["reading"] != run.reading))
+def choose(run: Run, **choices: dict[str, Any]) -> None:
+    """Store the user's choices."""
+    _change(run, **choices, state=State.READY, error="")
+    _forget(run, job.SHOWN)
+    run.refresh_from_db()
+
+
+@transaction.atomic
+def start(run: Run) -> None:
+    """Queue a run. Choices that no reading has checked go through one first: see `uses`."""
+    if run.applies or (run.is_checked and not run.last_reading["refusal"]):
+        submit(run, State.QUEUED)
+    else:
+        submit(run, State.READING)
+        (run.folder / job.SHOWN).write_text(json.dumps(run.in_use))
 
 
 @transaction.atomic

@@ -1,16 +1,18 @@
 """The pages of runs. Signing in is required everywhere, and only `_users_run` finds a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
-from pathlib import PurePath
+from itertools import zip_longest
+from pathlib import Path, PurePath
 from typing import Any
-from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db import transaction
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.template.loader import render_to_string
 from django.utils.text import slugify
 from django.views.decorators.http import require_safe
 
@@ -24,7 +26,12 @@ _STAYING = {"turn", "find", "set_all"}
 _REPORT = "report.html"
 # The sandbox gives the report an origin of its own, with no scripts and no cookies.
 _REPORT_POLICY = (
-    "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+    "sandbox allow-downloads; default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "frame-ancestors 'none'"
+)
+_OUTDATED = (
+    "This run was changed in another tab, so nothing was done yet. These are the choices of this "
+    "tab: press the button again to go on with them, or open the run anew to see the others."
 )
 _FILE_CONTENTS = {
     "clustered.csv": "Your table with each row's cluster, for a spreadsheet",
@@ -38,6 +45,10 @@ _FILE_CONTENTS = {
     "model.json": "The model, for mixtura predict",
     "output.RData": "The results for R's load()",
     "report.html": "The report, as one file to send",
+    "results.xlsx": "The rows, profiles and comparisons, as a workbook",
+    "rules.sql": "The rules as a query, for a database",
+    "rules.txt": "A few plain conditions that assign a row",
+    "subjects.csv": "Each subject's cluster",
     "summary.json": "Parameters, criteria and candidates",
 }
 
@@ -57,7 +68,9 @@ def _button(view: Callable[[HttpRequest, Run], HttpResponse | None]) -> Callable
     def pressed(request: HttpRequest, run_id: UUID) -> HttpResponse:
         run = _users_run(request, run_id)
         try:
-            if request.method == "POST" and (response := view(request, run)):
+            if request.method != "POST":
+                raise runs.Refused("Nothing was done: your sign-in may have ended. Try it again.")
+            if response := view(request, run):
                 return response
         except runs.Refused as refusal:
             messages.error(request, str(refusal))
@@ -107,55 +120,70 @@ def _choices(request: HttpRequest, run: Run, choices: Choices, form: UploadForm)
     return render(request, "choices.html", {"run": run, "choices": choices, "form": form})
 
 
-def _results(request: HttpRequest, run: Run, form: UploadForm) -> HttpResponse:
+def _results(
+    request: HttpRequest, run: Run, form: UploadForm, typed: Sequence[str] = ()
+) -> HttpResponse:
+    """`typed` are names for the clusters that were refused."""
     found = run.result_files()
     files = [
         {"name": name, "size": path.stat().st_size, "content": _FILE_CONTENTS.get(name, "")}
         for name, path in found.items()
     ]
     context = {"run": run, "files": files, "has_report": _REPORT in found, "form": form}
+    context["namings"] = list(zip_longest((run.overview or {})["clusters"], typed, fillvalue=""))
+    context["refused"] = bool(typed)
     others = Run.objects.filter(owner=run.owner, state=State.DONE).exclude(id=run.id)
     context["others"] = others.order_by("-created").defer("columns")[: 2 * _RUNS_A_PAGE]
     return render(request, "results.html", context)
 
 
 @_button
+@transaction.atomic
 def choose(request: HttpRequest, run: Run) -> HttpResponse:
-    """Store the choices, then turn the page, read the file again or start."""
+    """Store the choices, then turn the page, read the file again or start.
+
+    The page's script sends "keep" after each change. A new way of reading waits for its button.
+    """
+    run.refresh_from_db()
+    posted = request.POST
+    choices = Choices(run, posted, posted)
+    chosen = choices.chosen(with_reading="keep" not in posted and choices.is_valid())
+    outdated = posted.get("revision") != run.revision
     if run.state not in EDITABLE:
-        return redirect(run)
-    choices = Choices(run, request.POST, request.POST)
-    valid = choices.is_valid()
-    if "keep" in request.POST:
-        # Sent by the page's script after each change. A new way of reading waits for its button.
-        chosen = choices.chosen() | {"reading": run.reading}
-        runs.choose(run, **chosen if valid else chosen | {"options": run.options})
-        return HttpResponse(status=204)
-    if not valid:
+        if any(getattr(run, name) != value for name, value in chosen.items()):
+            messages.error(request, "This run was started in another tab, without these choices.")
+        return HttpResponse(status=409) if "keep" in posted else redirect(run)
+    if outdated and "keep" in posted:
+        return HttpResponse(status=409)
+    if outdated:
+        messages.error(request, _OUTDATED)
+        return _choices(request, run, choices, UploadForm())
+    runs.choose(run, **chosen)
+    if "keep" in posted:
+        shown = {row["field"]: row["in_use"] for row in choices.rows()}
+        return JsonResponse({"revision": run.revision, "count": len(run.in_use), "rows": shown})
+    if not choices.is_valid():
+        messages.error(request, "Correct the marked field. Your other choices are kept.")
         return _choices(request, run, choices, UploadForm())
     try:
         _act(request, run, choices)
     except runs.Refused as refusal:
         messages.error(request, str(refusal))
-    page = choices.page.paginator.get_page(request.POST.get("turn", choices.page.number)).number
-    query = {"page": page if page > 1 else "", "search": choices.search}
-    asked = urlencode({name: value for name, value in query.items() if value})
-    place = "#columns" if _STAYING & request.POST.keys() else ""
-    return redirect(run.get_absolute_url() + f"?{asked}" * bool(asked) + place)
+    found = (
+        (1, posted.get("sought", "").strip()) if "find" in posted else (posted.get("turn"), None)
+    )
+    return redirect(choices.address(*found) + "#columns" * bool(_STAYING & posted.keys()))
 
 
 def _act(request: HttpRequest, run: Run, choices: Choices) -> None:
-    chosen = choices.chosen()
-    runs.choose(run, **chosen)
-    unread = not choices.columns or chosen["reading"] != run.reading or "read" in request.POST
-    if unread and not run.applies:
+    if not run.applies and (not run.found_columns or "read" in request.POST):
         runs.submit(run, State.READING)
         if "start" in request.POST:
             messages.info(request, "The file is read again first. Check its columns, then start.")
     elif not _STAYING & request.POST.keys():
         if obstacle := choices.obstacle():
             raise runs.Refused(obstacle)
-        runs.submit(run, State.QUEUED)
+        runs.start(run)
 
 
 def _status(run: Run) -> dict[str, Any]:
@@ -193,11 +221,17 @@ def again(request: HttpRequest, run: Run) -> HttpResponse:
 
 
 @_button
-def name_clusters(request: HttpRequest, run: Run) -> None:
+def name_clusters(request: HttpRequest, run: Run) -> HttpResponse:
     if run.applies:
         raise Http404
     if run.state == State.DONE:
-        runs.rename(run, [request.POST.get(f"name-{k}", "") for k in range(run.n_clusters or 0)])
+        typed = [request.POST.get(f"name-{k}", "") for k in range(run.n_clusters or 0)]
+        try:
+            runs.rename(run, typed)
+        except runs.Refused as refusal:
+            messages.error(request, str(refusal))
+            return _results(request, run, UploadForm(), typed)
+    return redirect(run)
 
 
 @_button
@@ -246,20 +280,24 @@ def delete(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 @require_safe
 def result(request: HttpRequest, run_id: UUID, name: str) -> HttpResponse:
-    return _result(_users_run(request, run_id), name, as_attachment=True)
+    file = _result_file(_users_run(request, run_id), name).open("rb")
+    headers = {"Content-Security-Policy": _REPORT_POLICY}
+    return FileResponse(file, headers=headers, as_attachment=True)
 
 
 @require_safe
 def report(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    return _result(_users_run(request, run_id), _REPORT, content_type="text/html; charset=utf-8")
+    """The report under a link to its run. The file, which is made to be sent, has none."""
+    run = _users_run(request, run_id)
+    link = render_to_string("back.html", {"run": run}).encode()
+    page = _result_file(run, _REPORT).read_bytes().replace(b"<body>", b"<body>" + link, 1)
+    return HttpResponse(page, headers={"Content-Security-Policy": _REPORT_POLICY})
 
 
-def _result(run: Run, name: str, **options: Any) -> HttpResponse:
-    path = run.result_files().get(name)
-    if path is None:
+def _result_file(run: Run, name: str) -> Path:
+    if (path := run.result_files().get(name)) is None:
         raise Http404
-    headers = {"Content-Security-Policy": _REPORT_POLICY}
-    return FileResponse(path.open("rb"), headers=headers, **options)
+    return path
 
 
 @require_safe

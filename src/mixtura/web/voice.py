@@ -21,10 +21,11 @@ def label(option: Option) -> str:
         return _use(ROLES[name], None if value is None else str(value))
     if name not in LABELS:
         return f"the setting {quoted(name.replace('_', ' '))}, which these pages do not offer"
+    place = quoted(LABELS[name]) + (f" for {quoted(option.column)}" if option.column else "")
     if value is None:
-        return quoted(LABELS[name])
+        return place
     text = ("yes" if value else "no") if isinstance(value, bool) else str(value)
-    return f"{quoted(CHOICES.get(name, {}).get(text, text))} under {quoted(LABELS[name])}"
+    return f"{quoted(CHOICES.get(name, {}).get(text, text))} under {place}"
 
 
 def _use(choice: str | None, column: str | None) -> str:

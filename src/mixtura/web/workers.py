@@ -4,6 +4,7 @@ The database says what is to be done. The queues live in memory and are filled f
 start, so the two cannot disagree after a crash.
 """
 
+import json
 import logging
 import os
 import shutil
@@ -22,7 +23,9 @@ from uuid import UUID
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import F, QuerySet
+from django.utils import timezone
 
+from mixtura.table.spelling import listed, quoted
 from mixtura.web import job as files
 from mixtura.web.job import Job
 from mixtura.web.models import ACTIVE, Run, State
@@ -91,8 +94,15 @@ def _perform(run: Run, held: QuerySet) -> None:
     limits, reading = settings.MIXTURA.limits, run.state == State.READING
     modelled = (run.folder / files.MODEL).exists()
     command = "read" if reading else "predict" if run.applies else "report" if modelled else "fit"
-    uses = _uses(run) if command == "fit" else run.columns
-    job = Job(command, run.name, run.reading, run.options, uses, limits.unpacked_mb, os.getpid())
+    job = Job(
+        command,
+        run.name,
+        run.reading,
+        **run.choices_for_fit(),
+        unpacked_mb=limits.unpacked_mb,
+        server=os.getpid(),
+        xlsx=run.last_reading.get("xlsx", False),
+    )
     # A new folder each time: whatever is left of an earlier try cannot write into this one.
     with tempfile.TemporaryDirectory(dir=settings.SCRATCH_DIR) as name:
         scratch = Path(name)
@@ -110,14 +120,6 @@ def _perform(run: Run, held: QuerySet) -> None:
         _keep(run, held, scratch, job)
 
 
-def _uses(run: Run) -> dict[str, str]:
-    """The columns' uses. One left out as dependent stays out, even if the user drops its source."""
-    gone = {name for name, use in run.columns.items() if use}
-    shown = run.understanding["columns"] if run.understanding else []
-    dependent = (column["name"] for column in shown if gone.intersection(column.get("follows", ())))
-    return dict.fromkeys(dependent, "ignore") | run.columns
-
-
 def _record_progress(held: QuerySet, step: str, progress: float) -> None:
     shown = held.values_list("step", "progress").first()
     if shown is None or _stopping.is_set():
@@ -132,20 +134,38 @@ def _keep(run: Run, held: QuerySet, scratch: Path, job: Job) -> None:
     if not held.exists():
         return
     shutil.rmtree(run.folder / files.RESULTS, ignore_errors=True)
+    new_file = not (run.folder / files.UNDERSTANDING).exists()
     for name in job.products:
         (scratch / name).replace(run.folder / name)
-    outcome = _as_read(run) if job.command == "read" else _as_finished(run)
+    run = held.get()  # The one at hand has cached the documents that were just replaced.
+    outcome = _as_read(run, new_file) if job.command == "read" else _as_finished(run)
     held.update(size=run.measure(), **outcome)
+    if outcome["state"] == State.QUEUED:
+        transaction.on_commit(partial(enqueue, held.get()))
 
 
-def _as_read(run: Run) -> dict[str, Any]:
-    """Choices for columns that this reading lacks are dropped, and param.ini suggests K."""
-    found = run.understanding or {}
-    uses = {column["name"]: (*files.ROLES, *column["offered"]) for column in found["columns"]}
-    columns = {name: use for name, use in run.columns.items() if use in uses.get(name, ())}
-    first = found["clusters"] and not run.options
-    options = {"clusters": str(found["clusters"])} if first else run.options
-    return {"state": State.READY, "columns": columns, "options": options}
+def _as_read(run: Run, new_file: bool) -> dict[str, Any]:
+    """A new file's param.ini suggests K. A start goes on if its columns are those shown."""
+    found, start = run.last_reading, run.folder / files.SHOWN
+    suggested = {"clusters": str(found["clusters"])} if new_file and found["clusters"] else {}
+    outcome = {"state": State.READY, "options": run.options | suggested}
+    if "failure" in found:
+        return outcome | {"state": State.FAILED, "error": found["failure"]}
+    if not start.exists():
+        return outcome
+    if obstacle := found["refusal"] or _surprise(json.loads(start.read_bytes()), run.in_use):
+        return outcome | {"error": obstacle}
+    return {"state": State.QUEUED, "submitted": timezone.now()}
+
+
+def _surprise(shown: list[str], fitted: list[str]) -> str | None:
+    changes = [
+        f"{verb} {listed(map(quoted, sorted(names)))}"
+        for verb, names in (("bring in", {*fitted} - {*shown}), ("drop", {*shown} - {*fitted}))
+        if names
+    ]
+    text = f"Your choices also {', and '.join(changes)}. Check the columns, then start again."
+    return text if changes else None
 
 
 def _as_finished(run: Run) -> dict[str, Any]:

@@ -1,9 +1,15 @@
 // Conveniences only: every page works without this file.
 "use strict";
 
-for (const time of document.querySelectorAll("time")) {
-  const style = { dateStyle: "medium", timeStyle: "short" };
-  time.textContent = new Date(time.dateTime).toLocaleString([], style);
+function localTime(text) {
+  const day = { year: "numeric", month: "short", day: "numeric" };
+  const hour = { hour: "numeric", minute: "2-digit", timeZoneName: "short" };
+  return new Date(text).toLocaleString([], { ...day, ...hour });
+}
+
+for (const time of document.querySelectorAll("time")) time.textContent = localTime(time.dateTime);
+for (const option of document.querySelectorAll("option[data-time]")) {
+  option.text = option.text.replace(/[^·]*$/, ` ${localTime(option.dataset.time)}`);
 }
 
 // The server refuses an oversized upload unread, which a browser may show as a broken connection.
@@ -52,17 +58,59 @@ async function watch(badge) {
 
 document.querySelectorAll("[data-status]").forEach(watch);
 
+function showUses(form, { revision, count, rows }) {
+  form.elements.revision.value = revision;
+  for (const place of form.querySelectorAll("[data-count]")) {
+    place.textContent = count.toLocaleString("en");
+  }
+  for (const row of form.querySelectorAll("[data-field]")) {
+    row.classList.toggle("out", !rows[row.dataset.field]);
+  }
+}
+
 // Choices are stored as they are made, one request after another, so that a reload keeps them.
+// Until then the tab remembers them. If the sign-in has ended or another tab has changed the run,
+// the page is loaded anew, and they are made again on top of what it shows.
 for (const form of document.querySelectorAll("form[data-keep]")) {
+  const unsaved = new Map(JSON.parse(sessionStorage.getItem(form.action)));
+  const remember = () => sessionStorage.setItem(form.action, JSON.stringify([...unsaved]));
+  const notice = document.getElementById("unsaved");
+  const say = (text) => Object.assign(notice, { textContent: text, hidden: !text });
   let stored = Promise.resolve();
   let waiting = 0;
-  form.addEventListener("change", (event) => {
-    if (["search", "use_of_all"].includes(event.target.name)) return;
+
+  async function send(restoring) {
     const body = new FormData(form);
     body.set("keep", "");
+    const response = await fetch(form.action, { method: "POST", body, redirect: "manual" });
+    if (!response.ok && response.status < 500 && !restoring) {
+      location.assign(form.dataset.keep);
+      return new Promise(() => {});
+    }
+    showUses(form, await response.json());
+    for (const [name, value] of unsaved) if (body.get(name) === value) unsaved.delete(name);
+    remember();
+    say(restoring ? "This page was loaded anew, with your last choices. Check the others." : "");
+  }
+
+  function keep(restoring) {
     waiting += 1;
-    const send = () => fetch(form.action, { method: "POST", body, keepalive: true });
-    stored = stored.then(send).catch(() => {}).finally(() => (waiting -= 1));
+    stored = stored
+      .then(() => send(restoring))
+      .catch(() => say("Your last choices are not saved yet: the server did not take them."))
+      .finally(() => (waiting -= 1));
+  }
+
+  for (const [name, value] of unsaved) {
+    if (form.elements[name]) form.elements[name].value = value;
+    else unsaved.delete(name);
+  }
+  if (unsaved.size) keep(true);
+  form.addEventListener("change", ({ target }) => {
+    if (["sought", "use_of_all"].includes(target.name)) return;
+    unsaved.set(target.name, target.value);
+    remember();
+    keep(false);
   });
   // A late request would undo what a button then does.
   form.addEventListener("submit", (event) => {
@@ -70,7 +118,7 @@ for (const form of document.querySelectorAll("form[data-keep]")) {
     event.preventDefault();
     stored.then(() => form.requestSubmit(event.submitter));
   });
-  form.elements.search?.addEventListener("keydown", (event) => {
+  form.elements.sought?.addEventListener("keydown", (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();
     form.elements.find.click();
