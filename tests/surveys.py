@@ -37,7 +37,7 @@ def covered(seed, weighted):
     model.set_params(ignore=["y", "truth", "weight"]).fit(
         frame, sample_weight=weights, covariates="x"
     )
-    _, _, estimate, error = model.coefficients_.row(1)
+    estimate, error = model.coefficients_["estimate", "se"].row(1)
     return [abs(estimate - SLOPE) < 1.96 * error, *held]
 
 

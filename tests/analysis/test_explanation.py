@@ -66,7 +66,7 @@ def test_profiles_give_the_clusters_own_numbers():
     profiles = fit_from(truth, frame, families={"mass": "gaussian"}).explain().profiles
     mass = frame["mass"].to_numpy()
     assert {trait.text for trait in profiles.traits[1]} == {
-        f"high mass ({mass[truth == 1].mean():.4g} vs {mass.mean():.4g} overall)",
+        f"high mass ({mass[truth == 1].mean():.0f} vs {mass.mean():.0f} overall)",
         "colour = blue (100% vs 33% overall)",
     }
     expected = [(mass[truth == k].mean() - mass.mean()) / mass.std() for k in (0, 1)]

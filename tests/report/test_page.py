@@ -55,9 +55,8 @@ def test_the_page_opens_with_the_finding(html, species):
 
 def test_the_table_holds_each_clusters_mean(html, species, penguins):
     mass = pl.read_csv(penguins, null_values="NA")["body_mass_g"].to_numpy()
-    known, posterior = ~np.isnan(mass), species.predict_proba(penguins)
-    means = [np.average(mass[known], weights=own[known]) for own in posterior.T]
-    assert " ".join(f"{mean:.0f}" for mean in [*means, np.nanmean(mass)]) in Page(html).text
+    means = [np.nanmean(mass[species.labels_ == k]) for k in range(3)]
+    assert " ".join(f"{mean:,.0f}" for mean in [*means, np.nanmean(mass)]) in Page(html).text
 
 
 def test_the_call_repeats_the_fit(html, species, penguins):
@@ -75,9 +74,13 @@ def test_the_users_style_neither_changes_the_page_nor_is_changed(html, species):
 
 def test_the_page_needs_nothing_else_and_describes_its_figures(html):
     page = Page(html)
-    assert not page.tags & {"script", "link", "iframe", "object", "a"}
+    assert not page.tags & {"script", "link", "iframe", "object"}
+    saved = {link["download"]: link["href"] for tag, link in page.elements if tag == "a"}
+    assert saved.keys() == {"profile.svg", "profile.png"}
+    assert base64.b64decode(saved["profile.png"].split(",")[1]).startswith(b"\x89PNG")
+    assert "Cluster 2" in "".join(drawing({"src": saved["profile.svg"]}).itertext())
     assert "url(" not in html
-    assert len(page.images) == 12
+    assert len(page.images) == 13
     for image in page.images:
         assert len(image["alt"]) > 30
         assert len(list(drawing(image).iter())) > 20
@@ -106,7 +109,12 @@ def test_the_command_line_adds_true_sizes_checks_and_its_command(species):
     }
     explanation = explain(fitted, rows.reading, rows.posterior)
     text = Page(render(fitted, rows, explanation, document=document, command="fit <a>.csv")).text
-    for part in ("in 34,000 rows", "7,000 rows (21%)", "Adelie Chinstrap Gentoo", "fit <a>.csv"):
+    for part in (
+        "in 34,000 rows",
+        "21% of rows (7,000 rows)",
+        "Adelie Chinstrap Gentoo",
+        "fit <a>.csv",
+    ):
         assert part in text
     for part in ("changed in part", "stability 0.41", "4 clusters fit no better than 3"):
         assert part in text

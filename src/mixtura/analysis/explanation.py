@@ -20,18 +20,23 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from mixtura.analysis.census import Census
 from mixtura.analysis.profiles import LEADING_TRAITS, Profiles, profile
-from mixtura.analysis.rows import Sample, fitted_weights, ordered
-from mixtura.arrays import Floats, Ints
+from mixtura.analysis.rows import Sample, given_weights, ordered, weights_or_ones
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import share
+from mixtura.families.numeric import few_whole_values
 from mixtura.result.fitted import Result
-from mixtura.table import printable
+from mixtura.table import Categories, Numbers, printable
 
 #: Similarities are kept for this many of the most powerful columns; a record has fewer.
 _LEADING, _RECORDED = 50, 20
 #: Clusters in the printed summary.
 _SHOWN = 12
+#: A column restates the clusters if it alone places this share of each one's rows. A measurement
+#: may do so for real groups, so then no other column may have `_SLIGHT` of the power within reach.
+_NEARLY_ALL, _SLIGHT = 0.97, 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +55,7 @@ class Explanation:
     column_similarity : (m, m)
     cluster_similarity : (K, K)
     profiles : Profiles
+    restated : the column that the clusters only restate, if there is one
     uncertainty : the mean of one less a row's highest posterior
     cluster_uncertainty : (K,) the same, over the rows of each cluster
     n_rows : how many rows were used; for a large table, a sample
@@ -66,6 +72,7 @@ class Explanation:
     column_similarity: Floats
     cluster_similarity: Floats
     profiles: Profiles
+    restated: str | None
     uncertainty: float
     cluster_uncertainty: Floats
     n_rows: int
@@ -125,38 +132,69 @@ class Explanation:
                 }
                 for k, name in enumerate(self.cluster_names)
             ],
+            "restated": self.restated,
             "uncertainty": _plain(self.uncertainty),
             "cluster_uncertainty": _plain(self.cluster_uncertainty),
         }
 
 
 def explain(
-    fitted: Result, reading: Reading, posterior: Floats, weights: Floats | None = None
+    fitted: Result,
+    reading: Reading,
+    posterior: Floats,
+    weights: Floats | None = None,
+    outliers: Bools | None = None,
 ) -> Explanation:
     """Describe the clusters by these rows, whose posterior is (n, K).
 
     The rows of the fit have their own weights unless others are given.
     """
-    weights = fitted_weights(fitted, reading) if weights is None else weights
+    counted = given_weights(fitted, reading) if weights is None else weights
+    weights = weights_or_ones(fitted, reading) if weights is None else weights
+    outliers = fitted.outliers(reading) if outliers is None else outliers
+    census = Census.of(reading, posterior.argmax(axis=1), counted, outliers)
     sample, count = Sample.drawn(fitted, reading, posterior, weights), fitted.model.n_clusters
     powers, by_cluster, leading = _column_measures(sample, fitted.schema.used)
+    baseline = _power(entr(fitted.model.proportions).sum(), count)
     roots = np.sqrt(sample.weights)[:, None]
     return Explanation(
         columns=list(fitted.schema.used),
         cluster_names=fitted.cluster_names,
         proportions=sample.memberships.sum(axis=0),
         column_power=powers,
-        baseline_power=_power(entr(fitted.model.proportions).sum(), count),
+        baseline_power=baseline,
         column_power_by_cluster=by_cluster * (count > 1),
         cluster_power=(1 - math.e * sample.weights @ entr(sample.posterior)) * (count > 1),
         similar_columns=[fitted.schema.used[j] for j in leading],
         column_similarity=_similarity(np.array([(u * roots).ravel() for u in leading.values()])),
         cluster_similarity=_similarity((sample.posterior * roots).T),
-        profiles=profile(sample.ordinary(), fitted.schema.used),
+        profiles=profile(sample.without(outliers[sample.rows]), census, fitted.schema.used),
+        restated=_restated(sample, fitted.schema.used, powers, baseline, leading),
         uncertainty=float(np.average(uncertainty(posterior), weights=weights)),
         cluster_uncertainty=_cluster_uncertainty(posterior, weights),
         n_rows=len(sample.rows),
     )
+
+
+def _restated(
+    sample: Sample, names: Sequence[str], powers: Floats, baseline: float, alone: dict[int, Floats]
+) -> str | None:
+    """`alone` holds the posteriors given each leading column."""
+    labels, cells = sample.posterior.argmax(axis=1), dict(sample.reading.named_cells())
+    sizes = np.bincount(labels, sample.weights)
+    if len(names) == 1 or np.count_nonzero(sizes) == 1:
+        return None
+    others_are_slight = np.sort(powers)[-2] < baseline + _SLIGHT * (1 - baseline)
+    for j in sorted(alone, key=lambda j: -powers[j]):
+        placed = np.bincount(labels, sample.weights * (alone[j].argmax(axis=1) == labels))
+        if (placed >= _NEARLY_ALL * sizes).all():
+            column = cells[names[j]]
+            coded = isinstance(column, Categories) or (
+                isinstance(column, Numbers) and few_whole_values(column)
+            )
+            if coded or others_are_slight:
+                return names[j]
+    return None
 
 
 def uncertainty(posterior: Floats) -> Floats:
@@ -164,9 +202,9 @@ def uncertainty(posterior: Floats) -> Floats:
     return 1 - posterior.max(axis=1)
 
 
-def _cluster_uncertainty(posterior: Floats, weights: Floats | None) -> Floats:
+def _cluster_uncertainty(posterior: Floats, weights: Floats) -> Floats:
     labels, count = posterior.argmax(axis=1), posterior.shape[1]
-    doubts = uncertainty(posterior) * (1 if weights is None else weights)
+    doubts = uncertainty(posterior) * weights
     sizes = np.bincount(labels, weights, count).astype(float)
     return share(np.bincount(labels, doubts, count).astype(float), sizes, 0)
 

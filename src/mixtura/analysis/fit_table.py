@@ -1,22 +1,31 @@
 """The table of fits that papers print, and the residual association of columns."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 from scipy.special import entr
 
+from mixtura.analysis.resampling import Refitter
 from mixtura.analysis.rows import Sample, subset, variables, weights_or_ones
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.logit import Logit
+from mixtura.engine.model import Model
+from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
+from mixtura.engine.prior import UNLABELLED, Prior
+from mixtura.engine.sweep import posterior as posterior_of
 from mixtura.families.base import share
 from mixtura.families.categorical import Categorical
 from mixtura.families.numeric import representative
 from mixtura.findings import Finding
+from mixtura.result.clarity import support_of
 from mixtura.result.fitted import Result
+from mixtura.spec.spec import CRITERIA
 from mixtura.table import Numbers
 from mixtura.table.spelling import plural
 
@@ -26,6 +35,41 @@ _MOST_ROWS = 50_000
 _MOST_COLUMNS, _MOST_LEVELS = 100, 12
 #: A residual above this is beyond chance at 5%, were it χ² with one degree of freedom.
 NOTABLE = 3.84
+#: A line that is fitted again climbs on a sample, of at least so many rows to a cluster, and then
+#: briefly on all rows. That keeps the table's cost well below the search's.
+_REFIT_ROWS, _ROWS_A_CLUSTER, _ON_THE_SAMPLE, _ON_ALL_ROWS = 2000, 50, 50, 2
+
+
+def _alike(fitted: Result) -> Iterator[tuple[Model, dict[str, Any]]]:
+    """For each count, a model of the chosen one's form with a component for each cluster.
+
+    The default search keeps whatever predicts each partition best, which may be of another form,
+    have several components to a cluster, or lie off its maximum. Those are fitted again by EM.
+    """
+    chosen, source, refitter = fitted.model, fitted.require_training().source, Refitter.of(fitted)
+    plain = type(chosen.prior) is Prior and isinstance(source, Observations) and not source.known
+    kept = (candidate for candidate in fitted.summary.candidates if candidate.get("kept"))
+    anchored = {c["n_clusters"] for c in kept if c["status"] == "fitted to a partition"}
+    refitting = plain and fitted.summary.choice and len(fitted.alternatives) > 1
+    size = max(_REFIT_ROWS, _ROWS_A_CLUSTER * max(fitted.alternatives))
+    sample = cache(lambda: replace(source.sample(size, 0), places=None))
+    everything = cache(lambda: cast(Observations, source).encode(chosen.blocks, 1))
+    for count, (model, _, figures) in fitted.alternatives.items():
+        other_form = refitting and model.constraints != chosen.constraints
+        if not (refitting and (other_form or model.n_components > count or count in anchored)):
+            yield model, figures
+            continue
+        components = posterior_of(model, sample().encode(model.blocks, 1))
+        start = model.by_cluster(np.nan_to_num(components).T)
+        data = sample().encode(chosen.blocks, 1)
+        with np.errstate(all="ignore"):
+            first = refitter.start(data, np.ascontiguousarray(start.T), np.full(count, UNLABELLED))
+            fit = refitter.climb(first, data, _ON_THE_SAMPLE)
+            if source.n_rows > size:
+                fit = refitter.climb(fit.model, everything(), _ON_ALL_ROWS)
+        if not fit.collapsed:
+            scores = {name: fit.criterion(name) for name in CRITERIA}
+            yield fit.model, scores | {"log_likelihood": fit.log_likelihood}
 
 
 def fit_table(fitted: Result, reading: Reading) -> pl.DataFrame:
@@ -33,14 +77,19 @@ def fit_table(fitted: Result, reading: Reading) -> pl.DataFrame:
     n, weights = fitted.summary.total_weight, weights_or_ones(fitted, reading)
     rows = np.arange(0, len(weights), -(-len(weights) // _MOST_ROWS))
     patterns, lines = _patterns(fitted, reading, weights), []
-    for count, (model, _, figures) in fitted.alternatives.items():
+    support = support_of(fitted.summary.choice)
+    chosen = fitted.alternatives[fitted.model.n_clusters]
+    for model, figures in list(_alike(fitted)) or [(chosen.model, chosen.figures)]:
+        count = model.n_clusters
         placed = replace(reading, model=fitted.require_training().placed(model))
         entropies = entr(subset(placed, rows).posterior()).sum(axis=1)
         entropy = np.average(entropies, weights=weights[rows])
-        deviance, size = -2 * figures["log_likelihood"], figures["n_parameters"]
+        deviance, size = -2 * figures["log_likelihood"], model.n_parameters
         line: dict[str, Any] = {
             "n_clusters": count,
-            **{name: figures[name] for name in ("log_likelihood", "n_parameters", "aic", "bic")},
+            "log_likelihood": figures["log_likelihood"],
+            "n_parameters": size,
+            **{name: figures[name] for name in ("aic", "bic")},
             "sabic": deviance + size * math.log((n + 2) / 24),
             "icl": figures["icl"],
             "entropy": 1 - entropy / math.log(count) if count > 1 else None,
@@ -49,16 +98,19 @@ def fit_table(fitted: Result, reading: Reading) -> pl.DataFrame:
         if patterns:
             firsts, seen = patterns
             expected = subset(placed, firsts).log_densities() + math.log(seen.sum())
-            line |= {"g2": 2 * seen @ (np.log(seen) - expected), "df": freedom(fitted, count)}
+            line |= {"g2": 2 * seen @ (np.log(seen) - expected), "df": freedom(model)}
+        line |= {"covariance": model.covariance, "n_components": model.n_components}
+        line |= {"support": support.get(count, 0.0)} if support else {}
         lines.append(line)
-    return pl.DataFrame(lines, infer_schema_length=None).cast({"entropy": pl.Float64})
+    return pl.DataFrame(lines, infer_schema_length=None).cast(
+        {"entropy": pl.Float64, "covariance": pl.String}
+    )
 
 
-def freedom(fitted: Result, count: int) -> int | None:
+def freedom(model: Model) -> int | None:
     """The cells of a table of categories, less one, less the parameters; None for other tables."""
-    columns, model = fitted.model.columns, fitted.alternatives[count].model
-    levels = [len(column.levels) for column in columns if isinstance(column, Categorical)]
-    if len(levels) < len(columns) or math.prod(levels) > 2**53:
+    levels = [len(column.levels) for column in model.columns if isinstance(column, Categorical)]
+    if len(levels) < len(model.columns) or math.prod(levels) > 2**53:
         return None
     return math.prod(levels) - 1 - replace(model, prior=model.prior.bare).n_parameters
 
@@ -81,7 +133,7 @@ def _patterns(fitted: Result, reading: Reading, weights: Floats) -> tuple[Ints, 
 
 def unidentified(fitted: Result) -> list[Finding]:
     count = fitted.model.n_clusters
-    if (df := freedom(fitted, count)) is None or df >= 0:
+    if (df := freedom(fitted.model)) is None or df >= 0:
         return []
     text = (
         f"With {count} clusters the model has {plural(-df, 'parameter')} more than the table can "

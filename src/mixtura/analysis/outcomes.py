@@ -5,6 +5,7 @@ weights of Bolck, Croon and Hagenaars (2004) undo that: the inverse of the table
 Errors are of the sandwich kind (Vermunt, 2010), widened for the doubt in the model itself.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ import polars as pl
 from scipy.special import chdtrc, ndtri
 
 from mixtura.analysis.resampling import Refitter, drawn_weights, matched, repeat, squared_weights
-from mixtura.analysis.rows import weights_or_ones
+from mixtura.analysis.rows import given_weights, weights_or_ones
 from mixtura.arrays import Floats
 from mixtura.columns.dependencies import plain_cells
 from mixtura.engine.observations import Observations
@@ -22,7 +23,7 @@ from mixtura.engine.prediction import Reading
 from mixtura.engine.sweep import posterior as posterior_of
 from mixtura.errors import InputError
 from mixtura.families.base import share
-from mixtura.families.numeric import representative
+from mixtura.families.numeric import representative, whole
 from mixtura.findings import Option
 from mixtura.result.fitted import Result
 from mixtura.table import Numbers, Table
@@ -35,6 +36,13 @@ _Z = float(ndtri(0.975))
 _REFITS, _REFIT_ROWS, _SURE = 40, 5000, 0.02
 #: The most estimates that a test takes at once.
 _MOST_TESTED = 400
+#: Up to so many whole numbers may be codes. Their shares are true whatever they stand for.
+MOST_CODES = 10
+#: An amount is worth adding up. It has such a name, or like most amounts and unlike ages and
+#: scores, a standard deviation above this share of its mean.
+_AMOUNT = re.compile(r"(?i)spen[dt]|revenue|sales|amount|profit|cost|charges|turnover|[$€£¥]")
+_VARIED = 0.6
+_YES = ("yes", "y", "true", "1")
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,23 @@ class Outcome:
     overall: Floats  #: (m,)
     #: Wald's test that all clusters are alike: χ², its degrees of freedom, and p.
     test: tuple[float, int, float] | None
+    #: The share of each cluster's rows that have the cell, (K,). Only `tabulate` gives these two.
+    known: Floats | None = None
+    #: For an amount, each cluster's share of the total, (K,).
+    of_total: Floats | None = None
+
+    def telling_level(self, cluster: int | None = None) -> int:
+        """The level to speak of: of two the event, else the most marked in a cluster or in any.
+
+        The event is the rarer level, or "yes" where neither is rare.
+        """
+        if self.levels and len(self.levels) == 2:
+            yes = self.levels[1].casefold() in _YES and self.overall[1] < 2 / 3
+            return 1 if yes else int(self.overall.argmin())
+        if cluster is not None:
+            return int((self.estimates[cluster] - self.overall).argmax())
+        ranges = np.fmax.reduce(self.estimates) - np.fmin.reduce(self.estimates)
+        return int(share(ranges, np.sqrt(np.abs(self.overall)), 0).argmax())
 
     def frame(self, names: list[Any]) -> pl.DataFrame:
         levels: Sequence[str | None] = self.levels or (None,)
@@ -85,11 +110,20 @@ class _Values(NamedTuple):
         return _Values(self.known[rows], self.cells[rows], self.levels)
 
 
-def values_of(table: Table, name: str) -> _Values:
+def values_of(table: Table, name: str, most_codes: int = MOST_CODES) -> _Values:
     cells = plain_cells(table, name)
     if isinstance(cells, Numbers):
         values = representative(cells)
-        return _Values(~np.isnan(values), np.nan_to_num(values), None)
+        known = ~np.isnan(values)
+        distinct = np.unique(values[known])
+        # The mean of 0 and 1 is a share, but that of any other two codes is nothing.
+        most = most_codes if distinct.tolist() == [0, 1] else max(most_codes, 2)
+        few = 1 < len(distinct) <= min(most, known.sum() / 2) and whole(distinct)
+        if not few or table.kind(name) == "date" or _AMOUNT.search(name):
+            return _Values(known, np.nan_to_num(values), None)
+        levels = [table.text(int(np.argmax(values == code)), name) for code in distinct]
+        codes = np.searchsorted(distinct, np.where(known, values, distinct[0]))
+        return _Values(known, codes, [level.removesuffix(".0") for level in levels])
     if cells.incomplete.all() or len(cells.levels) > _MOST_LEVELS:
         raise InputError(
             f"{table.source}, column {quoted(name)}: ",
@@ -115,12 +149,46 @@ def _estimates(values: _Values, counts: Floats, weights: Floats) -> tuple[Floats
     return values.sums(parts * weights[:, None]), parts
 
 
+def tabulate(
+    fitted: Result, reading: Reading, posterior: Floats, names: Sequence[str]
+) -> list[Outcome]:
+    """The columns over each cluster's rows as they are assigned, with no correction."""
+    table, weights, outcomes = reading.table, given_weights(fitted, reading), []
+    squares = squared_weights(weights, fitted.summary.weight_kind)
+    for name in names:
+        values, labels = values_of(table, name), posterior.argmax(axis=1)
+        assigned = np.eye(posterior.shape[1])[labels]
+        outcome = _outcome(name, values, assigned, weights, squares, np.ones((1, 1)))
+        known = share((weights * values.known) @ assigned, weights @ assigned, 0)
+        outcome = replace(outcome, known=known)
+        if values.levels is None and _is_amount(table, name, values.cells[values.known]):
+            totals = values.sums(assigned * weights[:, None])[:, 0]
+            if totals.min() >= 0 and totals.any():
+                outcome = replace(outcome, of_total=totals / totals.sum())
+        outcomes.append(outcome)
+    return outcomes
+
+
+def _is_amount(table: Table, name: str, values: Floats) -> bool:
+    if table.kind(name) == "date" or table.show(name, 1).endswith("%") or not len(values):
+        return False
+    # A few refunds may be negative.
+    varied = np.quantile(values, 0.02) >= 0 and values.std() > _VARIED * values.mean()
+    return bool(varied or _AMOUNT.search(name + table.show(name, 1)))
+
+
 def describe(
-    fitted: Result, reading: Reading, posterior: Floats, table: Table, names: Sequence[str]
+    fitted: Result,
+    reading: Reading,
+    posterior: Floats,
+    table: Table,
+    names: Sequence[str],
+    most_codes: int = MOST_CODES,
 ) -> list[Outcome]:
     """Describe the named columns of `table`, which has the same rows as the `reading`."""
     weights, kind = weights_or_ones(fitted, reading), fitted.summary.weight_kind
-    counts, columns = corrections(posterior, weights), [values_of(table, name) for name in names]
+    counts = corrections(posterior, weights)
+    columns = [values_of(table, name, most_codes) for name in names]
     unsure = 1 - np.average(posterior.max(axis=1), weights=weights) > _SURE
     source = fitted.training and fitted.training.source
     widenings: list[Floats] = [np.ones((posterior.shape[1], 1))] * len(columns)
@@ -136,6 +204,10 @@ def _outcome(
     name: str, values: _Values, counts: Floats, weights: Floats, squares: Floats, widening: Floats
 ) -> Outcome:
     overall = _estimates(values, np.ones((len(weights), 1)), weights)[0][0]
+    ends = [
+        end.reduce(values.cells[values.known], initial=np.nan, dtype=float)
+        for end in (np.fmin, np.fmax)
+    ]
     values = values if values.levels else values._replace(cells=values.cells - overall)
     estimates, parts = _estimates(values, counts, weights)
     pulls = squares[:, None] * parts**2
@@ -145,16 +217,18 @@ def _outcome(
     test = _wald(values, estimates, influences)
     if values.levels is None:
         means, half = overall + estimates, _Z * np.sqrt(variances)
-        return Outcome(name, None, means, means - half, means + half, overall, test)
-    # Wilson's interval, at the number of rows that would give this variance.
-    shares = estimates.clip(0, 1)
-    spread = shares * (1 - shares)
-    inverse_size = np.where(spread > 1e-6, share(variances, spread, 0), pulls.sum(axis=0)[:, None])
-    inverse = inverse_size * _Z**2
+        # The correction can overshoot, as to a mean spend below zero.
+        means, lower, upper = np.clip([means, means - half, means + half], *ends)
+        return Outcome(name, None, means, lower, upper, overall, test)
+    # Wilson's interval at the cluster's effective size, widened by any variance beyond that size's.
+    shares, inverse_size = estimates.clip(0, 1), pulls.sum(axis=0)[:, None]
+    spread, inverse = shares * (1 - shares), inverse_size * _Z**2
     middle, half = shares + inverse / 2, np.sqrt(inverse * spread + inverse**2 / 4)
+    excess = _Z * np.sqrt((variances - spread * inverse_size).clip(0))
+    lower = shares - np.hypot(shares - (middle - half) / (1 + inverse), excess)
+    upper = shares + np.hypot((middle + half) / (1 + inverse) - shares, excess)
     shares /= shares.sum(axis=1, keepdims=True)
-    lower = np.fmin((middle - half) / (1 + inverse), shares)
-    upper = np.fmax((middle + half) / (1 + inverse), shares)
+    lower, upper = np.fmin(lower.clip(0), shares), np.fmax(upper.clip(max=1), shares)
     return Outcome(name, values.levels, shares, lower, upper, overall, test)
 
 

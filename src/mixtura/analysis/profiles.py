@@ -1,18 +1,22 @@
-"""Each cluster against the whole table, column by column."""
+"""Each cluster against the whole table, column by column.
+
+A sample shows which columns are worth naming. The figures in the phrases are those of all rows.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from mixtura.analysis.filling import completed_numbers
+from mixtura.analysis.census import Census
+from mixtura.analysis.notation import base_text, number_format, share_text
 from mixtura.analysis.rows import Sample, effective_sizes, ordered
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import share
-from mixtura.table import Categories, Numbers, Table
+from mixtura.table import Categories, Numbers
 
 _MOST_TRAITS, _TYPICAL_ROWS = 5, 3
 #: So many traits stand for a cluster wherever it is described, and must tell it from the others.
@@ -81,22 +85,23 @@ class Profiles:
     typical_rows: list[list[int]]
 
 
-def profile(sample: Sample, names: Sequence[str]) -> Profiles:
-    labels = sample.posterior.argmax(axis=1)
-    rows = _Rows(sample.reading.table, sample.memberships, sample.bulk, labels)
-    numbers, contrasts = completed_numbers(sample.reading), []
+def profile(sample: Sample, census: Census, names: Sequence[str]) -> Profiles:
+    labels = census.labels[sample.rows]
+    assigned = np.eye(len(census.sizes))[labels]
+    rows = _Rows(census, sample.rows, assigned * sample.weights[:, None], sample.bulk, labels)
+    contrasts = []
     for variable in ordered(sample.reading, names):
         name, cells = variable.column.name, variable.cells
         if sketch := variable.sketch():
             contrasts.append(rows.sketched(name, variable.column.features(cells), sketch))
         elif isinstance(cells, Numbers):
-            contrasts.append(rows.numeric(name, np.where(cells.missing, np.nan, numbers[name])))
+            contrasts.append(rows.numeric(name))
         else:
             contrasts.append(rows.categorical(name, cells, variable.column.n_steps))
     strengths = np.column_stack([contrast.strengths for contrast in contrasts])
     # A large cluster pulls the whole table towards itself, so judge it against the other rows.
     rest = (1 - rows.memberships.sum(axis=0)).clip(min=0)
-    sizes = effective_sizes(sample.posterior, sample.weights, sample.squares)
+    sizes = effective_sizes(assigned, sample.weights, sample.squares)
     errors = np.sqrt(rest / sizes.clip(min=1))
     bars = np.where(rest > 1e-9, (_SIGNIFICANT * errors).clip(_NOTABLE * rest, 1), np.inf)
     traits = []
@@ -105,7 +110,7 @@ def profile(sample: Sample, names: Sequence[str]) -> Profiles:
         traits.append(
             [Trait(names[j], contrasts[j].phrase(k), float(strengths[k, j])) for j in chosen]
         )
-    _tell_apart(traits, contrasts, names)
+    _tell_apart(traits, contrasts, names, np.unique(labels).tolist())
     differences = np.column_stack([contrast.differences for contrast in contrasts])
     levels = {n: c.level for n, c in zip(names, contrasts, strict=True) if c.level is not None}
     oddness = np.abs(strengths).max(axis=0) @ np.array([contrast.oddness for contrast in contrasts])
@@ -133,18 +138,23 @@ def _telling(
 
 
 def _tell_apart(
-    traits: list[list[Trait]], contrasts: Sequence[Contrast], names: Sequence[str]
+    traits: list[list[Trait]], contrasts: Sequence[Contrast], names: Sequence[str], held: list[int]
 ) -> None:
-    """Two clusters that would read alike each get the column in which they differ most."""
+    """Two clusters that would read alike each get the column in which they differ most.
+
+    `held` are the clusters that have rows.
+    """
 
     def gist(k: int) -> set[str]:
         return {trait.gist for trait in traits[k][:LEADING_TRAITS]}
 
-    for k, m in combinations(range(min(len(traits), 50)), 2):
+    for k, m in combinations(held[:50], 2):
         if gist(k) == gist(m):
             j = max(range(len(names)), key=lambda j: abs(contrasts[j].against(k, m)[0]))
             for one, other in ((k, m), (m, k)):
                 difference, text = contrasts[j].against(one, other)
+                if not difference:
+                    continue
                 rest = [trait for trait in traits[one] if trait.column != names[j]]
                 rest.insert(1, Trait(names[j], text, difference))
                 traits[one] = rest[:_MOST_TRAITS]
@@ -176,8 +186,9 @@ def _apart(show: Callable[[float], str], one: float, other: float) -> str:
 
 
 def _percents(one: float, other: float) -> str:
-    digits = 0 if f"{one:.0%}" != f"{other:.0%}" else 1
-    return f"{one:.{digits}%} vs {other:.{digits}%}"
+    if share_text(one) == share_text(other):
+        return f"{one:.1%} vs {other:.1%}"
+    return f"{share_text(one)} vs {share_text(other)}"
 
 
 def _cohens_h(shares: Floats, others: Floats) -> Floats:
@@ -208,7 +219,8 @@ class _Answers:
 class _Rows:
     """The sample's rows, with a method that builds the `Contrast` of each kind of column."""
 
-    table: Table
+    census: Census
+    places: Ints  #: of the sample's rows in the table
     memberships: Floats
     bulk: Floats
     labels: Ints
@@ -218,13 +230,14 @@ class _Rows:
         means, spreads = moments(values, np.column_stack([self.memberships, self.bulk]))
         return means, spreads, np.nan_to_num(share(means[:-1] - means[-1], spreads[-1], 0))
 
-    def _baseline(self, k: int, values: Floats) -> tuple[float, str]:
-        """What cluster k is set against, and its name."""
-        others = np.delete(self.memberships, k, axis=1).sum(axis=1)
-        seen = ~np.isnan(values)
-        dominant = self.memberships[:, k].sum() > _DOMINANT and others[seen].sum() > 0
-        mean = moments(values[:, None], (others if dominant else self.bulk)[:, None])[0].item()
-        return mean, "elsewhere" if dominant else "overall"
+    def _baseline(self, name: str, k: int) -> tuple[Floats, str]:
+        """The means or shares that cluster k is set against, and the words that follow them."""
+        totals, sizes = self.census.totals(name), self.census.sizes
+        base = base_text(totals.bases[k] / sizes[k])
+        sums, bases = (np.delete(part, k, axis=0).sum(axis=0) for part in totals)
+        if sizes[k] > _DOMINANT * sizes.sum() and bases > 0:
+            return sums / bases, f"elsewhere{base}"
+        return totals.means[-1], f"overall{base}"
 
     def echoes(self, one: Contrast, other: Contrast, k: int) -> bool:
         pair = np.column_stack([one.values(k), other.values(k)])
@@ -239,31 +252,36 @@ class _Rows:
             return correlation(means[-1]) > _TWIN
         return min(correlation(means[self.labels]), correlation(means[-1])) > _ECHO
 
-    def numeric(self, name: str, values: Floats) -> Contrast:
+    def numeric(self, name: str) -> Contrast:
+        census, table = self.census, self.census.reading.table
+        values = census.numbers(name)[self.places]
         means, spreads, differences = (array[:, 0] for array in self._compared(values[:, None]))
         ratios = np.nan_to_num(share(spreads[:-1], spreads[-1], 1), nan=1)
         # A cluster in the middle of a column may still be much tighter or looser than the rest.
         rest = (1 - self.memberships.sum(axis=0)).clip(min=0)
         central = (np.abs(differences) < _NOTABLE * rest) & ((ratios < _TIGHT) | (ratios > _LOOSE))
-        dated, show = self.table.kind(name) == "date", partial(self.table.show, name)
+        dated, writer = table.kind(name) == "date", cache(lambda: number_format(table, name))
         words = ("early", "late") if dated else ("low", "high")
         relative = ("earlier", "later") if dated else ("lower", "higher")
 
         def phrase(k: int) -> str:
+            show, mean = writer(), census.totals(name).means[k, 0]
             if central[k]:
-                seen = ~np.isnan(values)
-                weights = self.memberships[seen, k]
-                ends = np.quantile(values[seen], [0.1, 0.9], weights=weights, method="inverted_cdf")
+                rows = (census.labels == k) & census.known(name)
+                cells, weights = census.numbers(name)[rows], census.weights[rows]
+                ends = np.quantile(cells, [0.1, 0.9], weights=weights, method="inverted_cdf")
                 word = "widely spread" if ratios[k] > 1 else "middling"
                 return f"{word} {name} (mostly {' to '.join(map(show, ends))})"
-            other, where = self._baseline(k, values)
-            word = words[int(means[k] > other)]
-            return f"{word} {name} ({_apart(show, means[k], other)} {where})"
+            (other,), where = self._baseline(name, k)
+            return f"{words[int(mean > other)]} {name} ({_apart(show, mean, other)} {where})"
 
         def against(k: int, m: int) -> tuple[float, str]:
+            if np.isnan(means[[k, m]]).any():
+                return 0, ""
+            one, other = census.totals(name).means[[k, m], 0]
+            word, figures = relative[int(one > other)], _apart(writer(), one, other)
             gap = float(differences[k] - differences[m])
-            figures = _apart(show, means[k], means[m])
-            return gap, f"{relative[gap > 0]} {name} than a cluster much like it ({figures})"
+            return gap, f"{word} {name} than a cluster much like it ({figures})"
 
         scores = share(values - means[self.labels], np.nan_to_num(spreads[self.labels]), 0) ** 2
         oddness = np.where(np.isnan(values), 2, scores)
@@ -271,37 +289,39 @@ class _Rows:
         return Contrast(name, differences, strengths, phrase, lambda k: values, oddness, against)
 
     def categorical(self, name: str, cells: Categories, n_steps: int) -> Contrast:
-        seen = ~cells.incomplete
-        groups = np.column_stack([self.memberships, self.bulk])[seen].T
-        codes, n_levels = cells.codes[seen], len(cells.levels)
-        counts = np.array([np.bincount(codes, group, n_levels) for group in groups], dtype=float)
-        overall = share(counts[-1], counts[-1].sum(), 0)
-        answered = _answered(counts[:-1].sum(axis=1, keepdims=True), self.memberships)
-        shares = share(counts[:-1], answered, overall)
-        # Of two levels, which vary alike, show the later: "yes", "true" or "1".
-        spread = (counts[:-1].sum(axis=1) @ (shares - overall) ** 2).round(12)
-        varied = len(spread) - 1 - spread[::-1].argmax()
+        totals, seen = self.census.totals(name), ~cells.incomplete
+        known, overall = self.census.known(name)[self.places], np.nan_to_num(totals.means[-1])
+        # Rows to which the question did not apply are in the base, and at no level.
+        answered = _answered(totals.bases[:, None], self.census.sizes[None])
+        shares = share(totals.sums, answered, overall)
+        # Of two levels, show the later: "yes", "true" or "1".
+        spread = (share(totals.bases, totals.bases.sum(), 0) @ (shares - overall) ** 2).round(12)
+        given_at_all = np.flatnonzero(overall)
+        varied = given_at_all[-1] if len(given_at_all) == 2 else spread.argmax()
 
         answers = _Answers(cells.levels, n_steps)
         given, usual = answers.shares(shares), answers.shares(overall)
         typical, gaps = (given - usual).argmax(axis=1), _cohens_h(given, usual)
 
         def values(k: int) -> Floats:
-            return np.where(seen, answers.holds(typical[k], cells.codes), np.nan)
+            return np.where(known, seen & answers.holds(typical[k], cells.codes), np.nan)
 
         def phrase(k: int) -> str:
-            one, (other, where) = typical[k], self._baseline(k, values(k))
-            return f"{name} = {answers.text(one)} ({_percents(given[k, one], other)} {where})"
+            one, (others, where) = typical[k], self._baseline(name, k)
+            figures = _percents(given[k, one], answers.shares(others)[one])
+            return f"{name} = {answers.text(one)} ({figures} {where})"
 
         def against(k: int, m: int) -> tuple[float, str]:
+            if not answered[[k, m]].all():
+                return 0, ""
             one = int((given[k] - given[m]).argmax())
             figures = _percents(given[k, one], given[m, one])
             text = f"{name} = {answers.text(one)} more than in a cluster much like it ({figures})"
             return float(gaps[k, one] - gaps[m, one]), text
 
         oddness, clusters = np.full(len(seen), 2.0), self.labels[seen]
-        oddness[seen] = 2 * (shares.max(axis=1)[clusters] - shares[clusters, codes])
-        strengths = gaps[np.arange(len(typical)), typical]
+        oddness[seen] = 2 * (shares.max(axis=1)[clusters] - shares[clusters, cells.codes[seen]])
+        strengths = gaps[np.arange(len(typical)), typical].clip(min=0)
         heading = f"{name} = {cells.levels[varied]}"
         effects = _cohens_h(shares[:, varied], overall[varied])
         return Contrast(heading, effects, strengths, phrase, values, oddness, against, int(varied))

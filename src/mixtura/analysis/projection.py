@@ -18,6 +18,8 @@ from mixtura.table import Categories, Numbers
 _MOST_FEATURES, _MOST_LEVELS, _CHUNK = 200, 12, 50_000
 #: Indicators often do not vary within a cluster, which would then shrink to a point.
 _INDICATOR_RIDGE = 0.2
+#: With fewer rows than this to a feature, a plane flatters the rows that it was fitted to.
+_ROWS_A_FEATURE, _FOLDS = 10, 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Projection:
     means, covariances : (K, 2) and (K, 2, 2), of each cluster's rows in the plane
     axes : two names, such as "Discriminant 1" and "Principal component"
     drivers : for each axis, the columns that are most correlated with it, at most three
+    held_out : whether each row was placed by axes that were fitted to other rows
     """
 
     rows: Ints
@@ -38,6 +41,7 @@ class Projection:
     covariances: Floats
     axes: tuple[str, str]
     drivers: tuple[list[str], list[str]]
+    held_out: bool = False
 
 
 def project(
@@ -46,10 +50,41 @@ def project(
     """Project all rows, or the given ones in rising order, with their incomplete cells filled.
 
     K clusters span K − 1 discriminant axes. An axis that they leave free is the principal
-    component of what remains.
+    component of what remains. In a wide table the rows are held out, and outliers left out.
     """
-    plane = Plane.of(Sample.of(fitted, reading, posterior, None))
-    return plane.project(reading, posterior, rows)
+    plane = Plane.of(sample := Sample.of(fitted, reading, posterior, None))
+    wide = len(sample.rows) < _ROWS_A_FEATURE * len(plane.scaling.owners)
+    if not (wide and (n_axes := _AXES.index(plane.empty.axes))):
+        return plane.project(reading, posterior, rows)
+    points = plane.project(sample.reading, sample.posterior).coordinates
+    points[:, :n_axes] = _held_out(sample, plane)[:, :n_axes]
+    shown = np.isin(sample.rows, sample.rows if rows is None else rows)
+    spread = _clusters(points, sample.memberships)
+    return Projection(
+        sample.rows[shown], points[shown], *spread, plane.empty.axes, plane.empty.drivers, True
+    )
+
+
+def _held_out(sample: Sample, plane: "Plane") -> Floats:
+    """Each row's place, (n, 2), by features and directions that the other rows chose.
+
+    A discriminant axis is the regression of the clusters' scores on the features (Hastie,
+    Tibshirani and Buja, 1994). With the same scores in every fold, the folds share one plane.
+    """
+    raw = np.hstack([values for _, values in _features(sample.reading, plane.scaling.levels)])
+    means, spreads = moments(raw, sample.weights[:, None])
+    features = np.nan_to_num(share(raw - means, np.nan_to_num(spreads), 0))
+    scores, places = sample.posterior @ plane.empty.means, np.empty((len(raw), 2))
+    folds = np.argsort(np.argsort(sample.posterior.argmax(axis=1), kind="stable")) % _FOLDS
+    for fold in np.unique(folds):
+        weights = sample.weights * (folds != fold) / sample.weights[folds != fold].sum()
+        centred, memberships = features - weights @ features, sample.posterior.T * weights
+        between = share((memberships @ centred) ** 2, memberships.sum(axis=1)[:, None], 0)
+        chosen = centred[:, np.argsort(-between.sum(axis=0), kind="stable")[:_MOST_FEATURES]]
+        ridge = min(1, chosen.shape[1] / len(chosen)) ** 2 * np.eye(chosen.shape[1])
+        slopes = np.linalg.solve(chosen.T * weights @ chosen + ridge, chosen.T * weights @ scores)
+        places[folds == fold] = chosen[folds == fold] @ slopes
+    return places
 
 
 def _features(reading: Reading, levels: Mapping[str, Ints]) -> Iterator[tuple[str, Floats]]:

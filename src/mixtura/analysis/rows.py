@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.outliers import MOST, SMALLEST_GROUP
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
@@ -79,6 +79,12 @@ def weights_or_ones(fitted: Result, reading: Reading) -> Floats:
     return np.ones(reading.table.n_rows) if weights is None else weights
 
 
+def given_weights(fitted: Result, reading: Reading) -> Floats:
+    """The user's weights. Without any, the rows that the fit set aside count like the others."""
+    weighted = fitted.summary.weight_kind
+    return weights_or_ones(fitted, reading) if weighted else np.ones(reading.table.n_rows)
+
+
 def effective_sizes(posterior: Floats, weights: Floats, squares: Floats) -> Floats:
     """For each cluster, how many rows of equal weight would be as precise as its own (Kish)."""
     return share((weights @ posterior) ** 2, squares @ posterior, 0)
@@ -102,7 +108,8 @@ class Sample:
     def of(
         cls, fitted: Result, reading: Reading, posterior: Floats, weights: Floats | None
     ) -> Self:
-        return cls.drawn(fitted, reading, posterior, weights).ordinary()
+        sample = cls.drawn(fitted, reading, posterior, weights)
+        return sample.without(sample.reading.outliers())
 
     @classmethod
     def drawn(
@@ -123,9 +130,9 @@ class Sample:
         repeats = 1 / (chances / frequencies[rows] + 1 - chances)
         return cls(subset(reading, rows), rows, posterior[rows], weights / weights.sum(), repeats)
 
-    def ordinary(self) -> Self:
-        """Without the rows that are far from every cluster, unless all are."""
-        if not len(kept := np.flatnonzero(~self.reading.outliers())):
+    def without(self, outliers: Bools) -> Self:
+        """Without these of its rows, unless they are all."""
+        if not len(kept := np.flatnonzero(~outliers)):
             return self
         weights = self.weights[kept] / self.weights[kept].sum()
         reading, posterior = subset(self.reading, kept), self.posterior[kept]

@@ -1,15 +1,21 @@
 """What `fit` and `predict` print."""
 
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
 from typing import Any
 
 from mixtura.analysis.explanation import Explanation
 from mixtura.cli.console import say, show_table
 from mixtura.cli.explanation import show_explanation
-from mixtura.report.finding import grouped, on_the_count, searched
-from mixtura.report.study import Study, cells, in_words
-from mixtura.result.clarity import support_of
+from mixtura.report.finding import (
+    found_count,
+    grouped,
+    on_restating,
+    on_the_count,
+    percent,
+    searched,
+    support_lines,
+)
+from mixtura.report.study import COEFFICIENT_HEADINGS, Study, cells, coefficient_lines, in_words
 from mixtura.result.fitted import Result
 from mixtura.table import Table
 from mixtura.table.spelling import listed, plural
@@ -21,9 +27,10 @@ def show_fit(
     source: str, fitted: Result, document: Mapping[str, Any], explanation: Explanation
 ) -> None:
     summary, count = fitted.summary, fitted.model.n_clusters
-    several = searched(summary)
-    finding = "no groups (1 cluster)" if several and count == 1 else plural(count, "cluster")
-    choice = f", chosen by {summary.criterion.upper()}" if several and not summary.choice else ""
+    several, switched = searched(summary), found_count(fitted) != count
+    chosen = several and not switched
+    finding = "no groups (1 cluster)" if chosen and count == 1 else plural(count, "cluster")
+    choice = f", chosen by {summary.criterion.upper()}" if chosen and not summary.choice else ""
     say(f"{source}: {finding} in {plural(summary.n_rows, 'row')}{choice}", "bold")
     figures = [f"covariance {fitted.model.covariance}"] if fitted.model.covariance else []
     figures += ["heavy tails"] if fitted.model.tails == "heavy" else []
@@ -37,15 +44,17 @@ def show_fit(
     figures.append(f"log-likelihood {summary.log_likelihood:.2f}")
     figures.append(plural(summary.n_parameters, "parameter"))
     say(", ".join([*figures, f"BIC {summary.bic:.2f}", f"ICL {summary.icl:.2f}"]))
-    if summary.choice and (several or count > 1):
+    if switched or (summary.choice and (several or count > 1)):
         say(on_the_count(fitted))
+    if explanation.restated:
+        say(on_restating(explanation.restated))
     show_sizes(fitted.cluster_names, document["sizes"])
     show_explanation(explanation, fitted.cluster_names)
     show_columns(fitted.families, document["left_out"])
     if shared := fitted.shared_columns:
         show_table("The same in all clusters", ("",), [(_names(shared),)])
     if summary.choice:
-        _show_alternatives(summary.candidates, summary.choice)
+        _show_support(fitted)
     else:
         _show_candidates(summary.candidates, summary.criterion)
     if "comparison" in document:
@@ -54,18 +63,20 @@ def show_fit(
 
 def show_study(study: Study, table: Table) -> None:
     if study.coefficients is not None and len(study.names) > 1:
-        rows = (
-            (cluster, term, f"{estimate:.4g}", f"{error:.3g}")
-            for cluster, term, estimate, error in study.coefficients.rows()
+        lines = zip(
+            study.coefficients["cluster"], coefficient_lines(study.coefficients), strict=True
         )
-        title = f"Log-odds against cluster {study.names[0]}"
-        show_table(title, ("cluster", "term", "estimate", "error"), rows, left=(0, 1))
-    for outcome in study.outcomes:
+        title, header = f"Odds against cluster {study.names[0]}", ("cluster", *COEFFICIENT_HEADINGS)
+        show_table(title, header, ((cluster, *line) for cluster, line in lines), left=(0, 1))
+    for outcome, counted in zip(study.outcomes, study.counted, strict=True):
         levels, texts = zip(*cells(outcome, table, _MOST_LEVELS), strict=True)
         title = f"{outcome.column} by cluster (95% intervals, corrected for uncertain membership)"
         show_table(title, ("cluster", *levels), zip(study.names, *texts, strict=True))
-        words = in_words(outcome, table)
-        say("  " + "".join(w if isinstance(w, str) else str(study.names[w]) for w in words))
+        words = in_words(counted, table)
+        say(
+            "  As assigned, "
+            + "".join(w if isinstance(w, str) else str(study.names[w]) for w in words)
+        )
 
 
 def show_sizes(names: Sequence[Any], sizes: Sequence[int]) -> None:
@@ -98,24 +109,11 @@ def _number(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
 
 
-def _show_alternatives(candidates: Sequence[Mapping[str, Any]], choice: Mapping[str, Any]) -> None:
-    support = support_of(choice)
-    rows = [
-        (
-            candidate["n_clusters"],
-            f"{support.get(candidate['n_clusters'], 0):.0%}",
-            candidate["covariance"] or "",
-            candidate["tails"] or "",
-            candidate["n_components"],
-            _number(candidate["bic"]),
-            "<- chosen" * candidate["chosen"],
-        )
-        for candidate in sorted(candidates, key=itemgetter("n_clusters"))
-        if candidate["kept"]
-    ]
-    if len(rows) > 1:
-        header = "K", "support", "covariance", "tails", "components", "BIC", ""
-        show_table("The best partition for each K (see alternatives.csv)", header, rows)
+def _show_support(fitted: Result) -> None:
+    if len(lines := support_lines(fitted)) > 1:
+        rows = ((count, percent(part), mark and f"<- {mark}") for count, part, mark in lines)
+        title = "Support for each K, which chooses the number. BIC does not; see fit_table.csv"
+        show_table(title, ("K", "support", ""), rows, left=(2,))
 
 
 def _show_candidates(candidates: Sequence[Mapping[str, Any]], criterion: str) -> None:

@@ -6,6 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mixtura.analysis.explanation import explain
+from mixtura.analysis.rules import Rules, find_rules
+from mixtura.columns.roles import column_names
 from mixtura.errors import InputError, require_choice
 from mixtura.estimators.base import ModelEstimator
 from mixtura.report.files import FilePath, write_text
@@ -62,6 +65,16 @@ class Display(ModelEstimator):
         names = scene.columns(columns)
         return figures.show(figures.row_panels(kind, scene, names), ax, bool(names))
 
+    def rules(self, X: Any = None) -> Rules:
+        """At most 16 plain rules that imitate the model, found on `X` or the rows of the fit.
+
+        The result has them as `.text` and `.sql`, and their `.agreement` with it on held-out rows.
+        """
+        fitted, reading = self._fitted, self._read_and_warn(X)
+        posterior = reading.posterior()
+        explanation = explain(fitted, reading, posterior)
+        return find_rules(fitted, reading, posterior.argmax(axis=1), explanation)
+
     def stages(
         self,
         X: Any = None,
@@ -93,14 +106,21 @@ class Display(ModelEstimator):
         names = scene.columns(columns) or sorted(telling, key=numeric.index)
         return Stages.of(scene, Plane.of(scene, names), truth, seed(random_state))
 
-    def report(self, path: FilePath | None = None, X: Any = None) -> str:
-        """The report as one self-contained HTML page, which is also written to `path` if given."""
+    def report(self, path: FilePath | None = None, X: Any = None, *, compare: Any = None) -> str:
+        """The report as one self-contained HTML page, which is also written to `path` if given.
+
+        `compare` names columns of the fitted table, kept out of the fit, to show on the cards.
+        """
         from mixtura.report.page import render
+        from mixtura.report.study import Study
 
         def page() -> str:
+            if X is not None and compare is not None:
+                raise InputError("compare describes the rows of the fit. Leave out X, or compare.")
             scene = self._scene(X)
-            rows, explanation = scene.assignment, scene.explanation
-            return render(scene.fitted, rows, explanation, imputation=scene.imputation)
+            fitted, rows = scene.fitted, scene.assignment
+            study = Study.of(fitted, rows, column_names(scene.table, compare))
+            return render(fitted, rows, scene.explanation, imputation=scene.imputation, study=study)
 
         return Page.made(page, path)
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Bools, Floats
 from mixtura.engine.data import make_tile
 from mixtura.engine.model import Model
 from mixtura.engine.sweep import joint_log_density
@@ -16,8 +16,10 @@ from mixtura.report.drawing import (
     MOST_CLUSTERS,
     cluster_handles,
     dress,
+    is_skewed,
     key,
     labels,
+    log_ticks,
     name_columns,
     scale_axis,
     set_title,
@@ -30,6 +32,8 @@ from mixtura.table import Categories, Cells, Numbers
 _MOST_LEVELS, _MOST_CURVES, _CURVE_POINTS = 12, 60, 400
 #: Points of the fitted line to each bar.
 _STRIDES = 6
+#: Where less of a cluster has the cell, its bars would be made of other clusters' doubtful rows.
+_HARDLY_ANY = 0.01
 
 
 def draw_column(ax: Axes, scene: Scene, name: str) -> None:
@@ -68,12 +72,12 @@ def probabilities(model: Model, name: str, cells: Cells) -> Floats:
         return np.nan_to_num(alone.by_cluster(np.exp(joint).T) / alone.proportions).T
 
 
-def masses(model: Model, column: NumericColumn, centres: Floats, width: float) -> Floats:
+def masses(model: Model, column: NumericColumn, centres: Floats, width: float | Floats) -> Floats:
     """The fitted probability of windows about the centres, which is what a bar's height estimates.
 
     Each window is scored as an interval cell, which suits any family. Returns (K, centres).
     """
-    windows = centres[:, None] + np.array([-width, width]) / 2
+    windows = np.column_stack([centres - width / 2, centres + width / 2])
     cells, outside = column.supported(Numbers(np.full(len(centres), np.nan), windows))
     result = probabilities(model, column.name, cells)
     result[:, outside] = 0
@@ -98,38 +102,74 @@ def _bins(values: Floats, memberships: Floats) -> tuple[Floats, float, float]:
     return centres, width, math.ceil(steps / _STRIDES) * step
 
 
-def _draw_numbers(ax: Axes, scene: Scene, column: Column, cells: Numbers) -> None:
+def _memberships(scene: Scene, known: Bools) -> Floats:
+    """The sample's weights in the drawn clusters, (n, K); zero in one that lacks the column."""
     memberships = scene.sample.memberships[:, :MOST_CLUSTERS]
+    rates = share(known @ memberships, memberships.sum(axis=0), 0)
+    return memberships * (rates > _HARDLY_ANY * rates.max())
+
+
+def _log_bins(ax: Axes, values: Floats) -> Floats:
+    """Give the axis a log scale, and return bars' edges that lie between the recorded values."""
+    step, zero = recording_step(values), bool((values == 0).any())
+    low, high = np.quantile(values[values > 0], [0.002, 0.999], method="inverted_cdf")
+    count = int(np.clip(math.sqrt(len(values)), 12, 36))
+    steps = np.unique(np.round((np.geomspace(low, 1.1 * high, count) - low) / step))
+    edges = np.maximum(low + (steps - 0.5) * step, low / 2)
+    if zero:
+        # Zeros get a bar of their own, a little apart.
+        ax.set_xscale("symlog", linthresh=edges[0], linscale=0.3)
+        edges = np.r_[-edges[0] / 3, edges[0] / 3, edges]
+    else:
+        ax.set_xscale("log")
+    log_ticks(ax.xaxis, low, high, zero)
+    return edges
+
+
+def _draw_numbers(ax: Axes, scene: Scene, column: Column, cells: Numbers) -> None:
     assert isinstance(column, NumericColumn)
-    values, count = representative(cells), memberships.shape[1]
-    known = ~np.isnan(values)
+    values = representative(cells)
+    memberships = _memberships(scene, known := ~np.isnan(values))
+    count = memberships.shape[1]
     dress(ax, "bottom")
     ax.set_yticks(0.3 - np.arange(count), labels(scene.names[:count], 16))
     ax.set_ylim(0.95 - count, 1)
     scale_axis(ax.xaxis, scene.table, column.name)
     if not memberships[known].any():
         return
-    centres, width, stride = _bins(values[known], memberships[known])
-    edges = np.append(centres - width / 2, centres[-1] + width / 2)
-    grid = centres[0] + stride * np.arange(round((centres[-1] - centres[0]) / stride) + 1)
-    fitted = masses(scene.fitted.model, column, grid, width)
+    remarks, model = [], scene.fitted.model
+    widths: Floats = np.ones(1)
+    grid: Floats
+    if is_skewed(values[known]):
+        edges = _log_bins(ax, values[known])
+        grid, remarks = (edges[:-1] + edges[1:]) / 2, ["log scale"]
+        # A bar's area is its share of the rows, whatever its width on this axis.
+        widths = np.diff(ax.xaxis.get_transform().transform(edges))
+        fitted = masses(model, column, grid, np.diff(edges)) / widths
+    else:
+        centres, width, stride = _bins(values[known], memberships[known])
+        edges = np.append(centres - width / 2, centres[-1] + width / 2)
+        grid = centres[0] + stride * np.arange(round((centres[-1] - centres[0]) / stride) + 1)
+        fitted = masses(model, column, grid, width)
     exact = ~cells.incomplete
-    for k, weights in enumerate(memberships.T):
+    for k in np.flatnonzero(memberships.any(axis=0)).tolist():
+        weights = memberships[:, k]
         counts = np.histogram(values[exact], edges, weights=weights[exact])[0]
-        bars = share(counts, weights[known].sum(), 0)
+        bars = share(counts, weights[known].sum(), 0) / widths
         scale = 0.88 / (max(bars.max(), fitted[k].max()) or 1)
         ax.stairs(bars * scale - k, edges, baseline=-k, fill=True, color=colour(k), alpha=0.6, lw=0)
         ax.plot(grid, fitted[k] * scale - k, color=INK, lw=1, marker="." * (len(grid) < 16), ms=4)
     ax.set_xlim(edges[0], edges[-1])
     if cells.intervals.any():
         hidden = cells.intervals.sum() / known.sum()
-        ax.set_xlabel(f"{percent(hidden)} are intervals, with no bar")
+        remarks.append(f"{percent(hidden)} are intervals, with no bar")
+    ax.set_xlabel("; ".join(remarks))
 
 
 def _draw_levels(ax: Axes, scene: Scene, name: str, cells: Categories) -> None:
     """A bar for each level and cluster, on a track that stands for all of the cluster's rows."""
     exact = np.flatnonzero(~cells.incomplete)
-    codes, memberships = cells.codes[exact], scene.sample.memberships[exact, :MOST_CLUSTERS]
+    codes, memberships = cells.codes[exact], _memberships(scene, ~cells.incomplete)[exact]
     count = memberships.shape[1]
     dress(ax)
     name_columns(ax, scene.names[:count], np.arange(count) + 0.45)
@@ -141,6 +181,7 @@ def _draw_levels(ax: Axes, scene: Scene, name: str, cells: Categories) -> None:
     shares = share(totals, totals.sum(axis=1, keepdims=True), 0)
     shown = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_MOST_LEVELS])
     fitted = probabilities(scene.fitted.model, name, cells.take(exact[firsts[shown]]))[:count]
+    fitted *= memberships.sum(axis=0)[:, None] > 0
     longest = 1 if len(shown) == len(present) else max(shares.max(), fitted.max())
     left, middle = np.indices(fitted.shape).reshape(2, -1)
     colours = [colour(k) for k in left.tolist()]

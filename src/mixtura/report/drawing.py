@@ -15,8 +15,9 @@ from matplotlib.axis import Axis
 from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
+from mixtura.analysis.notation import holds_years
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.report.finding import first_words, short
 from mixtura.report.palette import INK, MUTED, colour, marker
@@ -72,7 +73,7 @@ def dress(ax: Axes, *spines: str) -> None:
 def name_columns(ax: Axes, names: Sequence[Any], at: Floats | None = None) -> None:
     """Names along the bottom, slanted if they might not fit side by side."""
     texts = labels(names, 18)
-    slanted = len(texts) > 1 and max(map(len, texts)) * len(texts) > 24
+    slanted = len(texts) > 1 and max(map(len, texts)) * len(texts) > 24 and max(map(len, texts)) > 2
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(np.arange(len(texts)) if at is None else at, texts, **(slant if slanted else {}))
 
@@ -86,6 +87,33 @@ def scale_axis(axis: Axis, table: Table, name: str) -> None:
         )
     else:
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
+        years = holds_years(table, name)
+        axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}" if years else _tick(x)))
+
+
+def _tick(value: float) -> str:
+    for size, letter in ((1e9, "bn"), (1e6, "M")):
+        if abs(value) >= size:
+            return f"{value / size:,.10g}{letter}"
+    return f"{value:z,.10g}"
+
+
+def is_skewed(values: Floats) -> bool:
+    """Whether these are amounts that a plain axis would crowd into its first tenth or so."""
+    positive = values[values > 0]
+    if not len(positive) or values.min() < 0:
+        return False
+    return bool(np.quantile(positive, 0.996) > 8 * np.median(positive))
+
+
+def log_ticks(axis: Axis, low: float, high: float, zero: bool = False) -> None:
+    """A few round values from `low` to `high`, on an axis that has a log scale."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    steps = (1, 3) if high < 300 * low else (1,)
+    ticks = [step * 10.0**p for p in powers for step in steps if low <= step * 10.0**p <= high]
+    ticks = [0.0] * zero + ticks[:: len(ticks) // 7 + 1]
+    axis.set_ticks(ticks, list(map(_tick, ticks)))
+    axis.set_minor_locator(NullLocator())
 
 
 def cluster_handles(names: Sequence[Any]) -> list[Line2D]:

@@ -89,9 +89,9 @@ def _importance(scene: Scene, names: list[str]) -> list[Panel]:
 
 
 def _profile(scene: Scene, names: list[str]) -> list[Panel]:
-    names, count = names or scene.ranked[:_MOST_LINES], min(len(scene.names), MOST_CLUSTERS)
-    draw = partial(measures.draw_profile, explanation=scene.explanation, names=names)
-    return [Panel(draw, 4.2 + 0.45 * count, max(3.6, 2 + 0.3 * len(names)))]
+    names = names or scene.ranked[:_MOST_LINES]
+    draw = partial(measures.draw_profile, scene=scene, names=names)
+    return [Panel(draw, *measures.profile_size(len(scene.names), len(names) + 1))]
 
 
 def _square(draw: Callable[[Axes], None], count: int) -> list[Panel]:

@@ -8,11 +8,12 @@ from mixtura.arrays import Floats
 from mixtura.engine.model import Model
 from mixtura.result.clarity import Verdict, support_of, verdict
 from mixtura.result.fitted import Result, Summary
-from mixtura.table.spelling import listed, plural
+from mixtura.table.spelling import listed, plural, quoted
 
 #: The steps by which Kass and Raftery (1995) judge twice the log of a Bayes factor.
 _MARGINS = ((10, "a wide margin"), (6, "a clear margin"), (2, "a narrow margin"))
 _LONGEST_TAG = 9
+_SOME_SUPPORT = 0.01
 _CLARITY = {
     "clear": "A clear choice: the partitions that the evidence favours agree closely.",
     "fair": "A fair choice: the partitions that the evidence favours agree on most rows.",
@@ -73,15 +74,52 @@ def searched(summary: Summary) -> bool:
     return len({candidate["n_clusters"] for candidate in summary.candidates}) > 1
 
 
+def found_count(fitted: Result) -> int:
+    """The number of clusters that the search chose, whichever has been asked for since."""
+    summary, name = fitted.summary, fitted.summary.criterion
+    if summary.choice:
+        return summary.choice["n_clusters"]
+    if summary.search_options is None:
+        return fitted.model.n_clusters
+    return min(best_by_count(summary, name).values(), key=lambda best: best[name])["n_clusters"]
+
+
+def no_groups(fitted: Result) -> bool:
+    """Whether the evidence is that the rows form one cloud."""
+    summary = fitted.summary
+    return _verdict(summary) == "none" or (searched(summary) and found_count(fitted) == 1)
+
+
+def support_lines(fitted: Result) -> list[tuple[int, float, str]]:
+    """The counts that the default search kept or gave some support, and a word for its choice."""
+    support = support_of(fitted.summary.choice)
+    shown = support and searched(fitted.summary)
+    marks = {fitted.model.n_clusters: "asked for"} | {found_count(fitted): "chosen"}
+    counts = {*fitted.alternatives, *(k for k in support if support[k] >= _SOME_SUPPORT)}
+    return [(k, support.get(k, 0), marks.get(k, "")) for k in sorted(counts) if shown]
+
+
 def headline(fitted: Result, n_rows: int) -> str:
-    count = fitted.model.n_clusters
-    groups = "No distinct groups" if count == 1 and searched(fitted.summary) else None
-    return f"{groups or plural(count, 'cluster')} in {plural(n_rows, 'row')}"
+    count, rows = fitted.model.n_clusters, plural(n_rows, "row")
+    if count == 1 and searched(fitted.summary) and no_groups(fitted):
+        return f"No distinct groups in {rows}"
+    cut = ", cut from one cloud" * (count > 1 and no_groups(fitted))
+    return f"{plural(count, 'cluster')} in {rows}{cut}"
+
+
+def on_restating(column: str) -> str:
+    return (
+        f"The clusters only restate the column {quoted(column)}: it alone places nearly every row. "
+        "Leave it out to see what else the rows hold."
+    )
 
 
 def on_the_count(fitted: Result) -> str:
     """Say how sure the number of clusters is."""
     summary, count = fitted.summary, fitted.model.n_clusters
+    if (found := found_count(fitted)) != count:
+        result = "found no groups, so these are mere slices" if found == 1 else f"chose {found}"
+        return f"This number was asked for. The search itself {result}."
     if not searched(summary):
         if count > 1 and _verdict(summary) == "none":
             return "This number was asked for. The rows show no groups, so these are mere slices."
@@ -113,14 +151,12 @@ def _verdict(summary: Summary) -> Verdict | None:
 
 
 def _on_the_support(choice: Mapping[str, Any], count: int) -> str:
-    if count != choice["n_clusters"]:
-        return f"This number was asked for. The search itself chose {choice['n_clusters']}."
     if verdict(choice) == "none" and count > 1:
         return "One cluster was not allowed. The rows show no groups, so these are mere slices."
     others = support_of(choice)
     support = percent(others.pop(count))
     text = f"{_CLARITY[verdict(choice)]} This number has {support} of the support"
-    if others and (share := max(others.values())) >= 0.01:
+    if others and (share := max(others.values())) >= _SOME_SUPPORT:
         text += f", and {max(others, key=others.__getitem__)} has {percent(share)}"
     return f"{text}."
 
@@ -132,10 +168,13 @@ def on_the_rows(fitted: Result, sure: float, threshold: float, doubts: Floats) -
     high whatever the rest, so the wording follows `doubts`, each cluster's mean uncertainty, (K,).
     """
     clarity, doubt = _verdict(fitted.summary), float(doubts.mean())
-    if clarity == "none":
-        words = "No gap parts the clusters"
-    elif doubt < 0.05 and clarity in (None, "clear", "fair"):
-        words = "The clusters are well separated"
+    if no_groups(fitted):
+        return "No gap parts the clusters. Cuts through noise also give means that differ."
+    if doubt < 0.05:
+        clear = (
+            clarity in (None, "clear", "fair") and found_count(fitted) == fitted.model.n_clusters
+        )
+        words = "The clusters are well separated" if clear else "By the model’s own account"
     else:
         words = "The clusters overlap " + ("a little" if doubt < 0.15 else "a good deal")
     return (
@@ -166,9 +205,8 @@ def in_words(model: Model) -> str:
 def python_call(fitted: Result) -> str:
     """The call that repeats a fit. Arrays that the model does not record appear as variables."""
     summary, training = fitted.summary, fitted.training
-    options = ", ".join(
-        f"{n}={v!r}" for n, v in summary.options.items() if n not in ("labels", "covariates")
-    )
+    given = summary.options if summary.search_options is None else summary.search_options
+    options = ", ".join(f"{n}={v!r}" for n, v in given.items() if n not in ("labels", "covariates"))
     arguments = ["table"]
     source = training.source if training else None
     if getattr(source, "known", None) is not None:
@@ -180,4 +218,5 @@ def python_call(fitted: Result) -> str:
     if weights is not None and ((weights != 0) & (weights != 1)).any():
         arguments.append("sample_weight=weights")
     estimator = "KMeans" if summary.method == "kmeans" else "Mixture"
-    return f"mixtura.{estimator}({options}).fit({', '.join(arguments)})"
+    switch = f".with_clusters({fitted.model.n_clusters})" * (summary.search_options is not None)
+    return f"mixtura.{estimator}({options}).fit({', '.join(arguments)}){switch}"

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from mixtura.analysis.profiles import moments
 from mixtura.arrays import Floats
+from mixtura.families.base import share
 from mixtura.report.drawing import MOST_CLUSTERS, cluster_handles, dress, key, labels
 from mixtura.report.palette import WASH, colour
 from mixtura.report.scene import Scene
@@ -30,19 +30,17 @@ def _profile(scene: Scene, name: str) -> tuple[str, Floats]:
 
     That is the mean position on an ordered scale, or else the share of the most telling level.
     """
-    cells = scene.sampled(name)
+    cells, totals = scene.variables[name].cells, scene.census.totals(name)
     assert isinstance(cells, Categories)
     ordered = (
         len(cells.levels) - len(scene.table.off_scale(name)) if scene.table.ordered(name) else 0
     )
     if (steps := scene.variables[name].column.n_steps or ordered) > 2:
-        heading, values = name, np.where(cells.codes < steps, cells.codes / (steps - 1), np.nan)
-    else:
-        explanation = scene.explanation
-        heading = explanation.profiles.headings[explanation.columns.index(name)]
-        values = cells.codes == explanation.profiles.levels[name]
-    values = np.where(cells.incomplete, np.nan, values)
-    return heading, moments(values[:, None], scene.sample.memberships)[0][:, 0]
+        counts = totals.sums[:, :steps]
+        return name, share(counts @ np.linspace(0, 1, steps), counts.sum(axis=1), np.nan)
+    profiles = scene.explanation.profiles
+    heading = profiles.headings[scene.explanation.columns.index(name)]
+    return heading, totals.means[:-1, profiles.levels[name]]
 
 
 def height(names: list[str]) -> float:

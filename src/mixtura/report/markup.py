@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from mixtura import __version__
 from mixtura.analysis.explanation import Explanation
+from mixtura.analysis.notation import p_text, share_text
 from mixtura.analysis.profiles import LEADING_TRAITS
 from mixtura.report import finding
 from mixtura.report.palette import colour
@@ -70,8 +71,10 @@ def _environment() -> Environment:
         "colour": colour,
         "names": _names,
         "number": lambda value, digits=0: f"{value:z,.{digits}f}",
+        "p_value": p_text,
         "percent": finding.percent,
         "plural": finding.plural,
+        "share": share_text,
         "short": finding.short,
     }
     return environment

@@ -1,4 +1,4 @@
-"""Figures of an explanation: the columns' importance, and the heat maps."""
+"""Figures of an explanation: the columns' importance, the profile, and the heat maps."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,11 +13,15 @@ from mixtura.analysis.explanation import Explanation
 from mixtura.arrays import Floats
 from mixtura.errors import InputError
 from mixtura.report.drawing import MOST_CLUSTERS, dress, labels, name_columns
-from mixtura.report.palette import INK, MUTED, colour
+from mixtura.report.finding import percent
+from mixtura.report.palette import INK, MUTED, WASH, colour
+from mixtura.report.scene import Scene
 
 #: The colours of differences from −2 to 2 standard deviations.
 DIVERGING = LinearSegmentedColormap.from_list("diverging", ["#2B6CA3", "#FFFFFF", "#B5432A"])
 DIFFERENCES = Normalize(-2, 2, clip=True)
+#: More clusters than this leave no room for bars, and their profile is a heat map.
+MOST_BARRED = 8
 
 
 def ink_on(shade: Any) -> str:
@@ -39,12 +43,47 @@ def draw_importance(ax: Axes, explanation: Explanation, names: Sequence[str]) ->
     dress(ax, "bottom")
 
 
-def draw_profile(ax: Axes, explanation: Explanation, names: Sequence[str]) -> None:
+def profile_size(count: int, n_columns: int) -> tuple[float, float]:
+    if count > MOST_BARRED:
+        return min(4.2 + 0.45 * count, 11), max(3, 1.2 + 0.3 * n_columns)
+    return 2.9 + max(1.05 * count, 3.6), 1 + 0.32 * n_columns
+
+
+def draw_profile(ax: Axes, scene: Scene, names: Sequence[str]) -> None:
+    """For each cluster and column, a bar from the average of all rows, beside the figure itself."""
+    explanation, count = scene.explanation, len(scene.names)
     places, profiles = [explanation.columns.index(name) for name in names], explanation.profiles
-    differences = profiles.differences[:MOST_CLUSTERS, places].T
-    _heat_map(ax, differences, DIVERGING, DIFFERENCES, "+z.1f", "SDs from all rows")
-    ax.set_yticks(range(len(places)), labels((profiles.headings[j] for j in places), 30))
-    _name_clusters(ax, explanation.cluster_names[:MOST_CLUSTERS])
+    differences, lines = profiles.differences[:, places], np.arange(len(names))
+    headings = labels((profiles.headings[j] for j in places), 32)
+    if count > MOST_BARRED:
+        _heat_map(ax, differences.T, DIVERGING, DIFFERENCES, "+z.1f", "SDs from all rows")
+        ax.set_yticks(lines, headings)
+        _name_clusters(ax, scene.names)
+        return
+    # One extreme cluster must not flatten the bars of the others.
+    reach = np.clip(np.abs(differences).max(), 1, 2.5)
+    lengths = 0.46 * differences.clip(-reach, reach) / reach
+    ax.barh(lines[::2], count + 0.6, 1, -0.5, color=WASH, alpha=0.6, lw=0)
+    ax.vlines(range(count), -0.5, len(names) - 0.5, MUTED, lw=0.8)
+    for k in range(count):
+        ax.barh(lines, lengths[k], 0.62, k, color=colour(k), lw=0)
+    size = "medium" if count <= 4 else "small"
+    for line, name in enumerate(names):
+        *texts, overall = (labels([text], 14)[0] for text in scene.figures(name))
+        for k, text in enumerate(texts):
+            above = lengths[k, line] > 0
+            side, gap = ("right", -0.04) if above else ("left", 0.04)
+            ax.text(k + gap, line, text, ha=side, va="center", size=size, in_layout=False)
+        ax.text(count + 0.06, line, overall, ha="right", va="center", size=size)
+    shares = np.bincount(scene.assignment.labels, minlength=count) / scene.table.n_rows
+    titles = labels((f"Cluster {n}" if isinstance(n, int) else n for n in scene.names), 13)
+    tops = [f"{title}\n{percent(part)} of rows" for title, part in zip(titles, shares, strict=True)]
+    ax.set_xticks([*range(count), count - 0.1], [*tops, "All\nrows"])
+    ax.set_yticks(lines, headings)
+    ax.set(xlim=(-0.5, count + 0.1), ylim=(len(names) - 0.5, -0.5))
+    ax.set_xlabel("bars: below (left) or above (right) the average of all rows", size="small")
+    dress(ax)
+    ax.tick_params(labeltop=True, labelbottom=False)
 
 
 def draw_cluster_similarity(ax: Axes, explanation: Explanation) -> None:
@@ -72,7 +111,8 @@ def _similarity_map(ax: Axes, values: Floats, names: Sequence[Any]) -> None:
 
 def _name_clusters(ax: Axes, names: Sequence[Any]) -> None:
     """Name the columns of a heat map, under a strip in the clusters' colours."""
-    name_columns(ax, names)
+    step = -(-len(names) // MOST_CLUSTERS)
+    name_columns(ax, names[::step], np.arange(0.0, len(names), step))
     x, colours = np.arange(len(names)), [colour(k) for k in range(len(names))]
     strip = ax.get_xaxis_transform()
     ax.hlines(np.zeros(len(x)), x - 0.47, x + 0.47, colours, lw=5, transform=strip, clip_on=False)
@@ -90,5 +130,6 @@ def _heat_map(
     for (y, x), value in np.ndenumerate(values) if values.shape[1] <= 12 else ():
         ink = ink_on(shades(scale(value)))
         ax.text(x, y, format(value, form), ha="center", va="center", size="small", color=ink)
-    ax.figure.colorbar(mesh, ax=ax, label=meaning).outline.set_visible(False)
+    bar = ax.inset_axes((1.02, 0, 0.025, 1))
+    ax.figure.colorbar(mesh, cax=bar, label=meaning).outline.set_visible(False)
     dress(ax)

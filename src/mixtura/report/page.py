@@ -1,26 +1,29 @@
 """`report.html`: the finding, the evidence, what was assumed, and how to repeat the run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mixtura.analysis.explanation import Explanation
 from mixtura.analysis.imputation import Imputation
+from mixtura.analysis.outcomes import Outcome
+from mixtura.analysis.rows import weights_or_ones
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.findings import Voice, keyword, reasons, sentences
 from mixtura.report import distributions, finding, pictures, scatter, tables
-from mixtura.report.drawing import MOST_CLUSTERS
+from mixtura.report.cards import cards
 from mixtura.report.markup import fill, marked_name
 from mixtura.report.results import Assignment
 from mixtura.report.scene import SURE, Scene
-from mixtura.report.study import Study, cells, in_words
+from mixtura.report.study import COEFFICIENT_HEADINGS, Study, cells, coefficient_lines, in_words
 from mixtura.result.fitted import Result
+from mixtura.table import Numbers
 
 # These bound the page, whatever the table's size.
 _TABLE_CLUSTERS, _TABLE_COLUMNS, _COMPARED_COLUMNS = 12, 20, 8
-_DRAWN_COLUMNS, _FURTHER_CURVES, _FILLED_COLUMNS = 12, 3, 3
-_MOST_MARKS, _TYPICAL_COLUMNS = 4, 6
+_DRAWN_COLUMNS, _FURTHER_CURVES, _FILLED_COLUMNS = 9, 3, 3
+_TYPICAL_COLUMNS, _COEFFICIENTS = 6, 200
 
 
 def render(
@@ -37,7 +40,7 @@ def render(
     """One page that needs no network and no script.
 
     `document` is the content of `summary.json`, whose sizes are the true ones if the assignment
-    covers a sample. Without the shell `command`, the page shows the Python call.
+    covers a sample. Without the shell `command`, a line or more, the page shows the Python call.
     """
     scene = Scene(fitted, assignment, explanation, imputation, finding.tags(fitted.cluster_names))
     document = document or {}
@@ -51,15 +54,19 @@ def render(
             outcomes=[
                 (outcome, cells(outcome, table, _COMPARED_COLUMNS)) for outcome in study.outcomes
             ],
-            verdicts=[in_words(outcome, table) for outcome in study.outcomes],
+            verdicts=[in_words(outcome, table) for outcome in study.counted],
+            coefficient_headings=COEFFICIENT_HEADINGS,
+            coefficients=[]
+            if study.coefficients is None
+            else coefficient_lines(study.coefficients.head(_COEFFICIENTS)),
             source=scene.table.source,
             document=document,
             command=command,
             call=finding.python_call(fitted),
             **_finding(scene, document),
-            **described(scene),
+            **described(scene, study.counted),
             **_pictures(scene),
-            **_assumptions(scene, voice),
+            **_assumptions(scene, study, voice),
         )
 
 
@@ -76,17 +83,12 @@ def _finding(scene: Scene, document: Mapping[str, Any]) -> dict[str, Any]:
         "sizes": sizes,
         "n_assigned": scene.table.n_rows,
         "n_outliers": document.get("n_outliers", int(rows.outliers.sum())),
+        "n_set_aside": int((rows.outliers & (weights_or_ones(fitted, rows.reading) == 0)).sum()),
+        "support": finding.support_lines(fitted),
     }
 
 
-def _marks(scene: Scene, cluster: int) -> list[str]:
-    """Phrases for what sets a cluster apart; if nothing does, for its curves and rankings."""
-    traits = [trait.text for trait in scene.explanation.profiles.traits[cluster]]
-    sketches = ((name, scene.variables[name].sketch()) for name in scene.ranked[:_MOST_MARKS])
-    return traits[:_MOST_MARKS] or [f"{name} {texts[cluster]}" for name, texts in sketches if texts]
-
-
-def described(scene: Scene) -> dict[str, Any]:
+def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
     """The template variables that describe the clusters, for the page of any method."""
     names, count = scene.fitted.cluster_names, min(len(scene.names), _TABLE_CLUSTERS)
     leading = (traits[0].column for traits in scene.explanation.profiles.traits[:count] if traits)
@@ -94,12 +96,21 @@ def described(scene: Scene) -> dict[str, Any]:
         n for n in (*leading, *scene.ranked[:_TABLE_COLUMNS]) if not scene.variables[n].sketch()
     )
     shown = list(dict.fromkeys(plain))[:_TYPICAL_COLUMNS]
+    restated = scene.explanation.restated
     return {
         "explanation": scene.explanation,
-        "names": names[:MOST_CLUSTERS],
-        "tags": scene.names[:MOST_CLUSTERS],
+        "names": names,
+        "tags": scene.names,
         "labels": list(map(marked_name, range(len(names)), scene.names, names)),
-        "marks": [_marks(scene, k) for k in range(min(len(names), MOST_CLUSTERS))],
+        "cards": cards(scene, outcomes),
+        "profile": pictures.profile(scene),
+        "restating": restated and finding.on_restating(restated),
+        "n_uncounted": int((scene.assignment.outliers & (scene.census.weights == 0)).sum()),
+        "weighted": scene.of_the_fit and bool(scene.fitted.summary.weight_kind),
+        "has_intervals": any(
+            isinstance(cells, Numbers) and cells.bounds is not None
+            for cells in scene.census.cells.values()
+        ),
         "tabled": scene.names[:count],
         "profiles": [tables.profile(scene, name, count) for name in scene.ranked[:_TABLE_COLUMNS]],
         "typical_columns": shown,
@@ -128,13 +139,17 @@ def _pictures(scene: Scene) -> dict[str, Any]:
     }
 
 
-def _assumptions(scene: Scene, voice: Voice) -> dict[str, Any]:
+def _assumptions(scene: Scene, study: Study, voice: Voice) -> dict[str, Any]:
     fitted = scene.fitted
+    compared = {outcome.column for outcome in study.outcomes} & fitted.summary.left_out.keys()
+    left_out = reasons(fitted.summary.left_out, voice) | dict.fromkeys(compared, "compared")
     notices = sentences(fitted.summary.notices + scene.assignment.reading.findings(), voice)
     incomplete = sum(int(variable.cells.incomplete.sum()) for variable in scene.variables.values())
+    incomplete -= sum(int(rows.sum()) for rows in scene.census.skipped.values())
     return {
         "notices": list(dict.fromkeys(notices)),
         "families": finding.grouped(fitted.families),
-        "left_out": finding.grouped(reasons(fitted.summary.left_out, voice)),
-        "incomplete": incomplete / (scene.table.n_rows * len(scene.variables)),
+        "left_out": finding.grouped(left_out),
+        "incomplete": incomplete,
+        "n_cells": scene.table.n_rows * len(scene.variables),
     }

@@ -9,7 +9,6 @@ from mixtura.arrays import Floats
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.findings import Voice, keyword, reasons, sentences
 from mixtura.report import pictures
-from mixtura.report.drawing import MOST_CLUSTERS
 from mixtura.report.finding import grouped
 from mixtura.report.markup import fill, marked_name
 from mixtura.report.page import described
@@ -43,7 +42,7 @@ def render(
             content = described(Scene(portrait, rows, tags=portrait.cluster_names))
             sizes = np.bincount(rows.labels, minlength=portrait.model.n_clusters)
         else:
-            names = list(range(min(count, MOST_CLUSTERS)))
+            names = list(range(count))
             marked = list(map(marked_name, names, names, names))
             content = {"names": names, "tags": names, "labels": marked, "explanation": None}
             sizes = np.bincount(labels[labels >= 0])

@@ -14,16 +14,17 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from mixtura.arrays import Floats, Ints
-from mixtura.report import distributions, evidence, finding, items, scatter, tables
+from mixtura.report import distributions, evidence, finding, items, measures, scatter, tables
 from mixtura.report.dendrogram import draw_dendrogram, figure_size
-from mixtura.report.drawing import cover_glyphs
-from mixtura.report.palette import INK
+from mixtura.report.drawing import MOST_CLUSTERS, cover_glyphs
+from mixtura.report.palette import COLOURS, INK
 from mixtura.report.scene import SURE, Scene
 from mixtura.report.splits import draw_splits, shown_counts
 from mixtura.result.fitted import Result, Summary
 from mixtura.table.spelling import listed
 
 _WIDE, _NARROW = 4.7, 3.4
+_PROFILE_COLUMNS, _SLIDE_DPI = 8, 200
 _LOOK: dict[Any, Any] = {
     "font.size": 9,
     "font.family": "DejaVu Sans",
@@ -42,6 +43,10 @@ class Picture(NamedTuple):
     alternative: str
     caption: str
     title: str
+    #: In CSS pixels.
+    width: int
+    #: The same figure as PNG, if it is one to save.
+    png: str | None
 
 
 def _picture(
@@ -50,6 +55,7 @@ def _picture(
     alternative: str,
     caption: str = "",
     title: str = "",
+    with_png: bool = False,
 ) -> Picture:
     """Draw one figure as SVG, in a fixed style that ignores the user's Matplotlib settings.
 
@@ -71,8 +77,34 @@ def _picture(
         ConstrainedLayoutEngine().execute(figure)
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(svg := io.BytesIO(), format="svg", dpi=110, metadata=metadata)
+        png = None
+        if with_png:
+            figure.savefig(file := io.BytesIO(), format="png", dpi=_SLIDE_DPI)
+            png = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     content = base64.b64encode(svg.getvalue().replace(b"</style>", _PAGE_FONT, 1)).decode()
-    return Picture(f"data:image/svg+xml;base64,{content}", alternative, caption, title)
+    return Picture(
+        f"data:image/svg+xml;base64,{content}",
+        alternative,
+        caption,
+        title,
+        round(96 * size[0]),
+        png,
+    )
+
+
+def profile(scene: Scene) -> Picture | None:
+    """The figure for a slide. It has each cluster's leading column, then the most powerful."""
+    if (count := len(scene.names)) == 1:
+        return None
+    leading = (traits[0].column for traits in scene.explanation.profiles.traits if traits)
+    chosen = list(dict.fromkeys([*leading, *scene.ranked]))[:_PROFILE_COLUMNS]
+    names = [name for name in scene.ranked if name in chosen]
+    return _picture(
+        partial(measures.draw_profile, scene=scene, names=names),
+        measures.profile_size(count, len(names)),
+        f"Chart of each cluster against all rows, in {listed(map(finding.short, names))}.",
+        with_png=True,
+    )
 
 
 def clusters(scene: Scene) -> Picture:
@@ -85,6 +117,8 @@ def clusters(scene: Scene) -> Picture:
     caption += [f"Left to right mostly follows {across}."] if across else []
     caption += [f"Bottom to top mostly follows {up}."] if up else []
     caption += [] if scatter.is_flat(projection) else ["An ellipse holds about 95% of a cluster."]
+    if projection.held_out:
+        caption.append("With so many columns, each row is placed by axes fitted to other rows.")
     if scene.uncertain(rows).any():
         caption.append(f"Ringed rows are under {SURE:.0%} sure.")
     alternative = (
@@ -97,7 +131,7 @@ def clusters(scene: Scene) -> Picture:
 
 
 def splits(scene: Scene) -> Picture | None:
-    if len(shown_counts(scene.fitted)) < 2:
+    if len(shown_counts(scene.fitted)) < 2 or not 1 < len(scene.names) <= MOST_CLUSTERS:
         return None
     counts = listed(map(str, shown_counts(scene.fitted)))
     return _picture(
@@ -105,7 +139,7 @@ def splits(scene: Scene) -> Picture | None:
         (_WIDE, 3.6),
         f"Flow chart of the rows between the partitions into {counts} clusters.",
         "Each bar is a partition, and bands follow the rows from one to the next. The colours are "
-        "the chosen clusters. A cluster that passes on whole is one to rely on.",
+        "this report’s clusters. A cluster that passes on whole is one to rely on.",
     )
 
 
@@ -123,7 +157,7 @@ def dendrogram(linkage: Floats, labels: Ints) -> Picture:
 
 def item_profile(scene: Scene) -> Picture | None:
     names = items.items(scene)
-    if len(names) < 3 or len(scene.names) < 2:
+    if len(names) < 3 or not 1 < len(scene.names) <= len(COLOURS):
         return None
     return _picture(
         partial(items.draw_items, scene=scene, names=names),
@@ -135,8 +169,9 @@ def item_profile(scene: Scene) -> Picture | None:
 
 
 def criterion(fitted: Result) -> Picture | None:
+    """Only where a criterion made the choice: the default search's candidates are too unlike."""
     summary = fitted.summary
-    if len(evidence.scored(summary)) < 2:
+    if summary.choice or len(evidence.scored(summary)) < 2:
         return None
     name = summary.ranked_by
     bests = finding.best_by_count(summary, name).items()

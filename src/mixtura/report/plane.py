@@ -12,7 +12,7 @@ from mixtura.engine.model import Model
 from mixtura.errors import InputError
 from mixtura.families.base import share
 from mixtura.families.numeric import representative
-from mixtura.report.drawing import Ellipses, scale_axis, wrapped
+from mixtura.report.drawing import Ellipses, is_skewed, log_ticks, scale_axis, wrapped
 from mixtura.report.scene import Scene
 from mixtura.table import Numbers, Table
 
@@ -80,6 +80,11 @@ class Plane:
         return outlines
 
     def name_axes(self, ax: Axes) -> None:
-        for axis, name in zip((ax.xaxis, ax.yaxis), self.names, strict=True):
+        axes = {"x": ax.xaxis, "y": ax.yaxis}
+        for (side, axis), name, values in zip(axes.items(), self.names, self.points.T, strict=True):
             scale_axis(axis, self.table, name)
-            axis.set_label_text(wrapped(name, 36))
+            if logged := values.min() > 0 and is_skewed(values):
+                low, high = values.min() / 1.3, values.max() * 1.3
+                ax.set(**{f"{side}lim": (low, high), f"{side}scale": "log"})
+                log_ticks(axis, low, high)
+            axis.set_label_text(wrapped(name, 36) + " (log scale)" * int(logged))

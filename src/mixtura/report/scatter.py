@@ -61,11 +61,13 @@ def _draw_clusters(
     drawing.draw_points(ax, points, clusters)
     if (doubtful := scene.uncertain(rows)).any():
         handles.append(drawing.ring_points(ax, points, doubtful, f"under {SURE:.0%} sure"))
-    present = np.unique(clusters)[:MOST_CLUSTERS].tolist()
+    present = np.unique(clusters).tolist()
+    # Among many clusters, thick ellipses and boxes would hide the rows.
+    crowded = len(present) > MOST_CLUSTERS
     if outlines is not None:
         outlines = outlines[present]
         for k, outline in zip(present, outlines, strict=True):
-            ax.plot(*outline, color=colour(k), lw=1.3)
+            ax.plot(*outline, color=colour(k), lw=0.3 if crowded else 1.3)
     # Numbers on the clusters do the work of colour in black and white. Names would hide the rows.
     if len(present) > 1 and all(len(str(name)) <= 3 for name in scene.names):
         tags = labels(scene.names[k] for k in present)
@@ -74,10 +76,19 @@ def _draw_clusters(
             top = [(middle, 1.02)] if outlines is None else outlines[place].T
             box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour(k)}
             x, y = max(top, key=lambda point: point[1])
-            ax.annotate(tags[place], (x, y), ha="center", va="center", bbox=box)
+            ax.annotate(
+                tags[place],
+                (x, y),
+                ha="center",
+                va="center",
+                bbox=None if crowded else box,
+                size="xx-small" if crowded else None,
+                in_layout=False,
+            )
     drawing.frame_points(ax, points, outlines)
     dress(ax, "left", "bottom")
-    drawing.key(ax, handles, "cluster")
+    if not crowded:
+        drawing.key(ax, handles, "cluster")
 
 
 def filled_columns(scene: Scene) -> list[str]:

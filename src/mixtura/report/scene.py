@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from mixtura.analysis.census import Census
 from mixtura.analysis.explanation import Explanation, explain
-from mixtura.analysis.filling import completed_numbers
 from mixtura.analysis.imputation import Imputation, impute
+from mixtura.analysis.notation import number_format, share_text
 from mixtura.analysis.projection import Projection, project
-from mixtura.analysis.rows import Sample, Variable, variables
-from mixtura.arrays import Bools, Floats, Ints
+from mixtura.analysis.rows import Sample, Variable, given_weights, variables
+from mixtura.arrays import Bools, Ints
 from mixtura.columns.roles import column_names
 from mixtura.errors import InputError
 from mixtura.findings import reasons
@@ -55,9 +56,24 @@ class Scene:
         return {name: found[name] for name in self.fitted.schema.used}
 
     @cached_property
-    def completed(self) -> dict[str, Floats]:
-        """The sample's numbers, with their incomplete cells filled."""
-        return completed_numbers(self.sample.reading)
+    def census(self) -> Census:
+        rows = self.assignment
+        weights = given_weights(self.fitted, rows.reading)
+        return Census.of(rows.reading, rows.labels, weights, rows.outliers)
+
+    @property
+    def of_the_fit(self) -> bool:
+        return self.fitted.training is not None and self.table is self.fitted.training.table
+
+    def figures(self, name: str) -> list[str]:
+        """A column's mean, or its most telling level's share, in each cluster and in all rows."""
+        profiles = self.explanation.profiles
+        if self.variables[name].sketch():
+            differences = profiles.differences[:, self.explanation.columns.index(name)]
+            return [*(f"{difference:+z.1f} SD" for difference in differences), ""]
+        write = share_text if name in profiles.levels else number_format(self.table, name)
+        means = self.census.totals(name).means[:, profiles.levels.get(name, 0)]
+        return ["" if np.isnan(mean) else write(mean) for mean in means]
 
     def sampled(self, name: str) -> Cells:
         return self.variables[name].cells.take(self.sample.rows)
@@ -65,7 +81,9 @@ class Scene:
     @cached_property
     def explanation(self) -> Explanation:
         rows = self.assignment
-        return self.explained or explain(self.fitted, rows.reading, rows.posterior)
+        return self.explained or explain(
+            self.fitted, rows.reading, rows.posterior, outliers=rows.outliers
+        )
 
     @cached_property
     def ranked(self) -> list[str]:

@@ -55,7 +55,7 @@ def draw_splits(ax: Axes, scene: Scene) -> None:
         numbers = np.arange(len(sizes))
         starts = _stacked(numbers, numbers, sizes)
         ax.vlines([x] * len(sizes), starts, starts + sizes, INK, lw=6 if count == n_chosen else 2)
-    ax.set_xticks(range(len(counts)), [f"{k}" + "\nchosen" * (k == n_chosen) for k in counts])
+    ax.set_xticks(range(len(counts)), [f"{k}" + "\nshown" * (k == n_chosen) for k in counts])
     ax.set(xlim=(-0.2, len(counts) - 0.8), ylim=(1.01 + _ROOM, -0.01), yticks=[])
     ax.set_xlabel("number of clusters")
     dress(ax)

@@ -1,8 +1,7 @@
 """What a study reports besides the clusters: the table of fits, residuals, covariates, outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +10,16 @@ import polars as pl
 from mixtura.analysis import outcomes
 from mixtura.analysis.coefficients import coefficients
 from mixtura.analysis.fit_table import NOTABLE, fit_table, local_dependence
+from mixtura.analysis.notation import number_format, p_text, share_text
 from mixtura.analysis.outcomes import Outcome
 from mixtura.engine.logit import Logit
 from mixtura.report.results import Assignment
 from mixtura.result.fitted import Result
 from mixtura.table import Table
+from mixtura.table.numerals import rounded
 
 STUDY_FILES = ("fit_table.csv", "coefficients.csv", "comparisons.csv")
+COEFFICIENT_HEADINGS = ("term", "log-odds", "error", "odds ratio", "95% interval", "p")
 _WORST_PAIRS, _RECORDED_PAIRS = 5, 50
 
 
@@ -28,7 +30,9 @@ class Study:
     fits: pl.DataFrame | None
     residuals: pl.DataFrame
     coefficients: pl.DataFrame | None
+    #: The compared columns, corrected for uncertain membership; and over the rows as assigned.
     outcomes: list[Outcome]
+    counted: list[Outcome]
 
     @classmethod
     def of(cls, fitted: Result, rows: Assignment, compared: Sequence[str] = ()) -> Self:
@@ -42,6 +46,7 @@ class Study:
             outcomes.describe(fitted, reading, posterior, reading.table, compared)
             if compared
             else [],
+            outcomes.tabulate(fitted, reading, posterior, compared),
         )
 
     def frames(self) -> dict[str, pl.DataFrame]:
@@ -61,36 +66,62 @@ class Study:
         return self.residuals.filter(pl.col("residual") > NOTABLE).head(_WORST_PAIRS).to_dicts()
 
 
-def shown(outcome: Outcome, table: Table, value: float) -> str:
-    if not np.isfinite(value):
-        return ""
-    return f"{value:.0%}" if outcome.levels else table.show(outcome.column, value)
+def outcome_format(outcome: Outcome, table: Table) -> Callable[[float], str]:
+    write = share_text if outcome.levels else number_format(table, outcome.column)
+    return lambda value: write(value) if np.isfinite(value) else ""
 
 
 def in_words(outcome: Outcome, table: Table) -> list[str | int]:
     """A sentence on which cluster stands out, as pieces of text and the indices of clusters."""
-    if len(outcome.estimates) == 1 or not np.isfinite(outcome.estimates).all():
+    if np.isfinite(outcome.estimates).all(axis=1).sum() < 2:
         return [f"{outcome.column} cannot be compared between the clusters."]
     if outcome.test and outcome.test[2] > 0.05:
         chance = f"p = {outcome.test[2]:.2f}"
         return [f"{outcome.column} does not differ clearly between the clusters ({chance})."]
-    spread = np.ptp(outcome.estimates, axis=0).round(9)
-    # Two levels vary equally. The later is reported, since it is the "yes" or "true".
-    j = len(spread) - 1 - int(spread[::-1].argmax())
-    estimates, show = outcome.estimates[:, j], partial(shown, outcome, table)
-    most, least = int(estimates.argmax()), int(estimates.argmin())
+    j, show = outcome.telling_level(), outcome_format(outcome, table)
+    estimates = outcome.estimates[:, j]
+    most, least = int(np.nanargmax(estimates)), int(np.nanargmin(estimates))
     verb = f"= {outcome.levels[j]} is commonest" if outcome.levels else "is highest"
     interval = f"95% interval {show(outcome.lower[most, j])} to {show(outcome.upper[most, j])}"
     others = f"{show(outcome.overall[j])} overall and {show(estimates[least])}"
-    figures = f": {show(estimates[most])} ({interval}), against {others} in cluster "
+    mean = "" if outcome.levels else "a mean of "
+    figures = f": {mean}{show(estimates[most])} ({interval}), against {others} in cluster "
     return [f"{outcome.column} {verb} in cluster ", most, figures, least, "."]
+
+
+def coefficient_lines(coefficients: pl.DataFrame) -> list[tuple[str, ...]]:
+    """Each term with its log-odds, their error, the odds ratio with its interval, and p."""
+
+    def short(value: float | None) -> str:
+        if value is None:
+            return ""
+        return (
+            "over 10,000" if value > 1e4 else "under 0.001" if 0 <= value < 1e-3 else rounded(value)
+        )
+
+    return [
+        (
+            line["term"],
+            f"{line['estimate']:.4g}",
+            "" if line["se"] is None else f"{line['se']:.3g}",
+            short(line["odds_ratio"]),
+            " to ".join(filter(None, map(short, (line["lower"], line["upper"])))),
+            "" if line["p_value"] is None else p_text(line["p_value"]),
+        )
+        for line in coefficients.to_dicts()
+    ]
 
 
 def cells(outcome: Outcome, table: Table, most: int) -> list[tuple[str, list[str]]]:
     """For the mean or each of the commonest levels, the estimate and interval in each cluster."""
-    lines, show = [], partial(shown, outcome, table)
+    lines, show = [], outcome_format(outcome, table)
     for j in np.sort(np.argsort(-outcome.overall, kind="stable")[:most]):
-        rows = zip(outcome.estimates[:, j], outcome.lower[:, j], outcome.upper[:, j], strict=True)
-        texts = [f"{show(value)} ({show(low)} to {show(high)})" for value, low, high in rows]
+        rows = np.column_stack([outcome.estimates[:, j], outcome.lower[:, j], outcome.upper[:, j]])
+        # The correction leaves crumbs at levels that a cluster does not have.
+        rows = rows.round(4) if outcome.levels else rows
+        texts = [
+            show(value) and f"{show(value)} ({show(low)} to {show(high)})"
+            for value, low, high in rows
+        ]
         lines.append((outcome.levels[j] if outcome.levels else "mean", texts))
     return lines

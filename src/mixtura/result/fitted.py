@@ -72,6 +72,8 @@ class Summary:
     choice: dict[str, Any] = field(default_factory=dict)
     #: "frequency" or "sampling", if the rows had weights.
     weight_kind: str | None = None
+    #: After a switch to another count, the options of the search itself.
+    search_options: dict[str, Any] | None = None
 
     @property
     def ranked_by(self) -> str:
@@ -170,9 +172,12 @@ class Result:
         return {name: families[name] for name in self.schema.used}
 
     def read(self, table: Table | None, threads: int, owner: str = "the model") -> Reading:
-        """New rows, matched to the model's columns; or, for None, the rows of the fit."""
+        """New rows, matched to the model's columns; or, for None, the rows of the fit. A model of
+        subjects reads a row for each subject."""
         if table is not None:
-            return Reading.of(self.model, self.schema.align(table, owner), threads)
+            return Reading.of(
+                self.model, self.schema.arranged(self.schema.align(table, owner)), threads
+            )
         training = self.require_training()
         known = training.source.known if isinstance(training.source, Observations) else None
         return Reading.of(training.placed(self.model), training.table, threads, known)
@@ -207,6 +212,9 @@ class Result:
                 c | {"chosen": c["kept"] and c["n_clusters"] == count} for c in summary.candidates
             ],
             options=summary.options | {"n_clusters": count},
+            search_options=summary.options
+            if summary.search_options is None
+            else summary.search_options,
             **figures,
         )
         training = self.training and replace(self.training, chain=[])
