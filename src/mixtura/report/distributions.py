@@ -140,6 +140,7 @@ def _draw_numbers(ax: Axes, scene: Scene, column: Column, cells: Numbers) -> Non
     remarks, model = [], scene.fitted.model
     widths: Floats = np.ones(1)
     grid: Floats
+    fitted: Floats
     if is_skewed(values[known]):
         edges = _log_bins(ax, values[known])
         grid, remarks = (edges[:-1] + edges[1:]) / 2, ["log scale"]
