@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import fisher_exact
 
 from mixtura import Mixture, load
+from mixtura.analysis.drift import _excess
 
 
 def source(seed, n=500, shift=0.0, shares=(0.5, 0.3, 0.2)):
@@ -59,3 +61,33 @@ def test_predict_says_so_and_keeps_the_new_identifiers(run, models):
     assert 'Columns moved: "a" (mean' in run("predict model.json moved.csv -o out")
     drift = json.loads(Path("out/summary.json").read_text())["drift"]
     assert drift["drifted"] and list(drift["columns"]) == ["a"]
+
+
+@pytest.mark.parametrize("n", [1, 2, 5, 12, 40])
+def test_a_few_rows_far_from_every_cluster_do_not_resemble_the_fit(models, n):
+    found = models[0].drift(source(70, n).with_columns(pl.col("a") + 1e6))
+    assert found.outliers.moved and found.outliers.now == 1 and "resemble" not in repr(found)
+    assert n < 5 or "a" in found.columns
+
+
+@pytest.mark.parametrize("n", [3, 10, 30])
+def test_a_few_fresh_rows_are_seldom_flagged(models, n):
+    flags = [bool(model.drift(source(300 + seed, n))) for model in models for seed in range(6)]
+    assert np.mean(flags) <= 0.05
+
+
+@pytest.mark.parametrize("factor", [1000, 2.54, -1000])
+@pytest.mark.parametrize(("name", "share"), [("a", 1), ("b", 1), ("a", 0.1)])
+def test_a_column_in_other_units_is_named_with_the_mean_of_all_rows(models, name, share, factor):
+    factors = np.where(np.arange(500) < 500 * share, factor, 1)
+    rows = source(80).with_columns(pl.col(name) * factors)
+    change = models[0].drift(rows).columns[name]
+    assert change.now == pytest.approx(np.nanmean(rows[name].to_numpy()))
+    assert change.before == pytest.approx(np.nanmean(source(0, 600)[name].to_numpy()))
+
+
+@pytest.mark.parametrize("table", [[[600, 0], [0, 5]], [[90, 10], [3, 4]], [[5, 5], [7, 0]]])
+def test_the_exact_test_is_fishers(table):
+    counts = np.array(table, float)
+    expected = fisher_exact(table, alternative="greater").pvalue
+    assert _excess(counts[:, 1], counts.sum(axis=1)) == pytest.approx(expected)

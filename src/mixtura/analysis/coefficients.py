@@ -12,6 +12,7 @@ from typing import cast
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtr, ndtri
 
 from mixtura.analysis.resampling import squared_weights
 from mixtura.arrays import Floats
@@ -85,18 +86,28 @@ def with_errors(fitted: Result) -> Result:
 
 
 def coefficients(fitted: Result) -> pl.DataFrame:
-    """`cluster`, `term`, `estimate` and `se`, for every cluster but the first."""
+    """For every cluster but the first: each term's log-odds and odds ratio, with Wald's 95%
+    interval of the ratio and his test that it is 1."""
     prior = fitted.model.prior
     assert isinstance(prior, Logit)
     estimates = (prior.coefficients[1:] - prior.coefficients[0]) @ prior.design.to_units
     names = ["intercept", *(term.name for term in prior.design.terms)]
     errors = fitted.summary.details.get("coefficient_errors", estimates * np.nan)
     clusters = np.arange(1, len(estimates) + 1).repeat(len(names))
+    estimate, error = estimates.ravel(), np.ravel(errors).astype(float)
+    with np.errstate(all="ignore"):
+        figures = {
+            "estimate": estimate,
+            "se": error,
+            "odds_ratio": np.exp(estimate),
+            "lower": np.exp(estimate - ndtri(0.975) * error),
+            "upper": np.exp(estimate + ndtri(0.975) * error),
+            "p_value": 2 * ndtr(-np.abs(estimate / error)),
+        }
     return pl.DataFrame(
         {
             "cluster": pl.Series(fitted.cluster_names, strict=False).gather(clusters),
             "term": pl.Series(names * len(estimates), dtype=pl.String),
-            "estimate": estimates.ravel(),
-            "se": pl.Series(np.ravel(errors), nan_to_null=True),
+            **{name: pl.Series(values, nan_to_null=True) for name, values in figures.items()},
         }
     )

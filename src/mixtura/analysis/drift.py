@@ -1,14 +1,14 @@
 """Whether new rows still resemble those of the fit.
 
 They are set against the fit's own rows, not its model, which no real table follows exactly. Each
-comparison is Pearson's test of two samples, and all together have the level `_ALARM` (Bonferroni).
+comparison is a test of two samples, and all together have the level `_ALARM` (Bonferroni).
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr, chdtrc
+from scipy.special import chdtrc, gammaln
 
 from mixtura.arrays import Floats
 from mixtura.engine.prediction import Reading
@@ -86,6 +86,8 @@ def drift(fitted: Result, reading: Reading) -> Drift:
     clusters = change(before.sizes, now.sizes)
     rates = float(_shares(before.outliers)[1]), float(_shares(now.outliers)[1])
     outliers = change(before.outliers, now.outliers, rates)
+    # However few they are, rows that mostly fit no cluster are unlike those of the fit.
+    outliers = replace(outliers, moved=outliers.moved or rates[1] > 0.5 > rates[0])
     changes = {
         name: change(old.counts, now.columns[name].counts, (old.mean, now.columns[name].mean))
         for name, old in before.columns.items()
@@ -121,20 +123,36 @@ def _in_words(table: Table, name: str, old: Spread, new: Spread) -> str:
 
 
 def _p_value(old: list[float], new: list[float]) -> float:
+    """Pearson's test finds a broad shift, and Fisher's a few rows where there were hardly any."""
     counts = np.array([old, new])
-    if not (sizes := counts.sum(axis=1)).all():
+    if not counts.sum(axis=1).all():
         return 1.0
+    counts = counts[:, counts.any(axis=0)]
+    exact = min(_excess(pair, counts.sum(axis=1)) for pair in counts.T)
+    return min(1.0, 2 * _pearson(counts), 2 * counts.shape[1] * exact)
+
+
+def _pearson(counts: Floats) -> float:
+    sizes = counts.sum(axis=1)
     # The bins keep their order, so that those of numbers are joined to their neighbours.
     least, bins = _EXPECTED * sizes.sum() / sizes.min(), [np.zeros(2)]
     for pair in counts.T:
         bins += [pair] if bins[-1].sum() >= least else [bins.pop() + pair]
-    if len(bins) > 2 and bins[-1].sum() < least:
+    if len(bins) > 1 and bins[-1].sum() < least:
         bins.append(bins.pop() + bins.pop())
-    observed = np.array([pair for pair in bins if pair.any()]).T
-    if observed.shape[1] == 2 and bins[-1].sum() < least:
-        # A bin too rare for χ², as of outliers, gets the exact binomial test.
-        tails = bdtr(observed[:, -1].round(), round(observed[:, -1].sum()), sizes / sizes.sum())
-        return float(min(1, 2 * tails.min()))
+    observed = np.array(bins).T
     expected = np.outer(sizes, observed.sum(axis=0)) / sizes.sum()
     statistic = ((observed - expected) ** 2 / expected).sum()
-    return float(chdtrc(observed.shape[1] - 1, statistic)) if observed.shape[1] > 1 else 1.0
+    return float(chdtrc(len(bins) - 1, statistic)) if len(bins) > 1 else 1.0
+
+
+def _excess(pair: Floats, sizes: Floats) -> float:
+    """Fisher's chance of so many new rows in a bin, or more. Both arrays are (old, new)."""
+
+    def log_choose(n: Any, k: Any) -> Any:
+        return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+    inside, total, drawn = pair.sum(), sizes.sum(), sizes[1]
+    new = np.arange(pair[1], min(inside, drawn) + 1e-9)
+    ways = log_choose(inside, new) + log_choose(total - inside, drawn - new)
+    return float(np.exp(ways - log_choose(total, drawn)).sum())

@@ -2,7 +2,6 @@
 
 import zlib
 from dataclasses import dataclass
-from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -17,6 +16,8 @@ from mixtura.table import Categories, Cells, Numbers, level_key
 REFERENCE_ROWS = 20_000
 #: Bins of a column of numbers: few enough for a small table, and several to each cluster.
 _BINS = 12
+#: The share of the rows in each far tail: a tenth of the least change that is reported.
+_TAIL = 0.002
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,15 @@ class Spread:
 
 
 def _edges(values: Floats) -> list[float]:
-    """The edges of bins of about equal size. They lie between values, so that none is stored."""
+    """The edges of bins of about equal size, and of one for each far tail, where a few values in
+    another unit stand out. They lie between values, so that none is stored."""
     ordered = np.sort(values)
-    distinct = np.unique(ordered)
-    marks = ordered[np.arange(1, _BINS) * len(ordered) // _BINS] if len(ordered) else ordered
+    if len(distinct := np.unique(ordered)) < 2:
+        return []
+    n, tail = len(ordered), int(_TAIL * len(ordered))
+    marks = ordered[[tail, *(np.arange(1, _BINS) * n // _BINS), n - 2 - tail]]
     places = np.unique(np.searchsorted(distinct, marks).clip(max=len(distinct) - 2))
-    return ((distinct[places] + distinct[places + 1]) / 2).tolist() if len(distinct) > 1 else []
+    return ((distinct[places] + distinct[places + 1]) / 2).tolist()
 
 
 def _buckets(cells: Categories) -> Ints:
@@ -80,9 +84,11 @@ class Reference:
             empty = reading.table.empty_rows
             weights = np.ones(len(outliers)) if empty is None else ~empty * 1.0
         model, earlier = reading.model, like.columns if like else {}
-        spreads = {
-            column.name: Spread.of(cells, weights * ~outliers, earlier.get(column.name))
-            for column, cells in zip(model.columns, chain(*reading.cells), strict=True)
-        }
+        spreads = {}
+        for name, cells in reading.named_cells():
+            # Numbers that the model rejects are the very ones that may have moved.
+            if isinstance(cells, Numbers) and name in reading.rejected:
+                cells = reading.table.numbers(name)
+            spreads[name] = Spread.of(cells, weights, earlier.get(name))
         sizes = np.bincount(reading.labels(), weights, model.n_clusters)
         return cls(sizes.tolist(), np.bincount(outliers, weights, 2).tolist(), spreads)

@@ -95,7 +95,7 @@ def read_table(
         raise InputError(text, Option("catalog"), ".", kind="option")
     if data.startswith(workbook.SIGNATURES):
         grid, notices = workbook.read_sheet(data, sheet, source)
-        origin = Origin(source, notices=tuple(notices))
+        origin = Origin(source, notices=tuple(notices), dialect=Dialect(workbook=True))
         table = Layout(grid, origin).table(header, header_row, replace(options, true_numbers=True))
     elif sheet is not None:
         text = f"{source} is not a workbook, so it has no sheets. Leave out "
