@@ -32,7 +32,7 @@ _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_575, 16_382, 32_767
 _LONGEST_WHOLE = 10**15
 _MOST_LEVELS, _WIDEST, _MEASURED_LINES = 30, 70, 1000
 _LINE_HEIGHT = 15
-#: Numbers and their headings keep clear of the filter's button.
+#: A heading over numbers, clear of the filter's button.
 _RIGHT = {"align": "right", "indent": 2}
 _TIME_FORMATS = {
     datetime.date: "yyyy-mm-dd",
@@ -172,7 +172,7 @@ def write_workbook(path: Path, sheets: Mapping[str, Sheet]) -> None:
                         _write_text(sheet, i, j, str(cell), style(text_wrap=title == "Clusters"))
                     else:
                         shown = _format(cell, title, str(header[j]), line)
-                        sheet.write(i, j, cell, style(num_format=shown, **_RIGHT))
+                        sheet.write(i, j, cell, style(num_format=shown))
 
 
 def _width(cell: Any) -> int:
