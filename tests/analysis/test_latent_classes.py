@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, logit
+from scipy.stats import norm
 from surveys import ITEMS, covered, scored, survey
 
 from mixtura import InputError, Mixture, load
@@ -178,6 +179,11 @@ def test_the_command_line_writes_the_tables_of_a_paper(run):
     compared = pl.read_csv("out/comparisons.csv")
     assert compared.columns == ["column", "level", "cluster", "estimate", "lower", "upper"]
     assert compared["column"].unique(maintain_order=True).to_list() == ["y", "truth"]
-    assert pl.read_csv("out/coefficients.csv").columns == ["cluster", "term", "estimate", "se"]
+    odds = pl.read_csv("out/coefficients.csv")
+    assert odds.columns[:4] == ["cluster", "term", "estimate", "se"]
+    wald = norm(odds["estimate"].to_numpy(), odds["se"].to_numpy())
+    limits = odds.select("lower", "odds_ratio", "upper").to_numpy().T
+    assert np.log(limits) == pytest.approx(wald.ppf([[0.025], [0.5], [0.975]]))
+    assert odds["p_value"].to_numpy() == pytest.approx(2 * np.minimum(wald.cdf(0), wald.sf(0)))
     assert pl.read_csv("out/fit_table.csv")["n_clusters"].to_list() == [1, 2, 3]
     assert "is given 2 times" in run("fit survey.csv -k 2 -k 3", status=2)

@@ -59,6 +59,11 @@ class Fill:
             return replace(self, lower=self.values, upper=self.values)
         return replace(self, probability=np.ones(len(self.rows)))
 
+    def shifted(self, shifts: Floats) -> Self:
+        """With the `shifts` of all the table's rows added."""
+        by = shifts[self.rows]
+        return replace(self, values=self.values + by, lower=self.lower + by, upper=self.upper + by)
+
     def _as_text(self) -> Self:
         """For numbers that are levels to the model, as a score deduced from its total is."""
         texts = np.array([number_text(value) for value in self.values.tolist()], dtype=object)
@@ -135,13 +140,19 @@ def draws(
     def draw(part: Reading, rows: Ints) -> Iterator[tuple[str, Fill]]:
         rng, labels = np.random.default_rng((*key, rows[0])), None
         drawn = ensemble.draw(ensemble.cells_of(part), rng) if ensemble else {}
+        # A subject's rows share their cluster, and their cells in the columns that do not vary.
+        leaders, arranged = np.arange(len(rows)), part.table.arranged
+        if arranged:
+            _, firsts, owners = np.unique(arranged.grouping.owners[rows], True, True)
+            leaders = firsts[owners]
         for block, parameters, cells, wanted, posterior in _left_to_the_model(part, ensemble):
-            labels = pick(posterior, rng) if labels is None else labels
+            labels = pick(posterior, rng)[leaders] if labels is None else labels
             completed = block.draw(parameters, cells, labels, rng)
             drawn |= {block.columns[j].name: completed[j] for j in wanted}
         for name, given in part.named_cells():
             if len(some := np.flatnonzero(given.incomplete)):
-                yield name, Fill.bare(rows[some], values_at(drawn[name], some))
+                sources = leaders[some] if arranged and name not in arranged.varying else some
+                yield name, Fill.bare(rows[some], values_at(drawn[name], sources))
 
     return gathered(_over_incomplete_rows(reading, draw))
 

@@ -13,7 +13,13 @@ from mixtura.analysis.deduction import as_asked, deduce, narrowed, not_asked, re
 from mixtura.analysis.filling import Fill, filled_table, gathered
 from mixtura.analysis.rows import variables
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import Dependency, find_dependencies, plain_cells, sample_of
+from mixtura.columns.dependencies import (
+    Dependency,
+    find_dependencies,
+    plain_cells,
+    sample_of,
+    values_at,
+)
 from mixtura.columns.domains import Domain
 from mixtura.columns.regularities import find_regularities
 from mixtura.engine.prediction import Reading
@@ -125,8 +131,9 @@ class Imputation:
 
 def has_incomplete(reading: Reading) -> bool:
     """Whether a column of the model has a cell to fill."""
+    reading = reading.by_visit()
     written = reading.table.as_written()
-    return any(
+    return bool(_from_other_visits(reading)) or any(
         len(rows)
         and (
             "skipped" not in reading.table.amendments(n) or plain_cells(written, n).incomplete.any()
@@ -161,7 +168,7 @@ def checked_level(level: Any) -> float:
 
 def dependencies_of(fitted: Result, table: Table) -> list[Dependency]:
     """What holds among the columns: in the rows of the fit, or else in this table."""
-    table = fitted.training.table if fitted.training else table
+    table = (fitted.training.table if fitted.training else table).as_given()
     used = [name for name in fitted.schema.used if name in table.given]
     found = find_dependencies(table, fitted.summary.left_out)
     return found + find_regularities(sample_of(table, _ROWS_FOR_REGULARITIES), used)
@@ -179,8 +186,9 @@ def complete(
 
     The guesses are estimates, unless they are `drawn`.
     """
-    source, rules = reading.table, fitted.schema.rules
-    known = fitted.training.table if fitted.training else source
+    reading, rules = reading.by_visit(), fitted.schema.rules
+    source, arranged = reading.table.as_given(), reading.table.arranged
+    known = fitted.training.table.as_given() if fitted.training else source
 
     def domain(name: str) -> Domain:
         stored = fitted.schema.domains.get(name)
@@ -203,13 +211,21 @@ def complete(
     def allowed(name: str, rows: Ints, values: Floats) -> Floats:
         return _valid(Fill.bare(rows, values), source.numbers(name), domain(name)).values
 
-    exact = dict(deduced(source))
+    exact = dict(deduced(source)) | _from_other_visits(reading)
     if exact:
-        again = Reading.of(reading.model, filled_table(source, exact), reading.threads)
+        table = fitted.schema.arranged(filled_table(source, exact)).by_visit()
+        again = Reading.of(reading.model, table, reading.threads)
         reading = replace(reading, table=again.table, cells=again.cells, rejected=again.rejected)
-    reading = narrowed(reading, dependencies)
-    guessed = {name: plausible(name, fill) for name, fill in guess(reading).items()}
-    fills = gathered([*exact.items(), *_tidied(reading, guessed, domain)])
+    shifts = arranged.shifts if arranged else {}
+    reading = as_written = reading if shifts else narrowed(reading, dependencies)
+    if arranged and shifts:
+        table = reading.table.as_given().arrange(replace(arranged, shifts={}))
+        as_written = Reading.of(reading.model, table, reading.threads)
+    guessed = {
+        name: plausible(name, fill.shifted(shifts[name]) if name in shifts else fill)
+        for name, fill in guess(reading).items()
+    }
+    fills = gathered([*exact.items(), *_tidied(as_written, guessed, domain)])
     gates = (source.amendments(name).get("gate", ())[:1] for name in fills)
     if related := {name for dependency in dependencies for name in dependency.names}.union(*gates):
         fills = reconciled(dependencies, source, fills, exact, allowed)
@@ -219,6 +235,17 @@ def complete(
         fills = reconciled(dependencies, source, fills, exact, allowed)
     in_order = {name: fills[name] for name in source.given if name in fills}
     return Imputation(in_order, source, reading, rules, fitted.ensemble)
+
+
+def _from_other_visits(reading: Reading) -> dict[str, Fill]:
+    """Blanks in columns that are constant within a subject, where another of its rows is known."""
+    fills, table = {}, reading.table
+    for column in reading.model.columns if table.arranged and table.arranged.subject else ():
+        cells = plain_cells(table, column.name)
+        blank = plain_cells(table.as_given(), column.name).missing
+        if len(rows := np.flatnonzero(blank & ~cells.incomplete)):
+            fills[column.name] = Fill.bare(rows, values_at(cells, rows)).certain()
+    return fills
 
 
 def _open_rows(reading: Reading) -> Iterator[tuple[str, Ints]]:

@@ -26,6 +26,7 @@ def impute_many(
 ) -> Iterator[Imputation]:
     """For each table, draw the parameters, and then each row's cluster and cells jointly."""
     count = whole_number("The number of draws", n_draws, 1)
+    reading = reading.by_visit()
     dependencies, ensemble = dependencies_of(fitted, reading.table), fitted.ensemble
     covered = {coding.name for coding in ensemble.codings} if ensemble else set()
     models = [reading.model] * count

@@ -6,7 +6,7 @@ A sample shows which columns are worth naming. The figures in the phrases are th
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from mixtura.analysis.notation import base_text, number_format, share_text
 from mixtura.analysis.rows import Sample, effective_sizes, ordered
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import share
+from mixtura.families.regression.columns import Regression
 from mixtura.table import Categories, Numbers
 
 _MOST_TRAITS, _TYPICAL_ROWS = 5, 3
@@ -104,9 +105,12 @@ def profile(sample: Sample, census: Census, names: Sequence[str]) -> Profiles:
     sizes = effective_sizes(assigned, sample.weights, sample.squares)
     errors = np.sqrt(rest / sizes.clip(min=1))
     bars = np.where(rest > 1e-9, (_SIGNIFICANT * errors).clip(_NOTABLE * rest, 1), np.inf)
+    # A course in the middle of the others is still worth telling.
+    regressed = (isinstance(v.column, Regression) for v in ordered(sample.reading, names))
+    courses = sorted(compress(range(len(names)), regressed), key=lambda j: -np.ptp(strengths[:, j]))
     traits = []
     for k, bar in enumerate(bars):
-        chosen = _telling(rows, contrasts, k, strengths[k], bar)
+        chosen = _telling(rows, contrasts, k, strengths[k], bar) or courses[:1]
         traits.append(
             [Trait(names[j], contrasts[j].phrase(k), float(strengths[k, j])) for j in chosen]
         )

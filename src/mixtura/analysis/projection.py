@@ -92,7 +92,10 @@ def _features(reading: Reading, levels: Mapping[str, Ints]) -> Iterator[tuple[st
     numbers = completed_numbers(reading)
     for column, cells, *_ in variables(reading):
         if isinstance(cells, Numbers):
-            yield column.name, column.features(Numbers(numbers[column.name]))
+            yield (
+                column.name,
+                column.features(replace(cells, values=numbers[column.name], bounds=None)),
+            )
         elif column.name in levels:
             indicators = cells.codes[:, None] == levels[column.name]
             yield column.name, np.where(cells.incomplete[:, None], np.nan, indicators)

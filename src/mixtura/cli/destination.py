@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from mixtura.analysis.rules import RULE_FILES
 from mixtura.cli.console import say
 from mixtura.cli.fit_options import INTERVALS_FILE
 from mixtura.cli.moves import Moves, moving
@@ -18,7 +19,8 @@ from mixtura.errors import InputError
 from mixtura.report.files import FilePath, staged
 from mixtura.report.manifest import MANIFEST, Entry, digest, read_manifest, write_manifest
 from mixtura.report.results import read_summary
-from mixtura.report.row_files import IMPUTATION_FILES, QUALITY_FILES
+from mixtura.report.row_files import IMPUTATION_FILES, QUALITY_FILES, SUBJECTS_FILE
+from mixtura.report.spreadsheet import WORKBOOK
 from mixtura.report.study import STUDY_FILES
 from mixtura.table import streams
 
@@ -29,7 +31,7 @@ _DRAWS = r"imputed_\d+\.csv"
 OF_IMPUTATION = (*map(re.escape, IMPUTATION_FILES + QUALITY_FILES), _DRAWS)
 _OPTIONAL_FILES = (
     *("alternatives.csv", "report.html", "output.RData", "tree.nwk", "dendrogram.png"),
-    *(*STUDY_FILES, INTERVALS_FILE),
+    *(*STUDY_FILES, INTERVALS_FILE, *RULE_FILES, WORKBOOK, SUBJECTS_FILE),
 )
 OF_ROWS = (*map(re.escape, (*ROW_FILES, *_OPTIONAL_FILES)), *OF_IMPUTATION)
 OF_A_FIT = (*OF_ROWS, r"model\.json")

@@ -1,6 +1,7 @@
 """`mixtura fit`."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +21,11 @@ _MODELS = ("mixture", "kmeans")
 _METHODS_OF = {
     **dict.fromkeys(("edges", "grid", "test_k"), ("mixture",)),
     **dict.fromkeys(("weights", "scheduler", "r_output", "intervals", "stability"), _MODELS),
+    "xlsx": _MODELS,
 }
 _RESAMPLING = ("intervals", "stability", "test_k")
 #: The options that need the whole table in memory, and so cannot run on Dask.
-_NEED_ALL_ROWS = ("labels", "weights", "edges", "grid", "r_output", *_RESAMPLING)
+_NEED_ALL_ROWS = ("labels", "weights", "edges", "grid", "r_output", "xlsx", *_RESAMPLING)
 
 
 @o.reading
@@ -39,6 +41,13 @@ def fit(
     weights: f.Weights = None,
     weight_kind: f.WeightKind = None,
     covariates: f.Covariates = None,
+    subject: f.Subject = None,
+    time: f.Time = None,
+    degree: f.Degree = None,
+    predictors: f.Predictors = None,
+    adjust: f.Adjust = None,
+    min_share: f.MinShare = None,
+    column_weight: f.ColumnWeight = None,
     method: f.Method = "mixture",
     covariance: f.Covariance = None,
     tails: f.Tails = None,
@@ -64,6 +73,7 @@ def fit(
     test_k: f.TestK = None,
     report: f.Report = True,
     r_output: f.ROutput = False,
+    xlsx: f.Xlsx = None,
     seed: o.Seed = defaults.Mixture.random_state,
     jobs: o.Jobs = None,
     scheduler: o.Scheduler = None,
@@ -74,8 +84,8 @@ def fit(
     """Cluster a table and choose the number of clusters.
 
     Writes report.html; clustered.csv, which is your table with each row's cluster; clusters.csv,
-    alternatives.csv, fit_table.csv, summary.json and model.json; and if cells are incomplete,
-    imputed.csv and imputations.csv.
+    alternatives.csv, fit_table.csv, rules.txt, rules.sql, summary.json and model.json; and if cells
+    are incomplete, imputed.csv and imputations.csv.
 
     \b
     mixtura fit patients.csv
@@ -90,6 +100,7 @@ def fit(
     from mixtura.methods.kmeans import fit_kmeans
     from mixtura.methods.mixture import fit_mixture
     from mixtura.report.r_output import require_rdata
+    from mixtura.report.spreadsheet import WORKBOOK, wants_workbook
 
     method = require_choice("method", method, f.METHODS)
     counts = o.cluster_counts(clusters)
@@ -106,6 +117,8 @@ def fit(
     with working(), connected(scheduler, jobs, worker_memory):
         rows = form.read_parts(data) if scheduler else form.read(data)
         table = Inputs(rows).table
+        if workbook := method in _MODELS and wants_workbook(table, xlsx):
+            destination.check([WORKBOOK])
         compare = o.compared(table, compare)
         weights = weights and table.require(weights)
         spec = o.spec_of(
@@ -118,6 +131,13 @@ def fit(
             tails=tails,
             weight_kind=weight_kind,
             covariates=o.column_list(table, covariates) or None,
+            subject=subject,
+            time=time,
+            degree=degree,
+            predictors=o.column_list(table, predictors) or None,
+            adjust=o.column_list(table, adjust) or None,
+            min_share=min_share,
+            column_weights=dict(map(_column_weight, column_weight or ())) or None,
             standardize="auto" if method == "kmeans" and standardize is None else standardize,
             equal_proportions=equal_proportions or None,
             algorithm=_one_or_several(algorithm),
@@ -147,13 +167,28 @@ def fit(
             fitted = completed((fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec))
             checks = Checks(intervals, stability, test_k, seed)
             show = write_fit(
-                fitted, destination, compare, checks, spec.threads, report=report, r_output=r_output
+                fitted,
+                destination,
+                compare,
+                checks,
+                spec.threads,
+                report=report,
+                r_output=r_output,
+                xlsx=workbook,
             )
     show()
 
 
 def _one_or_several(text: str | None) -> str | list[str] | None:
     return text.split(",") if text and "," in text else text
+
+
+def _column_weight(text: str) -> tuple[str, float]:
+    name, _, weight = text.rpartition("=")
+    with suppress(ValueError):
+        if name:
+            return name, float(weight)
+    raise InputError(f'--column-weight takes a column and a number, such as spend=2, not "{text}".')
 
 
 def _conflict(name: str, other: Option) -> InputError:

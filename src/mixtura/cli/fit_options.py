@@ -22,6 +22,30 @@ WeightKind = Annotated[
 Covariates = Annotated[
     list[str] | None, Option(metavar="A,B", help="Columns that predict membership. Repeatable.")
 ]
+Subject = Annotated[
+    str | None, Option(metavar="COL", help="Rows with the same value are one subject's visits.")
+]
+Time = Annotated[
+    str | None,
+    Option(metavar="COL", help="With --subject: each cluster has a course in this time."),
+]
+Degree = Annotated[
+    int | None, Option(metavar="D", help="Of the courses' polynomials.  [default: chosen, 1 to 3]")
+]
+Predictors = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="The other columns depend on these, with slopes for each cluster."),
+]
+Adjust = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="The same, with slopes that all clusters share, as for a batch."),
+]
+MinShare = Annotated[
+    float | None, Option(metavar="S", help="No cluster is smaller than this share, such as 0.05.")
+]
+ColumnWeight = Annotated[
+    list[str] | None, Option(metavar="COL=W", help="A column counts W times. Repeatable.")
+]
 Method = Annotated[str, Option(metavar="M", help=f"{', '.join(METHODS)}.")]
 Covariance = Annotated[
     str | None,
@@ -108,4 +132,8 @@ TestK = Annotated[
 ]
 
 Report = Annotated[bool, Option(help="Write report.html.")]
+Xlsx = Annotated[
+    bool | None,
+    Option("--xlsx/--no-xlsx", help="Write results.xlsx.  [default: if DATA is a workbook]"),
+]
 ROutput = Annotated[bool, Option("--r-output", help="Also write output.RData, for R.")]

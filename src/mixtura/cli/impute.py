@@ -94,7 +94,11 @@ def impute(
             fitted = fit_imputer(Inputs(table), spec)
             reading, notes = fitted.read(None, thread_count(jobs)), fitted.summary.notices
         result = imputation.impute(fitted, reading, level)
-        checked = check_fills(fitted, reading, seed) if result.fills else []
+        checked = (
+            check_fills(fitted, reading, seed)
+            if result.fills and not reading.table.arranged
+            else []
+        )
         by_need = sorted(
             checked, key=lambda check: -len(getattr(result.fills.get(check.column), "rows", ()))
         )

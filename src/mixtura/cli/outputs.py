@@ -2,18 +2,21 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from mixtura.analysis.explanation import explain
-from mixtura.cli.console import show_notes
+from mixtura.analysis.rules import find_rules
+from mixtura.cli.console import say, show_notes
 from mixtura.cli.destination import Destination
 from mixtura.cli.explanation import Checks, show_checks
 from mixtura.cli.summary import show_fit, show_study
 from mixtura.compute import progress
-from mixtura.flags import flag
+from mixtura.flags import flag, report_voice
 from mixtura.report.results import comparable, comparison, summary_document, write_json
 from mixtura.report.row_files import write_rows
+from mixtura.report.spreadsheet import WORKBOOK, sheets_of, write_workbook
 from mixtura.report.study import Study
 from mixtura.result import storage
 from mixtura.result.fitted import Result
@@ -29,6 +32,8 @@ def write_fit(
     *,
     report: bool,
     r_output: bool,
+    xlsx: bool,
+    earlier_commands: Sequence[str] = (),
 ) -> Callable[[], None]:
     """Write a fit's results, and return a function that prints its summary."""
     reading, names = fitted.read(None, threads), fitted.cluster_names
@@ -36,7 +41,7 @@ def write_fit(
         checked = checks.run(fitted, stage, threads)
         rows = write_rows(stage, fitted, reading, fitted.require_training().partitions)
         assignment, imputation = rows.assignment, rows.imputation
-        explanation = explain(fitted, reading, assignment.posterior)
+        explanation = explain(fitted, reading, assignment.posterior, outliers=assignment.outliers)
         document = summary_document(fitted, rows.tally, flag) | checked
         document["explanation"] = explanation.record()
         study = Study.of(fitted, assignment, compare)
@@ -45,8 +50,18 @@ def write_fit(
             document["comparison"] = comparison(reading.table, groups, assignment.labels, names)
         for name, frame in study.frames().items():
             write_csv(frame, stage / name)
+        rules = None
+        if not fitted.subject:
+            rules = find_rules(fitted, reading, assignment.labels, explanation)
+            document["rules"] = asdict(rules)
+            for name, content in rules.files().items():
+                (stage / name).write_bytes(content)
+        if xlsx:
+            progress.report("Writing the workbook")
+            write_workbook(stage / WORKBOOK, sheets_of(fitted, assignment, explanation, study))
         write_json(stage / "summary.json", document)
-        write_json(stage / "model.json", storage.to_document(fitted))
+        commands = list(dict.fromkeys([*earlier_commands, command_line(destination)]))
+        write_json(stage / "model.json", storage.to_document(fitted) | {"commands": commands})
         if report:
             from mixtura.report.page import render
 
@@ -58,20 +73,23 @@ def write_fit(
                 imputation=imputation,
                 study=study,
                 document=document,
-                command=command_line(destination),
-                voice=flag,
+                command="\n".join(commands),
+                voice=report_voice.get(),
             )
             (stage / "report.html").write_text(page, encoding="utf-8")
         if r_output:
             from mixtura.report.r_output import write_rdata
 
-            write_rdata(stage / "output.RData", fitted, assignment, imputation)
+            write_rdata(stage / "output.RData", fitted, assignment.by_visit(), imputation)
 
     def show() -> None:
         show_fit(reading.table.source, fitted, document, explanation)
         show_study(study, reading.table)
         show_notes([*fitted.summary.notices, *(imputation.findings() if imputation else ())])
         show_checks(document, names)
+        if rules:
+            say()
+            say(f"rules.txt: {rules.headline}")
         destination.conclude()
 
     return show

@@ -68,7 +68,7 @@ def predict(
                 "drift": None if moved is None else moved.record(),
             }
             write_json(stage / "summary.json", document)
-    show_assigned(reading.table.source, fitted.cluster_names, sizes)
+    show_assigned(reading.table.source, fitted.cluster_names, sizes, fitted.unit)
     notes = reading.table.findings(fitted.schema.used) + reading.findings()
     if n_outliers:
         text = f"{plural(n_outliers, 'row')} flagged as far from every cluster."

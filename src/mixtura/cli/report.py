@@ -1,6 +1,6 @@
 """`mixtura report`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -21,6 +21,7 @@ def report(
     compare: o.Compare = None,
     weights: f.Weights = None,
     r_output: f.ROutput = False,
+    xlsx: f.Xlsx = None,
     jobs: o.Jobs = None,
     *,
     form: o.Format,
@@ -36,17 +37,36 @@ def report(
     from mixtura.cli.outputs import write_fit
     from mixtura.compute.threads import thread_count
     from mixtura.methods.revisit import with_rows
+    from mixtura.report.finding import python_call
+    from mixtura.report.spreadsheet import wants_workbook
+    from mixtura.result import storage
 
     destination = Destination(output, [data, model])
     destination.check(FIT_FILES)
     fitted = o.saved_mixture(model, "have no report of this kind")
     with working():
         table = form.read(data, fitted.schema.rules)
+        xlsx = wants_workbook(table, xlsx)
         compared = o.compared(table, compare)
         fitted = with_rows(fitted, table, o.weights(table, weights))
+        # The fit's own command, and any switch of count that this one does not replace.
+        earlier = storage.read(model, _commands)[: 1 if clusters else 2] or [python_call(fitted)]
         fitted = completed(fitted.with_clusters(clusters) if clusters else fitted)
         threads = thread_count(jobs)
         show = write_fit(
-            fitted, destination, compared, Checks(), threads, report=True, r_output=r_output
+            fitted,
+            destination,
+            compared,
+            Checks(),
+            threads,
+            report=True,
+            r_output=r_output,
+            xlsx=xlsx,
+            earlier_commands=earlier,
         )
     show()
+
+
+def _commands(document: dict[str, Any]) -> list[str]:
+    """A model that was saved in Python has none."""
+    return list(map(str, document.get("commands", ())))

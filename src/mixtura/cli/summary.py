@@ -31,7 +31,7 @@ def show_fit(
     chosen = several and not switched
     finding = "no groups (1 cluster)" if chosen and count == 1 else plural(count, "cluster")
     choice = f", chosen by {summary.criterion.upper()}" if chosen and not summary.choice else ""
-    say(f"{source}: {finding} in {plural(summary.n_rows, 'row')}{choice}", "bold")
+    say(f"{source}: {finding} in {plural(summary.n_rows, fitted.unit)}{choice}", "bold")
     figures = [f"covariance {fitted.model.covariance}"] if fitted.model.covariance else []
     figures += ["heavy tails"] if fitted.model.tails == "heavy" else []
     if fitted.model.n_components > count:
@@ -48,7 +48,7 @@ def show_fit(
         say(on_the_count(fitted))
     if explanation.restated:
         say(on_restating(explanation.restated))
-    show_sizes(fitted.cluster_names, document["sizes"])
+    show_sizes(fitted.cluster_names, document["sizes"], fitted.unit)
     show_explanation(explanation, fitted.cluster_names)
     show_columns(fitted.families, document["left_out"])
     if shared := fitted.shared_columns:
@@ -79,18 +79,20 @@ def show_study(study: Study, table: Table) -> None:
         )
 
 
-def show_sizes(names: Sequence[Any], sizes: Sequence[int]) -> None:
+def show_sizes(names: Sequence[Any], sizes: Sequence[int], unit: str = "row") -> None:
     rows = (
         (name, f"{size:,}", f"{size / sum(sizes):.1%}")
         for name, size in zip(names, sizes, strict=True)
     )
-    show_table("Clusters", ("cluster", "rows", "share"), rows)
+    show_table("Clusters", ("cluster", f"{unit}s", "share"), rows)
 
 
-def show_assigned(source: str, names: Sequence[Any], sizes: Sequence[int]) -> None:
-    assigned = f"{plural(sum(sizes), 'row')} assigned to {plural(len(sizes), 'cluster')}"
+def show_assigned(
+    source: str, names: Sequence[Any], sizes: Sequence[int], unit: str = "row"
+) -> None:
+    assigned = f"{plural(sum(sizes), unit)} assigned to {plural(len(sizes), 'cluster')}"
     say(f"{source}: {assigned}", "bold")
-    show_sizes(names, sizes)
+    show_sizes(names, sizes, unit)
 
 
 def _names(names: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
-"""From the columns that the user named as covariates to the terms of a logit."""
+"""From the columns that the user named as covariates or predictors to the terms of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from mixtura.table.spelling import plural, quoted
 _MOST_TERMS = 100
 
 
-def design_of(table: Table, names: Sequence[str], weights: Floats) -> tuple[Design, list[Finding]]:
-    """Numbers and dates enter as they are, and other columns as indicators of their levels."""
+def design_of(
+    table: Table, names: Mapping[str, str], weights: Floats
+) -> tuple[Design, list[Finding]]:
+    """Numbers and dates enter as they are, and other columns as indicators of their levels. Each
+    name comes with the option that gave it."""
     levels = {
         name: Categorical.learn(table, name, None, "").levels
         for name in names
@@ -31,32 +34,37 @@ def design_of(table: Table, names: Sequence[str], weights: Floats) -> tuple[Desi
     if len(terms) > _MOST_TERMS:
         text = f" make {len(terms):,} terms, a term for each level, and the limit is {_MOST_TERMS}."
         raise InputError(
-            Option("covariates"), text, " Leave out a column of many levels.", kind="limit"
+            Option(names[terms[-1].column]),
+            text,
+            " Leave out a column of many levels.",
+            kind="limit",
         )
     raw = Design(tuple(terms), levels).raw(table)
     for j, (term, values) in enumerate(zip(terms, raw.T, strict=True)):
         seen = ~np.isnan(values) & (weights > 0)
         if not seen.any() or np.ptp(values[seen]) == 0:
-            text = f"{table.source}: the covariate {quoted(term.name)} does not vary."
-            raise InputError(
-                text, " Leave it out of ", Option("covariates"), ".", column=term.column
-            )
+            raise _useless(table, term, names, "does not vary. Leave it out of ")
         centre = float(np.average(values[seen], weights=weights[seen]))
         offsets = np.abs(values[seen] - centre)
         scale = float(np.average(offsets**2, weights=weights[seen]) ** 0.5)
         terms[j] = term._replace(centre=centre, scale=scale, reach=float(offsets.max() / scale))
     design = Design(tuple(terms), levels)
-    _require_independence(design, design.matrix(table)[weights > 0], table.source)
+    for term in _dependent(design, design.matrix(table)[weights > 0])[:1]:
+        raise _useless(table, term, names, "follows from those before it. Leave one out of ")
     incomplete = int(np.isnan(raw).any(axis=1).sum())
     text = f"A covariate is missing in {plural(incomplete, 'row')}. There it counts as its mean."
     return design, [Finding.of("missing_covariate", text)] if incomplete else []
 
 
-def _require_independence(design: Design, matrix: Floats, source: str) -> None:
-    """Refuse a design `matrix`, (n, 1 + terms), whose columns are linearly dependent."""
+def _dependent(design: Design, matrix: Floats) -> list[Term]:
+    """The terms of a design `matrix`, (n, 1 + terms), that are linear in those before them."""
     lengths = np.resize(np.abs(np.diag(np.linalg.qr(matrix, mode="r"))), matrix.shape[1])
     lengths[len(matrix) :] = 0
-    for j in np.flatnonzero(lengths < 1e-6 * np.sqrt(len(matrix))):
-        term = design.terms[j - 1]
-        text = f"{source}: the covariate {quoted(term.name)} follows from those before it."
-        raise InputError(text, " Leave one out of ", Option("covariates"), ".", column=term.column)
+    return [design.terms[j - 1] for j in np.flatnonzero(lengths < 1e-6 * np.sqrt(len(matrix)))]
+
+
+def _useless(table: Table, term: Term, options: Mapping[str, str], fault: str) -> InputError:
+    option = options[term.column]
+    noun = {"covariates": "covariate", "predictors": "predictor"}.get(option, "column")
+    text = f"{table.source}: the {noun} {quoted(term.name)} {fault}"
+    return InputError(text, Option(option), ".", column=term.column)

@@ -23,6 +23,7 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
+from mixtura.families.regression.columns import regressions_for
 from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
 
@@ -46,7 +47,14 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
     table, weights = prepared.digest.table, prepared.digest.weights
 
     def candidates(name: str) -> list[Column]:
-        if request := prepared.requests.get(name):
+        request = prepared.requests.get(name)
+        if table.arranged and name in table.arranged.regressed:
+            family, settings = request or (None, "")
+            degree = prepared.spec.columns.degree
+            kinds = regressions_for(table.as_given(), name, family)
+            learnt = (kind.learn(table, name, weights, settings) for kind in kinds)
+            return [form for column in learnt for form in column.forms(table, degree, settings)]
+        if request:
             return [FAMILIES[request.family].learn(table, name, weights, request.settings)]
         normal = joint and Gaussian.suits(table, name)
         families = [Gaussian] if normal else suitable_families(table, name)
@@ -87,7 +95,7 @@ class _Candidate:
     def _encoded(self) -> tuple[Any, int]:
         """The cells as one tile, and the M steps that they need. Only interval cells make the
         M step itself iterative."""
-        cells, usual = self.cells, 1 if self.block.closed_form else 2
+        cells, usual = self.cells, self.block.settling_steps
         steps = 20 if (cells.incomplete & ~cells.missing).any() else usual
         return self.block.encode([cells], padded(len(cells), TILE_MULTIPLE)), steps
 

@@ -10,11 +10,13 @@ import polars as pl
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns import outliers
+from mixtura.columns.arrangement import Arrangement
 from mixtura.columns.covariates import design_of
 from mixtura.columns.idle import idle_rows
 from mixtura.columns.labels import known_from_cells, start_labels
 from mixtura.columns.roles import Request, Roles, column_names, fixed_means
 from mixtura.columns.screening import Screening, screen
+from mixtura.columns.subjects import arrangement_of, once_each, require_constant, screen_subjects
 from mixtura.compute import progress
 from mixtura.compute.forking import require_threads
 from mixtura.engine.algorithms import Fit
@@ -78,14 +80,20 @@ class Preparation:
         inputs: Inputs,
         spec: Spec,
         sift: Callable[[Table, Collection[str]], Screening] = screen,
+        slopes: dict[str, tuple[list[float], list[float]]] | None = None,
     ) -> None:
-        """`sift` picks the columns that the method can use."""
+        """`sift` picks the columns that the method can use. The `slopes` are taken off theirs."""
         require_threads()
         progress.report("Looking at the columns")
         self.inputs, self.spec = inputs, spec
         self.roles = Roles.of(inputs.table, spec.columns)
+        self.arrangement, on_the_rows = arrangement_of(inputs.table, spec.columns)
+        if self.arrangement:
+            self.arrangement = self.arrangement.with_slopes(slopes or {})
+            self.inputs = inputs = self._arranged(self.arrangement)
         #: Every column, with its structure: in all rows if they are in memory, else in a sample.
         self.table, self.notices = self.roles.understand(inputs.table)
+        self.notices += on_the_rows
         offered, known, weights = self.roles.offered(self.table), inputs.known, inputs.weights
         if self.roles.labels and known is None:
             known = known_from_cells(inputs.table.categories(self.roles.labels))
@@ -109,7 +117,12 @@ class Preparation:
         self.total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
         self.counts = self._roomy(self._asked_counts(known))
         self.digest = self.source.digest(spec.search.seed)
-        self.screening = sift(self.digest.table, {*self.requests, *self.roles.weights})
+        keep = {*self.requests, *self.roles.weights}
+        if self.arrangement and self.arrangement.subject:
+            terms = self.arrangement.columns
+            self.screening = screen_subjects(self.digest.table, self.table, terms, keep)
+        else:
+            self.screening = sift(self.digest.table, keep)
         self.notices += self.screening.suspicions
         # A start that the user gives assigns every row, so then none is set aside.
         self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
@@ -121,6 +134,24 @@ class Preparation:
                 self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
         if self.sets_aside:
             self._fence()
+
+    def _arranged(self, arrangement: Arrangement) -> Inputs:
+        """The inputs with a row, a weight and a known class for each subject."""
+        rows, weights, known, neighbours = self.inputs
+        if not isinstance(rows, Table):
+            raise InputError("Subjects and predictors need the table in memory, not held by Dask.")
+        table, columns = arrangement.applied(rows), self.spec.columns
+        if not arrangement.subject:
+            return Inputs(table, weights, known, neighbours)
+        if self.spatial:
+            raise InputError(Option("subject"), " does not go with neighbours.")
+        require_constant(table, column_names(table, columns.covariates), "covariates")
+        require_constant(table, column_names(table, self.roles.labels), "labels")
+        if weights is not None:
+            weights = weights[once_each(table, weights, None, Option("sample_weight"))]
+        return Inputs(
+            table, weights, known and known.take(once_each(table, known.codes, 0, Option("labels")))
+        )
 
     def _weigh(self, weights: Floats) -> Floats:
         """Settle the kind of the weights. Scale sampling weights to sum to their effective size."""
@@ -144,7 +175,7 @@ class Preparation:
             raise InputError(
                 Option("covariates"), " do not go with neighbours or equal proportions."
             )
-        design, notices = design_of(table, names, source.row_weights)
+        design, notices = design_of(table, dict.fromkeys(names, "covariates"), source.row_weights)
         self.given = self.source = replace(source, covariates=design.matrix(table))
         self.notices += notices
         return design
@@ -155,7 +186,11 @@ class Preparation:
 
     @cached_property
     def start_labels(self) -> Ints:
-        return start_labels(self.spec.search.init, self.source.n_rows)
+        labels = start_labels(
+            self.spec.search.init,
+            self.table.as_given().n_rows if self.arrangement else self.source.n_rows,
+        )
+        return labels[self.table.places] if self.arrangement else labels
 
     def _asked_counts(self, known: Known | None) -> tuple[int, ...]:
         """The numbers of components to try. A start, fixed means or known classes may set them."""
@@ -229,6 +264,12 @@ class Preparation:
         return not isinstance(search.init, str) or search.n_init == 1 or bool(settled)
 
     @cached_property
+    def regresses(self) -> bool:
+        """Whether the clusters are regressions. The evidence knows only of clusters of points."""
+        found = self.arrangement
+        return bool(found and not found.slopes and {*found.regressed} & {*self.screening.used})
+
+    @cached_property
     def weighs_evidence(self) -> bool:
         """Whether the count and the partition are chosen by evidence, and not by a criterion."""
         return self.robust or (self._unguided and len(self.counts) > 1)
@@ -237,6 +278,7 @@ class Preparation:
     def _unguided(self) -> bool:
         """Whether this is a mixture with no criterion named, and no hint of where clusters lie."""
         placed = self.spatial or self.n_classes or self.fixed_means or self.one_start
+        placed = placed or self.regresses
         # A descriptor asks for MixtComp's results.
         native = self.spec.method == "mixture" and self.spec.columns.descriptor is None
         return self.spec.search.criterion == "auto" and native and not placed
@@ -249,7 +291,7 @@ class Preparation:
     @property
     def leaves_model_open(self) -> bool:
         """Whether the user named no part of the model, so that an ensemble may fill the cells."""
-        placed = self.spatial or self.n_classes or self.design or self.requests
+        placed = self.spatial or self.n_classes or self.design or self.requests or self.arrangement
         spec, started = self.spec, not isinstance(self.spec.search.init, str)
         return spec.model.automatic and not (placed or started or spec.search.counts)
 
@@ -267,7 +309,9 @@ class Preparation:
     def criterion(self) -> str:
         """The information criterion that ranks the candidates."""
         asked = self.spec.search.criterion
-        return "bic" if self.weighs_evidence else "icl" if asked == "auto" else asked
+        if asked != "auto":
+            return asked
+        return "bic" if self.weighs_evidence or self.regresses else "icl"
 
     def sample(self, size: int) -> Observations:
         sample = self.source.sample(size, self.spec.search.seed)

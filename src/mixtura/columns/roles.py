@@ -53,6 +53,10 @@ class Roles:
             (spec.ignore, "ignored", "ignored"),
             (spec.coordinates, "coordinate", "a coordinate"),
             (spec.covariates, "covariate", "a covariate"),
+            (spec.subject, "subject", "the subject"),
+            (spec.time, "time", "the time"),
+            (spec.predictors, "predictor", "a predictor"),
+            (spec.adjust, "adjustment", "adjusted for"),
             (labels, "classes", "the known classes"),
             (spec.names, "names", "the rows' names"),
         ):
@@ -76,7 +80,8 @@ class Roles:
 
     def understand(self, table: Table) -> tuple[Table, list[Finding]]:
         """The table with the structure found in the columns that the user said nothing of."""
-        return understood(table, set(table.names) - self.withheld.keys() - self.requests.keys())
+        free = set(table.names) - self.withheld.keys() - self.requests.keys()
+        return understood(table, free - table.arranged.varying if table.arranged else free)
 
     def offered(self, table: Table) -> Table:
         """The columns that may enter the fit."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from mixtura.columns.arrangement import Arrangement
 from mixtura.columns.dependencies import plain_cells
 from mixtura.columns.domains import Domain
 from mixtura.errors import InputError
@@ -21,6 +22,7 @@ class Schema:
     rules: dict[str, dict[str, Any]]
     #: The fields of a `Domain` for each column of numbers that may be filled.
     domains: dict[str, list[Any]] = field(default_factory=dict)
+    arrangement: Arrangement | None = None
 
     @classmethod
     def of(
@@ -29,16 +31,25 @@ class Schema:
         used: Sequence[str],
         covariates: Sequence[str] = (),
         derived: Sequence[str] = (),
+        arrangement: Arrangement | None = None,
     ) -> Self:
         """The `derived` columns are left out of the model, and filled from those in it."""
         dummies = [dummy for name in used for dummy in table.amendments(name).get("indicators", ())]
-        rules = table.rules([*dummies, *used, *covariates])
+        table, terms = table.as_given(), arrangement.columns if arrangement else ()
+        rules = table.rules([*dummies, *used, *covariates, *terms])
+        if arrangement and arrangement.subject:
+            # New subjects may be named in any way.
+            rules[arrangement.subject] = {}
         domains = {
             name: list(Domain.of(table, name))
             for name in (*used, *derived)
             if isinstance(plain_cells(table, name), Numbers)
         }
-        return cls(list(table.given), list(used), table.named, rules, domains)
+        return cls(list(table.given), list(used), table.named, rules, domains, arrangement)
+
+    def arranged(self, table: Table) -> Table:
+        """A table that is aligned, with a row for each subject if the model has subjects."""
+        return self.arrangement.applied(table) if self.arrangement else table
 
     def align(self, table: Table, owner: str = "the model") -> Table:
         """The table, with the model's columns given the model's names and read by its rules.

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixtura.columns.dependencies import sample_of
 from mixtura.columns.identifiers import FEWEST_CELLS, NAMES_A_KEY, identifier, numeric_identifier
+from mixtura.columns.long_tables import LongTable, long_table
 from mixtura.columns.redundancy import redundant_columns
 from mixtura.columns.survey import bookkeeping
 from mixtura.errors import InputError
@@ -36,6 +37,7 @@ class Screening(NamedTuple):
     left_out: dict[str, Finding]
     #: Notices of columns that are used, though they may measure nothing.
     suspicions: Sequence[Finding] = ()
+    long: LongTable | None = None
 
     @property
     def identifiers(self) -> list[str]:
@@ -55,6 +57,11 @@ def screen(table: Table, keep: Collection[str] = ()) -> Screening:
         for member in table.amendments(name)["indicators"]:
             text = f'a level of "{name}"'
             left_out[member] = Finding.of("indicator", text, column=member, others=(name,))
+    repeating = [name for name, why in left_out.items() if why.kind == "identifier"]
+    long = None if table.arranged else long_table(table, repeating)
+    if long and long.identifies and long.subject not in (*keep, *left_out):
+        evidence = f"it names {long.n_subjects:,} subjects with several rows each"
+        left_out[long.subject] = identifier(long.subject, evidence)
     if len(left_out) == len(table.names):
         # If nothing else is left, numbers that look like identifiers must be the data.
         numbers = [n for n in Screening([], left_out).identifiers if table.kind(n) == "number"]
@@ -70,7 +77,7 @@ def screen(table: Table, keep: Collection[str] = ()) -> Screening:
             "Name a family for a column to use it all the same."
         )
     in_order = {name: left_out[name] for name in table.names if name in left_out}
-    return Screening(used, in_order, [_NEVER_REPEAT.about(doubted)] if doubted else [])
+    return Screening(used, in_order, [_NEVER_REPEAT.about(doubted)] if doubted else [], long)
 
 
 def identifiers_among(table: Table, names: Collection[str]) -> list[str]:

@@ -48,6 +48,13 @@ class Reading:
         rejected = {name: rows for name, (_, rows) in read.items() if len(rows)}
         return cls(model, table, cells, rejected, threads, known)
 
+    def by_visit(self) -> Self:
+        """The reading with a row for each row as given. Those of a subject share its posterior."""
+        if (table := self.table.by_visit()) is self.table:
+            return self
+        known = self.known and self.known.take(self.table.spread(np.arange(self.table.n_rows)))
+        return self.of(self.model, table, self.threads, known)
+
     def named_cells(self) -> Iterator[tuple[str, Cells]]:
         for block, part in zip(self.model.blocks, self.cells, strict=True):
             yield from zip((column.name for column in block.columns), part, strict=True)

@@ -113,7 +113,7 @@ class ModelEstimator(TableEstimator):
 
     def _read_and_warn(self, X: Any) -> Reading:
         reading = self._read(X)
-        for notice in sentences(reading.findings()) if X is not None else ():
+        for notice in sentences(reading.by_visit().findings()) if X is not None else ():
             warnings.warn(notice, stacklevel=4)
         return reading
 
@@ -123,7 +123,9 @@ class ModelEstimator(TableEstimator):
         parts = fitted.require_training().partitions if X is None else None
         parts = Partitions.of(X) if is_partitioned(X) else parts
         if parts is None:
-            return function(fitted.row_reader.read(X) or self._read_and_warn(X))
+            reading = fitted.row_reader.read(X) or self._read_and_warn(X)
+            return reading.table.spread(function(reading))
+        fitted.require_lone_rows()
         return parts.array(lambda table: function(fitted.read(table, 1)))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -120,7 +120,8 @@ class Display(ModelEstimator):
             scene = self._scene(X)
             fitted, rows = scene.fitted, scene.assignment
             study = Study.of(fitted, rows, column_names(scene.table, compare))
-            return render(fitted, rows, scene.explanation, imputation=scene.imputation, study=study)
+            filled = None if scene.table.arranged else scene.imputation
+            return render(fitted, rows, scene.explanation, imputation=filled, study=study)
 
         return Page.made(page, path)
 

@@ -19,6 +19,7 @@ from mixtura.analysis.rows import Sample
 from mixtura.analysis.stability import Stability, stability
 from mixtura.arrays import Floats
 from mixtura.columns.roles import column_names
+from mixtura.columns.subjects import require_constant
 from mixtura.engine.logit import Logit
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
@@ -62,6 +63,7 @@ class Insight(ModelEstimator):
         """
         fitted = self._fitted
         if is_partitioned(X):
+            fitted.require_lone_rows()
             return X.map_partitions(_impute_part, fitted, meta=X._meta, enforce_metadata=False)
         return impute(fitted, self._whole(X), None).table.native()
 
@@ -117,7 +119,10 @@ class Insight(ModelEstimator):
 
     @property
     def coefficients_(self) -> pl.DataFrame:
-        """The covariates' log-odds against cluster 0: cluster, term, estimate, se."""
+        """The covariates' log-odds against cluster 0.
+
+        cluster, term, estimate, se, odds_ratio, its lower and upper limit (95%), and p_value.
+        """
         if not isinstance(self._fitted.model.prior, Logit):
             raise AttributeError("The model was fitted without covariates.")
         return coefficients(self._fitted)
@@ -147,11 +152,15 @@ class Insight(ModelEstimator):
         p_value for the clusters being alike.
         """
         fitted, reading = self._fitted, self._read(None)
-        columns = by_index("the table to compare", columns, index_of(reading.table))
+        columns = by_index("the table to compare", columns, index_of(reading.table.as_given()))
         columns = columns.to_frame() if hasattr(columns, "to_frame") else columns
         named = isinstance(columns, str | int | list | tuple)
         table = reading.table if named else as_table(columns)
         names = column_names(table, columns) if named else table.names
+        if named:
+            require_constant(table, names, "compare")
+        elif fitted.subject and table.n_rows == reading.table.as_given().n_rows:
+            table = table.take(reading.table.places)
         if table.n_rows != reading.table.n_rows or not names:
             raise InputError(
                 f"Give a column or more, with a cell for each of the {reading.table.n_rows} rows."
@@ -161,7 +170,8 @@ class Insight(ModelEstimator):
                 f'"{name}" is in the model, so the clusters differ in it by design.', stacklevel=2
             )
         frames = []
-        for outcome in outcomes.describe(fitted, reading, reading.posterior(), table, names):
+        # Scores on a scale give means here. A program can pass its codes as text.
+        for outcome in outcomes.describe(fitted, reading, reading.posterior(), table, names, 0):
             p_value = pl.lit(outcome.test and outcome.test[2], pl.Float64)
             frames.append(outcome.frame(fitted.cluster_names).with_columns(p_value=p_value))
         return pl.concat(frames)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import _check_feature_names_in
 
 from mixtura.analysis.completion import completed
 from mixtura.analysis.sampling import draw_within
+from mixtura.analysis.slopes import slopes
 from mixtura.arrays import Bools, Floats
 from mixtura.columns.labels import known_from_values
 from mixtura.columns.preparation import Inputs
@@ -54,6 +55,12 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         the others within a cluster, and its log-density is multiplied by the weight.
     min_share : float
         No cluster gets a smaller share of the rows, or of their weight.
+    subject : column
+        Rows with the same value are one subject's visits, and share a cluster.
+    time, degree : column; int or "auto"
+        With `subject`: in each cluster, every column that varies follows a polynomial in time.
+    predictors, adjust : columns
+        The other columns depend on these: with slopes for each cluster, or that all share.
     covariance : "auto", "all", one structure or several
         One of the 14 codes, such as "VVV", or "spherical", "diag", "tied" or "full".
         "factor" is a few factors plus noise, for many columns; "EF3" and "VF3" fix their number.
@@ -131,6 +138,11 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     ignore: Any = default.ignore
     column_weights: Any = default.column_weights
     min_share: float | None = default.min_share
+    subject: Any = default.subject
+    time: Any = default.time
+    degree: Any = default.degree
+    predictors: Any = default.predictors
+    adjust: Any = default.adjust
     covariance: Any = default.covariance
     tails: str = default.tails
     standardize: bool | None = default.standardize
@@ -223,8 +235,15 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     def alternatives_(self) -> Any:
         if parts := self._require_training().partitions:
             return pl.concat(parts.stream(partial(_other_labels, self._fitted)))
-        reading = self._read(None)
-        return reading.table.beside(self._fitted.other_labels(reading))
+        table = (reading := self._read(None)).table
+        return table.by_visit().beside(table.spread(self._fitted.other_labels(reading)))
+
+    @property
+    def slopes_(self) -> pl.DataFrame:
+        """The coefficients of time, predictors and adjustments, with errors and 95% intervals."""
+        if not self._fitted.schema.arrangement:
+            raise AttributeError("slopes_ needs a fit with subject, predictors or adjust.")
+        return slopes(self._fitted)
 
     @property
     def strength_(self) -> float | None:
@@ -271,7 +290,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         """The log-density of each row's observed cells, (n,).
 
         It is −inf with a cell that its family cannot give, such as a negative count. A level that
-        the fit never saw scores no higher than any known one.
+        the fit never saw scores no higher than any known one. A subject's rows share its evenly.
         """
         return self._per_row(X, self._fitted.log_densities)
 

@@ -18,6 +18,9 @@ from mixtura.families.poisson import Poisson, PoissonBlock
 from mixtura.families.pooled import Pooled
 from mixtura.families.ranking.block import RankingBlock
 from mixtura.families.ranking.column import Ranking
+from mixtura.families.regression.columns import Linear, Logistic, LogLinear, PoissonRegression
+from mixtura.families.regression.generalized import LogisticBlock, PoissonRegressionBlock
+from mixtura.families.regression.linear import LinearBlock
 from mixtura.families.spiked import Spiked
 from mixtura.families.weibull import Weibull, WeibullBlock
 from mixtura.families.weighted import Weighted
@@ -45,6 +48,10 @@ register(Curve, CurveBlock)
 register(Choices, ChoicesBlock)
 register(Ordinal, OrdinalBlock)
 register(Categorical, CategoricalBlock)
+register(Linear, LinearBlock)
+register(LogLinear, LinearBlock)
+register(PoissonRegression, PoissonRegressionBlock)
+register(Logistic, LogisticBlock)
 
 
 def assemble(columns: Sequence[Column], constraints: Constraints) -> tuple[Block[Any, Any], ...]:

@@ -102,6 +102,7 @@ class Paths(NamedTuple):
     rows: list[tuple[Floats, Floats]]  #: each row's times and values; empty if it is missing
     times: Floats  #: (T,)
     means: Floats  #: (K, T)
+    axis: str = "time"
 
 
 @dataclass(frozen=True)
@@ -199,8 +200,8 @@ class Block(ABC, Generic[C, P]):
     columns: tuple[C, ...]
     constraints: Constraints
 
-    #: Whether, with no interval cells, one M step reaches the maximum from anywhere.
-    closed_form: ClassVar[bool] = False
+    #: With no interval cells, the M steps that come near the maximum from `initial`.
+    settling_steps: ClassVar[int] = 2
     #: Whether several runs may share its sweeps, which makes a small search much faster. They may
     #: if `maximize` treats each cluster alone, or pools clusters only through its `runs`.
     stackable: ClassVar[bool] = False

@@ -119,7 +119,7 @@ class CategoricalTile(NamedTuple):
 
 @dataclass(frozen=True)
 class CategoricalBlock(Block[Categorical, Probabilities]):
-    closed_form = stackable = True
+    settling_steps, stackable = 1, True
 
     @cached_property
     def _lengths(self) -> Ints:

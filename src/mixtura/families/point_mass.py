@@ -65,7 +65,7 @@ class PointOrRest:
 
 @dataclass(frozen=True)
 class PointMassBlock(Block[Any, MassesAndNormals]):
-    closed_form = stackable = True
+    settling_steps, stackable = 1, True
 
     @cached_property
     def _rest(self) -> DiagonalBlock:

@@ -18,7 +18,7 @@ class Poisson(CountColumn):
 
 @dataclass(frozen=True)
 class PoissonBlock(CountBlock[CountParameters]):
-    closed_form = True
+    settling_steps = 1
 
     def initial(self, n_clusters: int) -> CountParameters:
         return CountParameters(np.tile([column.mean for column in self.columns], (n_clusters, 1)))

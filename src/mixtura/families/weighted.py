@@ -16,7 +16,6 @@ class Weighted(Wrapper[C, P]):
     log-likelihood, so its M step stays as it is."""
 
     stackable = of_inner("stackable")
-    closed_form = of_inner("closed_form")
     n_parameters = of_inner("n_parameters")
     accumulate = of_inner("accumulate")
     maximize = of_inner("maximize")

@@ -20,7 +20,7 @@ from mixtura.engine.prior import UNLABELLED, Prior
 from mixtura.ensemble.ensemble import Ensemble, TrainingRows
 from mixtura.errors import InputError
 from mixtura.findings import Finding
-from mixtura.methods.notices import on_the_count, on_the_outliers
+from mixtura.methods.notices import on_the_count, on_the_outliers, on_the_subjects
 from mixtura.result.fitted import Alternative, Result, Summary, Training
 from mixtura.search.candidates import Candidate
 from mixtura.search.race import Outcome
@@ -51,6 +51,7 @@ def conclude(
     reasons = roles.withheld | screening.left_out
     unused = [name for name in roles.withheld if name != roles.labels]
     naming = {*screening.identifiers, *identifiers_among(sample_of(table, DIGEST_ROWS), unused)}
+    naming |= {name for name, reason in roles.withheld.items() if reason.kind == "subject"}
     model, names, figures = alternatives[fit.model.n_clusters]
     summary = Summary(
         method=spec.method,
@@ -61,6 +62,7 @@ def conclude(
         left_out={name: reasons[name] for name in table.names if name in reasons},
         identifiers=[name for name in table.names if name in naming],
         notices=[
+            *on_the_subjects(prepared),
             *table.findings(screening.used),
             *prepared.notices,
             *on_the_count(prepared, outcome),
@@ -80,7 +82,7 @@ def conclude(
     )
     covariates = prepared.design.columns if prepared.design else []
     derived = [name for name, reason in screening.left_out.items() if reason.others]
-    schema = Schema.of(table, screening.used, covariates, derived)
+    schema = Schema.of(table, screening.used, covariates, derived, prepared.arrangement)
     return Result(
         model, schema, summary, names, prepared.exclusions, alternatives, training=training
     )

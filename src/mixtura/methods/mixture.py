@@ -4,6 +4,7 @@ import numpy as np
 
 from mixtura.columns.preparation import Inputs, Preparation
 from mixtura.compute.threads import single_threaded_blas
+from mixtura.methods.adjustment import shared_slopes
 from mixtura.methods.conclusion import conclude
 from mixtura.methods.notices import mixture_notices
 from mixtura.methods.spatial import graph_of, race_with_neighbours
@@ -21,7 +22,10 @@ from mixtura.spec.spec import Spec
 def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
     graph = graph_of(inputs, spec)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        scout(prepared := Preparation(inputs, spec))
+        prepared = Preparation(inputs, spec)
+        if slopes := shared_slopes(prepared, fit_mixture):
+            prepared = Preparation(inputs, spec, slopes=slopes)
+        scout(prepared)
         trial, choice, agreement = Trial(prepared), None, 1.0
         if graph:
             race = race_with_neighbours(trial, graph)
@@ -57,6 +61,13 @@ def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
 
 
 def _by_criterion(trial: Trial) -> tuple[Race, float]:
-    race = (exploration := trial.explore()).race
+    race = (exploration := trial.explore(trial.likeliest_families)).race
+    if trial.prepared.regresses:
+        # The degrees and random effects were chosen on short runs, perhaps at another count.
+        memberships = np.nan_to_num(race.fitter.posterior(race.winner().fit.model).memberships)
+        if (columns := trial.families_given(memberships)) != race.fitter.columns:
+            both = exploration, trial.explore(columns)
+            exploration = min(both, key=lambda e: trial.choice.cost(e.race.winner().fit, "bic"))
+            race = exploration.race
     exploration.settle_starts(race.winner())
     return race, race.agreement(race.winner())

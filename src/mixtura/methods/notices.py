@@ -6,11 +6,28 @@ from mixtura.engine.observations import any_of
 from mixtura.findings import Finding
 from mixtura.result.clarity import support_of, verdict
 from mixtura.search.race import Outcome
-from mixtura.table.spelling import counted, quoted
+from mixtura.table.spelling import counted, listed, quoted
 
 _MOST_LISTED = 1000
 #: Below this adjusted Rand index, about a tenth of the rows or more change cluster.
 _UNSTABLE = 0.7
+
+
+def on_the_subjects(prepared: Preparation) -> list[Finding]:
+    """What the units of the fit are, or might rather be, and what its figures are adjusted for."""
+    found, long, table = prepared.arrangement, prepared.screening.long, prepared.table
+    if not found:
+        return [long.finding()] if long and prepared.spec.method == "mixture" else []
+    texts = {}
+    if found.subject:
+        texts["subjects"] = (
+            f"The {table.as_given().n_rows:,} rows are of {table.n_rows:,} subjects. Each subject "
+            "has one cluster, and sizes and shares are of subjects."
+        )
+    if found.adjusted_for:
+        names = listed(map(quoted, found.adjusted_for))
+        texts["adjusted"] = f"The profiles and parameters are adjusted for {names}."
+    return [Finding.of(kind, text) for kind, text in texts.items()]
 
 
 def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
@@ -20,7 +37,9 @@ def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
     spatial = isinstance(winner.fit.model.prior, Field)
     most = max(tried if spatial else prepared.counts)
     count = winner.fit.model.n_clusters if choice else winner.count
-    possible = max(prepared.possible_counts(winner.fit.model.columns)) if choice else max(tried)
+    possible = max(tried)
+    if choice or (prepared.regresses and not spatial):
+        possible = max(prepared.possible_counts(winner.fit.model.columns))
     if possible < most:
         texts["few_rows"] = (
             f"The table has too few distinct rows for more than {possible} clusters."
@@ -28,7 +47,11 @@ def on_the_count(prepared: Preparation, outcome: Outcome) -> list[Finding]:
     tried = set(support_of(choice)) if choice else tried
     if len(tried & set(prepared.counts)) > 1:
         if count == 1:
-            texts["no_groups"] = "No groups were found: one cluster describes the rows best."
+            least = prepared.spec.search.min_share
+            sized = f" of at least {100 * least:g}%" if least else ""
+            texts["no_groups"] = (
+                f"No groups{sized} were found: one cluster describes the rows best."
+            )
         elif count == max(most, *tried):
             texts["at_the_edge"] = (
                 f"{count} clusters is the largest number tried, so more may fit better."
@@ -64,6 +87,12 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
         texts["tiny_cluster"] = (
             f"A fit with {min(better)} clusters scores better, but one of them has too few rows to "
             "count as a group. Ask for that number to see it."
+        )
+    blurred = (c for c in outcome.entrants if c.blurred and not (c.dropped or c.fit.collapsed))
+    if better := [c.count for c in blurred if c.fit.criterion(prepared.criterion) < to_beat]:
+        texts["blurred"] = (
+            f"A fit with {min(better)} clusters scores better, but two of them have no gap between "
+            "them, so they may be slices of one group. Ask for that number to see it."
         )
     if outcome.winner.anchored:
         texts["anchored"] = (

@@ -15,14 +15,16 @@ from mixtura.table import Table
 
 
 def with_rows(fitted: Result, table: Table, weights: Floats | None) -> Result:
-    summary, table = fitted.summary, fitted.schema.align(table)
+    summary, table = fitted.summary, fitted.schema.arranged(fitted.schema.align(table))
     if table.n_rows != summary.n_rows:
-        text = f"{table.source} has {table.n_rows:,} rows, and the fit had {summary.n_rows:,}."
+        found = f"{table.n_rows:,} {fitted.unit}s"
+        text = f"{table.source} has {found}, and the fit had {summary.n_rows:,}."
         raise InputError(f"{text} Give the table of the fit; for new rows, use predict.")
     if fitted.spatial:
         raise InputError("A saved model does not hold its rows' neighbours. Fit it again.")
     if summary.weight_kind and weights is None:
         raise InputError("The fit had weights. Give them with ", Option("sample_weight"), ".")
+    weights = None if weights is None else weights[table.places]
     if weights is not None and summary.weight_kind == "sampling":
         weights = weights / sampling_unit(weights)
     classes = [name for name, reason in summary.left_out.items() if reason.kind == "classes"]

@@ -202,17 +202,28 @@ def _draw_levels(ax: Axes, scene: Scene, name: str, cells: Categories) -> None:
 
 def _draw_curves(ax: Axes, scene: Scene, curves: Paths) -> None:
     clusters = scene.assignment.labels[scene.drawn]
-    present = np.array([len(times) > 0 for times, _ in curves.rows])
+    lengths = np.array([len(times) for times, _ in curves.rows])
+    present, lone = lengths > 1, lengths == 1
     count = min(len(curves.means), MOST_CLUSTERS)
     for k in range(count):
         rows = spread(np.flatnonzero(present & (clusters == k)), max(5, _MOST_CURVES // count))
         lines = [spread(np.column_stack(curves.rows[row]), _CURVE_POINTS) for row in rows]
         ax.add_collection(
-            LineCollection(lines, color=colour(k), lw=0.5, alpha=0.3, rasterized=True)
+            LineCollection(lines, color=colour(k), lw=0.6, alpha=0.4, rasterized=True)
         )
-        ax.plot(curves.times, curves.means[k], color="white", lw=3.4, zorder=3)
-        ax.plot(curves.times, curves.means[k], color=colour(k), lw=2, zorder=4)
+        alone = np.flatnonzero(lone & (clusters == k))
+        points = np.reshape([curves.rows[row] for row in alone], (-1, 2))
+        ax.scatter(
+            points[:, 0], points[:, 1], s=7, color=colour(k), alpha=0.45, lw=0, rasterized=True
+        )
+        # A cluster's curve is drawn no further than its own rows go.
+        seen = np.concatenate([[], *(curves.rows[row][0] for row in np.flatnonzero(clusters == k))])
+        within = (curves.times >= seen.min(initial=np.inf)) & (
+            curves.times <= seen.max(initial=-np.inf)
+        )
+        ax.plot(curves.times[within], curves.means[k, within], color="white", lw=3.4, zorder=3)
+        ax.plot(curves.times[within], curves.means[k, within], color=colour(k), lw=2, zorder=4)
     dress(ax, "left", "bottom")
     ax.margins(x=0)
-    ax.set_xlabel("time")
+    ax.set_xlabel(curves.axis)
     key(ax, cluster_handles(scene.names), "cluster")

@@ -100,7 +100,7 @@ def support_lines(fitted: Result) -> list[tuple[int, float, str]]:
 
 
 def headline(fitted: Result, n_rows: int) -> str:
-    count, rows = fitted.model.n_clusters, plural(n_rows, "row")
+    count, rows = fitted.model.n_clusters, plural(n_rows, fitted.unit)
     if count == 1 and searched(fitted.summary) and no_groups(fitted):
         return f"No distinct groups in {rows}"
     cut = ", cut from one cloud" * (count > 1 and no_groups(fitted))
@@ -178,8 +178,8 @@ def on_the_rows(fitted: Result, sure: float, threshold: float, doubts: Floats) -
     else:
         words = "The clusters overlap " + ("a little" if doubt < 0.15 else "a good deal")
     return (
-        f"{words}: {percent(sure)} of the rows belong to theirs with a probability of at least "
-        f"{threshold:.0%}."
+        f"{words}: {percent(sure)} of the {fitted.unit}s belong to theirs with a probability "
+        f"of at least {threshold:.0%}."
     )
 
 

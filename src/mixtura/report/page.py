@@ -10,6 +10,7 @@ from mixtura.analysis.imputation import Imputation
 from mixtura.analysis.outcomes import Outcome
 from mixtura.analysis.rows import weights_or_ones
 from mixtura.compute.threads import single_threaded_blas
+from mixtura.families.regression.columns import Regression
 from mixtura.findings import Voice, keyword, reasons, sentences
 from mixtura.report import distributions, finding, pictures, scatter, tables
 from mixtura.report.cards import cards
@@ -99,6 +100,10 @@ def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
     restated = scene.explanation.restated
     return {
         "explanation": scene.explanation,
+        "unit": scene.fitted.unit,
+        "regressions": isinstance(scene.variables[scene.ranked[0]].column, Regression),
+        "adjusted_for": scene.fitted.schema.arrangement
+        and scene.fitted.schema.arrangement.adjusted_for,
         "names": names,
         "tags": scene.names,
         "labels": list(map(marked_name, range(len(names)), scene.names, names)),
@@ -124,7 +129,11 @@ def _pictures(scene: Scene) -> dict[str, Any]:
     # Curves and rankings have no number in a table to stand for them.
     sketched = [name for name in ranked[_DRAWN_COLUMNS:] if scene.variables[name].sketch()]
     drawn = ranked[:_DRAWN_COLUMNS] + sketched[:_FURTHER_CURVES]
-    filled = scatter.filled_columns(scene)[:_FILLED_COLUMNS] if scene.imputed else []
+    filled = (
+        scatter.filled_columns(scene)[:_FILLED_COLUMNS]
+        if scene.imputed and not scene.table.arranged
+        else []
+    )
     curves = [distributions.paths(scene, name) is not None for name in drawn]
     return {
         "has_curves": any(curves),

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from mixtura.arrays import Floats, Ints
+from mixtura.families.regression.columns import Regression
 from mixtura.report import distributions, evidence, finding, items, measures, scatter, tables
 from mixtura.report.dendrogram import draw_dendrogram, figure_size
 from mixtura.report.drawing import MOST_CLUSTERS, cover_glyphs
@@ -93,9 +94,16 @@ def _picture(
 
 
 def profile(scene: Scene) -> Picture | None:
-    """The figure for a slide. It has each cluster's leading column, then the most powerful."""
+    """The figure for a slide. It has each cluster's leading column, then the most powerful; or if
+    the clusters differ most in a regression, that."""
     if (count := len(scene.names)) == 1:
         return None
+    if isinstance(scene.variables[name := scene.ranked[0]].column, Regression):
+        courses = "; ".join((scene.variables[name].sketch() or [])[:MOST_CLUSTERS])
+        draw = partial(_draw_courses, scene=scene, name=name)
+        return _picture(
+            draw, (6.4, 3.6), f"{finding.short(name)} by cluster: {courses}.", with_png=True
+        )
     leading = (traits[0].column for traits in scene.explanation.profiles.traits if traits)
     chosen = list(dict.fromkeys([*leading, *scene.ranked]))[:_PROFILE_COLUMNS]
     names = [name for name in scene.ranked if name in chosen]
@@ -107,9 +115,16 @@ def profile(scene: Scene) -> Picture | None:
     )
 
 
+def _draw_courses(ax: Axes, scene: Scene, name: str) -> None:
+    """The figure keeps its key, since it may leave the page."""
+    distributions.draw_column(ax, scene, name)
+    if legend := ax.get_legend():
+        legend.set_title("")
+
+
 def clusters(scene: Scene) -> Picture:
     projection, rows = scene.projection, scene.drawn
-    shown = "Each point is a row"
+    shown = f"Each point is a {scene.fitted.unit}"
     if len(rows) < scene.table.n_rows - scene.assignment.outliers.sum():
         shown += f" of a sample of {len(rows):,}"
     across, up = (listed(map(finding.short, names)) for names in projection.drivers)

@@ -18,7 +18,8 @@ from mixtura.table import Numbers, Table
 
 
 def numeric_columns(scene: Scene) -> list[str]:
-    return [name for name, part in scene.variables.items() if isinstance(part.cells, Numbers)]
+    numeric = (name for name, part in scene.variables.items() if isinstance(part.cells, Numbers))
+    return [name for name in numeric if not scene.variables[name].sketch()]
 
 
 @dataclass(frozen=True)

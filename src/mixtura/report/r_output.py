@@ -12,6 +12,7 @@ from mixtura import __version__
 from mixtura.analysis.imputation import Imputation
 from mixtura.columns.dependencies import plain_cells
 from mixtura.errors import InputError
+from mixtura.families.regression.columns import Regression
 from mixtura.findings import reasons, sentences
 from mixtura.flags import flag
 from mixtura.report.files import FilePath
@@ -64,7 +65,7 @@ def _output(fitted: Result, rows: Assignment, imputation: Imputation | None) -> 
         "left_out": reasons(summary.left_out, flag),
         "notices": pl.Series(sentences(summary.notices, flag), dtype=pl.String),
         "completed_data": _understood(
-            imputation.table if imputation else rows.reading.table, fitted
+            imputation.table if imputation else rows.reading.table.as_given(), fitted
         ),
         "imputations": imputation.frame() if imputation else None,
         # Where MixtComp's scripts look for the partition, which they count from 1.
@@ -75,7 +76,9 @@ def _output(fitted: Result, rows: Assignment, imputation: Imputation | None) -> 
 
 def _understood(table: Table, fitted: Result) -> pl.DataFrame:
     """Numbers as numbers, levels as factors, and identifiers as they were written."""
-    modelled = {column.name: column for column in fitted.model.columns}
+    modelled = {
+        c.name: c.response if isinstance(c, Regression) else c for c in fitted.model.columns
+    }
 
     def understood(name: str) -> pl.Series:
         if name in fitted.summary.identifiers:

@@ -8,20 +8,32 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import polars as pl
 from markupsafe import Markup
+from python_calamine import CalamineError
 
 from mixtura.analysis.imputation import has_incomplete, impute
+from mixtura.analysis.rules import Rules
 from mixtura.errors import InputError
 from mixtura.names import checked_names
 from mixtura.report.markup import MARKED_NAME, marked_name
 from mixtura.report.r_output import write_rdata
 from mixtura.report.results import Assignment, read_summary, write_json
+from mixtura.report.spreadsheet import WORKBOOK, renamed_sheets, write_workbook
 from mixtura.result import storage
 from mixtura.table import read_table
 from mixtura.table.writing import guarded
 
-_TABLES = ("clusters", "clustered", "coefficients", "comparisons", "parameter_intervals")
+_TABLES = (
+    "clusters",
+    "clustered",
+    "coefficients",
+    "comparisons",
+    "parameter_intervals",
+    "slopes",
+    "subjects",
+)
 
 
 def write_renamed(
@@ -51,6 +63,14 @@ def write_renamed(
         with _still_readable(folder / name):
             page = _relabelled((folder / name).read_text(encoding="utf-8"), new)
         (stage / name).write_text(page, encoding="utf-8")
+    if "rules" in renamed:
+        with _still_readable(folder / "summary.json"):
+            files = msgspec.convert(renamed["rules"], Rules).files()
+        for name in present.intersection(files):
+            (stage / name).write_bytes(files[name])
+    if WORKBOOK in present:
+        with _still_readable(folder / WORKBOOK):
+            write_workbook(stage / WORKBOOK, renamed_sheets(folder / WORKBOOK, names))
     if {"output.RData", "model.json", "clusters.csv", "clustered.csv"} <= present:
         with _still_readable(folder / "clusters.csv"):
             _rewrite_rdata(stage)
@@ -61,7 +81,7 @@ def write_renamed(
 def _still_readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, UnicodeError):
+    except (pl.exceptions.PolarsError, UnicodeError, CalamineError, msgspec.ValidationError):
         raise InputError(f"{path} is no longer as it was written. Move it away.") from None
 
 
@@ -96,7 +116,10 @@ def _rewrite(source: Path, target: Path, column: str, names: Mapping[str, Any]) 
     if column in present:
         old, new = (guarded(pl.Series(list(map(str, side)))) for side in (names, names.values()))
         rows = rows.with_columns(pl.col(column).replace(old, new))
-    if source.stem == "clusters" and (chances := [f"p_{n}" for n in names])[0] in present:
+    if (
+        source.stem in ("clusters", "subjects")
+        and (chances := [f"p_{n}" for n in names])[0] in present
+    ):
         rows = rows.rename(dict(zip(chances, (f"p_{n}" for n in names.values()), strict=True)))
     rows.sink_csv(target, separator=separator, include_bom=header.startswith(codecs.BOM_UTF8))
 
@@ -105,7 +128,10 @@ def _rewrite_rdata(stage: Path) -> None:
     fitted = storage.read(stage / "model.json", storage.from_document)
     table = read_table(stage / "clustered.csv", header=True)
     table = table.select(table.names[:-2]).renamed(fitted.schema.names)
-    reading, rows = fitted.read(table, 1), pl.read_csv(stage / "clusters.csv", infer_schema=False)
+    reading, rows = (
+        fitted.read(table, 1).by_visit(),
+        pl.read_csv(stage / "clusters.csv", infer_schema=False),
+    )
     posterior = rows[:, -2 - fitted.model.n_clusters : -2].cast(pl.Float64).to_numpy()
     outliers = (rows["outlier"] == "true").to_numpy()
     assignment = Assignment(reading, posterior, posterior.argmax(axis=1), outliers)

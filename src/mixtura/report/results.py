@@ -39,6 +39,11 @@ class Assignment:
         posterior = reading.posterior()
         return cls(reading, posterior, posterior.argmax(axis=1), fitted.outliers(reading))
 
+    def by_visit(self) -> Self:
+        """With a row for each row as given."""
+        spread = map(self.reading.table.spread, (self.posterior, self.labels, self.outliers))
+        return type(self)(self.reading.by_visit(), *spread)
+
     def tally(self) -> Tally:
         sizes = np.bincount(self.labels, minlength=self.posterior.shape[1])
         return Tally(sizes.tolist(), int(self.outliers.sum()))
@@ -83,6 +88,7 @@ def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, An
     summary["notices"] = sentences(fitted.summary.notices, voice)
     document = {
         "n_rows": summary.pop("n_rows"),
+        "unit": fitted.unit,
         "n_clusters": model.n_clusters,
         "covariance": model.covariance,
         "tails": model.tails,
@@ -91,7 +97,7 @@ def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, An
         "proportions": model.proportions.tolist(),
         "families": fitted.families,
         "shared_columns": fitted.shared_columns,
-        **{n: v for n, v in summary.pop("details").items() if n != "coefficient_errors"},
+        **{n: v for n, v in summary.pop("details").items() if not n.endswith("_errors")},
         **tally._asdict(),
     }
     parameters = fitted.parameters().filter(pl.col("parameter") != "correlation")

@@ -21,6 +21,7 @@ from mixtura.table.origin import PLAIN
 from mixtura.table.partitions import Partitions
 
 IMPUTATION_FILES = ("imputed.csv", "imputations.csv")
+SUBJECTS_FILE = "subjects.csv"
 QUALITY_FILES = ("quality.csv", "quality.png")
 #: Of a probability in the file that people read.
 _DECIMALS = 4
@@ -43,6 +44,7 @@ def _files(
     others: bool,
     start: int = 0,
 ) -> Files:
+    subjects, assignment = assignment, assignment.by_visit()
     table, clusters = assignment.reading.table, assignment.frame(fitted)
     chances = assignment.posterior.max(axis=1).round(_DECIMALS)
     files = {
@@ -51,8 +53,11 @@ def _files(
             table, {"cluster": clusters["cluster"], "probability": chances}
         ),
     }
+    if fitted.subject and table.arranged:
+        visits = pl.Series("n_rows", table.arranged.grouping.sizes)
+        files[SUBJECTS_FILE] = subjects.frame(fitted).with_columns(visits), PLAIN
     if others and len(fitted.alternatives) > 1:
-        labels = fitted.other_labels(assignment.reading).to_dict()
+        labels = subjects.reading.table.spread(fitted.other_labels(subjects.reading)).to_dict()
         files["alternatives.csv"] = (
             with_identifiers(table, fitted.summary.identifiers, labels),
             PLAIN,
@@ -86,6 +91,7 @@ def write_rows(
 
 
 def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Partitions) -> Tally:
+    fitted.require_lone_rows()
     partitions = partitions.reading(partitions.preview.names, partitions.preview.rules())
     incomplete = any(partitions.stream(lambda table, _: has_incomplete(fitted.read(table, 1))))
     dependencies = dependencies_of(fitted, sample.table) if incomplete else None

@@ -38,7 +38,8 @@ def draw_projection(ax: Axes, scene: Scene, projection: Projection) -> None:
     ax.set(xlabel=titles[0], ylabel=titles[1], xticks=[], yticks=[])
     rows, (name, *others) = projection.rows, scene.variables
     cells = scene.variables[name].cells.take(rows)
-    if not others and isinstance(cells, Numbers) and not cells.incomplete.all():
+    alone = not (others or scene.variables[name].sketch())
+    if alone and isinstance(cells, Numbers) and not cells.incomplete.all():
         # A single column is better shown in its own units.
         points[:, 0] = representative(cells)
         known = ~np.isnan(points[:, 0])

@@ -92,6 +92,8 @@ class Scene:
 
     @cached_property
     def imputation(self) -> Imputation:
+        if self.table.arranged:
+            raise InputError("Filled cells are not drawn for subjects, predictors or adjustments.")
         return self.imputed or impute(self.fitted, self.assignment.reading)
 
     def columns(self, given: Any) -> list[str]:

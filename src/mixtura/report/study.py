@@ -12,13 +12,15 @@ from mixtura.analysis.coefficients import coefficients
 from mixtura.analysis.fit_table import NOTABLE, fit_table, local_dependence
 from mixtura.analysis.notation import number_format, p_text, share_text
 from mixtura.analysis.outcomes import Outcome
+from mixtura.analysis.slopes import slopes
+from mixtura.columns.subjects import require_constant
 from mixtura.engine.logit import Logit
 from mixtura.report.results import Assignment
 from mixtura.result.fitted import Result
 from mixtura.table import Table
 from mixtura.table.numerals import rounded
 
-STUDY_FILES = ("fit_table.csv", "coefficients.csv", "comparisons.csv")
+STUDY_FILES = ("fit_table.csv", "coefficients.csv", "comparisons.csv", "slopes.csv")
 COEFFICIENT_HEADINGS = ("term", "log-odds", "error", "odds ratio", "95% interval", "p")
 _WORST_PAIRS, _RECORDED_PAIRS = 5, 50
 
@@ -33,10 +35,12 @@ class Study:
     #: The compared columns, corrected for uncertain membership; and over the rows as assigned.
     outcomes: list[Outcome]
     counted: list[Outcome]
+    slopes: pl.DataFrame | None
 
     @classmethod
     def of(cls, fitted: Result, rows: Assignment, compared: Sequence[str] = ()) -> Self:
         reading, posterior = rows.reading, rows.posterior
+        require_constant(reading.table, compared, "compare")
         of_the_fit = fitted.training is not None and reading.table is fitted.training.table
         return cls(
             fitted.cluster_names,
@@ -47,11 +51,17 @@ class Study:
             if compared
             else [],
             outcomes.tabulate(fitted, reading, posterior, compared),
+            slopes(fitted) if fitted.schema.arrangement else None,
         )
 
     def frames(self) -> dict[str, pl.DataFrame]:
         compared = [outcome.frame(self.names) for outcome in self.outcomes]
-        frames = self.fits, self.coefficients, pl.concat(compared) if compared else None
+        frames = (
+            self.fits,
+            self.coefficients,
+            pl.concat(compared) if compared else None,
+            self.slopes,
+        )
         files = zip(STUDY_FILES, frames, strict=True)
         return {name: frame for name, frame in files if frame is not None}
 

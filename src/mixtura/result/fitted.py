@@ -33,6 +33,7 @@ _OF_THE_WINNER = (
     "doubtful",
     "collapsed",
     "tiny_cluster",
+    "blurred",
     "unconverged",
     "unstable",
     "anchored",
@@ -183,6 +184,15 @@ class Result:
         return Reading.of(training.placed(self.model), training.table, threads, known)
 
     @property
+    def subject(self) -> str | None:
+        return self.schema.arrangement.subject if self.schema.arrangement else None
+
+    @property
+    def unit(self) -> str:
+        """What has a cluster."""
+        return "subject" if self.subject else "row"
+
+    @property
     def spatial(self) -> bool:
         return "strength" in self.summary.details
 
@@ -235,6 +245,11 @@ class Result:
                 columns.append(pl.Series(f"k{count}", names, strict=False)[labels])
         return pl.DataFrame(columns)
 
+    def require_lone_rows(self) -> None:
+        """Before work on Dask, whose partitions would part a subject's rows."""
+        if self.subject:
+            raise InputError("A model of subjects needs the table in memory, not held by Dask.")
+
     def require_training(self) -> Training:
         if self.training is None:
             raise InputError("A saved model does not hold the rows of its fit. Pass the table.")
@@ -245,8 +260,10 @@ class Result:
         return reading.outliers() | any_of(self.exclusions)(Observations(reading.table))
 
     def log_densities(self, reading: Reading, impossible: float = -math.inf) -> Floats:
-        """Each row's log-density, (n,). A cell that its family cannot give adds `impossible`."""
-        return reading.log_densities(math.log(self.unseen_probability), impossible)
+        """Each row's log-density, (n,), or each subject's for one of its rows. A cell that its
+        family cannot give adds `impossible`."""
+        found = reading.log_densities(math.log(self.unseen_probability), impossible)
+        return found / arranged.grouping.sizes if (arranged := reading.table.arranged) else found
 
     def named(self, labels: Ints) -> Any:
         """Turn cluster numbers into the clusters' names, where they have any."""

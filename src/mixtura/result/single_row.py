@@ -29,12 +29,13 @@ _NUMPY = (np.float64, np.float32, np.int64, np.int32, np.bool_)
 class RowReader:
     def __init__(self, model: Model, schema: Schema) -> None:
         self._model, self._rules = model, schema.rules
+        self._arranged = schema.arrangement is not None
         self._stand_in = as_table(np.zeros((1, 1)))
 
     def read(self, data: Any) -> Reading | None:
         """None unless `data` is one such row. The reading's table gives only the number of rows."""
         record = _record(data)
-        if not record or isinstance(self._model.prior, Logit):
+        if not record or self._arranged or isinstance(self._model.prior, Logit):
             return None
         cells = {}
         for column in self._model.columns:

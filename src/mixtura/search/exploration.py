@@ -52,7 +52,8 @@ class Exploration:
         #: An open search goes by partitions, which settle long before the likelihood does, and
         #: hears many. Latent classes of a few items overlap, and settle only with it.
         items = self.fitter.dimension < 2 and len(self.fitter.columns) <= _FEW_ITEMS
-        self._rough = self.fitter.prepared.robust and not items
+        prepared = self.fitter.prepared
+        self._rough = len(counts) > 1 if prepared.regresses else prepared.robust and not items
         self._short, self._medium = _ROUGH if self._rough else (SHORT, _MEDIUM)
 
     def run(self) -> None:
@@ -93,10 +94,11 @@ class Exploration:
     def _converge(self, candidates: Iterable[Candidate], n_runs: int) -> None:
         """Take so many runs of each to convergence. Factor models stop sooner: they can creep for
         thousands of steps towards a column with no noise."""
+        loosely = self._rough or self.fitter.creeps
         fully = Budget(None, self.search.budget.tol or Budget.tol)
         self.race.advance_all(
             {
-                c: (n_runs, _LONG if self._rough or c.shape.structure.factors else fully)
+                c: (n_runs, _LONG if loosely or c.shape.structure.factors else fully)
                 for c in candidates
             }
         )

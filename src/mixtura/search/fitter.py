@@ -23,6 +23,7 @@ from mixtura.engine.sweep import fit_memberships, posterior
 from mixtura.families import assemble
 from mixtura.families.base import Block, Column, Constraints, Parameters
 from mixtura.families.pooled import Pooled, Settled
+from mixtura.families.regression.columns import Linear
 from mixtura.families.structure import VVI, VVV
 from mixtura.search.shapes import (
     FACTORS,
@@ -107,6 +108,12 @@ class Fitter:
         return shapes + [
             shape._replace(trait=True) for shape in shapes[:2] if self.scored and factors
         ]
+
+    @property
+    def creeps(self) -> bool:
+        """Whether there are random effects, whose covariance may take thousands of steps to reach
+        a boundary, for no gain that matters."""
+        return any(isinstance(column, Linear) and column.random for column in self.columns)
 
     @cached_property
     def scored(self) -> bool:

@@ -18,6 +18,7 @@ from mixtura.findings import Option
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
 from mixtura.search.fitter import Fitter, Start
+from mixtura.search.gaps import stand_apart
 from mixtura.search.shapes import Shape
 from mixtura.search.shares import enlarged, smallest_cluster
 
@@ -27,6 +28,8 @@ Item = TypeVar("Item")
 GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
 #: For the other counts, in the table of fits. Gaussians creep on for long and gain little.
 _FULLY, _ROUGHLY = Budget(1000, 1e-8), Budget(30, 1e-5)
+#: Enough for random effects that are not heading for a boundary.
+_LAST_DIGITS = Budget(40, Budget.tol)
 #: To bring a fit from rows with filled holes to the rows themselves.
 _ONE_STEP = Budget(1, 1e-4)
 #: No iteration, but the log-likelihood of the model as it is.
@@ -77,6 +80,17 @@ class Race:
             small = fit.sizes.min() < least * fit.total_weight
             candidate.tiny = bool(small or (searched and specks(fit).any()))
 
+    def mark_blurred(self) -> None:
+        """Where the count of subjects' clusters is left open, only those that stand apart count."""
+        prepared, arranged = self.prepared, self.prepared.table.arranged
+        left_open = prepared.spec.search.criterion == "auto" and len(prepared.counts) > 1
+        if prepared.regresses and arranged and arranged.subject and left_open:
+            for candidate in self.candidates.values():
+                known = candidate.count <= prepared.n_classes
+                candidate.blurred = not (
+                    known or stand_apart(candidate.fit.model, self.fitter.data)
+                )
+
     def winner(self) -> Candidate:
         if self._elected:
             return self._elected
@@ -90,7 +104,9 @@ class Race:
         """The best sound candidate for each number of clusters, and the winner in any case."""
         winner = self.winner()
         best = self._finalists or {c.count: c for c in reversed(self.ranked(self.criterion))}
-        sound = (c for c in best.values() if not (c.dropped or c.fit.collapsed or c.tiny))
+        sound = (
+            c for c in best.values() if not (c.dropped or c.fit.collapsed or c.tiny or c.blurred)
+        )
         return list({c.fit.model.n_clusters: c for c in (*sound, winner)}.values())
 
     def entrants(self) -> list[Candidate]:
@@ -200,11 +216,12 @@ class Race:
         progress.report("Converging", 0.95)
         while (chosen := self.winner()) not in finished and not chosen.anchored:
             finished.add(chosen)
-            creeps = self.prepared.robust and chosen.shape.structure.factors
-            effort = (
-                replace(effort, tol=_ROUGHLY.tol) if creeps and effort.tol == Budget.tol else effort
-            )
+            creeps = self.fitter.creeps or (self.prepared.robust and chosen.shape.structure.factors)
+            loose = creeps and effort.tol == Budget.tol
+            effort = replace(effort, tol=_ROUGHLY.tol) if loose else effort
             best = self.fitter.resume(chosen.fit, effort)
+            if loose and self.fitter.creeps:
+                best = replace(self.fitter.resume(best, _LAST_DIGITS), converged=best.converged)
             if search.algorithms != (climber(search.algorithms),):
                 budget = replace(effort, accelerate=self.fitter.graph is None)
                 fit = run(best.model, self.fitter.data, search.algorithms, budget, (search.seed,))
@@ -219,7 +236,10 @@ class Race:
         if fitter.graph is None and fitter.n_rows <= DIGEST_ROWS and not described:
             free = (c for c in self.finalists() if c is not chosen and not c.anchored)
             others = [candidate for candidate in free if fitter.light(candidate.count)]
-            plans = [(c.fit, _ROUGHLY if fitter.dimension else _FULLY) for c in others]
+            plans = [
+                (c.fit, _ROUGHLY if fitter.dimension or self.prepared.regresses else _FULLY)
+                for c in others
+            ]
             for candidate, fit in zip(others, fitter.resume_all(plans), strict=True):
                 candidate.continue_as(candidate.fit if fit.collapsed or self._passes(fit) else fit)
 

@@ -23,7 +23,9 @@ def scout(prepared: Preparation) -> None:
     """Set gross outliers aside, and see that every sample holds the rows of a rare group."""
     names, rng = prepared.screening.used, np.random.default_rng(prepared.spec.search.seed)
     # Families that the user named are taken to be right, however odd a row looks under them.
-    wanted = prepared.sets_aside and not prepared.requests.keys() >= set(names)
+    wanted = prepared.sets_aside and not (
+        prepared.requests.keys() >= set(names) or prepared.regresses
+    )
     # In a wide table every row is far from the others, and the fences of each column must do.
     for _ in range(_ROUNDS if wanted and len(names) < WIDE else 0):
         families = candidate_families(prepared, stretch=False)

@@ -41,7 +41,8 @@ def without_small_clusters(labels: Ints, points: Floats, weights: Floats, least:
 
 def smallest_cluster(model: Model, data: Data) -> float:
     """The weight of the rows that the model gives to its smallest cluster."""
-    return float(data.reduce(partial(_tile_sizes, model), sum).min())
+    sizes: Floats = data.reduce(partial(_tile_sizes, model), partial(np.sum, axis=0))
+    return float(sizes.min())
 
 
 def enlarged(model: Model, data: Data, least: float) -> Model:
@@ -60,7 +61,7 @@ def _tile_scores(model: Model, tile: Tile) -> Floats:
 
 def _tile_sizes(model: Model, tile: Tile) -> Floats:
     found = _tile_scores(model, tile)
-    return np.bincount(found[:-1].argmax(axis=0), found[-1], model.n_clusters)
+    return np.bincount(found[:-1].argmax(axis=0), found[-1], model.n_clusters) * 1.0
 
 
 def _with_bonuses(model: Model, data: Data, least: float) -> Model:

@@ -61,9 +61,10 @@ class Trial:
         self.choice = FamilyChoice(self.sample, self._candidates, free if prepared.robust else ())
         self._fitters: dict[tuple[Column, ...], Fitter] = {}
 
-    def explore(self) -> Exploration:
-        race = Race(self.fitter(self.likeliest_families), self.sample)
+    def explore(self, columns: list[Column]) -> Exploration:
+        race = Race(self.fitter(columns), self.sample)
         (exploration := Exploration(race, self.counts)).run()
+        race.mark_blurred()
         return exploration
 
     def run_straight(self) -> Race:

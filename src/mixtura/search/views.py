@@ -65,6 +65,11 @@ def views_of(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) ->
     return views
 
 
+def scaled_points(table: Table, columns: Sequence[Column]) -> Floats:
+    """The principal components of the scaled columns, (n, components)."""
+    return _view(*_scaled(table, columns)).points
+
+
 def is_discrete(table: Table, column: Column) -> bool:
     """Whether it holds a few levels or counts, and so comes in lumps."""
     return column.lumpy or not Gaussian.suits(table, column.name)

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.errors import InputError, require_choice
+from mixtura.families.regression.columns import MAX_DEGREE
 from mixtura.families.structure import ALIASES, CODES, FACTOR_CODE, Structure
 from mixtura.findings import Option, Part
 from mixtura.spec.defaults import MAX_CLUSTERS
@@ -32,6 +33,14 @@ def amount(name: str, value: Any, most: float = np.finfo(float).max) -> float:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) <= most):
         raise InputError(Option(name), f" must be a number, 0 or more, not {value!r}.")
     return float(value)
+
+
+def degree(value: Any) -> int | None:
+    if value is None or is_auto(value):
+        return None
+    if whole_number(Option("degree"), value, 0) > MAX_DEGREE:
+        raise InputError(Option("degree"), f" is limited to {MAX_DEGREE}.")
+    return int(value)
 
 
 def least_share(value: Any) -> float:

@@ -27,7 +27,8 @@ class _Mixture(_Model):
 
 
 class Mixture(_Mixture):
-    min_share = column_weights = None
+    min_share = column_weights = subject = time = predictors = adjust = None
+    degree = "auto"
 
 
 class Imputer(_Mixture):

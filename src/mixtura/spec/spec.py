@@ -36,6 +36,12 @@ class ColumnSpec:
     coordinates: Any = None
     covariates: Any = None
     column_weights: Any = None
+    subject: Any = None
+    time: Any = None
+    #: Of the polynomials in time; None to choose it.
+    degree: int | None = None
+    predictors: Any = None
+    adjust: Any = None
     #: The columns that hold the known classes, and the rows' names.
     labels: str | None = None
     names: str | None = None
@@ -107,6 +113,7 @@ class Spec:
             other = Option("method", method)
             raise InputError(Option(name), " does not apply to ", other, ". Leave one of them out.")
         o = _UNUSED | defaults | options
+        o["degree"] = checks.degree(o["degree"])
         columns = ColumnSpec(**{name: o[name] for name in ColumnSpec.__dataclass_fields__})
         parts = _model(method, o), _search(method, o), _distance(o)
         return cls(method, columns, *parts, thread_count(o["n_jobs"]), _record(options, defaults))

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Ints, Rows
 from mixtura.findings import Finding
+from mixtura.table.arranged import Arranged
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Dialect:
     separator: str = ","
     decimal: str = "."
     bom: bool = False
+    #: Whether the input was a workbook, so that results are wanted as one too.
+    workbook: bool = False
 
 
 PLAIN = Dialect()
@@ -40,6 +43,8 @@ class Origin:
         The rows of a file that have nothing in them.
     lines : (n,) int, or None
         For rows gathered from several files, the line of each in its own.
+    arranged : Arranged or None
+        How the rows make subjects, if a model has arranged them.
     """
 
     source: str = "the table"
@@ -52,6 +57,7 @@ class Origin:
     empty: Bools | None = None
     dialect: Dialect = PLAIN
     lines: Ints | None = None
+    arranged: Arranged | None = None
 
     def take(self, rows: Rows, n_rows: int) -> Self:
         numbers = np.arange(1, n_rows + 1) if self.numbers is None else self.numbers
@@ -61,4 +67,5 @@ class Origin:
             changed={position: cells[rows] for position, cells in self.changed.items()},
             empty=None if self.empty is None else self.empty[rows],
             lines=None if self.lines is None else self.lines[rows],
+            arranged=None,
         )

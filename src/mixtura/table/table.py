@@ -13,6 +13,7 @@ from mixtura.arrays import Bools, Ints, Rows
 from mixtura.errors import InputError
 from mixtura.findings import Finding
 from mixtura.table import amendments, codebook, containers
+from mixtura.table.arranged import Arranged
 from mixtura.table.cells import Categories, Numbers
 from mixtura.table.column import Fills, NumberColumn, TableColumn, TemporalColumn
 from mixtura.table.conventions import Conventions, Options, Raw, Rule, checked_rule
@@ -205,12 +206,46 @@ class Table:
 
     def take(self, rows: Rows) -> "Table":
         """Some of the rows, read as they are in the whole table."""
-        held = self._rows
         if isinstance(rows, slice):
-            return Table(self._conventions, self._columns, self._origin, held[rows])
-        index = np.arange(held.start, held.stop, held.step) if isinstance(held, range) else held
-        chosen = index[rows] if len(rows) else index[:0]
+            return Table(self._conventions, self._columns, self._origin, self._rows[rows])
+        chosen = self.places[rows if len(rows) else slice(0)]
         return Table(self._conventions, self._columns, self._origin, chosen)
+
+    @property
+    def arranged(self) -> Arranged | None:
+        return self._origin.arranged
+
+    @property
+    def places(self) -> Ints:
+        """Where these rows stand among all that were read."""
+        rows = self._rows
+        return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+
+    def arrange(self, arranged: Arranged) -> "Table":
+        """A row for each subject. The cells that were written stay those of its first row."""
+        everything = range(len(self._conventions.columns[0]))
+        whole = (
+            self if isinstance(self._rows, range) and self._rows == everything else self.filled({})
+        )
+        origin, rows = replace(whole._origin, arranged=arranged), arranged.grouping.firsts
+        return Table(whole._conventions, whole._columns, origin, rows if arranged.subject else None)
+
+    def by_visit(self) -> "Table":
+        """A row for each visit of all the subjects; this table itself if it has no subjects."""
+        if not (self.arranged and self.arranged.subject) or self.arranged.by_visit:
+            return self
+        origin = replace(self._origin, arranged=replace(self.arranged, by_visit=True))
+        return Table(self._conventions, self._columns, origin)
+
+    def spread(self, values: Any) -> Any:
+        """From an item for each of all the subjects to one for each of their visits."""
+        return values if self.by_visit() is self else values[self._origin.arranged.grouping.owners]  # type: ignore[union-attr]
+
+    def as_given(self) -> "Table":
+        """All the rows, as they were before a model arranged them."""
+        if not self.arranged:
+            return self
+        return Table(self._conventions, self._columns, replace(self._origin, arranged=None))
 
     def select(self, names: Iterable[str]) -> "Table":
         columns = {name: self._columns[name] for name in map(self.require, names)}
@@ -324,7 +359,12 @@ class Table:
 
     def _reading(self, name: str, view: str) -> Any:
         if (cells := self._taken.get((name, view))) is None:
-            cells = self._taken[name, view] = self._column(name).cells(view).take(self._index)
+            cells = (column := self._column(name)).cells(view)
+            if arranged := self.arranged:
+                if (column, view) not in arranged.cache:
+                    arranged.cache[column, view] = arranged.seen(self.require(name), cells)
+                cells = arranged.cache[column, view]
+            cells = self._taken[name, view] = cells.take(self._index)
         return cells
 
 

@@ -41,7 +41,7 @@ class OrdinalBlock(CategoricalBlock):
     columns: tuple[Ordinal, ...]
     #: Where the trait is evaluated.
     nodes: ClassVar[Floats] = np.zeros(1)
-    closed_form = False
+    settling_steps = 2
 
     @classmethod
     def assemble(cls, columns: Any, constraints: Constraints) -> list[Block[Any, Any]]:

@@ -1,0 +1,121 @@
+"""How a model's rows make subjects, and which columns its means depend on. It is stored with the
+model, and arranges the rows of the fit and new rows alike."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from mixtura.arrays import Floats
+from mixtura.engine.logit import Design
+from mixtura.errors import InputError
+from mixtura.families.categorical import Categorical
+from mixtura.families.numeric import representative
+from mixtura.table import Table
+from mixtura.table.arranged import Arranged, Axis, Grouping
+from mixtura.table.spelling import listed, quoted
+
+
+def grouping_of(table: Table, subject: str | None) -> Grouping:
+    """A row whose subject is blank stands alone."""
+    rows = np.arange(table.n_rows)
+    if subject is None:
+        return Grouping(rows)
+    cells = table.categories(subject)
+    keys = np.where(cells.incomplete, -1 - rows, cells.codes)
+    _, firsts, owners = np.unique(keys, return_index=True, return_inverse=True)
+    return Grouping(np.argsort(np.argsort(firsts))[owners])
+
+
+def since_first(times: Floats, grouping: Grouping) -> Floats:
+    return times - np.fmin.reduceat(times[grouping.order], grouping.starts)[grouping.owners]
+
+
+@dataclass(frozen=True)
+class Time:
+    column: str
+    axis: Axis
+    #: What is taken off the column first; None for the time of the subject's first visit.
+    origin: float | None
+
+    def scaled(self, table: Table, grouping: Grouping) -> Floats:
+        times = representative(table.numbers(self.column))
+        times = since_first(times, grouping) if self.origin is None else times - self.origin
+        return (times - self.axis.centre) / self.axis.scale
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """See `Arranged` for the fields that it shares."""
+
+    subject: str | None
+    varying: tuple[str, ...]
+    regressed: tuple[str, ...]
+    time: Time | None = None
+    #: The terms of the predictors, and then of the columns that are adjusted for.
+    design: Design | None = None
+    n_shared: int = 0
+    #: Columns that are adjusted before the fit: the slopes on the scaled terms, and their errors.
+    slopes: dict[str, tuple[list[float], list[float]]] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the means depend on."""
+        return [
+            *([self.time.column] if self.time else ()),
+            *(self.design.columns if self.design else ()),
+        ]
+
+    @property
+    def adjusted_for(self) -> list[str]:
+        terms = self.design.terms[-self.n_shared :] if self.design and self.n_shared else ()
+        return list(dict.fromkeys(term.column for term in terms))
+
+    def with_slopes(self, slopes: dict[str, tuple[list[float], list[float]]]) -> Self:
+        regressed = tuple(name for name in self.regressed if name not in slopes)
+        return replace(self, regressed=regressed, slopes=slopes)
+
+    def grouped(self, table: Table) -> Arranged:
+        """The subjects alone, with no terms yet."""
+        names = frozenset(self.varying), frozenset(self.regressed)
+        return Arranged(self.subject, grouping_of(table, self.subject), *names)
+
+    def applied(self, table: Table) -> Table:
+        """The table with a row for each subject."""
+        arranged = self.grouped(table)
+        visits, design = table.arrange(arranged).by_visit(), np.zeros((table.n_rows, 1))
+        if self.time:
+            design[:, 0] = self.time.scaled(visits, arranged.grouping)
+        axes = tuple(Axis(t.name, *t[2:]) for t in self.design.terms) if self.design else ()
+        if self.design:
+            self._require_known_levels(visits, self.design)
+            terms = self.design.matrix(visits)[:, 1:]
+            own = np.isnan(self.design.raw(visits)) & (
+                np.arange(len(axes)) < len(axes) - self.n_shared
+            )
+            design = np.hstack([design, np.where(own, np.nan, terms)])
+        shifts = {name: design[:, 1:] @ slopes for name, (slopes, _) in self.slopes.items()}
+        time = self.time.axis if self.time else None
+        return table.arrange(
+            replace(
+                arranged,
+                time=time,
+                terms=axes,
+                n_shared=self.n_shared,
+                design=design,
+                shifts=shifts,
+            )
+        )
+
+    @staticmethod
+    def _require_known_levels(table: Table, design: Design) -> None:
+        for name, levels in design.levels.items():
+            for row in Categorical(name, levels).read(table)[1][:1].tolist():
+                level, known = quoted(table.text(row, name)), listed(map(quoted, levels))
+                raise InputError(
+                    f"{table.where(row, name)}: the fit had no {name} {level}, so the model does "
+                    f"not know its effect. It knows {known}. Fit again with the new rows among "
+                    "the old.",
+                    kind="new_level",
+                    **table.place(row, name),
+                )

@@ -1,0 +1,1 @@
+"""Columns whose means depend on time or on other columns, over one or several rows a unit."""

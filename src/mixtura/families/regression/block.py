@@ -1,0 +1,151 @@
+"""What the regressions share: a Newton step with shared slopes, and how they are described."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from mixtura.arrays import Floats, Ints
+from mixtura.families.base import Entry, Parameters, Paths
+from mixtura.families.regression.columns import Regression
+from mixtura.families.regression.visits import Visited
+from mixtura.families.runs import Runs
+from mixtura.families.solitary import SolitaryBlock
+from mixtura.table import Cells, Numbers
+from mixtura.table.arranged import Axis
+from mixtura.table.numerals import rounded
+
+#: A cluster needs so many subjects, and so many visits for each coefficient. With fewer, some
+#: points always lie on a line by chance.
+_FEWEST_SUBJECTS, _VISITS_A_COEFFICIENT = 2.5, 4
+_DRAWN_POINTS, _SKETCHED_SLOPES = 60, 3
+#: Without a time or a term, visits are drawn in their order.
+_IN_ORDER = Axis("visit", 1, 1, 0)
+
+
+@dataclass(frozen=True)
+class Slopes(Parameters):
+    #: (K, p, m) on the scaled terms, for each of m linear predictors.
+    coefficients: Floats
+
+
+R = TypeVar("R", bound=Regression)
+S = TypeVar("S", bound=Slopes)
+
+
+def _three_digits(value: float) -> str:
+    return rounded(float(f"{round(value, 12):.3g}"))
+
+
+def weighted_products(weights: Floats, design: Floats) -> Floats:
+    """Σ w x xᵀ, (..., p, p), from weights, (..., N), and a design, (p, N)."""
+    return np.stack([(weights * term) @ design.T for term in design], axis=-2)
+
+
+def newton_step(information: Floats, gradient: Floats, n_shared: int, runs: Runs) -> Floats:
+    """The step, (K, s), whose last `n_shared` entries are the same within each run. A direction
+    that the rows say nothing of stays as it is."""
+    size = gradient.shape[1]
+    information = information + np.eye(size) * (1e-10 * information + 1e-10)
+    own, shared = slice(size - n_shared), slice(size - n_shared, size)
+    sides = np.concatenate([information[:, own, shared], gradient[:, own, None]], axis=2)
+    solved = np.linalg.solve(information[:, own, own], sides)
+    if not n_shared:
+        return solved[..., 0]
+    left = np.concatenate([information[:, shared, shared], gradient[:, shared, None]], axis=2)
+    left = runs.total(left - information[:, shared, own] @ solved)
+    common = np.linalg.solve(left[..., :-1], left[..., -1:])
+    return np.concatenate([solved[..., -1:] - solved[..., :-1] @ common, common], axis=1)[..., 0]
+
+
+@dataclass(frozen=True)
+class RegressionBlock(SolitaryBlock[R, S]):
+    """The first of its statistics begins with the information on the flattened coefficients."""
+
+    stackable = True
+    settling_steps = 6
+
+    @abstractmethod
+    def expected(self, predictors: Floats) -> Floats:
+        """The typical response, (K, T), at linear predictors, (K, T, m)."""
+
+    def in_units(self, coefficients: Floats) -> Floats:
+        """The coefficients, (K, p, m), of the terms as they stand in the table."""
+        return self.column.to_units.T @ coefficients
+
+    @property
+    def outcomes(self) -> Sequence[str]:
+        """What each linear predictor is of, where there may be several."""
+        return ("",)
+
+    def n_parameters(self, n_clusters: int) -> int:
+        own = self.column.width - self.column.n_shared
+        return (n_clusters * own + self.column.n_shared) * len(self.outcomes)
+
+    def collapsed(self, parameters: S, sizes: Floats) -> bool:
+        column = self.column
+        needed = _VISITS_A_COEFFICIENT * (column.width - column.n_shared + 1) / column.n_visits
+        fewest = min(max(_FEWEST_SUBJECTS, needed), sizes.sum() / 5)
+        return len(sizes) > 1 and bool(sizes.min() < fewest)
+
+    def draw(
+        self, parameters: S, cells: Sequence[Visited], labels: Ints, rng: np.random.Generator
+    ) -> list[Cells]:
+        (drawn,) = super().draw(parameters, cells, labels, rng)
+        own = {"values": drawn.values} if isinstance(drawn, Numbers) else {"codes": drawn.codes}
+        return [replace(cells[0], **own)]
+
+    def describe(self, parameters: S) -> Iterator[Entry]:
+        coefficients = self.in_units(parameters.coefficients)
+        for m, outcome in enumerate(self.outcomes):
+            for j, term in enumerate(self.column.term_names):
+                level = f"{term}, for {outcome}" if outcome else term
+                yield Entry(self.column.name, "coefficient", coefficients[:, j, m], level)
+
+    def _along(self, parameters: S, place: int, scaled: Floats) -> Floats:
+        """The typical response, (K, T), along the time (0) or a term, the others at their means."""
+        design = np.zeros((len(scaled), 1 + len(self.column.terms)))
+        design[:, place] = scaled
+        return self.expected(self.column.expanded(design) @ parameters.coefficients)
+
+    def sketch(self, parameters: S, index: int) -> list[str]:
+        column, outcome = self.column, self.outcomes[-1]
+        n_points = min(1 + column.degree, 3)
+        levels = self._along(parameters, 0, times := np.linspace(-1, column.late, n_points))
+        show = "{:.0%}".format if outcome else _three_digits
+        phrases = [" to ".join(map(show, values)) for values in levels.tolist()]
+        if column.time and column.degree:
+            ends = map(_three_digits, column.time.centre + column.time.scale * times[[0, -1]])
+            span = f"({column.time.name} {' to '.join(ends)})"
+            phrases = [f"from {phrase} {span}" for phrase in phrases]
+        else:
+            where = f"at the mean {column.terms[0].name}" if column.terms else "on average"
+            phrases = [f"{phrase} {where}" for phrase in phrases]
+        phrases = [f"= {outcome}: {phrase}" if outcome else phrase for phrase in phrases]
+        own = column.terms[: len(column.terms) - column.n_shared][:_SKETCHED_SLOPES]
+        for place, term in enumerate(own, 1):
+            around = self._along(parameters, place, np.array([-1e-3, 1e-3]))
+            for k, slope in enumerate((np.diff(around)[:, 0] / (2e-3 * term.scale)).tolist()):
+                phrases[k] += f", {'+' * (slope > 0)}{show(slope)} per unit of {term.name}"
+        return phrases
+
+    def paths(self, parameters: S, index: int, cells: Visited) -> Paths:
+        column, histories = self.column, cells.histories
+        visits = histories.visits.of(histories.subjects)
+        timed = column.time is not None and column.degree > 0
+        axis = (column.time if timed else None) or next(iter(column.terms), _IN_ORDER)
+        if axis is _IN_ORDER:
+            scaled = np.arange(len(visits.responses)) - visits.starts.repeat(visits.sizes) * 1.0
+        else:
+            scaled = visits.design[1]
+        responses = visits.responses
+        if self.outcomes[-1]:
+            responses = (responses == len(self.outcomes)) * 1.0
+        order = np.lexsort((scaled, np.arange(len(visits.sizes)).repeat(visits.sizes)))
+        points = np.array([axis.centre + axis.scale * scaled, responses])[:, order]
+        rows = [(x, y) for x, y in np.split(points, visits.starts[1:], axis=1)]
+        grid = np.linspace(scaled.min(initial=0), scaled.max(initial=0), _DRAWN_POINTS)
+        means = self._along(parameters, int(bool(column.terms) and not timed), grid)
+        return Paths(rows, axis.centre + axis.scale * grid, means, axis.name)

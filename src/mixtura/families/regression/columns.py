@@ -1,0 +1,275 @@
+"""A regression's response, its terms, and the forms that the automatic choice tries."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from mixtura.arrays import Floats, Ints
+from mixtura.errors import InputError
+from mixtura.families.base import Column
+from mixtura.families.categorical import Categorical
+from mixtura.families.gaussian.columns import Gaussian, LogNormal
+from mixtura.families.numeric import exact_values, representative
+from mixtura.families.poisson import Poisson
+from mixtura.families.regression.visits import (
+    Histories,
+    Visited,
+    VisitedLevels,
+    VisitedNumbers,
+    Visits,
+)
+from mixtura.findings import Option
+from mixtura.table import Numbers, Table
+from mixtura.table.arranged import Axis
+from mixtura.table.spelling import quoted
+
+#: Each level adds a set of slopes, and a Newton step costs the square of them all.
+MOST_LEVELS = 12
+#: Higher polynomials swing at the ends, and are fitted only if asked for.
+_USUAL_DEGREES, MAX_DEGREE = (1, 2, 3), 8
+#: Within a narrower ratio of values a logarithm is nearly straight, and plain slopes read better.
+_LOG_RATIO = 10
+#: Starts look at so many of a subject's own coefficients, shrunk as by half a visit.
+_FEATURES, _RIDGE = 6, 0.5
+
+
+@dataclass(frozen=True)
+class Regression(Column):
+    """The terms are the powers of time from 0 to `degree`, and then the others."""
+
+    response: Any
+    time: Axis | None
+    degree: int
+    terms: tuple[Axis, ...]
+    n_shared: int
+    #: The mean number of visits of a subject.
+    n_visits: float
+    #: The scaled time by which nine visits in ten are over. Later, courses rest on few rows.
+    late: float
+
+    #: The family of the response, were it to depend on nothing.
+    plain: ClassVar[type[Column]]
+
+    def __post_init__(self) -> None:
+        degree = 0 <= self.degree <= MAX_DEGREE * bool(self.time)
+        if not (degree and 0 <= self.n_shared <= len(self.terms)):
+            raise ValueError(f'column "{self.name}" has impossible terms')
+
+    @classmethod
+    def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
+        if not (arranged := table.arranged) or name not in arranged.regressed:
+            options = Option("subject"), ", ", Option("predictors"), " or ", Option("adjust")
+            text = f"The family {cls.family} is for a column that varies under "
+            raise InputError(text, *options, f", and {quoted(name)} is not one.", column=name)
+        given = table.as_given()
+        response = cls.plain.learn(given, name, None, "")
+        cells, outside = response.read(given)
+        for row in outside[:1].tolist():
+            text = (
+                f"{given.where(row, name)}: {quoted(given.text(row, name))} is not {cls.support}."
+            )
+            raise InputError(f"{text} Correct it, or name another family.", column=name)
+        n_visits = float(np.count_nonzero(~cells.missing) / len(arranged.grouping.sizes))
+        late = np.nanquantile(arranged.design[:, 0], 0.9, method="higher") if arranged.time else 0
+        terms = arranged.terms, arranged.n_shared, n_visits, float(late)
+        return cls(name, response, arranged.time, int(bool(arranged.time)), *terms)
+
+    def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
+        """This column with each degree that the times can carry, or with the one that is given."""
+        if not (self.time and table.arranged):
+            return [self]
+        times = table.arranged.design[:, 0]
+        most = len(np.unique(times[~np.isnan(times)])) - 1
+        if degree is not None and degree > most:
+            text = f" needs {degree + 1} distinct times, and the table has {most + 1}."
+            raise InputError(Option("degree", degree), text)
+        degrees = [d for d in _USUAL_DEGREES if d <= most] if degree is None else [degree]
+        return [replace(self, degree=d) for d in degrees or [0]]
+
+    @property
+    def width(self) -> int:
+        return 1 + self.degree + len(self.terms)
+
+    @property
+    def work(self) -> float:
+        return 10 * self.width * self.n_visits
+
+    @property
+    def term_names(self) -> list[str]:
+        time = self.time.name if self.time else ""
+        powers = [time, *(f"{time}^{power}" for power in range(2, self.degree + 1))]
+        return ["intercept", *powers[: self.degree], *(term.name for term in self.terms)]
+
+    @property
+    def to_units(self) -> Floats:
+        """Coefficients times this, (p, p), are those of the terms in their own units."""
+        matrix = np.eye(self.width)
+        if self.time:
+            scaled = Polynomial([-self.time.centre, 1]) / self.time.scale
+            for power in range(1, self.degree + 1):
+                matrix[power, : power + 1] = (scaled**power).coef
+        for j, term in enumerate(self.terms, 1 + self.degree):
+            matrix[j, [0, j]] = -term.centre / term.scale, 1 / term.scale
+        return matrix
+
+    def expanded(self, design: Floats) -> Floats:
+        """From the time and the other terms, (n, 1 + terms), to all terms, (n, p)."""
+        return np.hstack([np.vander(design[:, 0], self.degree + 1, increasing=True), design[:, 1:]])
+
+    def read(self, table: Table) -> tuple[Visited, Ints]:
+        arranged, places = table.arranged, table.places
+        assert arranged is not None
+        grouping = arranged.grouping
+        distinct, subjects = np.unique(grouping.owners[places], return_inverse=True)
+        rows = grouping.rows_of(distinct)
+        answers = self.response.read(table.as_given().take(rows))[0]
+        if isinstance(answers, Numbers):
+            responses = representative(answers)
+        else:
+            responses = np.where(answers.incomplete, np.nan, answers.codes)
+        design = arranged.design[rows]
+        usable = np.isfinite(responses + design.sum(axis=1))
+        owners = np.arange(len(distinct)).repeat(grouping.sizes[distinct])
+        sizes = np.bincount(owners[usable], minlength=len(distinct))
+        visits = Visits(sizes, self.expanded(design[usable]).T.copy(), responses[usable])
+        own = self.expanded(np.nan_to_num(arranged.design[places]))
+        histories = Histories(visits, subjects, own, arranged.by_visit)
+        cells, outside = self.response.read(table)
+        if isinstance(cells, Numbers):
+            return VisitedNumbers(cells.values, cells.bounds, histories=histories), outside
+        return VisitedLevels(cells.codes, cells.levels, cells.sets, histories=histories), outside
+
+    def blank(self, n_rows: int) -> NoReturn:
+        raise InputError(
+            f"Column {quoted(self.name)} depends on visits or on other columns, which the model "
+            "does not describe. So no rows can be drawn from the model alone.",
+            column=self.name,
+        )
+
+    def working(self, responses: Floats) -> Floats:
+        """The responses on a scale where least squares suit them, more or less."""
+        return responses
+
+    def features(self, cells: Visited) -> Floats:
+        """Each subject's own coefficients, less those of all visits together."""
+        visits, links = cells.histories.gathered()
+        count = min(self.width - self.n_shared, _FEATURES)
+        features = np.full((len(cells), count), np.nan)
+        if len(values := self.working(visits.responses)):
+            residuals = values - np.linalg.lstsq(visits.design.T, values)[0] @ visits.design
+            own = visits.design[:count]
+            products = visits.sums(own[:, None] * own).T + _RIDGE * np.eye(count)
+            found = np.linalg.solve(products, visits.sums(own * residuals).T[..., None])[..., 0]
+            features[links.rows] = (found / (found.std(axis=0) + 1e-300))[links.subjects]
+        return features
+
+
+@dataclass(frozen=True)
+class Linear(Regression):
+    response: Gaussian
+    #: Each subject has so many random effects: an intercept, and then a slope in time.
+    random: int = 0
+
+    family = "linear"
+    plain: ClassVar[type[Column]] = Gaussian
+    support = Gaussian.support
+    takes_settings = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.random <= min(2, 1 + self.degree):
+            raise ValueError(f'column "{self.name}" has impossible random effects')
+
+    def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
+        fixed = super().forms(table, degree, settings)
+        repeated = bool(table.arranged and table.arranged.subject)
+        forms = [
+            replace(form, random=count)
+            for count in range(3 if repeated else 1)
+            for form in fixed
+            if count <= 1 + form.degree
+        ]
+        asked = re.sub(r"\s", "", settings.lower())
+        if not (named := [form for form in forms if asked in ("", f"random={form.random}")]):
+            raise InputError(
+                f"Column {quoted(self.name)} cannot have {quoted(settings)}. Give random=0; with "
+                "subjects, random=1 for an intercept; or with a time, random=2 for a slope too.",
+                column=self.name,
+            )
+        return named
+
+    @property
+    def remark(self) -> str | None:
+        if self.response.censored:
+            return (
+                "In a regression, an interval counts as its middle and a censored cell as its limit"
+            )
+        effects = ("", "a level", "a level and a slope")[self.random]
+        return f"Within a cluster, each subject has {effects} of its own" if effects else None
+
+    def working(self, responses: Floats) -> Floats:
+        return (self.response.to_normal(responses) - self.response.centre) / self.response.scale
+
+    def log_resolution(self, cells: Visited) -> Floats:
+        histories = cells.histories
+        return histories.visits.sizes[histories.subjects] * math.log(self.response.step)
+
+
+@dataclass(frozen=True)
+class LogLinear(Linear):
+    response: LogNormal
+
+    family = "log_linear"
+    plain = LogNormal
+    support = LogNormal.support
+
+
+@dataclass(frozen=True)
+class PoissonRegression(Regression):
+    response: Poisson
+
+    family = "poisson_regression"
+    plain = Poisson
+    support = Poisson.support
+
+    def working(self, responses: Floats) -> Floats:
+        return np.sqrt(responses)
+
+
+@dataclass(frozen=True)
+class Logistic(Regression):
+    response: Categorical
+
+    family = "logistic"
+    plain = Categorical
+    support = Categorical.support
+    learns_support = lumpy = True
+    ordered = False
+
+
+REGRESSIONS: tuple[type[Regression], ...] = (Linear, PoissonRegression, LogLinear, Logistic)
+
+
+def regressions_for(table: Table, name: str, family: str | None) -> list[type[Regression]]:
+    """Those that suit the column as given, or the one that answers to the named `family`."""
+    if family:
+        if named := [kind for kind in REGRESSIONS if family in (kind.family, kind.plain.family)]:
+            return named
+        raise InputError(
+            f"Column {quoted(name)} is a response, which cannot be {family}. Choose from "
+            f"{', '.join(kind.plain.family for kind in REGRESSIONS)}.",
+            column=name,
+        )
+    if table.kind(name) != "number":
+        return [Logistic]
+    cells = table.numbers(name)
+    if cells.bounds is None and len(cells.glimpse) <= 2 and len(table.categories(name).levels) <= 2:
+        return [Logistic]
+    low, high = np.quantile(np.append(exact_values(cells), cells.extent), [0.01, 0.99])
+    counted = cells.bounds is None and Poisson.suits(table, name)
+    logged = high > _LOG_RATIO * low and LogNormal.suits(table, name)
+    return [*[PoissonRegression] * counted, Linear, *[LogLinear] * bool(logged)]

@@ -1,0 +1,89 @@
+"""Cells that carry all the visits of their row's subject."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mixtura.arrays import Bools, Floats, Ints, Rows
+from mixtura.table import Categories, Numbers
+from mixtura.table.arranged import runs_from
+
+
+class Visits(NamedTuple):
+    """The visits that have a response and all their terms, subject by subject."""
+
+    sizes: Ints  #: (U,)
+    design: Floats  #: (p, N)
+    responses: Floats  #: (N,), numbers or the codes of levels
+
+    @property
+    def starts(self) -> Ints:
+        return self.sizes.cumsum() - self.sizes
+
+    def of(self, subjects: Ints) -> "Visits":
+        visits = runs_from(self.starts[subjects], sizes := self.sizes[subjects])
+        return Visits(sizes, self.design.take(visits, axis=1), self.responses[visits])
+
+    def sums(self, values: Floats) -> Floats:
+        """From (..., N) to (..., U). Every subject must have a visit."""
+        single = len(self.sizes) == len(self.responses)
+        return values if single else np.add.reduceat(values, self.starts, axis=-1)
+
+
+class Links(NamedTuple):
+    """Which of some rows have visits, and which of the subjects gathered for them each one is."""
+
+    rows: Rows
+    subjects: Rows
+
+
+@dataclass(frozen=True)
+class Histories:
+    """For each of some rows: its subject among the `visits`, and its own terms."""
+
+    visits: Visits
+    subjects: Ints  #: (n,)
+    design: Floats  #: (n, p), with the mean for a blank
+    #: Whether rows are visits, many of which have the same subject.
+    by_visit: bool
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, subjects=self.subjects[rows], design=self.design[rows])
+
+    def gathered(self) -> tuple[Visits, Links]:
+        visited = self.visits.sizes[self.subjects] > 0
+        rows = slice(len(visited)) if visited.all() else np.flatnonzero(visited)
+        if not self.by_visit:
+            return self.visits.of(self.subjects[rows]), Links(rows, slice(None))
+        distinct, places = np.unique(self.subjects[rows], return_inverse=True)
+        return self.visits.of(distinct), Links(rows, places)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VisitedNumbers(Numbers):
+    histories: Histories
+
+    def take(self, rows: Rows) -> Self:
+        own = Numbers(self.values, self.bounds).take(rows)
+        return replace(
+            self, values=own.values, bounds=own.bounds, histories=self.histories.take(rows)
+        )
+
+    def without(self, cells: Bools) -> Self:
+        own = Numbers(self.values, self.bounds).without(cells)
+        return replace(self, values=own.values, bounds=own.bounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VisitedLevels(Categories):
+    histories: Histories
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, codes=self.codes[rows], histories=self.histories.take(rows))
+
+    def without(self, cells: Bools) -> Self:
+        return replace(self, codes=Categories(self.codes, self.levels).without(cells).codes)
+
+
+Visited = VisitedNumbers | VisitedLevels

@@ -1,0 +1,335 @@
+"""Subjects with several rows, and clusters that depend on predictors."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import expit, logsumexp
+from sklearn.metrics import adjusted_rand_score
+
+import mixtura
+from mixtura import InputError, Mixture
+
+COURSES = {"subject": "id", "time": "t"}
+
+
+def cohort(seed=0, n=90, slopes=(-2, 0, 2), personal=1.0):
+    """Two to seven visits at random times. Also each row's class."""
+    rng = np.random.default_rng(seed)
+    owners = np.arange(n).repeat(rng.integers(2, 8, n))
+    classes, t = rng.integers(len(slopes), size=n)[owners], rng.uniform(0, 6, len(owners))
+    levels = 20 + 6 * (classes == 1) + personal * rng.normal(size=n)[owners]
+    y = levels + np.take(slopes, classes) * t + rng.normal(0, 0.7, len(t))
+    frame = pl.DataFrame({"id": owners + 1, "t": t.round(2), "y": y.round(2)})
+    return frame.sort("id", "t"), classes
+
+
+@pytest.fixture(scope="module")
+def study():
+    frame, classes = cohort()
+    return frame, classes, Mixture(**COURSES).fit(frame)
+
+
+def values(model, column, parameter, level=None):
+    lines = model.parameters_.filter(column=column, parameter=parameter)
+    return (lines.filter(level=level) if level else lines)["value"].to_numpy()
+
+
+def line(model, column, x, term, ending=""):
+    """(K, n)"""
+    intercepts, slopes = (
+        values(model, column, "coefficient", t + ending) for t in ("intercept", term)
+    )
+    return intercepts[:, None] + slopes[:, None] * np.asarray(x)
+
+
+def test_one_cluster_is_the_mixed_model_of_lme4(shared):
+    model = Mixture(1, subject="Subject", time="Days", degree=1).fit(shared / "data/sleepstudy.csv")
+    assert model.log_likelihood_ == pytest.approx(-875.97, abs=0.005)
+    assert model.n_parameters_ == 6
+    assert model.slopes_["estimate"].to_list() == pytest.approx([251.405, 10.467], abs=1e-3)
+    assert model.slopes_["se"].to_list() == pytest.approx([6.632, 1.502], abs=1e-3)
+
+
+def test_the_likelihood_of_courses_equals_brute_force(shared):
+    chicks = pl.read_csv(shared / "data/chick_weight.csv").drop("Diet")
+    model = Mixture(3, subject="Chick", time="Time", degree=1).fit(chicks)
+    spreads = values(model, "weight", "random_sd")[[0, 3]]
+    r, noise = (values(model, "weight", name)[0] for name in ("random_correlation", "residual_sd"))
+    effects, total = np.outer(spreads, spreads) * [[1, r], [r, 1]], 0
+    for chick in chicks.partition_by("Chick"):
+        Z = np.c_[np.ones(len(chick)), chick["Time"]]
+        covariance = Z @ effects @ Z.T + noise**2 * np.eye(len(Z))
+        means = line(model, "weight", chick["Time"], "Time")
+        densities = [
+            stats.multivariate_normal(m, covariance).logpdf(chick["weight"]) for m in means
+        ]
+        total += logsumexp(densities, b=model.proportions_)
+    assert model.log_likelihood_ == pytest.approx(total, abs=1e-5)
+    assert model.score_samples(chicks).sum() == pytest.approx(total, abs=1e-5)
+
+
+def test_the_likelihood_of_three_families_equals_brute_force(shared):
+    rows = pl.read_csv(shared / "data/npreg.csv").select("x", "yn", "yp", "yb")
+    families = {"yn": "gaussian", "yp": "poisson"}
+    model, x = Mixture(2, predictors="x", families=families).fit(rows), rows["x"]
+    noise = values(model, "yn", "residual_sd")[:, None]
+    densities = stats.norm(line(model, "yn", x, "x"), noise).logpdf(rows["yn"])
+    densities += stats.poisson(np.exp(line(model, "yp", x, "x"))).logpmf(rows["yp"])
+    densities += stats.bernoulli(expit(line(model, "yb", x, "x", ", for 1"))).logpmf(rows["yb"])
+    total = logsumexp(densities, axis=0, b=model.proportions_[:, None]).sum()
+    assert model.log_likelihood_ == pytest.approx(total, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("long_visits", {"subject": "id", "time": "month"}),
+        ("cohort", {"subject": "id", "time": "years"}),
+        ("batch_shift", {"adjust": "batch"}),
+    ],
+)
+def test_reported_tables(shared, name, options):
+    frame = pl.read_csv(shared / f"reported/{name}.csv")
+    model = Mixture(**options).fit(frame.drop("truth"))
+    assert model.n_clusters_ == 3
+    assert adjusted_rand_score(model.labels_, frame["truth"]) > 0.95
+
+
+def test_planted_courses_are_found_in_any_order_of_the_rows(study):
+    frame, classes, model = study
+    assert adjusted_rand_score(model.labels_, classes) > 0.95
+    order = np.random.default_rng(0).permutation(len(frame))
+    assert (model.predict(frame[order]) == model.labels_[order]).all()
+    shuffled = Mixture(**COURSES).fit(frame[order])
+    assert shuffled.log_likelihood_ == pytest.approx(model.log_likelihood_, abs=1e-3)
+
+
+def test_personal_levels_are_not_cut_into_bands():
+    assert Mixture(**COURSES).fit(cohort(slopes=(1,), personal=5)[0]).n_clusters_ == 1
+
+
+def test_skewed_levels_are_not_cut_into_bands():
+    frame = cohort(n=300, slopes=(1,), personal=0)[0]
+    levels = np.random.default_rng(0).gamma(3, size=301)
+    frame = frame.with_columns(y=pl.col("y") + levels[frame["id"]])
+    assert Mixture(**COURSES, criterion="bic").fit(frame).n_clusters_ > 1
+    assert Mixture(**COURSES).fit(frame).n_clusters_ == 1
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.sampled_from(["y", "count", "answer"]), st.booleans())
+def test_no_iteration_lowers_the_likelihood(seed, name, adjusted):
+    frame, classes = cohort(seed, 40)
+    rng, t = np.random.default_rng(seed), frame["t"].to_numpy()
+    frame = frame.with_columns(
+        count=rng.poisson(np.exp(0.3 * t * (classes - 1) + 1)),
+        answer=rng.choice(["a", "b", "c"], len(t)),
+        site=rng.choice(["north", "south"], len(t)),
+    ).select("id", "t", name, *["site"] * adjusted)
+    options = {"adjust": "site" if adjusted else None, "init": classes, "max_iter": 25, "tol": 0}
+    with pytest.warns(UserWarning, match="not converged"):
+        model = Mixture(**COURSES, **options).fit(frame)
+    assert np.diff(model.history_).min() > -1e-6
+
+
+def test_counts_and_answers_have_courses():
+    rng = np.random.default_rng(1)
+    owners, t = np.arange(150).repeat(6), np.tile(np.arange(6), 150)
+    sign = rng.choice([-1, 1], 150)[owners]
+    ill = np.where(rng.random(900) < expit(sign * (t - 2.5)), "yes", "no")
+    frame = pl.DataFrame(
+        {"id": owners, "t": t, "ill": ill, "n": rng.poisson(np.exp(0.3 * sign * t))}
+    )
+    model = Mixture(**COURSES).fit(frame)
+    assert model.families_ == {"ill": "logistic", "n": "poisson_regression"}
+    assert adjusted_rand_score(model.labels_, sign) > 0.95
+    found = model.slopes_.filter(column="n", term="t")["estimate"].sort()
+    assert found.to_list() == pytest.approx([-0.3, 0.3], abs=0.08)
+    holed = frame.with_columns(pl.when(pl.col("t") < 5).then(pl.col("ill", "n")))
+    filled = model.impute(holed).filter(t=5)
+    assert ((filled["ill"] == "yes") == (sign[t == 5] > 0)).mean() > 0.95
+    assert filled["n"].to_numpy()[sign[t == 5] > 0].mean() == pytest.approx(np.exp(1.5), abs=0.8)
+
+
+def test_crossing_regressions_and_a_single_one():
+    rng = np.random.default_rng(2)
+    x, sign = rng.uniform(-3, 3, 400), rng.choice([-1, 1], 400)
+    model = Mixture(predictors="x").fit({"x": x, "y": 5 + 2 * sign * x + rng.normal(size=400)})
+    found = model.slopes_.filter(term="x").sort("estimate")
+    assert found["estimate"].to_list() == pytest.approx([-2, 2], abs=0.15)
+    assert model.rules().agreement > 0.8
+    assert Mixture(predictors="x").fit({"x": x, "y": x + rng.normal(size=400)}).n_clusters_ == 1
+
+
+def batches(seed=3):
+    """Correlated markers of two types, of which each batch holds mostly one."""
+    rng = np.random.default_rng(seed)
+    batch = rng.integers(2, size=500)
+    kind = np.where(rng.random(500) < 0.8, batch, 1 - batch)
+    X = np.outer(kind, [7, 0, -7]) + np.outer(batch, [3, 5, 3]) + rng.normal(size=(500, 3))
+    X += rng.normal(size=(500, 1))
+    return pl.DataFrame(X, ["a", "b", "c"]).with_columns(batch=np.array(["A", "B"])[batch]), kind
+
+
+def test_a_batch_is_seen_past_though_the_types_are_uneven(tmp_path):
+    frame, kind = batches()
+    model = Mixture(adjust="batch").fit(frame)
+    assert adjusted_rand_score(model.labels_, kind) > 0.98
+    known = np.linalg.lstsq(np.c_[frame["batch"] == "B", kind, 1 - kind], frame.drop("batch"))[0]
+    assert model.slopes_["estimate"].to_numpy() == pytest.approx(known[0], abs=0.02)
+    assert "adjusted for" in model.report()
+    model.save(tmp_path / "model.json")
+    loaded = mixtura.load(tmp_path / "model.json")
+    assert loaded.predict_proba(frame.row(0, named=True)) == pytest.approx(
+        model.predict_proba(frame[:1])
+    )
+    filled = loaded.impute(frame.with_columns(b=None))
+    assert (filled["b"] - frame["b"]).std() < 1.5
+    with pytest.raises(InputError, match=r'no batch "C".*Fit again'):
+        loaded.predict(frame.with_columns(batch=pl.lit("C")))
+
+
+def test_a_new_subject_is_placed_by_its_visits_so_far(study, tmp_path):
+    _, classes, model = study
+    model.save(tmp_path / "model.json")
+    loaded = mixtura.load(tmp_path / "model.json")
+    visits = pl.DataFrame({"id": "new", "t": [0.0, 1, 4], "y": [20.0, 22, 28]})
+    rising = model.labels_[classes == 2][0]
+    assert 0.2 < loaded.predict_proba(visits[:1])[0, rising] < 0.8
+    assert loaded.predict_proba(visits)[:, rising].min() > 0.99
+    assert loaded.slopes_.equals(model.slopes_)
+
+
+def test_fills_use_the_subjects_other_visits():
+    frame = cohort(4, 150, slopes=(1,), personal=5)[0].with_row_index()
+    frame = frame.with_columns(
+        sex=pl.when(pl.col("id") % 2 == 0).then(pl.lit("f")).otherwise(pl.lit("m"))
+    )
+    hidden = (frame["index"] % 5 == 0).to_numpy()
+    holed = frame.with_columns(pl.when(pl.Series(~hidden)).then(pl.col("y", "sex"))).drop("index")
+    model = Mixture(1, **COURSES).fit(holed)
+    filled, truth = model.impute(), frame["y"].to_numpy()[hidden]
+    assert np.std(filled["y"].to_numpy()[hidden] - truth) < 1
+    assert filled["sex"].equals(frame["sex"])
+    fill = model.imputation().fills["y"]
+    assert 0.9 < ((fill.lower <= truth) & (truth <= fill.upper)).mean() < 0.99
+    assert all(draw["sex"].equals(frame["sex"]) for draw in model.impute_multiple(n_draws=2))
+
+
+def test_a_constant_column_and_a_weight_count_once_for_a_subject(study):
+    frame, _, _ = study
+    ages = np.random.default_rng(0).normal(50, 9, 91).round(1)
+    plain = Mixture(1, **COURSES).fit(frame)
+    aged = Mixture(1, **COURSES, families={"age": "gaussian"}).fit(
+        frame.with_columns(age=ages[frame["id"]])
+    )
+    once = stats.norm(ages[1:].mean(), ages[1:].std()).logpdf(ages[1:]).sum()
+    assert aged.log_likelihood_ - plain.log_likelihood_ == pytest.approx(once, abs=1e-3)
+    named = {"degree": 1, "families": "linear:random=1", **COURSES}
+    weighted = Mixture(1, **named).fit(frame, sample_weight=np.full(len(frame), 2))
+    twice = Mixture(1, **named).fit(pl.concat([frame, frame.with_columns(pl.col("id") + 100)]))
+    assert weighted.bic_ == pytest.approx(twice.bic_, abs=1e-3)
+
+
+def test_covariates_outcomes_and_resampling_go_by_subject(study):
+    frame, classes, _ = study
+    rng = np.random.default_rng(0)
+    frame = frame.with_columns(risk=classes + rng.normal(size=91)[frame["id"]], died=classes == 0)
+    frame = frame.to_pandas().set_index(pd.RangeIndex(7, 7 + len(frame)))
+    model = Mixture(3, **COURSES, ignore="died").fit(frame, covariates="risk")
+    assert model.coefficients_.filter(term="risk")["se"].min() > 0.2
+    assert model.compare("died")["p_value"].max() < 1e-6
+    assert model.compare(frame[["died"]]).equals(model.compare("died"))
+    assert model.alternatives_.index.equals(frame.index)
+    assert model.stability(5).resamples.overall > 0.9
+    assert not model.drift(frame)
+    assert "90 subjects" in model.report()
+
+
+@pytest.mark.parametrize("staggered", [False, True])
+def test_time_may_be_dates(staggered):
+    frame, classes = cohort(5)
+    days = pl.col("t") - pl.col("t").min().over("id")
+    # The courses are planted again, on the time since each subject's first visit.
+    frame = frame.with_columns(y=pl.col("y") - (pl.col("t") - days) * (2 * pl.Series(classes) - 2))
+    dates = (18000 + 100 * days + 37 * pl.col("id") * staggered).cast(pl.Int32).cast(pl.Date)
+    model = Mixture(**COURSES).fit(frame.with_columns(t=dates))
+    assert adjusted_rand_score(model.labels_, classes) > 0.85
+    assert ("days since the first visit" in model.slopes_["term"]) == staggered
+
+
+def test_blank_subjects_and_times_keep_their_lines(study):
+    frame, _, _ = study
+    frame = frame.with_columns(
+        frame["id"].clone().scatter(3, None), frame["t"].clone().scatter(9, None)
+    )
+    model = Mixture(3, **COURSES).fit(frame)
+    assert len(model.labels_) == len(frame)
+    assert model.labels_[9] == model.labels_[(frame["id"] == frame["id"][9]).arg_true()].max()
+    assert sum("keeps its line" in notice for notice in model.notices_) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"subject": "row"}, "no rows belong together"),
+        ({"time": "t"}, "needs subject"),
+        ({"predictors": "one"}, '"one" does not vary'),
+        ({"predictors": ["t", "twice"]}, '"twice" follows from'),
+        ({"subject": "id", "time": "t", "adjust": "t"}, "Choose one"),
+        ({"subject": "id", "time": "word"}, "not a number"),
+        ({"subject": "id", "time": "t", "families": {"y": "weibull"}}, "cannot be weibull"),
+        ({"families": {"y": "linear"}}, "is not one"),
+    ],
+)
+def test_bad_settings_name_their_cause(study, options, message):
+    frame = study[0].with_row_index("row").with_columns(one=1, twice=2 * pl.col("t"))
+    with pytest.raises(InputError, match=message):
+        Mixture(2, **options).fit(frame.with_columns(word=pl.format("week {}x", pl.col("row") % 3)))
+
+
+def test_what_needs_lone_rows_is_refused(study):
+    frame, _, model = study
+    with pytest.raises(InputError, match="no rows can be drawn"):
+        model.sample(3)
+    with pytest.raises(InputError, match="changes from visit to visit"):
+        model.compare("t")
+    with pytest.raises(InputError, match="same in all rows of a subject"):
+        Mixture(**COURSES).fit(frame, sample_weight=np.arange(len(frame)))
+
+
+@pytest.mark.parametrize(
+    ("name", "subject", "time"),
+    [("chick_weight", "Chick", "Time"), ("sleepstudy", "Subject", "Days")],
+)
+def test_the_default_points_to_the_subjects(shared, run, name, subject, time):
+    run(f"fit {shared}/data/{name}.csv --no-report -o out")
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert f"--subject {subject} --time {time}" in summary["notices"][0]
+    assert subject in summary["left_out"]
+
+
+def test_the_commands_keep_a_line_for_each_row_and_each_subject(study, run):
+    frame, classes, _ = study
+    frame.with_columns(frame["y"].clone().scatter(0, None), kind=classes).write_csv("visits.csv")
+    run("fit visits.csv --subject id --time t --compare kind --xlsx --r-output -o out")
+    run("rename out 0=first")
+    run("predict out/model.json visits.csv -o new")
+    run("report out/model.json visits.csv -k 2 -o two")
+    rows, subjects = (pl.read_csv(f"out/{name}.csv") for name in ("clustered", "subjects"))
+    assert rows.select("id", "t").equals(frame.select("id", "t"))
+    assert (
+        rows.group_by("id", "cluster", maintain_order=True).len().rows()
+        == subjects.select("id", "cluster", "n_rows").rows()
+    )
+    assert pl.read_csv("new/subjects.csv")["cluster"].equals(subjects["cluster"])
+    assert pl.read_csv("out/imputed.csv")["y"][0] == pytest.approx(frame["y"][0], abs=3)
+    assert "first" in pl.read_csv("out/slopes.csv")["cluster"]
+    assert pl.read_csv("two/subjects.csv")["cluster"].n_unique() == 2
