@@ -30,6 +30,7 @@ _OF_READ_TABLE = {
     "header_row",
     "encoding",
     "catalog",
+    "transpose",
     "missing",
 }
 

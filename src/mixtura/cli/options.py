@@ -139,6 +139,9 @@ class Format:
             help="The sas7bcat file with a SAS table's value labels.",
         ),
     ] = None
+    transpose: Annotated[
+        bool, Option("--transpose", help="The rows to cluster are the file's columns.")
+    ] = False
 
     def _arguments(self) -> dict[str, Any]:
         from mixtura.table.markers import listed_markers
@@ -157,6 +160,8 @@ class Format:
     def read_parts(self, pattern: str) -> "Partitions":
         from mixtura.table.partitions import Partitions
 
+        if self.transpose:
+            raise InputError("--transpose needs the table in memory. Leave out --scheduler.")
         progress.report("Reading")
         return Partitions.read(pattern, **self._arguments())
 

@@ -61,7 +61,7 @@ def predict(
             rows = write_rows(stage, fitted, reading, parts)
             sizes, n_outliers = rows.tally
             document = {
-                "n_rows": sum(sizes),
+                "n_rows": parts.n_rows if parts else table.n_rows,
                 "n_clusters": len(sizes),
                 "cluster_names": fitted.cluster_names,
                 **rows.tally._asdict(),

@@ -7,6 +7,7 @@ from mixtura.findings import Finding
 from mixtura.result.clarity import support_of, verdict
 from mixtura.search.race import Outcome
 from mixtura.table.spelling import counted, listed, quoted
+from mixtura.table.turning import looks_turned
 
 _MOST_LISTED = 1000
 #: Below this adjusted Rand index, about a tenth of the rows or more change cluster.
@@ -17,7 +18,8 @@ def on_the_subjects(prepared: Preparation) -> list[Finding]:
     """What the units of the fit are, or might rather be, and what its figures are adjusted for."""
     found, long, table = prepared.arrangement, prepared.screening.long, prepared.table
     if not found:
-        return [long.finding()] if long and prepared.spec.method == "mixture" else []
+        hints = [long.finding()] if long else looks_turned(table)
+        return hints if prepared.spec.method == "mixture" else []
     texts = {}
     if found.subject:
         texts["subjects"] = (

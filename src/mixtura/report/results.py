@@ -87,8 +87,7 @@ def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, An
     summary["left_out"] = reasons(fitted.summary.left_out, voice)
     summary["notices"] = sentences(fitted.summary.notices, voice)
     document = {
-        "n_rows": summary.pop("n_rows"),
-        "unit": fitted.unit,
+        **_counts(fitted, summary.pop("n_rows")),
         "n_clusters": model.n_clusters,
         "covariance": model.covariance,
         "tails": model.tails,
@@ -102,6 +101,12 @@ def summary_document(fitted: Result, tally: Tally, voice: Voice) -> dict[str, An
     }
     parameters = fitted.parameters().filter(pl.col("parameter") != "correlation")
     return document | summary | {"parameters": parameters.to_dicts()}
+
+
+def _counts(fitted: Result, n_units: int) -> dict[str, int]:
+    if not fitted.subject:
+        return {"n_rows": n_units}
+    return {"n_rows": fitted.require_training().table.as_given().n_rows, "n_subjects": n_units}
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:

@@ -19,13 +19,14 @@ import numpy as np
 from mixtura.compute.forking import require_threads
 from mixtura.errors import InputError
 from mixtura.findings import Option
-from mixtura.table import containers, delimited, limits, statistical, streams, workbook
+from mixtura.table import containers, delimited, limits, matrices, statistical, streams, workbook
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.dates import ORDERS
 from mixtura.table.layout import Layout
 from mixtura.table.origin import Dialect, Origin
 from mixtura.table.spelling import printable, quoted
 from mixtura.table.table import Table, assembled
+from mixtura.table.turning import turned
 
 FilePath = str | os.PathLike[str]
 
@@ -48,9 +49,10 @@ def read_table(
     encoding: str | None = None,
     missing: str | Iterable[str] | None = None,
     catalog: FilePath | None = None,
+    transpose: bool = False,
     rules: Mapping[str, Rule] | None = None,
 ) -> Table:
-    """Read delimited text, a workbook, Parquet, JSON, or a file of SPSS, Stata or SAS.
+    """Read text, a workbook, Parquet, JSON, SPSS, Stata, SAS, NumPy, Matrix Market or FCS.
 
     Whatever is not given is found from the file, and `Table.notices` says what was assumed.
 
@@ -75,13 +77,16 @@ def read_table(
         What marks a missing cell, besides a blank and "?". Other words are then levels.
     catalog : str or path
         The sas7bcat file that holds the value labels of a SAS table.
+    transpose : bool
+        The rows to cluster are the file's columns.
     rules : dict
         From `Table.rules`, to read new rows as an earlier table was read.
     """
     options = _options(decimal, dates, missing)
     separator = None if separator is None else delimited.checked_separator(separator)
     if not isinstance(path, str | os.PathLike):
-        return _from_container(path, options).with_rules(rules)
+        table = _from_container(path, options)
+        return (turned(table, options) if transpose else table).with_rules(rules)
     require_threads()
     _check_header_row(header, header_row)
     data, source = read_bytes(path)
@@ -100,6 +105,8 @@ def read_table(
     elif sheet is not None:
         text = f"{source} is not a workbook, so it has no sheets. Leave out "
         raise InputError(text, Option("sheet"), ".", kind="option")
+    elif data.startswith(matrices.SIGNATURES):
+        return matrices.read(data, source, options, transpose).with_rules(rules)
     elif data.startswith(_PARQUET) and b"\0" in data[:4096]:
         table = _from_parquet(data, source, options)
     elif kind:
@@ -119,7 +126,7 @@ def read_table(
             origin = Origin(source, notices=tuple(notices), dialect=dialect)
             options = replace(options, separator=separator)
             table = Layout(grid, origin).table(header, header_row, options)
-    return table.with_rules(rules)
+    return (turned(table, options) if transpose else table).with_rules(rules)
 
 
 def as_table(data: Any, *, rules: Mapping[str, Rule] | None = None) -> Table:

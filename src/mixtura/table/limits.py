@@ -40,3 +40,8 @@ SHEET_CELLS = Limit(
     " has a sheet that spans {count:,} cells, and the limit is {most:,}. "
     "Delete stray cells far from the table, or save it as CSV.",
 )
+MATRIX_CELLS = Limit(
+    200_000_000,
+    " spans {count:,} cells, zeros included, and the limit is {most:,}. "
+    "Keep the rows and columns that matter.",
+)

@@ -134,7 +134,8 @@ def write_overview() -> None:
         transcript = Transcript(file)
         transcript.catch_up()
     document = {
-        "n_rows": summary["n_rows"],
+        "n_rows": sum(summary["sizes"]),
+        "unit": "subject" if "n_subjects" in summary else "row",
         "clusters": [
             {
                 "name": str(name),

@@ -1,0 +1,95 @@
+"""Files that hold a matrix of numbers: NumPy's, Matrix Market, and a cytometer's FCS."""
+
+import io
+import struct
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mixtura.arrays import Floats
+from mixtura.errors import InputError
+from mixtura.findings import Finding
+from mixtura.table import containers, limits
+from mixtura.table.conventions import Options
+from mixtura.table.origin import Origin
+from mixtura.table.table import Table, assembled
+
+#: The usual cofactors of asinh(x / cofactor), for flow and for mass cytometry (Bendall et al.,
+#: 2011). They are fixed, so that every file is read on one scale.
+_FLOW, _MASS = 150, 5
+#: No logarithmic scale in use reaches this, and the brightest raw intensities always do.
+_RAW = 30
+
+_Content = tuple[Any, list[str] | None, list[Finding]]
+
+
+def _numpy(data: bytes, source: str) -> _Content:
+    return np.load(io.BytesIO(data), allow_pickle=False), None, []
+
+
+def _matrix_market(data: bytes, source: str) -> _Content:
+    from scipy.io import mminfo, mmread
+
+    n_rows, n_columns = mminfo(io.BytesIO(data))[:2]
+    limits.MATRIX_CELLS.check(max(n_rows, 1) * max(n_columns, 1), source)
+    matrix = mmread(io.BytesIO(data), spmatrix=False)
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), None, []
+
+
+def _cytometry(data: bytes, source: str) -> _Content:
+    import flowio
+
+    try:
+        file = flowio.FlowData(io.BytesIO(data))
+    except flowio.exceptions.FlowIOException as error:
+        raise ValueError(error) from None
+    events, dyes, steps = file.as_array(), file.fluoro_indices, []
+    labels = zip(file.pns_labels, file.pnn_labels, strict=True)
+    names = [marker.strip() or channel for marker, channel in labels]
+    if np.abs(events[:, dyes]).max(initial=0) < _RAW:
+        return events, names, []
+    if spillover := file.text.get("spillover") or file.text.get("spill"):
+        _compensate(events, spillover, file.pnn_labels)
+        steps.append("compensated by the file's spillover matrix")
+    cofactor = _FLOW if file.scatter_indices else _MASS
+    events[:, dyes] = np.arcsinh(events[:, dyes] / cofactor)
+    steps.append(f"put on the scale asinh(x / {cofactor})")
+    text = f"The markers of {source} are {', and '.join(steps)}."
+    return events, names, [Finding.of("cytometry", text)]
+
+
+def _compensate(events: Floats, spillover: str, channels: list[str]) -> None:
+    """The keyword lists a count, so many channels, and then their matrix row by row."""
+    count, *fields = (field.strip() for field in spillover.split(","))
+    named, matrix = fields[: int(count)], np.array(fields[int(count) :], dtype=float)
+    places = [channels.index(name) if name in channels else int(name) - 1 for name in named]
+    events[:, places] = events[:, places] @ np.linalg.inv(matrix.reshape(len(places), len(places)))
+
+
+_FORMATS: dict[bytes, tuple[str, Callable[[bytes, str], _Content]]] = {
+    b"\x93NUMPY": ("NumPy", _numpy),
+    b"%%MatrixMarket": ("Matrix Market", _matrix_market),
+    **{
+        f"FCS{version}    ".encode(): ("FCS", _cytometry)
+        for version in ("2.0", "3.0", "3.1", "3.2")
+    },
+}
+SIGNATURES = tuple(_FORMATS)
+
+
+def read(data: bytes, source: str, options: Options, transpose: bool) -> Table:
+    kind, reader = next(entry for start, entry in _FORMATS.items() if data.startswith(start))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            matrix, names, notices = reader(data, source)
+    except InputError:
+        raise
+    except (ArithmeticError, EOFError, LookupError, MemoryError, ValueError, struct.error) as error:
+        text = f"{source} is not a {kind} file of numbers that can be read ({error})."
+        raise InputError(f"{text} Copy or save it again.", kind="unreadable") from None
+    if transpose:
+        matrix, names = matrix.T, None
+    origin = Origin(source, named=names is not None, notices=tuple(notices))
+    return assembled(names, containers.opened(matrix)[2], origin, options)
