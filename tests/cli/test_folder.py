@@ -99,6 +99,7 @@ def test_stale_results_move_and_replaced_ones_do_not(run):
     assert "earlier imputed_3.csv" in run("impute holes.csv --model o/model.json --draws 2 -o o")
     run(REFIT)
     stale = ["comparisons.csv", "imputations.csv", "imputed.csv", "imputed_1.csv", "imputed_2.csv"]
+    stale += ["quality.csv", "quality.png"]
     # The model has been an input.
     assert set(shelved()) == {"1/imputed_3.csv", *(f"2/{name}" for name in [*stale, "model.json"])}
     assert shelved()["2/model.json"] == before["model.json"]

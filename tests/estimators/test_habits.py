@@ -101,7 +101,8 @@ def test_covariances_are_true_ones(options):
 def test_columns_of_several_blocks_keep_the_tables_order():
     rng = np.random.default_rng(3)
     X, truth = blobs(rng, 400, 3, 2, spread=8)
-    columns = {"noise": rng.normal(50, 5, 400), "a": X[:, 0], "b": X[:, 1], "c": X[:, 2]}
+    # Draws of a positive column would be kept positive, which moves their mean.
+    columns = {"noise": rng.normal(50, 5, 400), "a": X[:, 0], "b": X[:, 1], "c": X[:, 2] - 4}
     model = Mixture(2).fit(columns)
     assert model.shared_columns_ == ["noise"]
     assert model.means_[:, 0] == pytest.approx(columns["noise"].mean())

@@ -89,7 +89,7 @@ def test_the_imputers_agree(run, options, seed):
 def test_the_service_and_python_agree(run, options, seed):
     fields = {"n_clusters": "clusters", "random_state": "seed"}
     posted = {fields.get(name, name): str(value) for name, value in options.items()}
-    job = Job("fit", "data.csv", {}, posted, {"c": "ignore"}, 1, 0)
+    job = Job("fit", "data.csv", {}, posted, {"c": "ignore"}, {}, 1, 0, False)
     run(shlex.join([*job.arguments(Path(saved(seed)), None), "--no-report"]))
     model = mixtura.Mixture(ignore="c", **options).fit("data.csv")
     assert labels_in("results") == model.labels_.tolist()

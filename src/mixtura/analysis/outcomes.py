@@ -116,8 +116,9 @@ def values_of(table: Table, name: str, most_codes: int = MOST_CODES) -> _Values:
         values = representative(cells)
         known = ~np.isnan(values)
         distinct = np.unique(values[known])
-        # The mean of 0 and 1 is a share, but that of any other two codes is nothing.
-        most = most_codes if distinct.tolist() == [0, 1] else max(most_codes, 2)
+        # The mean of 0 and 1 is a share, but that of two other codes, such as 1 and 2, is nothing.
+        coded = np.diff(distinct).tolist() == [1] and distinct[0] != 0
+        most = max(most_codes, 2) if coded else most_codes
         few = 1 < len(distinct) <= min(most, known.sum() / 2) and whole(distinct)
         if not few or table.kind(name) == "date" or _AMOUNT.search(name):
             return _Values(known, np.nan_to_num(values), None)

@@ -78,7 +78,7 @@ def impute(
     destination.check([*IMPUTATION_FILES, *QUALITY_FILES, *drawn])
     with working():
         if model:
-            fitted = o.saved_mixture(model, "cannot fill cells")
+            fitted = o.saved_mixture(model, "cannot fill cells")[0]
             reading = fitted.read(form.read(data, fitted.schema.rules), thread_count(jobs))
             notes = reading.table.findings(fitted.schema.used)
         else:

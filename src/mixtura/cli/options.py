@@ -255,11 +255,15 @@ def weights(table: "Table", name: str | None) -> "Floats | None":
     return weights_in(table, name) if name else None
 
 
-def saved_mixture(path: Path, medoids_cannot: str) -> "Result":
+def saved_mixture(path: Path, medoids_cannot: str) -> tuple["Result", list[str]]:
+    """The model, and the command lines that made it. One that was saved in Python has none."""
     from mixtura.result import storage
     from mixtura.result.fitted import Result
     from mixtura.result.medoids import open_any
 
-    if not isinstance(fitted := storage.read(path, open_any), Result):
+    fitted, commands = storage.read(
+        path, lambda stored: (open_any(stored), list(map(str, stored.get("commands", ()))))
+    )
+    if not isinstance(fitted, Result):
         raise InputError(f"{path} holds medoids, which {medoids_cannot}. Use a mixture.")
-    return fitted
+    return fitted, commands

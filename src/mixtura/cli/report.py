@@ -1,6 +1,6 @@
 """`mixtura report`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -39,18 +39,17 @@ def report(
     from mixtura.methods.revisit import with_rows
     from mixtura.report.finding import python_call
     from mixtura.report.spreadsheet import wants_workbook
-    from mixtura.result import storage
 
     destination = Destination(output, [data, model])
     destination.check(FIT_FILES)
-    fitted = o.saved_mixture(model, "have no report of this kind")
+    fitted, commands = o.saved_mixture(model, "have no report of this kind")
     with working():
         table = form.read(data, fitted.schema.rules)
         xlsx = wants_workbook(table, xlsx)
         compared = o.compared(table, compare)
         fitted = with_rows(fitted, table, o.weights(table, weights))
         # The fit's own command, and any switch of count that this one does not replace.
-        earlier = storage.read(model, _commands)[: 1 if clusters else 2] or [python_call(fitted)]
+        earlier = commands[: 1 if clusters else 2] or [python_call(fitted)]
         fitted = completed(fitted.with_clusters(clusters) if clusters else fitted)
         threads = thread_count(jobs)
         show = write_fit(
@@ -65,8 +64,3 @@ def report(
             earlier_commands=earlier,
         )
     show()
-
-
-def _commands(document: dict[str, Any]) -> list[str]:
-    """A model that was saved in Python has none."""
-    return list(map(str, document.get("commands", ())))

@@ -117,12 +117,9 @@ class Preparation:
         self.total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
         self.counts = self._roomy(self._asked_counts(known))
         self.digest = self.source.digest(spec.search.seed)
-        keep = {*self.requests, *self.roles.weights}
-        if self.arrangement and self.arrangement.subject:
-            terms = self.arrangement.columns
-            self.screening = screen_subjects(self.digest.table, self.table, terms, keep)
-        else:
-            self.screening = sift(self.digest.table, keep)
+        self.screening = self._screened(sift, set(self.requests))
+        if wanted := self.roles.weights.keys() & self.screening.left_out.keys():
+            self.screening = self._screened(sift, wanted | set(self.requests))
         self.notices += self.screening.suspicions
         # A start that the user gives assigns every row, so then none is set aside.
         self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
@@ -134,6 +131,13 @@ class Preparation:
                 self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
         if self.sets_aside:
             self._fence()
+
+    def _screened(
+        self, sift: Callable[[Table, Collection[str]], Screening], keep: set[str]
+    ) -> Screening:
+        if self.arrangement and self.arrangement.subject:
+            return screen_subjects(self.digest.table, self.table, self.arrangement.columns, keep)
+        return sift(self.digest.table, keep)
 
     def _arranged(self, arrangement: Arrangement) -> Inputs:
         """The inputs with a row, a weight and a known class for each subject."""

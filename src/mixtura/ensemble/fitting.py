@@ -24,7 +24,7 @@ _RIDGES = (1e-7, 1e-4, 0.01, 0.3, 2, 8, 35, 150)
 _GAIN, _STRIDE, _MOST_STRIDES = 0.02, 3, 10
 #: The mixtures' components, in the order in which they join while the budget lasts; and the fewest
 #: rows to a component. The counts are spread evenly in logarithms.
-_COUNTS, _FEWEST_ROWS = (8, 3, 20, 5, 2, 40, 13), 8
+_COUNTS, _FEWEST_ROWS = (8, 3, 20, 5, 2, 40, 13, 64), 8
 #: Iterations of the mixtures with cells held out, and then with all. More gained nothing.
 _STEPS, _LAST_STEPS = 3, 2
 #: Each start sees this share of the columns, which makes the mixtures err in different places.

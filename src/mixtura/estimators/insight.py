@@ -1,6 +1,7 @@
 """What a fitted mixture can tell besides its clusters."""
 
 import warnings
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,8 @@ class Insight(ModelEstimator):
         fitted = self._fitted
         if is_partitioned(X):
             fitted.require_lone_rows()
-            return X.map_partitions(_impute_part, fitted, meta=X._meta, enforce_metadata=False)
+            stored = copy(fitted)  # A copy holds no rows of the fit, which Dask would hash.
+            return X.map_partitions(_impute_part, stored, meta=X._meta, enforce_metadata=False)
         return impute(fitted, self._whole(X), None).table.native()
 
     def _whole(self, X: Any) -> Reading:

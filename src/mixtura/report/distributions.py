@@ -211,11 +211,9 @@ def _draw_curves(ax: Axes, scene: Scene, curves: Paths) -> None:
         ax.add_collection(
             LineCollection(lines, color=colour(k), lw=0.6, alpha=0.4, rasterized=True)
         )
-        alone = np.flatnonzero(lone & (clusters == k))
-        points = np.reshape([curves.rows[row] for row in alone], (-1, 2))
-        ax.scatter(
-            points[:, 0], points[:, 1], s=7, color=colour(k), alpha=0.45, lw=0, rasterized=True
-        )
+        if alone := [curves.rows[row] for row in np.flatnonzero(lone & (clusters == k))]:
+            x, y = np.hstack(alone)
+            ax.scatter(x, y, s=7, color=colour(k), alpha=0.45, lw=0, rasterized=True)
         # A cluster's curve is drawn no further than its own rows go.
         seen = np.concatenate([[], *(curves.rows[row][0] for row in np.flatnonzero(clusters == k))])
         within = (curves.times >= seen.min(initial=np.inf)) & (

@@ -151,6 +151,8 @@ def _cells(written: pl.Series, typed: pl.Series) -> list[Any]:
 def write_workbook(path: Path, sheets: Mapping[str, Sheet]) -> None:
     options = {"constant_memory": True, "tmpdir": path.parent, "remove_timezone": True}
     with Workbook(path, options | {"use_zip64": True}) as book:
+        # The same results make the same file, whenever they are written.
+        book.set_properties({"created": datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)})
         style = cache(lambda **more: book.add_format({"valign": "top", **more}))
         for title, (header, *lines) in sheets.items():
             sheet = book.add_worksheet(title)
