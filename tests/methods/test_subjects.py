@@ -299,6 +299,8 @@ def test_what_needs_lone_rows_is_refused(study):
     frame, _, model = study
     with pytest.raises(InputError, match="no rows can be drawn"):
         model.sample(3)
+    with pytest.raises(InputError, match="Use BIC"):
+        model.likelihood_ratio_test()
     with pytest.raises(InputError, match="changes from visit to visit"):
         model.compare("t")
     with pytest.raises(InputError, match="same in all rows of a subject"):

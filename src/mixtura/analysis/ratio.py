@@ -24,6 +24,7 @@ from mixtura.engine.sweep import joint_log_density, posterior
 from mixtura.errors import InputError
 from mixtura.families import assemble
 from mixtura.families.base import share
+from mixtura.families.regression.columns import Regression
 from mixtura.result.fitted import Result
 from mixtura.search.starts import Starts
 from mixtura.spec.checks import whole_number
@@ -65,6 +66,10 @@ def ratio_test(fitted: Result, n_resamples: int = 99, seed: int = 0, threads: in
     get its missing cells, known labels and sampling weights, and the same search."""
     count = whole_number("The number of resamples", n_resamples, FEWEST_RESAMPLES)
     model, refitter = fitted.model.portrait, Refitter.of(fitted)
+    if any(isinstance(column, Regression) for column in fitted.model.columns):
+        raise InputError(
+            "The likelihood-ratio test draws rows, which a regression cannot. Use BIC."
+        )
     source = resampling.rows_in_memory(fitted, "The likelihood-ratio test")
     if fitted.summary.weight_kind == "sampling":
         rows = weighted_sample(source, _MOST_ROWS, seed)

@@ -130,6 +130,8 @@ def on_the_outliers(prepared: Preparation) -> list[Finding]:
     rows = prepared.given.matching(any_of(prepared.exclusions), _MOST_LISTED)
     count = rows.n_rows
     listing = ", ".join(map(rows.table.row_name, range(min(count, 5)))) + ", ..." * (count > 5)
+    if prepared.arrangement and prepared.arrangement.subject:
+        listing = f"the subject{'s' * (count > 1)} of {listing}"
     text = f"A gross outlier ({listing}) was kept out of the fit. It is labelled and flagged."
     if count > 1:
         number = f"{count:,}{' or more' * (count == _MOST_LISTED)} gross outliers"

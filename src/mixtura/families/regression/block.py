@@ -87,7 +87,7 @@ class RegressionBlock(SolitaryBlock[R, S]):
     def collapsed(self, parameters: S, sizes: Floats) -> bool:
         column = self.column
         needed = _VISITS_A_COEFFICIENT * (column.width - column.n_shared + 1) / column.n_visits
-        fewest = min(max(_FEWEST_SUBJECTS, needed), sizes.sum() / 5)
+        fewest = min(max(_FEWEST_SUBJECTS, needed), max(sizes.sum() / 5, 1.5))
         return len(sizes) > 1 and bool(sizes.min() < fewest)
 
     def draw(
