@@ -115,7 +115,7 @@ def slope_errors(fitted: Result) -> dict[str, list[float | None]]:
         if isinstance(column := block.columns[0], Regression):
             firsts[column.name] = len(parts), block, parameters
             parts += _parts(block, parameters, encoded, tile, memberships * weights)
-    covariance, places = _covariance([*parts], memberships, weights)
+    covariance, places = _covariance(parts, memberships, weights)
     covariance *= data.total_weight / source.total_weight
     errors = {}
     for name, (index, block, parameters) in firsts.items():

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, numbered_as_met
 from mixtura.engine.logit import Design
 from mixtura.errors import InputError
 from mixtura.families.categorical import Categorical
@@ -22,9 +22,7 @@ def grouping_of(table: Table, subject: str | None) -> Grouping:
     if subject is None:
         return Grouping(rows)
     cells = table.categories(subject)
-    keys = np.where(cells.incomplete, -1 - rows, cells.codes)
-    _, firsts, owners = np.unique(keys, return_index=True, return_inverse=True)
-    return Grouping(np.argsort(np.argsort(firsts))[owners])
+    return Grouping(numbered_as_met(np.where(cells.incomplete, -1 - rows, cells.codes)))
 
 
 def since_first(times: Floats, grouping: Grouping) -> Floats:
@@ -86,8 +84,9 @@ class Arrangement:
         visits, design = table.arrange(arranged).by_visit(), np.zeros((table.n_rows, 1))
         if self.time:
             design[:, 0] = self.time.scaled(visits, arranged.grouping)
-        axes = tuple(Axis(t.name, *t[2:]) for t in self.design.terms) if self.design else ()
+        axes: tuple[Axis, ...] = ()
         if self.design:
+            axes = tuple(Axis(t.name, t.centre, t.scale, t.reach) for t in self.design.terms)
             self._require_known_levels(visits, self.design)
             terms = self.design.matrix(visits)[:, 1:]
             own = np.isnan(self.design.raw(visits)) & (

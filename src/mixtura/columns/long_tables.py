@@ -33,12 +33,11 @@ class LongTable(NamedTuple):
     identifies: bool
 
     def finding(self) -> Finding:
-        options = [Option("subject", self.subject)]
         return Finding.of(
             "long_table",
             f"The rows repeat {self.n_subjects:,} values of {quoted(self.subject)}, and each row "
             "was clustered on its own. To cluster those subjects instead, add ",
-            *options,
+            Option("subject", self.subject),
             *((" ", Option("time", self.time)) if self.time else ()),
             ".",
             column=self.subject,

@@ -16,7 +16,7 @@ from mixtura.columns.idle import idle_rows
 from mixtura.columns.labels import known_from_cells, start_labels
 from mixtura.columns.roles import Request, Roles, column_names, fixed_means
 from mixtura.columns.screening import Screening, screen
-from mixtura.columns.subjects import arrangement_of, once_each, require_constant, screen_subjects
+from mixtura.columns.subjects import arrangement_of, require_constant, screen_subjects, subject_rows
 from mixtura.compute import progress
 from mixtura.compute.forking import require_threads
 from mixtura.engine.algorithms import Fit
@@ -115,7 +115,7 @@ class Preparation:
         self.design = self._covariates()
         self.exclusions: list[outliers.Exclusion] = []
         self.total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
-        self.counts = self._roomy(self._asked_counts(known))
+        self.counts = self._allowed_by_min_share(self._asked_counts(known))
         self.digest = self.source.digest(spec.search.seed)
         self.screening = self._screened(sift, set(self.requests))
         if wanted := self.roles.weights.keys() & self.screening.left_out.keys():
@@ -152,9 +152,11 @@ class Preparation:
         require_constant(table, column_names(table, columns.covariates), "covariates")
         require_constant(table, column_names(table, self.roles.labels), "labels")
         if weights is not None:
-            weights = weights[once_each(table, weights, None, Option("sample_weight"))]
+            weights = weights[subject_rows(table, weights, None, Option("sample_weight"))]
         return Inputs(
-            table, weights, known and known.take(once_each(table, known.codes, 0, Option("labels")))
+            table,
+            weights,
+            known and known.take(subject_rows(table, known.codes, 0, Option("labels"))),
         )
 
     def _weigh(self, weights: Floats) -> Floats:
@@ -216,17 +218,17 @@ class Preparation:
         most = max(_USUAL_COUNTS[-1], self.n_classes + 2) if (known.codes == 0).any() else 0
         return cluster_counts(range(self.n_classes, max(most, self.n_classes) + 1))
 
-    def _roomy(self, counts: tuple[int, ...]) -> tuple[int, ...]:
+    def _allowed_by_min_share(self, counts: tuple[int, ...]) -> tuple[int, ...]:
         """Of the counts asked for, those that leave every cluster its least share."""
         least = self.spec.search.min_share
         if least and (self.spatial or self.spec.model.equal_proportions):
             text = " does not go with neighbours or equal proportions."
             raise InputError(Option("min_share"), text)
-        if not (roomy := tuple(count for count in counts if count * least < 1)):
+        if not (allowed := tuple(count for count in counts if count * least < 1)):
             text = f" leaves no room for {counts[0]} clusters. Lower it, or ask for fewer."
             raise InputError(Option("min_share", least), text)
         # An open search runs as it would without the bound, which may then change nothing.
-        return roomy if self.spec.search.counts else counts
+        return allowed if self.spec.search.counts else counts
 
     def possible_counts(self, columns: Sequence[Column]) -> list[int]:
         """The counts asked for, from the number of known classes to that of distinct rows."""

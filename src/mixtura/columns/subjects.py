@@ -45,7 +45,7 @@ def arrangement_of(table: Table, spec: ColumnSpec) -> tuple[Arrangement | None, 
     if not (terms := {name: option for name, option in options.items() if name != subject}):
         return arrangement, notices
     if time and table.kind(time) not in ("number", "date"):
-        table.numbers(time)
+        table.numbers(time)  # This raises, and names the first cell that is no number.
     design = design_of(visits, terms, np.ones(table.n_rows))[0]
     for name, option in terms.items():
         effect = "counts as average" if option == "adjust" else "says nothing of its cluster"
@@ -151,7 +151,7 @@ def _axis(name: str, times: Floats) -> Axis:
     return Axis(name, (low + high) / 2, (high - low) / 2 or 1.0, 1.0)
 
 
-def once_each(table: Table, values: Floats | Ints, unknown: int | None, what: Option) -> Ints:
+def subject_rows(table: Table, values: Floats | Ints, unknown: int | None, what: Option) -> Ints:
     """The row that gives each subject its one value: the first that is not `unknown`."""
     assert table.arranged is not None
     grouping = table.arranged.grouping
@@ -167,8 +167,9 @@ def once_each(table: Table, values: Floats | Ints, unknown: int | None, what: Op
 def require_constant(table: Table, names: Collection[str], option: str) -> None:
     """Refuse columns that must have one value for each subject, and have not."""
     arranged = table.arranged
-    for name in names if arranged and arranged.subject else ():
-        if arranged and name in arranged.varying:
+    varying = arranged.varying if arranged and arranged.subject else ()
+    for name in names:
+        if name in varying:
             text = f": {quoted(name)} changes from visit to visit. Give one value for each subject."
             raise InputError(Option(option), text, column=name)
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.scratch import scratch
@@ -91,6 +92,13 @@ def joint_log_density(model: Model, tile: Tile) -> tuple[Floats, list[Any]]:
     by_block = zip(model.blocks, model.parameters, tile.parts, strict=True)
     kept = [block.log_density(parameters, part, scores) for block, parameters, part in by_block]
     return scores, [*kept, of_prior]
+
+
+def cluster_scores(model: Model, tile: Tile) -> Floats:
+    """Each cluster's joint log-density, and last the rows' weights, (K + 1, n)."""
+    scores = joint_log_density(model, tile)[0]
+    by_cluster = [logsumexp(scores[model.clusters == k], axis=0) for k in range(model.n_clusters)]
+    return np.vstack([*by_cluster, tile.weights])[:, : tile.n_rows]
 
 
 def _sweep_tile(model: Model, rule: Rule, learn: bool, tile: Tile) -> Sweep:

@@ -9,10 +9,9 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from mixtura.arrays import Floats
-from mixtura.engine.data import Data, Tile
+from mixtura.engine.data import Data
 from mixtura.engine.model import Model
-from mixtura.engine.sweep import joint_log_density
+from mixtura.engine.sweep import cluster_scores
 
 #: The log-ratio of two clusters' sizes must be this far from closing their valley. On planted
 #: cohorts, 0 lets more skewed ones be cut, and 1.5 merges more real classes.
@@ -20,13 +19,13 @@ _MARGIN = 0.5
 
 
 def stand_apart(model: Model, data: Data) -> bool:
-    """Whether every two components have a valley between them.
+    """Whether every two clusters have a valley between them.
 
     Their symmetric divergence is read as the squared distance of two normals of unit variance,
     for which Robertson and Fryer (1969) give the sizes that leave two modes.
     """
-    found = data.reduce(partial(_tile_scores, model), np.hstack)
-    scores, weights = found[:-1], found[-1]
+    found = data.reduce(partial(cluster_scores, model), np.hstack)
+    scores, weights = found[:-1].clip(-1e100), found[-1]
     members = softmax(scores, axis=0) * weights
     sizes = members.sum(axis=1)
     means = members @ scores.T / sizes[:, None]
@@ -35,10 +34,3 @@ def stand_apart(model: Model, data: Data) -> bool:
     roots = np.sqrt(halves**2 - 1)
     room = 2 * (halves * roots - np.log(halves + roots)) - np.abs(np.log(sizes[:, None] / sizes))
     return bool((room[np.triu_indices(len(sizes), 1)] > _MARGIN).all())
-
-
-def _tile_scores(model: Model, tile: Tile) -> Floats:
-    """Each component's joint log-density, and last the rows' weights, (G + 1, n)."""
-    return np.vstack([joint_log_density(model, tile)[0].clip(-1e100), tile.weights])[
-        :, : tile.n_rows
-    ]

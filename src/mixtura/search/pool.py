@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Floats, Ints, numbered_as_met
 from mixtura.compute import progress
 from mixtura.compute.threads import thread_map
 from mixtura.engine.observations import Observations
@@ -62,8 +62,7 @@ class Pool:
         return int(np.max(self.partitions)) + 1
 
     def add(self, labels: Ints, source: str) -> int:
-        _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
-        labels = np.argsort(np.argsort(firsts))[inverse]
+        labels = numbered_as_met(labels)
         place = self._places.setdefault(labels.tobytes(), len(self.partitions))
         self.partitions += [labels] * (place == len(self.partitions))
         self.finds.append((place, source))

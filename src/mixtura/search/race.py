@@ -260,10 +260,11 @@ class Race:
         weight = least * self.prepared.total_weight
         for candidate in self.finalists():
             model = candidate.fit.model
-            if model.n_clusters * least < 1 and smallest_cluster(model, data) < weight:
+            candidate.tiny = smallest_cluster(model, data) < weight
+            if candidate.tiny and model.n_clusters * least < 1:
                 candidate.continue_as(self.fitter.run(enlarged(model, data, weight), EVALUATE))
                 candidate.anchored = True
-            candidate.tiny = smallest_cluster(candidate.fit.model, data) < weight
+                candidate.tiny = smallest_cluster(candidate.fit.model, data) < weight
             kept[model.n_clusters] = candidate
         if winner.tiny:
             text = f" cannot be met by {winner.fit.model.n_clusters} clusters of these rows."

@@ -9,12 +9,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.special import logsumexp
 
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.data import Data, Tile
 from mixtura.engine.model import Model
-from mixtura.engine.sweep import joint_log_density, sweep, take_mode
+from mixtura.engine.sweep import cluster_scores, sweep, take_mode
 
 #: Steps of Classification EM, in which a small cluster grows around the rows that it is given.
 _STEPS = 12
@@ -52,20 +51,13 @@ def enlarged(model: Model, data: Data, least: float) -> Model:
     return _with_bonuses(model, data, least)
 
 
-def _tile_scores(model: Model, tile: Tile) -> Floats:
-    """Each cluster's joint log-density, and last the rows' weights, (K + 1, n)."""
-    scores = joint_log_density(model, tile)[0]
-    by_cluster = [logsumexp(scores[model.clusters == k], axis=0) for k in range(model.n_clusters)]
-    return np.vstack([*by_cluster, tile.weights])[:, : tile.n_rows]
-
-
 def _tile_sizes(model: Model, tile: Tile) -> Floats:
-    found = _tile_scores(model, tile)
+    found = cluster_scores(model, tile)
     return np.bincount(found[:-1].argmax(axis=0), found[-1], model.n_clusters) * 1.0
 
 
 def _with_bonuses(model: Model, data: Data, least: float) -> Model:
-    found = data.reduce(partial(_tile_scores, model), np.hstack)
+    found = data.reduce(partial(cluster_scores, model), np.hstack)
     scores, weights, bonuses = found[:-1], found[-1], np.zeros(model.n_clusters)
     for _ in range(_TURNS):
         sizes = np.bincount((scores + bonuses[:, None]).argmax(axis=0), weights, len(bonuses))
