@@ -10,8 +10,11 @@ import pytest
 import websocket
 from selenium.common.exceptions import WebDriverException
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.wait import WebDriverWait
 from web.harness import PATIENCE, until
+
+LOADED = "return document.readyState == 'complete'"
 
 
 def program(name):
@@ -20,15 +23,20 @@ def program(name):
     return path
 
 
+def wait(browser, condition):
+    """While one page replaces another, the driver may answer any question with an error."""
+    return WebDriverWait(browser, PATIENCE, 0.2, [WebDriverException]).until(condition)
+
+
 def read(browser, words):
     """The page's text, once it holds these words. It must also fit a phone."""
 
     def text(_):
         shown = browser.find_element(By.TAG_NAME, "body").text
         assert "This run failed" not in shown, shown
-        return words in shown and shown
+        return words in shown and browser.execute_script(LOADED) and shown
 
-    shown = WebDriverWait(browser, PATIENCE, 0.3, [WebDriverException]).until(text)
+    shown = wait(browser, text)
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
     return shown
 
@@ -39,6 +47,14 @@ def button(browser, words):
 
 def click(browser, words):
     button(browser, words).click()
+
+
+def press(browser, words):
+    """Click, and wait for the page that answers, which may look like this one."""
+    page = browser.find_element(By.TAG_NAME, "main")
+    click(browser, words)
+    wait(browser, staleness_of(page))
+    wait(browser, lambda _: browser.execute_script(LOADED))
 
 
 def field(browser, label):

@@ -4,10 +4,8 @@ import json
 
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.select import Select
-from selenium.webdriver.support.wait import WebDriverWait
-from web.browsers import button, click, field, read
+from web.browsers import button, click, field, press, read
 from web.harness import PASSWORD, mixtura, two_groups, until, unzipped, zipped
 
 
@@ -78,14 +76,12 @@ def test_five_of_sixty_columns(server, browser, tmp_path):
     ActionChains(browser).double_click(button(browser, "Upload")).perform()
 
     read(browser, "90 rows, 60 columns")
-    click(browser, "Set")
-    until(lambda: "#columns" in browser.current_url)
+    press(browser, "Set")
+    assert "#columns" in browser.current_url
     field(browser, "Columns whose name holds").send_keys("SPEND", Keys.ENTER)
     assert "other_1" not in read(browser, "For all 5 found")
     Select(field(browser, "For all 5 found")).select_by_visible_text("As understood")
-    shown = browser.find_element(By.TAG_NAME, "table")
-    click(browser, "Set")
-    WebDriverWait(browser, 30).until(staleness_of(shown))
+    press(browser, "Set")
     read(browser, "For all 5 found")
     Select(field(browser, "spend_0")).select_by_visible_text("Log-normal")
     requests = "return performance.getEntriesByType('resource').map(each => each.initiatorType)"

@@ -5,10 +5,8 @@ import re
 import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.select import Select
-from selenium.webdriver.support.wait import WebDriverWait
-from web.browsers import click, field, firefox, read
+from web.browsers import field, firefox, press, read
 from web.harness import PASSWORD, two_groups
 
 
@@ -28,12 +26,6 @@ def show(ada, browser):
         read(browser, "in use")
 
     return show
-
-
-def press(browser, words):
-    page = browser.find_element(By.TAG_NAME, "main")
-    click(browser, words)
-    WebDriverWait(browser, 30).until(staleness_of(page))
 
 
 def leave_out(browser, name):
