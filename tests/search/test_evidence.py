@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score
 
+from mixtura.distance.trees import cut
 from mixtura.search.agreement import rand_indices
 from mixtura.search.graph import Graph
 from mixtura.selection.separation import valleys
@@ -41,5 +42,5 @@ def test_a_cut_holds_each_of_two_rings_whole():
     rng, truth = np.random.default_rng(0), np.arange(800) % 2
     angles = rng.uniform(0, 2 * np.pi, 800)
     points = np.c_[np.cos(angles), np.sin(angles)] * (1 + truth[:, None])
-    (labels,) = Graph.of(points + rng.normal(0, 0.05, (800, 2))).cuts([2])
+    labels = cut(Graph.of(points + rng.normal(0, 0.05, (800, 2))).tree(), 2)
     assert adjusted_rand_score(truth, labels) == 1

@@ -141,8 +141,10 @@ def _number(cells: pl.Series, rule: dict[str, Any], text: str) -> tuple[str, Flo
         cells, decimal = _trimmed(cells), rule.get("decimal", ".")
         units = (rule.get(side, "").strip() for side in ("prefix", "suffix"))
         changes = dict.fromkeys((*units, OTHER_MARK[decimal], *" '\xa0\u202f"), "") | {decimal: "."}
+        odd = cells.filter(cells.cast(pl.Float64, strict=False).is_null())
         for old, new in changes.items():
-            if old not in ("", new) and cells.str.contains(old, literal=True).any():
+            searched = cells if old == "." else odd
+            if old not in ("", new) and searched.str.contains(old, literal=True).any():
                 cells = cells.str.replace_all(old, new, literal=True)
                 sql = text = f"REPLACE({text}, {literal(old)}, {literal(new)})"
     return f"ELSE CAST({sql} AS DOUBLE PRECISION)", cells.cast(pl.Float64, strict=False).to_numpy()

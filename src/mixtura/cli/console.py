@@ -21,6 +21,8 @@ from mixtura.flags import flag
 #: Set to "json", standard error gets progress, notices and the error as a JSON object a line.
 PROGRESS_VARIABLE = "MIXTURA_PROGRESS"
 _PIPED_WIDTH = 200
+#: To fold a table into the terminal takes half a millisecond a line. Longer ones are only padded.
+_MOST_FOLDED = 300
 
 
 class Command(TyperCommand):
@@ -69,15 +71,20 @@ def show_table(
 
     from mixtura.table import printable
 
-    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2), show_header=any(header))
-    for place, name in enumerate(header):
-        table.add_column(
-            printable(name), justify="left" if place in left else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(printable(str(cell)) for cell in row))
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     say()
     say(title, "bold")
+    if len(lines) > _MOST_FOLDED:
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        fields = (f"  {{:{'<' if j in left else '>'}{width}}}" for j, width in enumerate(widths))
+        pattern = "".join(fields)
+        typer.echo("\n".join(pattern.format(*line).rstrip() for line in lines))
+        return
+    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2), show_header=any(header))
+    for place, name in enumerate(lines[0]):
+        table.add_column(name, justify="left" if place in left else "right", overflow="fold")
+    for line in lines[1:]:
+        table.add_row(*line)
     _console().print(table)
 
 

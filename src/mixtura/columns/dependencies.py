@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mixtura.arrays import Bools, Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints, distinct_rows
 from mixtura.columns.domains import decimals_of
 from mixtura.errors import InputError
 from mixtura.families.numeric import exact_values, few_whole_values
@@ -179,7 +179,7 @@ class Linear(Dependency):
         members = [table.numbers(name) for name in names]
         written = np.column_stack([cells.values for cells in members])
         # A repeated row proves nothing new, and sparse counts would agree in their zeros.
-        written = np.unique(written[np.isfinite(cls.forward(written)).all(axis=1)], axis=0)
+        written = distinct_rows(written[np.isfinite(cls.forward(written)).all(axis=1)])
         if len(written) < len(names) + spare_rows or not np.ptp(written, axis=0).all():
             return None
         halves = np.column_stack(list(map(_rounding, members, written.T)))

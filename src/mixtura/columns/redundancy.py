@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, distinct_rows
 from mixtura.columns.dependencies import (
     SLIPS,
     Band,
@@ -99,7 +99,7 @@ def _complete_blocks(
 
 def _suggested_relations(names: list[str], values: Floats) -> Iterator[list[str]]:
     """The members of sums that are nearly constant in these rows, (n, d), the heaviest first."""
-    values = np.unique(values, axis=0)
+    values = distinct_rows(values)
     centred = (kept := values[without_slips(values)]) - kept.mean(axis=0)
     # Scaled before it is squared, which tiny or huge units would not survive.
     centred /= np.abs(centred).max(axis=0).clip(1e-300)

@@ -90,7 +90,7 @@ def _codes(table: Table, names: list[str]) -> tuple[Changes, list[Finding]]:
         named = postal or _CODE_NAME.search(name)
         if not (named and isinstance(cells := plain_cells(table, name), Numbers)):
             return False
-        values, counts = np.unique(cells.values[~cells.incomplete], return_counts=True)
+        values, counts = cells.tally
         if table.kind(name) != "number" or len(values) <= 12 or (values % 1).any() or values[0] < 0:
             return False
         # Two measurements are a step apart twice as often as they are equal.
@@ -106,7 +106,8 @@ def _lone_value(table: Table, name: str) -> tuple[str, float] | None:
     """For a column that holds only blanks and one value: that value, and the share of blanks."""
     cells = plain_cells(table, name)
     if isinstance(cells, Numbers):
-        lone = table.kind(name) == "number" and cells.bounds is None and not np.ptp(cells.extent)
+        lone = table.kind(name) == "number" and cells.bounds is None
+        lone = lone and len(cells.glimpse) < 2 and not np.ptp(cells.extent)
     else:
         lone = len(cells.levels) == 1
     if not (lone and cells.missing.any()):

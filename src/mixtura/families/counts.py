@@ -83,6 +83,15 @@ class Histogram(NamedTuple):
     weights: Floats  #: (K, U)
 
 
+def _tabulated(cells: Numbers) -> tuple[Floats, Ints]:
+    """The distinct counts, with 0 for an incomplete cell, and each cell's place among them."""
+    values = np.fmax(cells.values, 0)
+    if values.max(initial=0) > 4 * len(values):
+        return np.unique(values, return_inverse=True)
+    present = np.bincount(counts := values.astype(np.intp)) > 0
+    return np.flatnonzero(present) * 1.0, (present.cumsum() - 1)[counts]
+
+
 Q = TypeVar("Q", bound=CountParameters)
 
 
@@ -103,13 +112,12 @@ class CountBlock(Block[CountColumn, Q]):
         """Summarise the histogram of the exact counts, and one for each column with intervals."""
 
     def encode(self, cells: Sequence[Numbers], width: int) -> CountTile:
-        distinct = [np.unique(np.nan_to_num(column.values)) for column in cells]
+        distinct, places = zip(*map(_tabulated, cells), strict=True)
         lengths = np.array([len(values) for values in distinct])
         starts, values = np.cumsum(lengths) - lengths, np.concatenate(distinct)
         codes, intervals, size = [], [], 1 + len(values)
         for j, column in enumerate(cells):
-            position = 1 + starts[j] + np.searchsorted(distinct[j], column.values)
-            codes.append(np.where(column.incomplete, 0, position))
+            codes.append(np.where(column.incomplete, 0, 1 + starts[j] + places[j]))
             if len(bounds := code_intervals(column, codes[-1], size)):
                 intervals.append((j, bounds))
                 size += len(bounds)

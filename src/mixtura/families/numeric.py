@@ -57,7 +57,11 @@ class NumericColumn(Column):
     @classmethod
     def holds(cls, table: Table, name: str) -> bool:
         """Whether the column is of numbers that all lie in the support."""
-        return table.kind(name) == "number" and not len(cls.supported(table.numbers(name))[1])
+        if table.kind(name) != "number":
+            return False
+        cells = table.numbers(name)
+        ends_allowed = cls.allows(cells.values[cells.landmarks]).all()
+        return bool(ends_allowed) and not len(cls.supported(cells)[1])
 
     @classmethod
     def known(cls, table: Table, name: str, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -117,14 +121,12 @@ def few_whole_values(cells: Numbers) -> bool:
     """Whether the cells repeat a few whole numbers, a few even steps, or any two numbers."""
     if cells.bounds is not None or len(cells.glimpse) > FEW_VALUES:
         return False
-    values = exact_values(cells)
-    distinct = np.unique(values)
+    distinct, counts = cells.tally
     if whole(distinct):
         most = FEW_VALUES
     else:
         most = _FEW_STEPS if _evenly_spaced(distinct[: _FEW_STEPS + 1]) else 2
-    most = min(most, len(values) // 4)
-    return len(distinct) <= most or bool(np.isin(distinct, (0, 1)).all())
+    return len(distinct) <= min(most, int(counts.sum()) // 4) or {*distinct[:3].tolist()} <= {0, 1}
 
 
 def recording_step(values: Floats) -> float:

@@ -13,9 +13,11 @@ from mixtura.search.pool import gather
 from mixtura.search.race import Outcome, Race
 from mixtura.search.scout import scout
 from mixtura.search.trial import Trial
-from mixtura.selection.decision import decide, fitted_coefficients
+from mixtura.selection.decision import Decision, decide, fitted_coefficients
 from mixtura.selection.evidence import weigh_up
-from mixtura.selection.model import models_for
+from mixtura.selection.many import many_clusters
+from mixtura.selection.model import models_for, models_of_many
+from mixtura.selection.rare import with_rare_groups
 from mixtura.spec.spec import Spec
 
 
@@ -47,6 +49,17 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
 
 
 def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
+    if fine := many_clusters(trial):
+        decision = fine.decision
+        race = models_of_many(trial, fine.partitions, decision.n_clusters)
+    else:
+        race, decision = _by_score(trial)
+    if larger := with_rare_groups(trial, race):
+        race, decision = larger, decision.grown_to(larger.winner().fit.model.n_clusters)
+    return race, decision.record()
+
+
+def _by_score(trial: Trial) -> tuple[Race, Decision]:
     (pool, race), search = gather(trial), trial.search
     allowed = trial.counts if search.counts else range(1, pool.most + 1)
     decision = decide(weigh_up(pool, trial.threads), allowed, fitted_coefficients())
@@ -57,7 +70,7 @@ def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
         if sizes.min() < search.min_share * sizes.sum():
             pool = pool.keeping(search.min_share, allowed if search.counts else ())
             decision = decide(weigh_up(pool, trial.threads), allowed, fitted_coefficients())
-    return models_for(trial, pool, decision, race), decision.record()
+    return models_for(trial, pool, decision, race), decision
 
 
 def _by_criterion(trial: Trial) -> tuple[Race, float]:

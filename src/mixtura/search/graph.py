@@ -4,7 +4,6 @@ Such cuts hold a bent or skewed group whole, which no one component of a mixture
 (von Luxburg, 2007).
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import fastcluster
@@ -12,10 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from mixtura.arrays import Floats, Ints
-from mixtura.distance.trees import cut
+from mixtura.compute.jit import kernel
 
 #: Enough to keep a group connected, and few enough to lie within a group of a dozen rows.
 _NEIGHBOURS = 10
+#: The rows whose products with all others are held at once, which then stay in the cache.
+_BLOCK = 128
 
 
 class Graph(NamedTuple):
@@ -24,16 +25,13 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, points: Floats) -> Self:
-        n, single = len(points), points.astype(np.float32)
-        squares = (single**2).sum(axis=1) - 2 * single @ single.T
-        np.fill_diagonal(squares, np.inf)
-        count = max(1, min(_NEIGHBOURS, n // 6))
-        neighbours = np.argpartition(squares, count - 1, axis=1)[:, :count]
+        count = max(1, min(_NEIGHBOURS, len(points) // 6))
+        neighbours = _neighbours(points, points, count, apart=False)
         distances = np.linalg.norm(points[neighbours] - points[:, None], axis=2)
         return cls(neighbours, distances + 1e-9 * np.abs(points).max() + 1e-300)
 
-    def cuts(self, counts: Sequence[int]) -> list[Ints]:
-        """Average linkage on the chance of a walk of two steps. It parts a graph's pieces first.
+    def walks(self) -> sparse.csr_array:
+        """The chance of a step from each row to each other, (n, n), with columns that sum to 1.
 
         A link's weight falls with distance on each row's own scale (Zelnik-Manor and Perona, 2004).
         """
@@ -41,13 +39,16 @@ class Graph(NamedTuple):
         weights = np.exp(-(self.distances**2) / (reach[:, None] * reach[self.neighbours])) + 1e-4
         starts = np.arange(0, n * count + 1, count)
         links = sparse.csr_array((weights.ravel(), self.neighbours.ravel(), starts), (n, n))
-        walks = (links + links.T) * (1 / (links + links.T).sum(axis=1))
+        return (links + links.T) * (1 / (links + links.T).sum(axis=1))
+
+    def tree(self) -> Floats:
+        """Average linkage on the chance of a walk of two steps. It parts a graph's pieces first."""
+        n, walks = len(self.neighbours), self.walks()
         nearness = sparse.triu(walks @ walks.T + (walks + walks.T) / _NEIGHBOURS, 1, "coo")
         first, second = (index.astype(np.int64) for index in nearness.coords)
         distances = np.ones(n * (n - 1) // 2)
         distances[first * (2 * n - first - 3) // 2 + second - 1] -= nearness.data
-        tree = fastcluster.linkage(distances, "average", preserve_input=False)
-        return [cut(tree, count) for count in counts]
+        return fastcluster.linkage(distances, "average", preserve_input=False)
 
     @property
     def dimension(self) -> float:
@@ -60,6 +61,40 @@ class Graph(NamedTuple):
         """Minus the log-density at each row, (n,), up to a constant."""
         logs = np.log(self.distances.mean(axis=1))
         return self.dimension * (logs + logs[self.neighbours].mean(axis=1)) / 2
+
+
+def nearest_among(points: Floats, others: Floats) -> Ints:
+    """For each of the `others`, the nearest of the points."""
+    return _neighbours(points, others, 1, apart=True)[:, 0]
+
+
+def _neighbours(points: Floats, of: Floats, count: int, apart: bool) -> Ints:
+    """Unless they are `apart`, the two sets are one, and no row is its own neighbour."""
+    points, of = points.astype(np.float32), of.astype(np.float32)
+    halves, found = (points**2).sum(axis=1) / 2, np.zeros((len(of), count), dtype=np.intp)
+    for first in range(0, len(of), _BLOCK):
+        products = of[first : first + _BLOCK] @ points.T
+        if not apart:
+            np.fill_diagonal(products[:, first:], -np.inf)
+        _nearest(products, halves, np.empty(count, np.float32), found[first : first + _BLOCK])
+    return found
+
+
+@kernel
+def _nearest(products: Floats, halves: Floats, least: Floats, out: Ints) -> None:
+    """For each row x, keep in order the points y of least ½‖y‖² − x·y."""
+    last = len(least) - 1
+    for i in range(len(products)):
+        for place in range(last + 1):
+            least[place] = np.inf
+        for j in range(len(halves)):
+            score = halves[j] - products[i, j]
+            if score < least[last]:
+                place = last
+                while place and score < least[place - 1]:
+                    least[place], out[i, place] = least[place - 1], out[i, place - 1]
+                    place -= 1
+                least[place], out[i, place] = score, j
 
 
 def locally_white(points: Floats) -> Floats:

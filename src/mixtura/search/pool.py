@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from mixtura.arrays import Floats, Ints, numbered_as_met
 from mixtura.compute import progress
 from mixtura.compute.threads import thread_map
+from mixtura.distance.trees import cut
 from mixtura.engine.observations import Observations
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.search.exploration import Exploration
@@ -107,13 +109,13 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
     pool.add(np.zeros(sample.n_rows, dtype=np.intp), GRAPH)
     main, most = main_view(views, trial.wide), max(2, sample.n_rows // _ROWS_A_CLUSTER)
     local = Graph.of(locally_white(views[main if trial.wide else "scaled"].points))
-    pieces = 0 if asked else _pieces(local, min(most, MOST_CLUSTERS))
+    trees = thread_map(Graph.tree, [*found, local], threads)
+    pieces = 0 if asked else _pieces(local, trees[-1], min(most, MOST_CLUSTERS))
     top = min(asked[-1] + _SPARE, _USUAL_CUTS) if asked else max(_USUAL_CUTS, pieces + 1)
     counts = sorted({*range(2, min(top, most) + 1), *trial.counts} - {1})
     possible = [count for count in counts if count <= sample.n_rows]
-    for cuts in thread_map(lambda graph: graph.cuts(possible), [*found, local], threads):
-        for labels in cuts:
-            pool.add(labels, GRAPH)
+    for tree, count in product(trees, possible):
+        pool.add(cut(tree, count), GRAPH)
     tried = [count for count in (1, *counts) if count < _USUAL_CUTS // 2 or count in trial.counts]
     further = [] if asked else [c for c in counts if c > tried[-1] and c <= max(12, pieces + 1)]
     race = None
@@ -128,10 +130,10 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
     return pool, race
 
 
-def _pieces(graph: Graph, most: int) -> int:
+def _pieces(graph: Graph, tree: Floats, most: int) -> int:
     """The most clusters that cut hardly any link."""
-    cuts = graph.cuts(range(1, most + 1))
-    return sum(bool((cut[graph.neighbours] != cut[:, None]).mean() < 0.01) for cut in cuts)
+    cuts = (cut(tree, count) for count in range(1, most + 1))
+    return len([*takewhile(lambda c: (c[graph.neighbours] != c[:, None]).mean() < 0.01, cuts)])
 
 
 def _mixtures(

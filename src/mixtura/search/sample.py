@@ -4,6 +4,7 @@ Equal rows become one row with their weight, so a table that is written twice is
 """
 
 import numpy as np
+from scipy.special import entr
 
 from mixtura.arrays import Floats, Ints
 from mixtura.columns.dependencies import plain_cells
@@ -13,33 +14,43 @@ from mixtura.table import Numbers, Table
 
 #: Equal rows are chance, and no copies, if the cells allow under so many patterns for each row.
 _PATTERNS_A_ROW = 20
+#: So many columns are sorted by one after another. The rest count through one sum.
+_SORTED_BY = 60
 
 
-def canonical_sample(
-    rows: Observations, names: list[str], size: int, seed: int, kept: Ints
-) -> Observations:
-    """At most `size` of the rows, and those whose positions are to be `kept`."""
-    ranks = np.array([_ranks(rows.table, name) for name in sorted(names)])
-    # The first key is the same in any order of the columns. The others break its ties.
-    order = np.lexsort((*ranks[::-1], np.sqrt(ranks + np.pi).sum(axis=0).round(6)))
-    firsts = np.flatnonzero(np.r_[True, np.diff(ranks[:, order]).any(axis=0)])
-    weights, distinct = np.add.reduceat(rows.row_weights[order], firsts), order[firsts]
-    patterns = sum(_entropy(column[distinct]) for column in ranks)
-    if len(distinct) > size:
-        chosen = np.random.default_rng(seed).permutation(len(distinct)) < size
-        chosen |= np.isin(rows.positions[distinct], kept)
-        weights, distinct = weights[chosen], distinct[chosen]
-    if patterns < np.log(_PATTERNS_A_ROW * len(distinct)):
-        # Coarse rows stay apart, so that a common pattern is a crowd of points.
-        copies = np.ceil(weights * min(1, size / weights.sum())).astype(np.intp)
-        weights, distinct = (weights / copies).repeat(copies), distinct.repeat(copies)
-    elif not (weights % 1).any():
-        weights = weights / np.gcd.reduce(weights.astype(np.int64))
-    return Observations(
-        rows.table.take(distinct),
-        None if (weights == 1).all() else weights,
-        places=rows.positions[distinct],
-    )
+class DistinctRows:
+    def __init__(self, rows: Observations, names: list[str]) -> None:
+        ranks = np.array([_ranks(rows.table, name) for name in sorted(names)])
+        # The first key is the same in any order of the columns. The others break its ties.
+        rest = sum(np.log(j + 2.5) * column for j, column in enumerate(ranks))
+        first = np.sqrt(ranks + np.pi).sum(axis=0).round(6)
+        order = np.lexsort((rest, *ranks[:_SORTED_BY][::-1], first))
+        firsts = np.flatnonzero(np.r_[True, np.diff(ranks[:, order]).any(axis=0)])
+        self._rows, self._distinct = rows, order[firsts]
+        self._weights = np.add.reduceat(rows.row_weights[order], firsts)
+        self._patterns = sum(_entropy(column[self._distinct]) for column in ranks)
+
+    def __len__(self) -> int:
+        return len(self._distinct)
+
+    def sample(self, size: int, seed: int, kept: Ints) -> Observations:
+        """At most `size` of the rows, and those whose positions are to be `kept`."""
+        rows, distinct, weights = self._rows, self._distinct, self._weights
+        if len(distinct) > size:
+            chosen = np.random.default_rng(seed).permutation(len(distinct)) < size
+            chosen |= np.isin(rows.positions[distinct], kept)
+            weights, distinct = weights[chosen], distinct[chosen]
+        if self._patterns < np.log(_PATTERNS_A_ROW * len(distinct)):
+            # Coarse rows stay apart, so that a common pattern is a crowd of points.
+            copies = np.ceil(weights * min(1, size / weights.sum())).astype(np.intp)
+            weights, distinct = (weights / copies).repeat(copies), distinct.repeat(copies)
+        elif not (weights % 1).any():
+            weights = weights / np.gcd.reduce(weights.astype(np.int64))
+        return Observations(
+            rows.table.take(distinct),
+            None if (weights == 1).all() else weights,
+            places=rows.positions[distinct],
+        )
 
 
 def _ranks(table: Table, name: str) -> Floats:
@@ -52,5 +63,4 @@ def _ranks(table: Table, name: str) -> Floats:
 
 
 def _entropy(ranks: Floats) -> float:
-    shares = np.unique(ranks, return_counts=True)[1] / len(ranks)
-    return float(-shares @ np.log(shares))
+    return float(entr(np.bincount((2 * ranks).astype(np.intp)) / len(ranks)).sum())

@@ -11,14 +11,14 @@ from mixtura.columns.family_choice import FamilyChoice, candidate_families
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.compute import progress
 from mixtura.engine.algorithms import Budget, Run
-from mixtura.engine.observations import DIGEST_ROWS
+from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Column
 from mixtura.families.structure import EEE, VVI, VVV, Structure
 from mixtura.search.exploration import CLEARLY, Exploration
 from mixtura.search.fitter import Fitter, Start
 from mixtura.search.race import Race
-from mixtura.search.sample import canonical_sample
+from mixtura.search.sample import DistinctRows
 from mixtura.search.shapes import WIDE
 from mixtura.search.starts import Starts, soften
 
@@ -31,6 +31,8 @@ _CONTENDERS, _ROUNDS, _ROUND = 3, 2, Budget(8, 2e-4)
 _FEW_ITEMS = 6
 #: Counts in a row that may fail to beat the best before no more are tried.
 PATIENCE = 2
+#: What a sample holds for each cluster, if there are many.
+ROWS_A_CLUSTER = 40
 
 
 class Trial:
@@ -44,22 +46,35 @@ class Trial:
         self._candidates = candidate_families(prepared, stretch, self.wide)
         self.plainest = [families[0] for families in self._candidates.values()]
         self.counts = prepared.possible_counts(self.plainest)
-        size = max(SAMPLE_ROWS, min(self.counts[-1] * 40, DIGEST_ROWS))
+        self._fitters: dict[tuple[Column, ...], Fitter] = {}
+        size = max(SAMPLE_ROWS, min(self.counts[-1] * ROWS_A_CLUSTER, DIGEST_ROWS))
         if prepared.weighs_evidence:
-            rows = prepared.sample(DIGEST_ROWS)
-            located = canonical_sample(rows, names, size, self.search.seed, prepared.rare)
+            self.resample(size)
         else:
             size = max(size, min(self.counts[-1] * 4 * len(names), DIGEST_ROWS))
             # A sample that is nearly the table saves nothing.
-            located = prepared.sample(size if n_rows > 1.5 * size else n_rows)
+            self._take(prepared.sample(size if n_rows > 1.5 * size else n_rows))
+
+    @cached_property
+    def distinct(self) -> DistinctRows:
+        return DistinctRows(self.prepared.sample(DIGEST_ROWS), self.prepared.screening.used)
+
+    def resample(self, size: int) -> None:
+        """Take so many distinct rows for the sample, before anything is fitted to it."""
+        self._take(self.distinct.sample(size, self.search.seed, self.prepared.rare))
+
+    def _take(self, located: Observations) -> None:
         self.sample, self.positions = replace(located, places=None), located.positions
         #: For work on the sample's graphs. On fewer rows it is nearly all Python.
-        self.threads = prepared.spec.threads if located.n_rows > 500 else 1
+        self.threads = self.prepared.spec.threads if located.n_rows > 500 else 1
+
+    @cached_property
+    def choice(self) -> FamilyChoice:
+        prepared, names = self.prepared, self.prepared.screening.used
         items = len(names) <= _FEW_ITEMS and not any(column.ordered for column in self.plainest)
         free = set() if items else set(names) - prepared.requests.keys()
         free -= {name for name, weight in prepared.roles.weights.items() if weight > 1}
-        self.choice = FamilyChoice(self.sample, self._candidates, free if prepared.robust else ())
-        self._fitters: dict[tuple[Column, ...], Fitter] = {}
+        return FamilyChoice(self.sample, self._candidates, free if prepared.robust else ())
 
     def explore(self, columns: list[Column]) -> Exploration:
         race = Race(self.fitter(columns), self.sample)

@@ -1,6 +1,7 @@
 """The rows as points, in the few ways that an analyst would try. The views then compete."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from mixtura.table import Table
 
 #: The leading components that stand for more columns than this.
 _COMPONENTS = 30
+#: With these, embeddings of 77 topics are cut with an adjusted Rand index that is 0.05 higher.
+_MORE_COMPONENTS = 100
 #: From so many columns on, they may be one measurement in one unit, as pixels and spectra are.
 _MANY = 15
 #: Fewer counts than this are no composition.
@@ -40,29 +43,50 @@ def views_of(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) ->
     shares    the roots of counts' shares of their row
     angles    the direction from the centre, without the distance
     """
-    views = {"scaled": _view(*_scaled(table, plain))}
+    views = {name: _view(*make()) for name, make in _scalings(table, plain, chosen).items()}
+    if len(plain) >= _MANY:
+        views["angles"] = View(*map(_directions, views[main_view(views, wide=True)]))
+    return views
+
+
+def finest_view(table: Table, plain: Sequence[Column], wide: bool) -> Floats:
+    """The one view in which many clusters are sought, (n, components). They need more axes."""
+    scalings = _scalings(table, plain, plain)
+    name = "measured" if "measured" in scalings else main_view(scalings, len(plain) >= _MANY)
+    points = _view(*scalings[name](), _MORE_COMPONENTS).blurred
+    return _directions(points) if wide else points
+
+
+def _scalings(
+    table: Table, plain: Sequence[Column], chosen: Sequence[Column]
+) -> dict[str, Callable[[], tuple[Floats, Floats]]]:
+    """For each view that suits the table, what gives its values and their steps, (n, d) each."""
+    scalings: dict[str, Callable[[], tuple[Floats, Floats]]] = {
+        "scaled": partial(_scaled, table, plain)
+    }
     if list(chosen) != list(plain):
-        views["telling"] = _view(*_scaled(table, telling(chosen)))
-    measured = [column for column in plain if not is_discrete(table, column)]
-    if len(measured) > 1 and len(plain) < WIDE and any(not column.ordered for column in plain):
-        views["measured"] = _view(*_scaled(table, measured))
+        scalings["telling"] = partial(_scaled, table, telling(chosen))
+    if len(plain) < WIDE and any(not column.ordered for column in plain):
+        measured = [column for column in plain if not is_discrete(table, column)]
+        if len(measured) > 1:
+            scalings["measured"] = partial(_scaled, table, measured)
     names = sorted(column.name for column in plain)
     alike = all(table.kind(column.name) == "number" and column.weight == 1 for column in plain)
     if len(names) >= _FEWEST_PARTS and alike:
-        values = np.column_stack([table.numbers(name).values for name in names])
-        variances, steps = np.nan_to_num(np.nanvar(values, axis=0)), _steps(values)
+        values = np.array([table.numbers(name).values for name in names]).T
+        variances, steps = np.nan_to_num(np.nanvar(values, axis=0)), cache(lambda: _steps(values))
         # Columns in unlike units would leave all the variance to a few.
         if _MANY <= len(names) < 10 * variances.sum() ** 2 / (variances @ variances):
-            views["unit"] = _view(values, steps)
-        if np.nanmin(values) >= 0 and not np.nan_to_num(values % 1).any():
-            depths = np.nanmean(values, axis=1, keepdims=True) + 1e-9
-            roots = np.sqrt(values / depths)
-            views["shares"] = _view(
-                roots, (np.sqrt((values + steps / 2) / depths) - roots) * (values > 0)
-            )
-    if len(names) >= _MANY:
-        views["angles"] = View(*map(_directions, views[main_view(views, wide=True)]))
-    return views
+            scalings["unit"] = lambda: (values, steps())
+        if np.nanmin(values) >= 0 and not (values > np.floor(values)).any():
+            scalings["shares"] = lambda: _root_shares(values, steps())
+    return scalings
+
+
+def _root_shares(counts: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    depths = np.nanmean(counts, axis=1, keepdims=True) + 1e-9
+    roots = np.sqrt(counts / depths)
+    return roots, (np.sqrt((counts + steps / 2) / depths) - roots) * (counts > 0)
 
 
 def scaled_points(table: Table, columns: Sequence[Column]) -> Floats:
@@ -75,7 +99,7 @@ def is_discrete(table: Table, column: Column) -> bool:
     return column.lumpy or not Gaussian.suits(table, column.name)
 
 
-def main_view(views: dict[str, View], wide: bool) -> str:
+def main_view(views: Collection[str], wide: bool) -> str:
     return next(
         name for name in ("shares", "unit" if wide else "scaled", "scaled") if name in views
     )
@@ -105,22 +129,26 @@ def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
 
 def _steps(values: Floats) -> Floats:
     """For each value that its column repeats, the gap to the nearest other; otherwise 0."""
-    steps = np.zeros(values.shape[::-1])
-    for column, out in zip(values.T, steps, strict=True):
-        distinct, which, counts = np.unique(column, return_inverse=True, return_counts=True)
-        gaps = np.diff(distinct, prepend=np.nan, append=np.nan)
-        out[:] = np.nan_to_num(np.fmin(gaps[1:], gaps[:-1]) * (counts > 1))[which]
+    columns = np.ascontiguousarray(values.T)
+    steps, ordered = np.zeros(columns.shape), np.sort(columns, axis=1)
+    for j in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1)).tolist():
+        line = ordered[j]
+        edges = np.concatenate([[0], np.flatnonzero(line[1:] != line[:-1]) + 1, [len(line)]])
+        distinct = np.concatenate([[np.nan], line[edges[:-1]], [np.nan]])
+        gaps = distinct[1:] - distinct[:-1]
+        nearest = np.fmax(np.fmin(gaps[1:], gaps[:-1]), 0) * (edges[1:] - edges[:-1] > 1)
+        steps[j] = nearest[distinct[1:-1].searchsorted(columns[j])]
     return steps.T
 
 
-def _view(values: Floats, steps: Floats) -> View:
+def _view(values: Floats, steps: Floats, count: int = _COMPONENTS) -> View:
     """Holes are drawn around what the leading components say of them."""
     holes = np.isnan(values)
-    values = np.nan_to_num(values - np.nanmean(values, axis=0))
+    values = np.nan_to_num(values - np.nanmean(values, axis=0), copy=False)
     rng = np.random.default_rng(0)
     noise = np.nan_to_num(steps) * (rng.random(values.shape) - 0.5)
     if holes.any():
-        variances = (values @ (axes := _axes(values))).var(axis=0)
+        variances = (values @ (axes := _axes(values, count))).var(axis=0)
         trusted = variances / (variances + values.var(axis=0).mean() / 2 + 1e-300)
         for _ in range(8):
             values = np.where(holes, fitted := (values @ axes * trusted) @ axes.T, values)
@@ -128,21 +156,22 @@ def _view(values: Floats, steps: Floats) -> View:
         spreads = np.sqrt((values**2 - fitted**2).mean(axis=0, where=~holes).clip(0))
         values += holes * np.nan_to_num(spreads) * rng.normal(size=values.shape)
         values -= values.mean(axis=0)
-    axes = _axes(values) / (np.sqrt(values.var(axis=0).sum()) + 1e-300)
+    axes = _axes(values, count) / (np.sqrt(values.var(axis=0).sum()) + 1e-300)
     # A little of the noise keeps equal rows from being each other's only neighbours.
     return View((values + noise / 10) @ axes, (values + noise) @ axes)
 
 
-def _axes(values: Floats) -> Floats:
+def _axes(values: Floats, most: int) -> Floats:
     """The principal axes, (d, components). Many columns get a randomised range finder (Halko,
     Martinsson and Tropp, 2011)."""
-    (n, d), count = values.shape, max(1, min(_COMPONENTS, len(values) - 1))
-    basis = np.eye(d)
-    if d > 3 * _COMPONENTS:
-        basis = values.T @ np.random.default_rng(0).normal(size=(n, count + 10))
-        for _ in range(3):
-            basis = values.T @ (values @ np.linalg.qr(basis)[0])
-        basis = np.linalg.qr(basis)[0]
+    (n, d), count = values.shape, max(1, min(most, len(values) - 1))
+    # Up to there it would take more products than the whole covariance matrix does.
+    if d <= most**2 // 10:
+        return np.linalg.eigh(values.T @ values)[1][:, ::-1][:, :count]
+    basis = values.T @ np.random.default_rng(0).normal(size=(n, count + 10))
+    for _ in range(3):
+        basis = values.T @ (values @ np.linalg.qr(basis)[0])
+    basis = np.linalg.qr(basis)[0]
     inside = values @ basis
     return basis @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1][:, :count]
 

@@ -40,6 +40,13 @@ class Decision(NamedTuple):
     #: The chosen partition's expected adjusted Rand index with the groups, if there are any.
     agreement: float
 
+    def grown_to(self, count: int) -> "Decision":
+        """After rare groups were added, which every partition of the sample lacked alike."""
+        added = count - self.n_clusters
+        support = {other + added: weight for other, weight in self.support.items()}
+        agreement = self.agreement if self.n_clusters > 1 else 1.0
+        return Decision(count, support, 0.0, {}, agreement)
+
     def record(self) -> dict[str, Any]:
         support = {str(count): weight for count, weight in self.support.items()}
         figures = {"no_groups": self.no_groups, "agreement": self.agreement}

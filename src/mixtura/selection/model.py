@@ -62,6 +62,25 @@ def models_for(trial: Trial, pool: Pool, decision: Decision, search: Race | None
     return race
 
 
+def models_of_many(trial: Trial, partitions: Sequence[Ints], count: int) -> Race:
+    """A race whose finalists have a component for each cluster of the fine partitions, and whose
+    winner is that of about the `count`."""
+    progress.report("Fitting the chosen clusters", 0.9)
+    by_count = {int(labels.max()) + 1: labels for labels in partitions}
+    count = min(by_count, key=lambda other: abs(other - count))
+    columns = trial.plainest if trial.wide else trial.families_given(soften(by_count[count], count))
+    race = Race(fitter := trial.fitter(columns), trial.sample)
+    for k, labels in by_count.items():
+        # Among many columns, even shared factors predict fewer new rows than plain variances do.
+        for shape in [Shape(EEI)] if trial.wide else fitter.shapes(k, factors=False):
+            fit = fitter.run(
+                fitter.begin(k, shape, Start(labels)), EVALUATE if trial.wide else SHORT
+            )
+            race.candidates[k, shape] = Candidate(k, shape, [fit], anchored=trial.wide)
+    race.appoint({k: race.ranked("bic", k)[0] for k in by_count}, count)
+    return race
+
+
 def _as_named(race: Race, count: int, asked: Sequence[int] | None) -> Race:
     """The evidence sets only the count. At each count, ICL picks among the plain fits."""
     race.mark_tiny()

@@ -60,6 +60,11 @@ class Numbers:
         return frozenset(value for value in self.values[:24].tolist() if value == value)
 
     @cached_property
+    def tally(self) -> tuple[Floats, Ints]:
+        """The distinct exact values in order, and how often each occurs."""
+        return np.unique(self.values[~self.incomplete], return_counts=True)
+
+    @cached_property
     def fractional(self) -> bool:
         """Whether the `glimpse` shows a fraction."""
         return not all(map(float.is_integer, self.glimpse))

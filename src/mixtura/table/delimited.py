@@ -34,6 +34,7 @@ _END = "\ud800"
 _SHIELD = "\ud801"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?[^\w\n]*(?=\n)', re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"\s*[+-]?[\d.]*(?:,\d+)?\s*")
+_OPENING = re.compile(r"[{\[]")
 _SNIFFED_LINES = 200
 _BATCH_CELLS = 500_000
 # Below this many cells, padding short records to the longest costs nothing worth refusing.
@@ -116,6 +117,8 @@ def _shielded(lines: Iterable[str], separator: str) -> Iterator[str]:
 
 def _rejoined(fields: list[str], separator: str) -> list[str]:
     """Put back together the unquoted sets and intervals that the separator cut apart."""
+    if not _OPENING.search("".join(fields)):
+        return fields
     cells: list[str] = []
     opened = None
     for field in fields:

@@ -16,6 +16,7 @@ from mixtura.table.numerals import UNITS, NumberNotation, NumberSurvey
 Row = Sequence[str]
 
 _STARTS_AS_VALUE = re.compile(r"[-+−<>≤≥=\[({?$€£¥., ]*(?:\d|inf\b)")
+_DIGITS = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
 _UNIT = re.compile(rf"[(\[]\D.*[)\]]|{UNITS}")
 #: Words that label a row of sums.
 SUMS = "(?:grand |sub-? ?)?totals?|totale|totaal|total général|sum|summe|gesamt|合计|合計|итого"
@@ -36,6 +37,8 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_number(cell: str) -> bool:
+    if _DIGITS.fullmatch(cell):
+        return True
     return bool(NumberSurvey([cell]).numerals) or cell.lower().lstrip("+-") == "inf"
 
 

@@ -21,6 +21,8 @@ from mixtura.table.table import Table, assembled
 _OUTLINED_ROWS = 100
 _OUTLINED_CELLS = 100_000
 _FOOTER_ROWS = 20
+#: A row that repeats so many of the names is a copy of the header.
+_COMPARED_NAMES = 50
 #: A longer run of bare separators at an end of the table is a spreadsheet's unused range.
 _MOST_EMPTY_AT_AN_END = 2
 #: How far a total may be from the sum of cells that were rounded, as a share of it.
@@ -42,9 +44,11 @@ class Layout:
         self.origin = origin
         self.source = origin.source
         self.notices = list(origin.notices)
-        filled = pl.all().str.contains(r"[^\s\x00\x1a]").fill_null(False)
-        self.filled = grid.cells.select(filled)
-        self.sizes = self.filled.sum_horizontal().to_numpy()
+        cells = pl.concat(grid.cells.get_columns(), rechunk=False)
+        filled = cells.str.contains(r"[^\s\x00\x1a]").fill_null(False).to_numpy()
+        #: (columns, rows)
+        self.filled: Bools = filled.reshape(grid.cells.width, -1)
+        self.sizes = self.filled.sum(axis=0)
 
     def table(self, header: bool | None, header_row: int | None, options: Options) -> Table:
         """`header` and `header_row` are as the user gave them to `read_table`."""
@@ -77,7 +81,7 @@ class Layout:
             remedy = Option("header", True), " changes that."
             self.notices.append(Finding.of("no_header", text, *remedy))
         self._check_widths(rows, names)
-        used = self.filled[rows].select(pl.all().any()).row(0)
+        used = tuple(self.filled[:, rows].any(axis=1).tolist())
         kept = [j for j, any_cell in enumerate(used) if any_cell or self._is_named(j, names, used)]
         rows = self._with_empty_rows(rows, len(kept), before, rows[-1] == last)
         unbroken = rows[-1] - rows[0] + 1 == len(rows)
@@ -175,9 +179,11 @@ class Layout:
         cells = self.grid.cells
         if cells.width == 1:
             return rows
-        texts = (pl.nth(j).str.strip_chars().fill_null("") for j in range(min(cells.width, 50)))
-        equal = (text == text.get(int(header)) for text in texts)
-        repeats = cells.select(pl.all_horizontal(equal)).to_series().to_numpy()[rows]
+        alike = rows
+        for column in cells.get_columns()[:_COMPARED_NAMES]:
+            texts = column[np.append(header, alike)].str.strip_chars().fill_null("")
+            alike = alike[(texts[1:] == texts[0]).to_numpy()]
+        repeats = np.isin(rows, alike)
         if repeats.all():
             return rows
         self._note("skipped_header", "Skipped the repeated header on {}.", rows[repeats])
@@ -190,7 +196,7 @@ class Layout:
         # R's write.table gives no name, not even a blank one, to its column of row names.
         row_names = (
             (self.grid.widths[rows] == width + 1).all()
-            and self.filled.to_series(int(width))[rows].any()
+            and self.filled[width, rows].any()
             and self.grid.cells.to_series()[rows].n_unique() == len(rows) > 1
         )
         return ["", *names[:width]] if row_names else names[:width]
@@ -202,8 +208,7 @@ class Layout:
         least = max((j + 1 for j, name in enumerate(names) if name), default=1) if names else usual
         most = len(names) if names else usual
         wrong = widths < least
-        if most < self.filled.width:
-            wrong |= self.filled[:, most:].sum_horizontal().to_numpy()[rows] > 0
+        wrong |= self.filled[most:, rows].any(axis=0)
         if wrong.any():
             row = rows[wrong.argmax()]
             line, width = int(self.grid.numbers[row]), int(self.grid.widths[row])

@@ -75,6 +75,7 @@ class Words:
         #: The markers and the words for a limit that occur, each with one of its spellings.
         self.markers: dict[str, str] = {}
         self.censoring: dict[str, str] = {}
+        self._cleaned: dict[frozenset[str], pl.Series] = {}
         if wordless:
             return
         plain = cells.cast(pl.Float64, strict=False).is_finite().fill_null(False)
@@ -89,9 +90,12 @@ class Words:
 
     def without(self, markers: Collection[str]) -> pl.Series:
         """The cells trimmed, and null where they are one of the markers."""
-        spellings = [*markers, *self._words.filter(self._keys.is_in(list(markers)))]
-        cells = self._cells.set(self._cells.is_in(spellings).fill_null(False), None)
-        return trimmed(cells) if self._padded else cells
+        if (key := frozenset(markers)) not in self._cleaned:
+            spellings = [*key, *self._words.filter(self._keys.is_in(list(key)))]
+            marked = self._cells.is_in(spellings).fill_null(False)
+            cells = self._cells.set(marked, None) if marked.any() else self._cells
+            self._cleaned[key] = trimmed(cells) if self._padded else cells
+        return self._cleaned[key]
 
 
 def sample(cells: pl.Series, size: int = 100) -> list[str]:
@@ -106,7 +110,7 @@ def missing_codes(numbers: Numbers) -> tuple[list[float], bool]:
     the only negative ones; and whether the column alone proves that they are codes."""
     if _CODES.isdisjoint(numbers.extent.tolist()):
         return [], False
-    distinct, counts = np.unique(numbers.values[~numbers.incomplete], return_counts=True)
+    distinct, counts = numbers.tally
     if len(plain := distinct[~np.isin(distinct, list(_CODES))]) < 2:
         return [], False
     low, high = plain[[0, -1]]

@@ -19,8 +19,11 @@ _SIGNS = r"^ *[+-]+ *$"
 
 
 def guarded(cells: pl.Series) -> pl.Series:
-    runs = cells.str.contains(f"^{_FORMULA}") & ~cells.str.contains(f"{_NUMBER}|{_SIGNS}")
-    return ("'" + cells).zip_with(runs.fill_null(False), cells) if runs.any() else cells
+    words = cells.filter(~cells.cast(pl.Float64, strict=False).is_finite().fill_null(False))
+    runs = words.str.contains(f"^{_FORMULA}") & ~words.str.contains(f"{_NUMBER}|{_SIGNS}")
+    if not runs.any():
+        return cells
+    return ("'" + cells).zip_with(cells.is_in(words.filter(runs).implode()).fill_null(False), cells)
 
 
 def unguarded(cells: pl.Series) -> pl.Series:

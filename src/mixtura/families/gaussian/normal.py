@@ -12,6 +12,10 @@ from mixtura.arrays import Floats, Ints
 LOG_2PI = math.log(2 * math.pi)
 
 
+#: The limits of distributions that are all whole.
+_BELOW, _ABOVE = np.array(-np.inf), np.array(np.inf)
+
+
 def log_mass(a: Floats, b: Floats) -> Floats:
     """ln P(a ≤ Z ≤ b), from whichever tail is nearer."""
     upper = a > -b
@@ -43,19 +47,22 @@ class TruncatedNormal:
     def of(cls, mean: Floats, variance: Floats, lower: Floats, upper: Floats, logged: bool) -> Self:
         """From limits on the normal's own scale."""
         scale = np.sqrt(variance)
+        if np.isneginf(lower).all() and np.isposinf(upper).all():
+            mean, scale, _ = np.broadcast_arrays(mean, scale, lower)
+            return cls(mean, scale, _BELOW, _ABOVE, logged)
         a, b = (lower - mean) / scale, (upper - mean) / scale
         return cls(np.broadcast_to(mean, a.shape), np.broadcast_to(scale, a.shape), a, b, logged)
 
     def __getitem__(self, index: Ints | tuple[Ints, Ints]) -> Self:
-        arrays = self.location[index], self.scale[index], self.a[index], self.b[index]
-        return type(self)(*arrays, self.logged)
+        ends = (self.a, self.b) if self._free else (self.a[index], self.b[index])
+        return type(self)(self.location[index], self.scale[index], *ends, self.logged)
 
     @property
     def _free(self) -> bool:
-        return bool(np.isinf(self.a).all() and np.isinf(self.b).all())
+        return not self.a.ndim
 
     def log_mass(self) -> Floats:
-        return log_mass(self.a, self.b)
+        return np.broadcast_to(log_mass(self.a, self.b), self.location.shape)
 
     def mean(self) -> Floats:
         if not self.logged:

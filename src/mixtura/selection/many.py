@@ -1,0 +1,151 @@
+"""Dozens or hundreds of clusters, which the tables behind the fitted score do not have.
+
+Their evidence is replication: two halves of the rows are cut apart, and agree (Dudoit and
+Fridlyand, 2002). One tree gives every count, so the cost is not that of a fit for each.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from mixtura.arrays import Floats, Ints, numbered_as_met
+from mixtura.columns.preparation import SAMPLE_ROWS
+from mixtura.compute import progress
+from mixtura.compute.threads import thread_map
+from mixtura.distance.trees import cut
+from mixtura.engine.cloud import Cloud
+from mixtura.search.agreement import rand_indices
+from mixtura.search.graph import Graph, nearest_among
+from mixtura.search.pool import MOST_CLUSTERS
+from mixtura.search.trial import ROWS_A_CLUSTER, Trial
+from mixtura.search.views import finest_view, is_discrete
+from mixtura.selection.decision import TIE, Decision
+
+#: A tree holds the distances of all pairs: 256 MB for so many rows.
+_MOST_ROWS = 8000
+#: With fewer rows to a cluster, a half has not enough for a row's neighbours.
+_FEWEST_A_CLUSTER = 18
+#: The counts that are compared. Below the first, halves agree or not by the luck of one merge.
+_LADDER = np.unique(np.geomspace(5, 450, 48).round().astype(int))
+#: From here on a count is one of many. The score has seen few tables of more than 12.
+_MANY = 24
+#: Halves of a single cloud of dimension d agree at about this over d, at every large count.
+_BY_CHANCE = 0.9
+#: What agreement must exceed that by. No table of the corpus reaches it at its best count.
+_SURPLUS = 1 / 3
+#: The best count of the halves may be off by this factor from the count of all rows.
+_REACH = 1.3
+#: Of the walks that tidy a cut. They add about 0.02 to its adjusted Rand index on real tables.
+_ROUNDS, _STEPS = 3, 4
+
+
+class Fine(NamedTuple):
+    #: Of the trial's sample: one at each count that was asked for, or else the chosen one.
+    partitions: list[Ints]
+    decision: Decision
+
+
+def many_clusters(trial: Trial) -> Fine | None:
+    """The partition into many clusters, if those are asked for or replicate best. The trial's
+    sample then grows to hold them."""
+    asked = trial.search.counts
+    if not len(counts := _counts_to_compare(trial)):
+        return None
+    progress.report("Looking for many small clusters")
+    size = min(counts[-1] * ROWS_A_CLUSTER, _MOST_ROWS)
+    rows = trial.distinct.sample(size, trial.search.seed, trial.prepared.rare)
+    points = finest_view(rows.table, trial.plainest, trial.wide)
+    agreements, dimension = _replication(points, counts, trial.threads)
+    many, peak = counts >= _MANY, float(agreements[counts >= _MANY].max())
+    # The less the halves agree, the more their agreement varies by chance from one count to the
+    # next. At a few clusters, where one merge moves many rows, it varies four times as much.
+    noise = (1 - peak) / 15 + 1e-3
+    least = max(_BY_CHANCE / dimension + _SURPLUS, agreements.max() - TIE - 4 * noise)
+    if not asked and peak < least:
+        return None
+    weights = softmax(np.where(many, agreements, -np.inf) / noise)
+    median = int(weights.cumsum().searchsorted(0.5))
+    size = min(counts[median] * ROWS_A_CLUSTER, _MOST_ROWS)
+    trial.resample(max(size, SAMPLE_ROWS, counts[median] * _FEWEST_A_CLUSTER))
+    if not np.array_equal(trial.positions, rows.positions):
+        points = finest_view(trial.sample.table, trial.plainest, trial.wide)
+    if counts[median] > _LADDER[-1]:
+        partitions = _by_centres(Cloud.of(points, trial.sample.row_weights), counts)
+    else:
+        tree = (graph := Graph.of(points)).tree()
+        if not asked:
+            counts[median] = _widest_gap(tree, int(counts[median]))
+        wanted = counts.tolist() if asked else [int(counts[median])]
+        partitions = [_smoothed(cut(tree, count), graph) for count in wanted]
+    shares = np.bincount(counts, weights)
+    support = {k: float(shares[k]) for k in np.unique(counts[many]).tolist()}
+    return Fine(
+        partitions, Decision(int(counts[median]), support, 0.0, {}, float(agreements[median]))
+    )
+
+
+def _counts_to_compare(trial: Trial) -> Ints:
+    """None where the table, or what is asked for, rules many clusters out."""
+    if not trial.prepared.robust or trial.search.min_share:
+        return _LADDER[:0]
+    if trial.search.counts:
+        return np.array(trial.counts if trial.counts[0] > MOST_CLUSTERS else [], dtype=int)
+    n_rows = min(len(trial.distinct), _MOST_ROWS)
+    if n_rows < _MANY * ROWS_A_CLUSTER or _lumpy(trial):
+        return _LADDER[:0]
+    return _LADDER[n_rows >= _LADDER * _FEWEST_A_CLUSTER]
+
+
+def _lumpy(trial: Trial) -> bool:
+    """Whether the rows would fall into many pieces with no groups behind them: by a few levels or
+    counts, or by subject."""
+    table = trial.sample.table
+    measured = trial.wide or sum(not is_discrete(table, column) for column in trial.plainest) > 1
+    return not measured or trial.prepared.screening.long is not None
+
+
+def _replication(points: Floats, counts: Ints, threads: int) -> tuple[Floats, float]:
+    """At each count, the adjusted Rand index between the cuts of two halves, each extended to the
+    other's rows by their nearest neighbours. And the rows' intrinsic dimension."""
+    halves = np.array_split(points[np.random.default_rng(0).permutation(len(points))], 2)
+
+    def grow(half: int) -> tuple[Floats, Ints, float]:
+        graph, parts = Graph.of(halves[half]), [np.arange(len(halves[half]))]
+        parts.insert(1 - half, nearest_among(halves[half], halves[1 - half]))
+        return graph.tree(), np.concatenate(parts), graph.dimension
+
+    trees, stand_ins, dimensions = zip(*thread_map(grow, (0, 1), threads), strict=True)
+
+    def agreement(count: int) -> float:
+        pairs = zip(trees, stand_ins, strict=True)
+        cuts = [cut(tree, min(count, len(tree) + 1))[rows] for tree, rows in pairs]
+        return float(rand_indices(cuts, np.ones(len(points)), 1)[0, 1])
+
+    return np.array([*map(agreement, counts.tolist())]), float(np.mean(dimensions))
+
+
+def _widest_gap(tree: Floats, count: int) -> int:
+    """The count near this one at which the merges' nearness falls most. Between pieces it is 0."""
+    low, high = int(count / _REACH), int(count * _REACH) + 1
+    nearness = 1 - tree[::-1, 2][low - 1 : high + 1]
+    return low + 1 + int(np.diff(np.log(nearness + nearness[-1] / 10 + 1e-300)).argmax())
+
+
+def _smoothed(labels: Ints, graph: Graph) -> Ints:
+    """Each row goes to the cluster that a short walk from it is likeliest to end in, beyond that
+    cluster's share. A round that would empty a cluster is not taken."""
+    walks, count = graph.walks().T.tocsr(), labels.max() + 1
+    for _ in range(_ROUNDS):
+        chances = np.eye(count)[labels]
+        for _ in range(_STEPS):
+            chances = walks @ chances
+        if len(np.unique(moved := (chances - chances.mean(axis=0)).argmax(axis=1))) == count:
+            labels = moved
+    return labels
+
+
+def _by_centres(cloud: Cloud, counts: Ints) -> list[Ints]:
+    """k-means, for more clusters than a tree has room for."""
+    starts = (cloud.spread_rows(count, np.random.default_rng(0)) for count in counts.tolist())
+    return [numbered_as_met(cloud.group(centres)[0]) for centres in starts]

@@ -1,0 +1,166 @@
+"""Groups too rare for the sample, found among the rows that the chosen model explains worst."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.compute import progress
+from mixtura.distance.trees import cut
+from mixtura.engine.model import Model
+from mixtura.engine.observations import DIGEST_ROWS, Observations
+from mixtura.engine.prediction import Reading
+from mixtura.families.gaussian.columns import Gaussian
+from mixtura.search.candidates import Candidate
+from mixtura.search.fitter import Fitter, Start
+from mixtura.search.graph import Graph, nearest_among
+from mixtura.search.race import EVALUATE, Race
+from mixtura.search.trial import Trial
+
+#: The rows that are looked at, or fewer so that their cells take 50 MB.
+_MOST_ROWS, _MOST_CELLS = 300_000, 6_000_000
+#: The worst of them are cut into pieces of about so many rows, and each piece may found a group.
+_WORST_SHARE, _MOST_WORST, _ROWS_A_PIECE = 0.03, 3000, 40
+#: A group's valley is at most this share of its peak, and so many standard errors below it. Tails
+#: then found no group in a hundred tries, and a group needs some 25 rows.
+_FLOOR, _ERRORS = 0.3, 4
+#: On the line from a cluster's centre at 0 to the group's at 1: where rows are counted, how widely.
+_PLACES, _WINDOW = np.linspace(0.25, 1, 13), 0.125
+#: Groups that were found may have crowded others out of the worst rows.
+_ROUNDS = 4
+#: The new model is fitted to the groups, and to so many other rows that stand for all.
+_OTHERS = 10_000
+
+
+def with_rare_groups(trial: Trial, race: Race) -> Race | None:
+    """A race whose winner has a further cluster for each rare group; None if there is none."""
+    prepared, winner = trial.prepared, race.winner()
+    model, n_rows = winner.fit.model, prepared.source.n_rows
+    columns = [c for c in model.columns if isinstance(c, Gaussian) and not (c.lumpy or c.censored)]
+    left_open = prepared.robust and not (trial.search.counts or trial.search.min_share)
+    if not (left_open and columns and n_rows > 2 * trial.sample.n_rows) or prepared.screening.long:
+        return None
+    progress.report("Looking for rare groups", 0.9)
+    rows = prepared.sample(np.clip(_MOST_CELLS // len(model.columns), DIGEST_ROWS, _MOST_ROWS))
+    components = Reading.of(model, rows.table, prepared.spec.threads).components()
+    values = np.hstack([column.features(column.read(rows.table)[0]) for column in columns])
+    steps = np.sqrt([2 * np.pi * column.floor for column in columns])
+    finder = _Finder(values, steps, components, model)
+    for _ in range(_ROUNDS):
+        if not [*finder.search()]:
+            break
+    if not (finder.groups >= 0).any():
+        return None
+    return _enlarged(trial, race, rows, finder.groups)
+
+
+class _Finder:
+    """Holds the rows in the metric of the scatter within components."""
+
+    def __init__(self, values: Floats, steps: Floats, components: Ints, model: Model) -> None:
+        """`values` is (n, d), recorded in the `steps`, (d,)."""
+        self.values, self.clusters = values, model.clusters[components]
+        #: Each row's new group, or −1.
+        self.groups = np.full(len(values), -1)
+        _, self.components = np.unique(components, return_inverse=True)
+        members = _members(self.components)
+        centres = np.array([np.nanmedian(values[rows[:500]], axis=0) for rows in members])
+        centres = np.where(np.isnan(centres), np.nanmean(centres, axis=0), centres)
+        residuals = np.nan_to_num(values - centres[self.components], copy=False)
+        # Spread over their steps, rounded values leave no valleys.
+        residuals += steps * (np.random.default_rng(0).random(values.shape) - 0.5)
+        scales = residuals.std(axis=0) + 1e-300
+        heights, axes = np.linalg.eigh(residuals.T @ residuals / np.outer(scales, scales))
+        whitener = axes / scales[:, None] / np.sqrt(heights / len(values) + 0.01)
+        self.centres = (centres - centres.mean(axis=0)) @ whitener
+        self.points = residuals @ whitener
+        self.oddness = np.einsum("ij,ij->i", self.points, self.points)
+        #: Each component's median squared distance.
+        self.spreads = np.array([np.median(self.oddness[rows]) + 1e-300 for rows in members])
+        self.oddness /= self.spreads[self.components]
+        self.points += self.centres[self.components]
+        self.nearest = nearest_among(self.centres, self.points)
+
+    def search(self) -> Iterator[int]:
+        """Number the groups that the worst rows outside any group lead to."""
+        count = min(int(_WORST_SHARE * len(self.points)), _MOST_WORST)
+        worst = np.argpartition(np.where(self.groups < 0, -self.oddness, 0), count)[:count]
+        pieces = cut(Graph.of(self.points[worst]).tree(), count // _ROWS_A_PIECE + 1)
+        for piece in _members(pieces):
+            seeds = worst[piece][self.groups[worst[piece]] < 0]
+            if len(seeds) > len(piece) / 2 > 2 and len(group := self._grown(seeds)):
+                self.groups[group] = number = int(self.groups.max()) + 1
+                yield number
+
+    def _grown(self, seeds: Ints) -> Ints:
+        """The rows around the seeds, if a valley parts them both from the cluster that the model
+        gives them to and from the nearest centre."""
+        owner = np.bincount(self.components[seeds]).argmax()
+        cluster, nearest = (np.bincount(of[seeds]).argmax() for of in (self.clusters, self.nearest))
+        # The seeds that give the direction would lie far along it in any case, and are not counted.
+        guides = seeds[:: max(2, len(seeds) // 10)]
+        centre, free = self.points[guides].mean(axis=0), self.groups < 0
+        free[guides] = False
+        group = self._beyond(np.flatnonzero(free & (self.clusters == cluster)), owner, centre)
+        if len(group) and len(
+            self._beyond(np.flatnonzero(free & (self.nearest == nearest)), nearest, centre)
+        ):
+            group = np.union1d(group, guides)
+            squares = ((self.points - np.median(self.points[group], axis=0)) ** 2).sum(axis=1)
+            # Its rows may have gone to several clusters, and strays may lie in its direction.
+            closer = squares < self.oddness * self.spreads[self.components]
+            near = squares < (2 + 16 / self.points.shape[1]) * np.median(squares[group])
+            group = np.flatnonzero(closer & near & (self.groups < 0))
+            # One repeated value is a code or a limit, and no group.
+            values = self.values[group]
+            if len(group) and not (np.fmin.reduce(values) == np.fmax.reduce(values)).any():
+                return group
+        return seeds[:0]
+
+    def _beyond(self, rows: Ints, component: int, centre: Floats) -> Ints:
+        """Those of the rows that lie past a valley on the way from the component to the centre."""
+        direction = centre - (origin := self.centres[component])
+        places = (self.points[rows] @ direction - origin @ direction) / (direction @ direction)
+        ordered = np.sort(places[places > _PLACES[0] - _WINDOW])
+        counts = ordered.searchsorted(_PLACES + _WINDOW) - ordered.searchsorted(_PLACES - _WINDOW)
+        valley, peak = counts.min(), counts[max(counts.argmin(), len(counts) - 3) :].max()
+        parted = valley < _FLOOR * peak and peak - valley > _ERRORS * np.sqrt(peak + valley)
+        return rows[places > _PLACES[counts.argmin()]] if parted else rows[:0]
+
+
+def _members(labels: Ints) -> list[Ints]:
+    """The rows of each label."""
+    return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+
+
+def _enlarged(trial: Trial, race: Race, rows: Observations, groups: Ints) -> Race | None:
+    """With a component for each of the `groups`, (n,), unless that model fails to predict them."""
+    winner, step = race.winner(), -(-rows.n_rows // _OTHERS)
+    model, grouped = winner.fit.model, groups >= 0
+    kept: Bools = grouped | (np.arange(rows.n_rows) % step == 0)
+    weights = rows.row_weights * np.where(grouped, 1, step)
+    rows = replace(replace(rows, weights=weights).take(np.flatnonzero(kept)), places=None)
+    groups, before = groups[kept], Fitter(trial.prepared, rows, race.fitter.columns)
+    new = groups == np.arange(groups.max() + 1)[:, None]
+    memberships = np.vstack(
+        [np.nan_to_num(before.posterior(model).memberships) * (groups < 0), new]
+    )
+    # A column that the large clusters share may be the one that sets a rare group apart.
+    columns = [replace(c, pooled=False) if isinstance(c, Gaussian) else c for c in before.columns]
+    fitter, count = Fitter(trial.prepared, rows, columns), len(memberships)
+    clusters = np.r_[model.clusters, model.n_clusters + np.arange(len(new))]
+    model = replace(fitter.begin(count, winner.shape, Start(memberships)), clusters=clusters)
+    predicted = fitter.labels(model)[groups >= 0] - clusters[-len(new)] == groups[groups >= 0]
+    if predicted.mean() < 0.5:
+        return None
+    candidate = Candidate(
+        count, winner.shape, [fitter.run(model, EVALUATE)], anchored=winner.anchored
+    )
+    # The models that are stored together share their columns.
+    others = race.finalists() if columns == list(before.columns) else []
+    larger = Race(fitter, trial.sample)
+    finalists = {other.fit.model.n_clusters: other for other in (*others, candidate)}
+    larger.candidates = {(other.count, other.shape): other for other in finalists.values()}
+    larger.appoint(finalists, model.n_clusters)
+    return larger
