@@ -16,6 +16,7 @@ from mixtura.analysis.notation import base_text, number_format, share_text
 from mixtura.analysis.rows import Sample, effective_sizes, ordered
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import share
+from mixtura.families.multinomial import Multinomial
 from mixtura.families.regression.columns import Regression
 from mixtura.table import Categories, Numbers
 
@@ -105,8 +106,9 @@ def profile(sample: Sample, census: Census, names: Sequence[str]) -> Profiles:
     sizes = effective_sizes(assigned, sample.weights, sample.squares)
     errors = np.sqrt(rest / sizes.clip(min=1))
     bars = np.where(rest > 1e-9, (_SIGNIFICANT * errors).clip(_NOTABLE * rest, 1), np.inf)
-    # A course in the middle of the others is still worth telling.
-    regressed = (isinstance(v.column, Regression) for v in ordered(sample.reading, names))
+    # A course in the middle of the others is still worth telling, and so are a cluster's terms.
+    told = (Regression, Multinomial)
+    regressed = (isinstance(v.column, told) for v in ordered(sample.reading, names))
     courses = sorted(compress(range(len(names)), regressed), key=lambda j: -np.ptp(strengths[:, j]))
     traits = []
     for k, bar in enumerate(bars):

@@ -76,6 +76,7 @@ def fit(
     xlsx: f.Xlsx = None,
     seed: o.Seed = defaults.Mixture.random_state,
     jobs: o.Jobs = None,
+    device: f.Device = None,
     scheduler: o.Scheduler = None,
     worker_memory: o.WorkerMemory = None,
     *,
@@ -156,6 +157,7 @@ def fit(
             min_samples=min_samples,
             random_state=seed,
             n_jobs=jobs,
+            device=device,
         )
         if method not in _MODELS:
             from mixtura.cli.distance_methods import dbscan, kmedoids, write_outcome

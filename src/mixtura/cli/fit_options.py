@@ -22,6 +22,10 @@ WeightKind = Annotated[
 Covariates = Annotated[
     list[str] | None, Option(metavar="A,B", help="Columns that predict membership. Repeatable.")
 ]
+Device = Annotated[
+    str | None,
+    Option(metavar="NAME", help="cuda runs large Gaussian sweeps on a GPU.  [default: cpu]"),
+]
 Subject = Annotated[
     str | None, Option(metavar="COL", help="Rows with the same value are one subject's visits.")
 ]

@@ -16,9 +16,11 @@ from mixtura.families import FAMILIES
 from mixtura.families.base import Column
 from mixtura.families.categorical import Categorical
 from mixtura.families.choices import Choices
+from mixtura.families.multinomial import Multinomial
 from mixtura.families.numeric import NumericColumn, representative
 from mixtura.findings import Finding
 from mixtura.table import Numbers, Table
+from mixtura.table.sparse import COUNTS, TermCounts
 from mixtura.table.spelling import listed, plural
 
 _LONGEST_LEVEL = 24
@@ -115,6 +117,8 @@ def possible_families(table: Table, name: str) -> list[str]:
     def takes(family: type[Column]) -> bool:
         if issubclass(family, NumericColumn):
             return numbers and not len(family.supported(table.numbers(name))[1])
+        if table.kind(name) == COUNTS:
+            return family is Multinomial
         if not issubclass(family, Categorical):
             return not numbers and (family is Choices or family.suits(table, name))
         try:
@@ -133,7 +137,9 @@ def _contents(table: Table, name: str, as_levels: bool) -> tuple[int, int, str]:
         known = representative(numbers)
         ends = (table.show(name, end.reduce(known)) for end in (np.fmin, np.fmax))
         return int(numbers.missing.sum()), int(numbers.intervals.sum()), " to ".join(ends)
-    cells = table.categories(name)
+    if isinstance(cells := table.categories(name), TermCounts):
+        matrix = cells.levels.matrix
+        return 0, 0, f"{plural(matrix.shape[1], 'term')}; {matrix.nnz:,} cells are not zero"
     shown = (
         level if len(level) <= _LONGEST_LEVEL else f"{level[:_LONGEST_LEVEL]}..."
         for level in cells.levels

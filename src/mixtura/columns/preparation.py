@@ -19,6 +19,7 @@ from mixtura.columns.screening import Screening, screen
 from mixtura.columns.subjects import arrangement_of, require_constant, screen_subjects, subject_rows
 from mixtura.compute import progress
 from mixtura.compute.forking import require_threads
+from mixtura.engine import device
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.data import Known
 from mixtura.engine.logit import Design
@@ -31,7 +32,9 @@ from mixtura.findings import Finding, Option
 from mixtura.spec.checks import cluster_counts, row_weights
 from mixtura.spec.spec import Spec
 from mixtura.table import Numbers, Table, as_table
+from mixtura.table.counts_column import NOT_COLUMNS
 from mixtura.table.partitions import Partitions, is_partitioned
+from mixtura.table.sparse import COUNTS
 from mixtura.table.spelling import plural
 
 #: Rows on which every start and candidate is tried, unless many clusters or columns need more.
@@ -86,6 +89,9 @@ class Preparation:
         require_threads()
         progress.report("Looking at the columns")
         self.inputs, self.spec = inputs, spec
+        self.backend = device.cuda() if spec.device == "cuda" else None
+        if self.sparse and spec.method == "kmeans":
+            raise InputError(NOT_COLUMNS)
         self.roles = Roles.of(inputs.table, spec.columns)
         self.arrangement, on_the_rows = arrangement_of(inputs.table, spec.columns)
         if self.arrangement:
@@ -189,6 +195,10 @@ class Preparation:
     @property
     def spatial(self) -> bool:
         return self.inputs.neighbours is not None or self.spec.columns.coordinates is not None
+
+    @property
+    def sparse(self) -> bool:
+        return self.inputs.table.kind(self.inputs.table.names[0]) == COUNTS
 
     @cached_property
     def start_labels(self) -> Ints:

@@ -12,6 +12,7 @@ from mixtura.arrays import Floats, Ints
 from mixtura.compute.scratch import scratch
 from mixtura.engine.assignment import choose, normalize
 from mixtura.engine.data import Data, Tile
+from mixtura.engine.device import DeviceData
 from mixtura.engine.model import Model
 from mixtura.families.base import Statistics
 
@@ -127,6 +128,11 @@ def _merge(model: Model, sweeps: Sequence[Sweep]) -> Sweep:
 
 def sweep(model: Model, data: Data, rule: Rule = keep_posterior, learn: bool = True) -> Sweep:
     """An E step. Without `learn` it only evaluates the model."""
+    labels = rule.memberships if isinstance(rule, Given) and rule.memberships.ndim == 1 else None
+    plain = rule is keep_posterior or labels is not None
+    if isinstance(data, DeviceData) and plain and not data.obstacle(model):
+        sizes, statistics, likelihoods = data.sweep(model, learn, labels)
+        return Sweep(sizes, statistics, [], likelihoods)
     return data.reduce(partial(_sweep_tile, model, rule, learn), partial(_merge, model))
 
 

@@ -36,7 +36,7 @@ class TableEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def _note_columns(self, schema: Schema) -> None:
@@ -65,6 +65,7 @@ class ModelEstimator(TableEstimator):
         summary = fitted.summary
         self.fitted_ = fitted
         self._note_columns(fitted.schema)
+        self.n_features_in_ = getattr(fitted.model.columns[0], "n_terms", self.n_features_in_)
         self.n_clusters_ = fitted.model.n_clusters
         self.proportions_ = fitted.model.proportions
         self.covariance_ = fitted.model.covariance

@@ -94,6 +94,8 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     random_state : int, generator or None
     n_jobs : int, default: all cores
         It never changes a result.
+    device : "cpu" or "cuda"
+        With "cuda", Gaussian sweeps over all the rows of a complete table run on a GPU.
 
     Attributes
     ----------
@@ -160,6 +162,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     weight_kind: str = default.weight_kind
     random_state: Any = default.random_state
     n_jobs: int | None = default.n_jobs
+    device: str = default.device
 
     def fit(
         self,
@@ -175,7 +178,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
 
         Parameters
         ----------
-        X : path, pandas, polars, pyarrow or Dask frame, or (n, d) array
+        X : path, pandas, polars, pyarrow or Dask frame, or (n, d) array or sparse matrix
         y : ignored
         sample_weight : (n,)
             By position. See `weight_kind`.

@@ -10,6 +10,7 @@ from mixtura.families.curve.block import CurveBlock
 from mixtura.families.curve.column import Curve
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
 from mixtura.families.gaussian.correlated import CorrelatedBlock
+from mixtura.families.multinomial import Multinomial, MultinomialBlock
 from mixtura.families.negative_binomial import NegativeBinomial, NegativeBinomialBlock
 from mixtura.families.ordinal.block import OrdinalBlock
 from mixtura.families.ordinal.column import Ordinal
@@ -43,6 +44,7 @@ register(NegativeBinomial, NegativeBinomialBlock)
 register(ZeroInflated, PointMassBlock)
 register(Spiked, PointMassBlock)
 register(Weibull, WeibullBlock)
+register(Multinomial, MultinomialBlock)
 register(Ranking, RankingBlock)
 register(Curve, CurveBlock)
 register(Choices, ChoicesBlock)

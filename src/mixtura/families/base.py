@@ -156,6 +156,21 @@ class Column(ABC):
         return self
 
     @property
+    def width(self) -> int:
+        """How many of the user's columns it stands for."""
+        return 1
+
+    @property
+    def converges_slowly(self) -> bool:
+        """Whether EM may go on for thousands of steps, for no gain that matters."""
+        return False
+
+    @property
+    def cells_a_row(self) -> float:
+        """For a sparse matrix, those that are not zero. Tolerances are for each of them."""
+        return 1.0
+
+    @property
     def work(self) -> float:
         """Roughly the multiplications that a cell costs for each cluster in a sweep."""
         return 10

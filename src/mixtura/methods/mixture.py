@@ -6,7 +6,7 @@ from mixtura.columns.preparation import Inputs, Preparation
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.methods.adjustment import shared_slopes
 from mixtura.methods.conclusion import conclude
-from mixtura.methods.notices import mixture_notices
+from mixtura.methods.notices import mixture_notices, on_the_device
 from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
 from mixtura.search.pool import gather
@@ -45,7 +45,8 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
         if spec.search.min_share:
             race.keep_shares(spec.search.min_share)
         outcome = Outcome(race.winner(), race.finalists(), race.entrants(), choice, agreement)
-    return conclude(prepared, outcome, mixture_notices(prepared, outcome))
+    notices = mixture_notices(prepared, outcome) + on_the_device(prepared, race)
+    return conclude(prepared, outcome, notices)
 
 
 def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:

@@ -1,11 +1,13 @@
 """What the user should know of how a race ended."""
 
 from mixtura.columns.preparation import Preparation
+from mixtura.engine.data import LocalData
+from mixtura.engine.device import DeviceData
 from mixtura.engine.field import Field
 from mixtura.engine.observations import any_of
 from mixtura.findings import Finding
 from mixtura.result.clarity import support_of, verdict
-from mixtura.search.race import Outcome
+from mixtura.search.race import Outcome, Race
 from mixtura.table.spelling import counted, listed, quoted
 from mixtura.table.turning import looks_turned
 
@@ -122,6 +124,18 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
         text = f"{remark}: {counted('column', list(map(quoted, names)))}."
         notices.append(Finding.of("column_form", text, others=tuple(names)))
     return notices
+
+
+def on_the_device(prepared: Preparation, race: Race) -> list[Finding]:
+    """Why a GPU that was asked for went unused, if it did."""
+    data, search = race.fitter.data, prepared.spec.search
+    if isinstance(data, DeviceData):
+        reason = data.obstacle(race.winner().fit.model)
+        reason = reason or ("" if "em" in search.algorithms else "other algorithms than EM")
+    else:
+        reason = "small tables" if isinstance(data, LocalData) else "tables held by Dask"
+    text = f"The fit ran on the CPU: the GPU does not take {reason}."
+    return [Finding.of("device", text)] if prepared.backend and reason else []
 
 
 def on_the_outliers(prepared: Preparation) -> list[Finding]:

@@ -94,7 +94,7 @@ class Exploration:
     def _converge(self, candidates: Iterable[Candidate], n_runs: int) -> None:
         """Take so many runs of each to convergence. Factor models stop sooner: they can creep for
         thousands of steps towards a column with no noise."""
-        loosely = self._rough or self.fitter.creeps
+        loosely = self._rough or self.fitter.converges_slowly
         fully = Budget(None, self.search.budget.tol or Budget.tol)
         self.race.advance_all(
             {

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixtura.arrays import Ints
-from mixtura.columns.preparation import Preparation
+from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.compute.threads import thread_map
 from mixtura.engine.algorithms import Budget, Fit, Run, climber, run, run_stack
 from mixtura.engine.data import Data, LocalData
+from mixtura.engine.device import DeviceData
 from mixtura.engine.field import Field
 from mixtura.engine.model import Model
 from mixtura.engine.neighbours import Graph
@@ -23,7 +24,6 @@ from mixtura.engine.sweep import fit_memberships, posterior
 from mixtura.families import assemble
 from mixtura.families.base import Block, Column, Constraints, Parameters
 from mixtura.families.pooled import Pooled, Settled
-from mixtura.families.regression.columns import Linear
 from mixtura.families.structure import VVI, VVV
 from mixtura.search.shapes import (
     FACTORS,
@@ -72,6 +72,10 @@ class Fitter:
         blocks = self.blocks(Shape(VVI))
         self.data: Data = rows.encode(blocks, self.spec.threads)
         self.n_rows = rows.n_rows
+        # A sample's sweeps are over before a GPU would have begun.
+        large = rows is prepared.source and rows.n_rows > SAMPLE_ROWS
+        if prepared.backend and large and isinstance(self.data, LocalData):
+            self.data = DeviceData(**vars(self.data), backend=prepared.backend)
         #: How many columns the covariance structure applies to.
         self.dimension = sum(len(block.columns) for block in blocks if block.structured)
         self.freedom = freedom(self.data.total_weight, self.dimension)
@@ -110,10 +114,8 @@ class Fitter:
         ]
 
     @property
-    def creeps(self) -> bool:
-        """Whether there are random effects, whose covariance may take thousands of steps to reach
-        a boundary, for no gain that matters."""
-        return any(isinstance(column, Linear) and column.random for column in self.columns)
+    def converges_slowly(self) -> bool:
+        return any(column.converges_slowly for column in self.columns)
 
     @cached_property
     def scored(self) -> bool:
@@ -244,7 +246,8 @@ class Fitter:
         for (model, budget, start), used in zip(runs, spent or [0] * len(runs), strict=True):
             limits = [n for n in (budget.max_iter, allowed and allowed - used) if n is not None]
             # A field's objective may fall, which gives an extrapolation nothing to go by.
-            budget = Budget(min(limits, default=None), budget.tol, accelerate=self.graph is None)
+            tolerance = budget.tol * self.columns[0].cells_a_row
+            budget = Budget(min(limits, default=None), tolerance, accelerate=self.graph is None)
             bounded.append(Run(self._settled(model), budget, start))
 
         def fit_stack(places: list[int]) -> list[Fit]:

@@ -28,7 +28,7 @@ class Graph(NamedTuple):
         count = max(1, min(_NEIGHBOURS, len(points) // 6))
         neighbours = _neighbours(points, points, count, apart=False)
         distances = np.linalg.norm(points[neighbours] - points[:, None], axis=2)
-        return cls(neighbours, distances + 1e-9 * np.abs(points).max() + 1e-300)
+        return cls(neighbours, distances + 1e-9 * np.abs(points).max() + 1e-100)
 
     def walks(self) -> sparse.csr_array:
         """The chance of a step from each row to each other, (n, n), with columns that sum to 1.

@@ -105,7 +105,9 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
     threads = trial.threads
     found = thread_map(lambda view: Graph.of(view.points), [*views.values()], threads)
     graphs = dict(zip(views, found, strict=True))
-    pool = Pool(sample.row_weights, len(columns), float(discrete), views, graphs)
+    pool = Pool(
+        sample.row_weights, sum(column.width for column in columns), float(discrete), views, graphs
+    )
     pool.add(np.zeros(sample.n_rows, dtype=np.intp), GRAPH)
     main, most = main_view(views, trial.wide), max(2, sample.n_rows // _ROWS_A_CLUSTER)
     local = Graph.of(locally_white(views[main if trial.wide else "scaled"].points))

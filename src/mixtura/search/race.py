@@ -200,6 +200,8 @@ class Race:
             candidate.dropped = candidate not in promoted
             if not candidate.dropped:
                 model, moves = candidate.fit.model, len(living) > 1 and not candidate.anchored
+                # After a choice by evidence, the other counts have learnt enough from the digest.
+                moves &= not (breadth == _NARROW and self._elected)
                 candidate.continue_as(fitter.run(model, GLANCE if moves else EVALUATE))
                 if moves and candidate.fit.collapsed and self.prepared.robust:
                     candidate.continue_as(fitter.run(model, EVALUATE))
@@ -216,11 +218,12 @@ class Race:
         progress.report("Converging", 0.95)
         while (chosen := self.winner()) not in finished and not chosen.anchored:
             finished.add(chosen)
-            creeps = self.fitter.creeps or (self.prepared.robust and chosen.shape.structure.factors)
-            loose = creeps and effort.tol == Budget.tol
+            slow = self.fitter.converges_slowly
+            factors = self.prepared.robust and chosen.shape.structure.factors
+            loose = (slow or factors) and effort.tol == Budget.tol
             effort = replace(effort, tol=_ROUGHLY.tol) if loose else effort
             best = self.fitter.resume(chosen.fit, effort)
-            if loose and self.fitter.creeps:
+            if loose and self.prepared.regresses and slow:
                 best = replace(self.fitter.resume(best, _LAST_DIGITS), converged=best.converged)
             if search.algorithms != (climber(search.algorithms),):
                 budget = replace(effort, accelerate=self.fitter.graph is None)
@@ -230,6 +233,8 @@ class Race:
                 best = (
                     replace(best, chain=fit.chain) if lost else replace(fit, tolerance=effort.tol)
                 )
+            # A chosen partition is worth more than a maximum at which a cluster has collapsed.
+            chosen.anchored = bool(self._elected and best.collapsed and not chosen.fit.collapsed)
             chosen.continue_as(chosen.fit if self._elected and best.collapsed else best)
         fitter = self.fitter
         described = self.prepared.robust and fitter.dimension > 1

@@ -24,7 +24,7 @@ def scout(prepared: Preparation) -> None:
     names, rng = prepared.screening.used, np.random.default_rng(prepared.spec.search.seed)
     # Families that the user named are taken to be right, however odd a row looks under them.
     wanted = prepared.sets_aside and not (
-        prepared.requests.keys() >= set(names) or prepared.regresses
+        prepared.requests.keys() >= set(names) or prepared.regresses or prepared.sparse
     )
     # In a wide table every row is far from the others, and the fences of each column must do.
     for _ in range(_ROUNDS if wanted and len(names) < WIDE else 0):

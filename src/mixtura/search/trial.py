@@ -40,7 +40,10 @@ class Trial:
         self.prepared, self.search = prepared, prepared.spec.search
         names, n_rows = prepared.screening.used, prepared.source.n_rows
         #: Whether the groups are sought in a few components, and not in the columns themselves.
-        self.wide = prepared.robust and len(names) >= WIDE
+        self.wide = prepared.robust and (len(names) >= WIDE or prepared.sparse)
+        #: Whether models are held to the partition, as EM among many columns would leave it. The
+        #: shares of thousands of terms must go on learning from all rows.
+        self.anchors = self.wide and not prepared.sparse
         # Stretching a whole column narrows the gaps in it. Several components to a cluster do not.
         stretch = not prepared.robust or prepared.counts == (1,)
         self._candidates = candidate_families(prepared, stretch, self.wide)

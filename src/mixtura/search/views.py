@@ -44,7 +44,7 @@ def views_of(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) ->
     angles    the direction from the centre, without the distance
     """
     views = {name: _view(*make()) for name, make in _scalings(table, plain, chosen).items()}
-    if len(plain) >= _MANY:
+    if sum(column.width for column in plain) >= _MANY:
         views["angles"] = View(*map(_directions, views[main_view(views, wide=True)]))
     return views
 

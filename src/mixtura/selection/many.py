@@ -15,9 +15,11 @@ from mixtura.compute import progress
 from mixtura.compute.threads import thread_map
 from mixtura.distance.trees import cut
 from mixtura.engine.cloud import Cloud
+from mixtura.engine.observations import Observations
 from mixtura.search.agreement import rand_indices
 from mixtura.search.graph import Graph, nearest_among
 from mixtura.search.pool import MOST_CLUSTERS
+from mixtura.search.shares import without_small_clusters
 from mixtura.search.trial import ROWS_A_CLUSTER, Trial
 from mixtura.search.views import finest_view, is_discrete
 from mixtura.selection.decision import TIE, Decision
@@ -30,8 +32,12 @@ _FEWEST_A_CLUSTER = 18
 _LADDER = np.unique(np.geomspace(5, 450, 48).round().astype(int))
 #: From here on a count is one of many. The score has seen few tables of more than 12.
 _MANY = 24
+#: A cluster of this share of the mean size is a speck. Without those, so many must be left.
+_SPECK, _FEWEST = 0.2, 16
 #: Halves of a single cloud of dimension d agree at about this over d, at every large count.
 _BY_CHANCE = 0.9
+#: Rows of a few counts or levels fall into lumps, on which halves agree at up to this.
+_BY_LUMPS = 0.55
 #: What agreement must exceed that by. No table of the corpus reaches it at its best count.
 _SURPLUS = 1 / 3
 #: The best count of the halves may be off by this factor from the count of all rows.
@@ -61,28 +67,39 @@ def many_clusters(trial: Trial) -> Fine | None:
     # The less the halves agree, the more their agreement varies by chance from one count to the
     # next. At a few clusters, where one merge moves many rows, it varies four times as much.
     noise = (1 - peak) / 15 + 1e-3
-    least = max(_BY_CHANCE / dimension + _SURPLUS, agreements.max() - TIE - 4 * noise)
+    chance = max(_BY_CHANCE / dimension, _BY_LUMPS * _discrete(trial) * trial.wide)
+    least = max(chance + _SURPLUS, agreements.max() - TIE - 4 * noise)
     if not asked and peak < least:
         return None
     weights = softmax(np.where(many, agreements, -np.inf) / noise)
     median = int(weights.cumsum().searchsorted(0.5))
-    size = min(counts[median] * ROWS_A_CLUSTER, _MOST_ROWS)
-    trial.resample(max(size, SAMPLE_ROWS, counts[median] * _FEWEST_A_CLUSTER))
-    if not np.array_equal(trial.positions, rows.positions):
-        points = finest_view(trial.sample.table, trial.plainest, trial.wide)
-    if counts[median] > _LADDER[-1]:
-        partitions = _by_centres(Cloud.of(points, trial.sample.row_weights), counts)
-    else:
-        tree = (graph := Graph.of(points)).tree()
-        if not asked:
-            counts[median] = _widest_gap(tree, int(counts[median]))
-        wanted = counts.tolist() if asked else [int(counts[median])]
-        partitions = [_smoothed(cut(tree, count), graph) for count in wanted]
+    partitions = _partitions(trial, int(counts[median]), rows, points)
+    if not asked:
+        if (count := partitions[0].max() + 1) < _FEWEST:
+            trial.resample(SAMPLE_ROWS)
+            return None
+        counts[median] = count
     shares = np.bincount(counts, weights)
     support = {k: float(shares[k]) for k in np.unique(counts[many]).tolist()}
     return Fine(
         partitions, Decision(int(counts[median]), support, 0.0, {}, float(agreements[median]))
     )
+
+
+def _partitions(trial: Trial, count: int, rows: Observations, points: Floats) -> list[Ints]:
+    """Of a new sample that suits the count. It may be the `rows`, whose `points` are known."""
+    size = min(count * ROWS_A_CLUSTER, _MOST_ROWS)
+    trial.resample(max(size, SAMPLE_ROWS, count * _FEWEST_A_CLUSTER))
+    if not np.array_equal(trial.positions, rows.positions):
+        points = finest_view(trial.sample.table, trial.plainest, trial.wide)
+    if count > _LADDER[-1]:
+        return _by_centres(Cloud.of(points, trial.sample.row_weights), trial.counts)
+    tree = (graph := Graph.of(points)).tree()
+    if trial.search.counts:
+        return [_smoothed(cut(tree, asked), graph) for asked in trial.counts]
+    labels = _smoothed(cut(tree, _widest_gap(tree, count)), graph)
+    # Beyond the true count, cuts first shave off specks, which cost the halves no agreement.
+    return [without_small_clusters(labels, points, np.ones(len(points)), _SPECK / count)]
 
 
 def _counts_to_compare(trial: Trial) -> Ints:
@@ -92,17 +109,17 @@ def _counts_to_compare(trial: Trial) -> Ints:
     if trial.search.counts:
         return np.array(trial.counts if trial.counts[0] > MOST_CLUSTERS else [], dtype=int)
     n_rows = min(len(trial.distinct), _MOST_ROWS)
-    if n_rows < _MANY * ROWS_A_CLUSTER or _lumpy(trial):
+    # The rows of one subject would make a cluster, as would those of one pattern of levels.
+    if n_rows < _MANY * ROWS_A_CLUSTER or trial.prepared.screening.long:
+        return _LADDER[:0]
+    if not trial.wide and round((1 - _discrete(trial)) * len(trial.plainest)) < 2:
         return _LADDER[:0]
     return _LADDER[n_rows >= _LADDER * _FEWEST_A_CLUSTER]
 
 
-def _lumpy(trial: Trial) -> bool:
-    """Whether the rows would fall into many pieces with no groups behind them: by a few levels or
-    counts, or by subject."""
-    table = trial.sample.table
-    measured = trial.wide or sum(not is_discrete(table, column) for column in trial.plainest) > 1
-    return not measured or trial.prepared.screening.long is not None
+def _discrete(trial: Trial) -> float:
+    """The share of the columns that hold a few levels or counts."""
+    return float(np.mean([is_discrete(trial.sample.table, column) for column in trial.plainest]))
 
 
 def _replication(points: Floats, counts: Ints, threads: int) -> tuple[Floats, float]:
@@ -145,7 +162,7 @@ def _smoothed(labels: Ints, graph: Graph) -> Ints:
     return labels
 
 
-def _by_centres(cloud: Cloud, counts: Ints) -> list[Ints]:
+def _by_centres(cloud: Cloud, counts: list[int]) -> list[Ints]:
     """k-means, for more clusters than a tree has room for."""
-    starts = (cloud.spread_rows(count, np.random.default_rng(0)) for count in counts.tolist())
+    starts = (cloud.spread_rows(count, np.random.default_rng(0)) for count in counts)
     return [numbered_as_met(cloud.group(centres)[0]) for centres in starts]

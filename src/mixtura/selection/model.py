@@ -53,7 +53,7 @@ def models_for(trial: Trial, pool: Pool, decision: Decision, search: Race | None
         columns = trial.families_given(targets[count].memberships)
     fitter = trial.fitter(columns)
     race = search if search and search.fitter is fitter else Race(fitter, trial.sample)
-    modeller = _Modeller(race, pool.views["scaled"].points, trial.wide)
+    modeller = _Modeller(race, pool.views["scaled"].points, trial.anchors)
     finalists = {count: modeller.best(targets[count], fitter.shapes(count, final=True))}
     wanted = {*(asked or (*range(1, _ALTERNATIVES + 1), count - 1, count + 1))} - {count}
     shape = finalists[count].shape if count > 1 else fitter.shapes(2, final=True)[:2][-1]
@@ -74,9 +74,9 @@ def models_of_many(trial: Trial, partitions: Sequence[Ints], count: int) -> Race
         # Among many columns, even shared factors predict fewer new rows than plain variances do.
         for shape in [Shape(EEI)] if trial.wide else fitter.shapes(k, factors=False):
             fit = fitter.run(
-                fitter.begin(k, shape, Start(labels)), EVALUATE if trial.wide else SHORT
+                fitter.begin(k, shape, Start(labels)), EVALUATE if trial.anchors else SHORT
             )
-            race.candidates[k, shape] = Candidate(k, shape, [fit], anchored=trial.wide)
+            race.candidates[k, shape] = Candidate(k, shape, [fit], anchored=trial.anchors)
     race.appoint({k: race.ranked("bic", k)[0] for k in by_count}, count)
     return race
 
@@ -119,8 +119,8 @@ class _Target:
 
 
 class _Modeller:
-    def __init__(self, race: Race, points: Floats, wide: bool) -> None:
-        self.race, self.fitter, self.points, self.wide = race, race.fitter, points, wide
+    def __init__(self, race: Race, points: Floats, anchors: bool) -> None:
+        self.race, self.fitter, self.points, self.anchors = race, race.fitter, points, anchors
         #: What each candidate's predictions lose.
         self.losses: dict[Candidate, float] = {}
 
@@ -146,7 +146,7 @@ class _Modeller:
         of the shape; the shape fitted to the partition itself; and one that suits any cluster."""
         fitter, best = self.fitter, dict[int, Candidate]()
         steps = [(shape, SHORT), (shape, EVALUATE), (Shape(EEI), EVALUATE)]
-        for kind, budget in steps[self.wide : 2 + bool(fitter.dimension)]:
+        for kind, budget in steps[self.anchors : 2 + bool(fitter.dimension)]:
             runs = [fitter.plan(t.count, kind, Start(t.memberships), budget) for t in targets]
             for target, fit in zip(targets, fitter.run_all(runs), strict=True):
                 anchored = budget is EVALUATE and target.count > 1
@@ -198,7 +198,9 @@ class _Modeller:
             ]
             anchored.sort(key=lambda candidate: candidate.rank("bic"))
             for some in (
-                () if self.wide and count > 1 else (anchored[:_FAVOURITES], anchored[_FAVOURITES:])
+                ()
+                if self.anchors and count > 1
+                else (anchored[:_FAVOURITES], anchored[_FAVOURITES:])
             ):
                 fits = fitter.run_all([Run(candidate.fit.model, SHORT) for candidate in some])
                 yield [Candidate(count, c.shape, [fit]) for c, fit in zip(some, fits, strict=True)]

@@ -29,6 +29,7 @@ class _Mixture(_Model):
 class Mixture(_Mixture):
     min_share = column_weights = subject = time = predictors = adjust = None
     degree = "auto"
+    device = "cpu"
 
 
 class Imputer(_Mixture):

@@ -102,6 +102,7 @@ class Spec:
     search: SearchSpec
     distance: DistanceSpec
     threads: int
+    device: str
     #: The options that differ from the method's defaults, as plain data; not a given start.
     record: dict[str, Any]
 
@@ -116,7 +117,8 @@ class Spec:
         o["degree"] = checks.degree(o["degree"])
         columns = ColumnSpec(**{name: o[name] for name in ColumnSpec.__dataclass_fields__})
         parts = _model(method, o), _search(method, o), _distance(o)
-        return cls(method, columns, *parts, thread_count(o["n_jobs"]), _record(options, defaults))
+        hardware = thread_count(o["n_jobs"]), require_choice("device", o["device"], ("cpu", "cuda"))
+        return cls(method, columns, *parts, *hardware, _record(options, defaults))
 
 
 def _model(method: str, o: Mapping[str, Any]) -> ModelSpec:

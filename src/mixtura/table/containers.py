@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mixtura.arrays import Bools, Rows
+from mixtura.arrays import Bools, Ints, Rows
 from mixtura.errors import InputError
 from mixtura.table import limits
 from mixtura.table.conventions import Raw
@@ -39,7 +39,7 @@ def opened(data: Any) -> tuple[Any, list[str] | None, list[Raw]]:
     """The container to hand back, its column names if it has any, and its columns."""
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
-    elif isinstance(data, Mapping) and not hasattr(data, "toarray"):
+    elif isinstance(data, Mapping):
         is_row = all(isinstance(v, str | bytes | Set) or not np.iterable(v) for v in data.values())
         data = _from_columns({name: [cell] for name, cell in data.items()} if is_row else data)
     elif isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
@@ -82,8 +82,6 @@ def _from_columns(columns: Mapping[Any, Any]) -> pl.DataFrame:
 
 
 def _as_array(data: Any) -> np.ndarray:
-    if hasattr(data, "toarray"):
-        raise InputError("Sparse data is not supported. Make it dense with .toarray().")
     if isinstance(data, list | tuple):
         # As objects, so that numbers beside text are not turned into text.
         array = np.array(data, dtype=object)
@@ -254,6 +252,12 @@ def indexed_like(container: Any, rows: Rows, frame: pl.DataFrame) -> Any:
         return frame
     cells = {column.name: column.to_numpy() for column in frame}
     return sys.modules["pandas"].DataFrame(cells, index=container.index[rows])
+
+
+def some_rows(matrix: Any, rows: Ints) -> Any:
+    """Of a sparse matrix or frame, or of an array."""
+    indexed = matrix.tocsr() if hasattr(matrix, "tocsr") else getattr(matrix, "iloc", matrix)
+    return indexed[rows]
 
 
 def rebuilt(

@@ -19,13 +19,14 @@ from mixtura.table import amendments, markers
 from mixtura.table.cells import Numbers
 from mixtura.table.dates import FORMS, ORDERS, DateSurvey
 from mixtura.table.numerals import NumberSurvey
+from mixtura.table.sparse import COUNTS, TermMatrix
 from mixtura.table.spelling import quoted
 
 # A column as it was given: a numeric NumPy vector, or a polars column of any type.
 Raw = np.ndarray | pl.Series
 Rule = Mapping[str, Any]
 
-KINDS = ("number", "date", "category", "text", "empty")
+KINDS = ("number", "date", "category", "text", "empty", COUNTS)
 #: From so many text columns on, those of plain numbers are read together, in one pass.
 _WIDE = 30
 #: A word in more of a column's cells than this share is as likely an answer as a missing cell.
@@ -84,6 +85,8 @@ class Conventions:
     columns: Sequence[Raw]
     options: Options = field(default_factory=Options)
     rules: Mapping[int, Rule] = field(default_factory=dict)
+    #: If the table is a sparse matrix.
+    terms: TermMatrix | None = None
     _words: dict[int, markers.Words] = field(default_factory=dict, init=False)
 
     def words(self, position: int) -> markers.Words:

@@ -19,13 +19,22 @@ import numpy as np
 from mixtura.compute.forking import require_threads
 from mixtura.errors import InputError
 from mixtura.findings import Option
-from mixtura.table import containers, delimited, limits, matrices, statistical, streams, workbook
+from mixtura.table import (
+    containers,
+    delimited,
+    limits,
+    matrices,
+    sparse,
+    statistical,
+    streams,
+    workbook,
+)
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.dates import ORDERS
 from mixtura.table.layout import Layout
 from mixtura.table.origin import Dialect, Origin
 from mixtura.table.spelling import printable, quoted
-from mixtura.table.table import Table, assembled
+from mixtura.table.table import Table, assembled, of_terms
 from mixtura.table.turning import turned
 
 FilePath = str | os.PathLike[str]
@@ -85,7 +94,9 @@ def read_table(
     options = _options(decimal, dates, missing)
     separator = None if separator is None else delimited.checked_separator(separator)
     if not isinstance(path, str | os.PathLike):
-        table = _from_container(path, options)
+        if transpose and hasattr(path, "tocsr"):
+            path, transpose = path.T, False
+        table = _from_container(path, options, rules)
         return (turned(table, options) if transpose else table).with_rules(rules)
     require_threads()
     _check_header_row(header, header_row)
@@ -106,7 +117,7 @@ def read_table(
         text = f"{source} is not a workbook, so it has no sheets. Leave out "
         raise InputError(text, Option("sheet"), ".", kind="option")
     elif data.startswith(matrices.SIGNATURES):
-        return matrices.read(data, source, options, transpose).with_rules(rules)
+        return matrices.read(data, source, options, transpose, rules).with_rules(rules)
     elif data.startswith(_PARQUET) and b"\0" in data[:4096]:
         table = _from_parquet(data, source, options)
     elif kind:
@@ -137,11 +148,14 @@ def as_table(data: Any, *, rules: Mapping[str, Rule] | None = None) -> Table:
     return data.with_rules(rules) if isinstance(data, Table) else read_table(data, rules=rules)
 
 
-def _from_container(data: Any, options: Options) -> Table:
+def _from_container(data: Any, options: Options, rules: matrices.Rules) -> Table:
     # An array of floats is read without polars, so it needs none of its threads.
     if not (isinstance(data, np.ndarray) and data.dtype.kind == "f"):
         require_threads()
-    container, names, raws = containers.opened(data)
+    matrix, names = sparse.unwrapped(data)
+    if terms := matrices.as_terms(matrix, names, Origin.source, rules):
+        return of_terms(terms, Origin(container=data))
+    container, names, raws = containers.opened(sparse.dense(data, Origin.source))
     # pandas numbers the columns of a frame that was given no names.
     numbered = all(
         isinstance(name, int) and name == j

@@ -6,6 +6,8 @@ from typing import Any
 from mixtura.errors import InputError
 
 MAX_LEVELS = 10_000
+#: Of the columns of a sparse matrix, the commonest so many are modelled.
+MOST_TERMS = 50_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ COLUMNS = Limit(
     20_000,
     " has {count:,} columns, and the limit is {most:,}. "
     "Keep the columns that matter, with one row for each thing to cluster.",
+)
+TERMS = Limit(
+    2**24,
+    " has {count:,} columns, and the limit for a sparse matrix is {most:,}. Keep those that matter.",
 )
 # Room for a curve of some 30,000 points written in full precision.
 CELL_LENGTH = Limit(

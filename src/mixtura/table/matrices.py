@@ -3,7 +3,7 @@
 import io
 import struct
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,20 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.errors import InputError
 from mixtura.findings import Finding
-from mixtura.table import containers, limits
-from mixtura.table.conventions import Options
+from mixtura.table import containers, limits, sparse
+from mixtura.table.conventions import Options, Rule
 from mixtura.table.origin import Origin
-from mixtura.table.table import Table, assembled
+from mixtura.table.table import Table, assembled, of_terms
 
 #: The usual cofactors of asinh(x / cofactor), for flow and for mass cytometry (Bendall et al.,
 #: 2011). They are fixed, so that every file is read on one scale.
 _FLOW, _MASS = 150, 5
 #: No logarithmic scale in use reaches this, and the brightest raw intensities always do.
 _RAW = 30
+#: A sparse file with more rows or columns than this for each of its bytes is held to the dense limit.
+_MOST_EMPTY = 100
 
+Rules = Mapping[str, Rule] | None
 _Content = tuple[Any, list[str] | None, list[Finding]]
 
 
@@ -32,10 +35,11 @@ def _numpy(data: bytes, source: str) -> _Content:
 def _matrix_market(data: bytes, source: str) -> _Content:
     from scipy.io import mminfo, mmread
 
-    n_rows, n_columns = mminfo(io.BytesIO(data))[:2]
-    limits.MATRIX_CELLS.check(max(n_rows, 1) * max(n_columns, 1), source)
-    matrix = mmread(io.BytesIO(data), spmatrix=False)
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), None, []
+    n_rows, n_columns, n_entries = mminfo(io.BytesIO(data))[:3]
+    # Room is made for what the header claims, before any entry is read.
+    if max(n_entries, n_rows / _MOST_EMPTY, n_columns / _MOST_EMPTY) > len(data):
+        limits.MATRIX_CELLS.check(max(n_rows, 1) * max(n_columns, 1), source)
+    return mmread(io.BytesIO(data), spmatrix=False), None, []
 
 
 def _cytometry(data: bytes, source: str) -> _Content:
@@ -79,7 +83,7 @@ _FORMATS: dict[bytes, tuple[str, Callable[[bytes, str], _Content]]] = {
 SIGNATURES = tuple(_FORMATS)
 
 
-def read(data: bytes, source: str, options: Options, transpose: bool) -> Table:
+def read(data: bytes, source: str, options: Options, transpose: bool, rules: Rules) -> Table:
     kind, reader = next(entry for start, entry in _FORMATS.items() if data.startswith(start))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -92,4 +96,17 @@ def read(data: bytes, source: str, options: Options, transpose: bool) -> Table:
     if transpose:
         matrix, names = matrix.T, None
     origin = Origin(source, named=names is not None, notices=tuple(notices))
-    return assembled(names, containers.opened(matrix)[2], origin, options)
+    if terms := as_terms(matrix, names, source, rules):
+        return of_terms(terms, origin)
+    return assembled(names, containers.opened(sparse.dense(matrix, source))[2], origin, options)
+
+
+def as_terms(
+    matrix: Any, names: list[str] | None, source: str, rules: Rules
+) -> sparse.TermMatrix | None:
+    """The matrix as counts of terms: if a model's `rules` say so, or without any if it suits."""
+    if rules:
+        wanted = rules.get(sparse.COUNTS, {}).get("kind") == sparse.COUNTS
+    else:
+        wanted = sparse.stays_sparse(matrix)
+    return sparse.TermMatrix(matrix, names, source) if wanted else None

@@ -17,9 +17,11 @@ from mixtura.table.arranged import Arranged
 from mixtura.table.cells import Categories, Numbers
 from mixtura.table.column import Fills, NumberColumn, TableColumn, TemporalColumn
 from mixtura.table.conventions import Conventions, Options, Raw, Rule, checked_rule
+from mixtura.table.counts_column import CountsColumn
 from mixtura.table.indicator_column import IndicatorColumn
 from mixtura.table.limits import CELL_LENGTH
 from mixtura.table.origin import Dialect, Origin
+from mixtura.table.sparse import COUNTS, TermMatrix
 from mixtura.table.spelling import listed, name_key, printable, quoted, unique_names
 from mixtura.table.text_column import TextColumn
 
@@ -96,7 +98,8 @@ class Table:
         )
 
     def kind(self, name: str) -> str:
-        """One of "number", "date", "category" (a frame's own type), "text" and "empty"."""
+        """One of "number", "date", "category" (a frame's own type), "text", "empty", and for a
+        sparse matrix "counts"."""
         return self._column(name).kind
 
     def numbers(self, name: str) -> Numbers:
@@ -335,6 +338,9 @@ class Table:
         if origin.container is None:
             return pl.DataFrame({n: c.as_typed()[self._index] for n, c in columns.items()})
         positions = [column.position for column in columns.values()]
+        if self._conventions.terms is not None:
+            rows = self._conventions.columns[0][self._index]
+            return containers.some_rows(origin.container, np.asarray(rows))
         changes = {
             place: (column.series[self._index], origin.changed[column.position][self._index])
             for place, column in enumerate(columns.values())
@@ -392,8 +398,17 @@ def assembled(
     return table
 
 
+def of_terms(terms: TermMatrix, origin: Origin) -> Table:
+    conventions = Conventions([np.arange(len(terms.codes))], terms=terms)
+    empty = terms.totals == 0
+    origin = replace(origin, named=False, empty=empty if 0 < empty.sum() < len(empty) else None)
+    return Table(conventions, {COUNTS: _column(conventions, 0)}, origin)
+
+
 def _column(conventions: Conventions, position: int) -> TableColumn:
     raw = conventions.columns[position]
+    if conventions.terms is not None:
+        return CountsColumn(conventions, position)
     if members := conventions.rules.get(position, {}).get("members"):
         return IndicatorColumn(conventions, position, [_column(conventions, m) for m in members])
     if isinstance(raw, np.ndarray) or raw.dtype.is_numeric():

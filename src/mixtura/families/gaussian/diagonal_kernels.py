@@ -13,26 +13,25 @@ _CHUNK = 512
 
 
 class Terms(NamedTuple):
-    """A cell's log-density is peak − (slope × x − shift)²."""
+    """A cell's log-density is peak − (slope × (x − mean))²."""
 
     slopes: Floats  #: (K, d)
-    shifts: Floats  #: (K, d)
+    means: Floats  #: (K, d)
     peaks: Floats  #: (K, d)
     log_determinants: Floats  #: (K,)
 
     @classmethod
     def of(cls, means: Floats, variances: Floats) -> Self:
         logs, slopes = np.log(variances, order="C"), np.sqrt(0.5 / variances, order="C")
-        shifts = np.multiply(slopes, means, order="C")
-        return cls(slopes, shifts, -0.5 * (LOG_2PI + logs), logs.sum(axis=1))
+        return cls(slopes, np.ascontiguousarray(means), -0.5 * (LOG_2PI + logs), logs.sum(axis=1))
 
 
 @step
 def _terms(
-    x: Floats, slope: Floats, shift: Floats, peak: Floats, sums: tuple[Floats, Floats]
+    x: Floats, slope: Floats, mean: Floats, peak: Floats, sums: tuple[Floats, Floats]
 ) -> tuple[Floats, Floats]:
     """Add an observed cell's peak, and its fall from that, each to its own sum."""
-    z, (height, half) = x * slope - shift, sums
+    z, (height, half) = (x - mean) * slope, sums
     return where(x == x, height + peak, height), where(x == x, half + z * z, half)
 
 
@@ -41,7 +40,7 @@ def add_log_density(
     values: Floats,
     complete: bool,
     slopes: Floats,
-    shifts: Floats,
+    means: Floats,
     peaks: Floats,
     log_determinants: Floats,
     out: Floats,
@@ -58,26 +57,26 @@ def add_log_density(
             a = b = c = e = splat(0.0)
             if complete:
                 for j in range(d):
-                    slope, shift = broadcast(slopes, (k, j)), broadcast(shifts, (k, j))
-                    z = load(values, (j, i)) * slope - shift
+                    slope, mean = broadcast(slopes, (k, j)), broadcast(means, (k, j))
+                    z = (load(values, (j, i)) - mean) * slope
                     a += z * z
-                    z = load(values, (j, i1)) * slope - shift
+                    z = (load(values, (j, i1)) - mean) * slope
                     b += z * z
-                    z = load(values, (j, i2)) * slope - shift
+                    z = (load(values, (j, i2)) - mean) * slope
                     c += z * z
-                    z = load(values, (j, i3)) * slope - shift
+                    z = (load(values, (j, i3)) - mean) * slope
                     e += z * z
                 peak = -0.5 * (d * LOG_2PI + broadcast(log_determinants, k))
                 p, q, r, s = (peak, a), (peak, b), (peak, c), (peak, e)
             else:
                 p = q = r = s = (a, a)
                 for j in range(d):
-                    slope, shift = broadcast(slopes, (k, j)), broadcast(shifts, (k, j))
+                    slope, mean = broadcast(slopes, (k, j)), broadcast(means, (k, j))
                     peak = broadcast(peaks, (k, j))
-                    p = _terms(load(values, (j, i)), slope, shift, peak, p)
-                    q = _terms(load(values, (j, i1)), slope, shift, peak, q)
-                    r = _terms(load(values, (j, i2)), slope, shift, peak, r)
-                    s = _terms(load(values, (j, i3)), slope, shift, peak, s)
+                    p = _terms(load(values, (j, i)), slope, mean, peak, p)
+                    q = _terms(load(values, (j, i1)), slope, mean, peak, q)
+                    r = _terms(load(values, (j, i2)), slope, mean, peak, r)
+                    s = _terms(load(values, (j, i3)), slope, mean, peak, s)
             for at, (height, half) in ((i, p), (i1, q), (i2, r), (i3, s)):
                 if len(apart):
                     store(apart, (k, at), 2.0 * half)

@@ -16,11 +16,11 @@ from mixtura.compute.simd import LANES, load, log, reciprocal, splat, store, tot
 
 def add_log_density(freedom: float, d: int, counts: Floats, distances: Floats, out: Floats) -> None:
     """Add what turns a normal's log-density at its mean into the t's at these distances."""
-    _add_log_density(freedom, _peaks(freedom, d)[counts.astype(np.intp)], counts, distances, out)
+    _add_log_density(freedom, peaks(freedom, d)[counts.astype(np.intp)], counts, distances, out)
 
 
 @lru_cache(maxsize=64)
-def _peaks(freedom: float, d: int) -> Floats:
+def peaks(freedom: float, d: int) -> Floats:
     """For each p, the t's log-density at its mean less the normal's."""
     half, halves = freedom / 2, np.arange(d + 1) / 2
     return gammaln(half + halves) - gammaln(half) - halves * np.log(half)

@@ -184,6 +184,11 @@ class Linear(Regression):
         if not 0 <= self.random <= min(2, 1 + self.degree):
             raise ValueError(f'column "{self.name}" has impossible random effects')
 
+    @property
+    def converges_slowly(self) -> bool:
+        """The covariance of random effects may creep towards a boundary."""
+        return bool(self.random)
+
     def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
         fixed = super().forms(table, degree, settings)
         repeated = bool(table.arranged and table.arranged.subject)
