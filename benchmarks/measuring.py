@@ -5,6 +5,7 @@ import re
 import resource
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,15 +32,19 @@ def _status(key):
     return 1024 * int(re.search(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def memory_of(work):
+    """How far the work raises the peak memory, in bytes; and its result."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before, result = _status("VmRSS"), work()
+    return _status("VmHWM") - before, result
+
+
 def measure(contender, workload, *options):
     """An iteration costs what a longer fit adds to a fit of one, over the extra iterations."""
     small = replace(workload, n=max(500, 5 * workload.k * workload.d))
     contender(small, *small.make(), *options)(2)
     fit, length = contender(workload, *workload.make(), *options), 1 + workload.iterations
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _status("VmRSS")
-    first, objective = fit(length)
-    memory = _status("VmHWM") - before
+    memory, (first, objective) = memory_of(partial(fit, length))
     if contender is mclust:
         # R runs in a child, whose peak includes R itself and its copy of the rows.
         memory = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss

@@ -113,3 +113,5 @@ def commands():
         mixed_frame(1_000_000)[0].write_csv(Path(folder, "mixed.csv"))
         command("`inspect`: 1,000,000 × 20 mixed CSV", folder, "inspect", "mixed.csv")
         command("`fit` of the same, to the report", folder, "fit", "mixed.csv")
+        mixed_frame(30_000)[0].write_csv(Path(folder, "mixed.csv"))
+        command("`tree`: 30,000 × 20 mixed", folder, "tree", "mixed.csv", repeats=1)

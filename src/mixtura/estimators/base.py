@@ -58,7 +58,7 @@ class ModelEstimator(TableEstimator):
         stochastic = summary.algorithms[-1] == "sem"
         if summary.n_iter and not (summary.converged or anchored or stochastic):
             text = f"The fit had not converged after {plural(summary.n_iter, 'iteration')}."
-            warnings.warn(f"{text} Raise max_iter or tol.", ConvergenceWarning, stacklevel=3)
+            warnings.warn(f"{text} Raise max_iter or tol.", ConvergenceWarning, stacklevel=4)
         return self._set_attributes(fitted)
 
     def _set_attributes(self, fitted: Result) -> Self:

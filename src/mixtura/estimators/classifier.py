@@ -11,6 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from mixtura.arrays import Floats
 from mixtura.columns.labels import known_from_values
 from mixtura.columns.preparation import Inputs
+from mixtura.compute.progress import shown_if_long
 from mixtura.errors import InputError
 from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
@@ -69,6 +70,7 @@ class MixtureClassifier(ClassifierMixin, ModelEstimator):
     random_state: Any = default.random_state
     n_jobs: int | None = default.n_jobs
 
+    @shown_if_long()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y`, (n,), holds each row's class. Rows where it is None or NaN help without one."""
         warn_if_reordered(X, y=y, sample_weight=sample_weight)

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mixtura.arrays import Floats, Ints
+from mixtura.compute.progress import shown_if_long
 from mixtura.distance import trees
 from mixtura.errors import InputError
 from mixtura.estimators.base import TableEstimator
@@ -119,6 +120,7 @@ class Hierarchy(DistanceEstimator):
     ignore: Any = default.ignore
     n_jobs: int | None = default.n_jobs
 
+    @shown_if_long()
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array; or (n, n) distances."""
         tree = fit_tree(X, self._spec())

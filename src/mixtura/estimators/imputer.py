@@ -11,6 +11,7 @@ from mixtura.analysis.imputation import dependencies_of, impute
 from mixtura.columns.dependencies import as_values, plain_cells, values_at
 from mixtura.columns.preparation import Inputs
 from mixtura.columns.regularities import dependency_from_record
+from mixtura.compute.progress import shown_if_long
 from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.base import ModelEstimator
 from mixtura.methods.imputer import fit_imputer
@@ -69,6 +70,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     random_state: Any = default.random_state
     n_jobs: int | None = default.n_jobs
 
+    @shown_if_long()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to X, a path, frame or (n, d) array. `y` is ignored."""
         warn_if_reordered(X, sample_weight=sample_weight)

@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
 from mixtura.arrays import Floats, Ints
 from mixtura.columns.preparation import Inputs
+from mixtura.compute.progress import shown_if_long
 from mixtura.engine.points import nearest_centres, squared_distances
 from mixtura.estimators.alignment import warn_if_reordered
 from mixtura.estimators.display import Display
@@ -75,6 +76,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
     random_state: Any = default.random_state
     n_jobs: int | None = default.n_jobs
 
+    @shown_if_long()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array, and `sample_weight` is (n,)."""
         warn_if_reordered(X, sample_weight=sample_weight)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mixtura.arrays import Floats, Ints
+from mixtura.compute.progress import shown_if_long
 from mixtura.compute.threads import thread_count
 from mixtura.errors import InputError
 from mixtura.estimators.hierarchy import DistanceEstimator
@@ -66,6 +67,7 @@ class KMedoids(DistanceEstimator):
     random_state: Any = default.random_state
     n_jobs: int | None = default.n_jobs
 
+    @shown_if_long()
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a path, a frame or an (n, d) array; or (n, n) distances."""
         medoids, partition = fit_medoids(X, self._spec())

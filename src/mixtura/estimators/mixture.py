@@ -18,6 +18,7 @@ from mixtura.analysis.slopes import slopes
 from mixtura.arrays import Bools, Floats
 from mixtura.columns.labels import known_from_values
 from mixtura.columns.preparation import Inputs
+from mixtura.compute.progress import shown_if_long
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
 from mixtura.estimators.alignment import beside_fit, warn_if_reordered
@@ -164,6 +165,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
     n_jobs: int | None = default.n_jobs
     device: str = default.device
 
+    @shown_if_long()
     def fit(
         self,
         X: Any,

@@ -206,8 +206,11 @@ class MultinomialBlock(SolitaryBlock[Multinomial, TermShares]):
 
     def sketch(self, parameters: TermShares, index: int) -> list[str]:
         def phrase(ratios: Floats, places: list[int]) -> str:
-            named = [f"{self._name(j)} ({ratios[j]:.1f}×)" for j in places if ratios[j] > 1.05]
-            return f"high in {', '.join(named)}" if named else "as in all rows"
+            if not (high := [j for j in places if ratios[j] > 1.05]):
+                return "as in all rows"
+            ends = dict.fromkeys(f"{end(ratios[high]):.1f}" for end in (min, max))
+            names = ", ".join(map(self._name, high))
+            return f"high in {names} ({' to '.join(ends)} times as common as overall)"
 
         telling = self._telling(parameters, _NAMED).tolist()
         return list(map(phrase, parameters.shares / self._overall, telling))

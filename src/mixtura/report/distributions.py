@@ -25,9 +25,11 @@ from mixtura.report.drawing import (
     set_title,
 )
 from mixtura.report.finding import percent
+from mixtura.report.measures import draw_terms
 from mixtura.report.palette import INK, WASH, colour
 from mixtura.report.scene import Scene, spread
 from mixtura.table import Categories, Cells, Numbers
+from mixtura.table.sparse import TermCounts
 
 _MOST_LEVELS, _MOST_CURVES, _CURVE_POINTS = 12, 60, 400
 #: Points of the fitted line to each bar.
@@ -41,6 +43,8 @@ def draw_column(ax: Axes, scene: Scene, name: str) -> None:
     set_title(ax, name)
     if curves := paths(scene, name):
         _draw_curves(ax, scene, curves)
+    elif isinstance(cells, TermCounts):
+        draw_terms(ax, scene, name)
     elif isinstance(cells, Numbers):
         _draw_numbers(ax, scene, scene.variables[name].column, cells)
     else:
@@ -58,6 +62,8 @@ def column_height(scene: Scene, name: str) -> float:
     cells, count = scene.variables[name].cells, min(len(scene.names), MOST_CLUSTERS)
     if paths(scene, name):
         return 2.6
+    if isinstance(cells, TermCounts):
+        return 4.4
     if isinstance(cells, Numbers):
         return max(1.9, 0.4 + 0.3 * count)
     return max(1.9, 0.4 + 0.17 * min(len(cells.levels), _MOST_LEVELS))

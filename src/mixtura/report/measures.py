@@ -1,6 +1,7 @@
 """Figures of an explanation: the columns' importance, the profile, and the heat maps."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ DIVERGING = LinearSegmentedColormap.from_list("diverging", ["#2B6CA3", "#FFFFFF"
 DIFFERENCES = Normalize(-2, 2, clip=True)
 #: More clusters than this leave no room for bars, and their profile is a heat map.
 MOST_BARRED = 8
+MOST_TERMS = 21
 
 
 def ink_on(shade: Any) -> str:
@@ -86,6 +88,19 @@ def draw_profile(ax: Axes, scene: Scene, names: Sequence[str]) -> None:
     ax.tick_params(labeltop=True, labelbottom=False)
 
 
+def draw_terms(ax: Axes, scene: Scene, name: str) -> None:
+    """The clusters' most telling terms, and how much commoner each is in each cluster."""
+    variable = scene.variables[name]
+    entries = list(islice(variable.block.describe(variable.portrayed), MOST_TERMS))
+    shares = np.array([entry.values for entry in entries])
+    ratios = shares / (shares @ scene.fitted.model.proportions)[:, None]
+    order = np.argsort(ratios.argmax(axis=1), kind="stable")
+    meaning = "log₂ of the share over that in all rows"
+    _heat_map(ax, np.log2(ratios[order]), DIVERGING, DIFFERENCES, "+z.1f", meaning)
+    ax.set_yticks(range(len(order)), labels((entries[j].level for j in order), 22))
+    _name_clusters(ax, scene.names)
+
+
 def draw_cluster_similarity(ax: Axes, explanation: Explanation) -> None:
     names = explanation.cluster_names[:MOST_CLUSTERS]
     values = explanation.cluster_similarity[: len(names), : len(names)]
@@ -125,7 +140,8 @@ def _heat_map(
     down, across = (np.arange(size + 1) - 0.5 for size in values.shape)
     # The colour bar alters its scale, so each figure gets a copy.
     norm = Normalize(scale.vmin, scale.vmax)
-    mesh = ax.pcolormesh(across, down, values, cmap=shades, norm=norm, ec="white", lw=1)
+    gap = min(1, 30 / values.shape[1])
+    mesh = ax.pcolormesh(across, down, values, cmap=shades, norm=norm, ec="white", lw=gap)
     ax.set(xlim=(across[0], across[-1]), ylim=(down[-1], down[0]))
     for (y, x), value in np.ndenumerate(values) if values.shape[1] <= 12 else ():
         ink = ink_on(shades(scale(value)))

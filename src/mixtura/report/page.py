@@ -129,6 +129,8 @@ def _pictures(scene: Scene) -> dict[str, Any]:
     # Curves and rankings have no number in a table to stand for them.
     sketched = [name for name in ranked[_DRAWN_COLUMNS:] if scene.variables[name].sketch()]
     drawn = ranked[:_DRAWN_COLUMNS] + sketched[:_FURTHER_CURVES]
+    # The first figure has shown the terms.
+    drawn = [name for name in drawn if scene.variables[name].column.width == 1]
     filled = (
         scatter.filled_columns(scene)[:_FILLED_COLUMNS]
         if scene.imputed and not scene.table.arranged

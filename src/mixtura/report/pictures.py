@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from mixtura.arrays import Floats, Ints
+from mixtura.families.multinomial import Multinomial
 from mixtura.families.regression.columns import Regression
 from mixtura.report import distributions, evidence, finding, items, measures, scatter, tables
 from mixtura.report.dendrogram import draw_dendrogram, figure_size
@@ -95,15 +96,15 @@ def _picture(
 
 def profile(scene: Scene) -> Picture | None:
     """The figure for a slide. It has each cluster's leading column, then the most powerful; or if
-    the clusters differ most in a regression, that."""
+    the clusters differ most in a regression or in terms, that."""
     if (count := len(scene.names)) == 1:
         return None
-    if isinstance(scene.variables[name := scene.ranked[0]].column, Regression):
-        courses = "; ".join((scene.variables[name].sketch() or [])[:MOST_CLUSTERS])
-        draw = partial(_draw_courses, scene=scene, name=name)
-        return _picture(
-            draw, (6.4, 3.6), f"{finding.short(name)} by cluster: {courses}.", with_png=True
-        )
+    column = scene.variables[name := scene.ranked[0]].column
+    if isinstance(column, Regression | Multinomial):
+        sketches = "; ".join((scene.variables[name].sketch() or [])[:MOST_CLUSTERS])
+        size = 6.4, max(3.6, distributions.column_height(scene, name) * (column.width > 1))
+        draw = partial(_draw_keyed, scene=scene, name=name)
+        return _picture(draw, size, f"{finding.short(name)} by cluster: {sketches}.", with_png=True)
     leading = (traits[0].column for traits in scene.explanation.profiles.traits if traits)
     chosen = list(dict.fromkeys([*leading, *scene.ranked]))[:_PROFILE_COLUMNS]
     names = [name for name in scene.ranked if name in chosen]
@@ -115,7 +116,7 @@ def profile(scene: Scene) -> Picture | None:
     )
 
 
-def _draw_courses(ax: Axes, scene: Scene, name: str) -> None:
+def _draw_keyed(ax: Axes, scene: Scene, name: str) -> None:
     """The figure keeps its key, since it may leave the page."""
     distributions.draw_column(ax, scene, name)
     if legend := ax.get_legend():

@@ -4,6 +4,7 @@ EM from that partition gives the best model if it stays there. But it may walk a
 better density with other clusters. So each model is judged by what it predicts.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -70,9 +71,10 @@ def models_of_many(trial: Trial, partitions: Sequence[Ints], count: int) -> Race
     count = min(by_count, key=lambda other: abs(other - count))
     columns = trial.plainest if trial.wide else trial.families_given(soften(by_count[count], count))
     race = Race(fitter := trial.fitter(columns), trial.sample)
+    # Among many columns, even shared factors predict fewer new rows than plain variances do.
+    plain = Shape(EEI, math.inf if fitter.spec.model.tails == "normal" else fitter.freedom)
     for k, labels in by_count.items():
-        # Among many columns, even shared factors predict fewer new rows than plain variances do.
-        for shape in [Shape(EEI)] if trial.wide else fitter.shapes(k, factors=False):
+        for shape in [plain] if trial.wide else fitter.shapes(k, factors=False):
             fit = fitter.run(
                 fitter.begin(k, shape, Start(labels)), EVALUATE if trial.anchors else SHORT
             )

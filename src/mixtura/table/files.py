@@ -10,6 +10,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -33,12 +34,13 @@ from mixtura.table.conventions import Options, Rule
 from mixtura.table.dates import ORDERS
 from mixtura.table.layout import Layout
 from mixtura.table.origin import Dialect, Origin
-from mixtura.table.spelling import printable, quoted
+from mixtura.table.spelling import printable, quoted, unique_names
 from mixtura.table.table import Table, assembled, of_terms
 from mixtura.table.turning import turned
 
 FilePath = str | os.PathLike[str]
 
+_GENE_LISTS = ("features.tsv.gz", "features.tsv", "genes.tsv.gz", "genes.tsv")
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1"
 _NOT_TABLES = {b"%PDF-": "a PDF", b"\x89PNG": "a picture", b"\xff\xd8\xff": "a picture"}
@@ -117,7 +119,9 @@ def read_table(
         text = f"{source} is not a workbook, so it has no sheets. Leave out "
         raise InputError(text, Option("sheet"), ".", kind="option")
     elif data.startswith(matrices.SIGNATURES):
-        return matrices.read(data, source, options, transpose, rules).with_rules(rules)
+        folder = None if os.fspath(path) == "-" else Path(path).expanduser().parent
+        genes = partial(_genes, folder)
+        return matrices.read(data, source, options, transpose, rules, genes).with_rules(rules)
     elif data.startswith(_PARQUET) and b"\0" in data[:4096]:
         table = _from_parquet(data, source, options)
     elif kind:
@@ -138,6 +142,16 @@ def read_table(
             options = replace(options, separator=separator)
             table = Layout(grid, origin).table(header, header_row, options)
     return (turned(table, options) if transpose else table).with_rules(rules)
+
+
+def _genes(folder: Path | None) -> tuple[list[str], str]:
+    """The symbols in the list that Cell Ranger writes beside a matrix, and that file's name."""
+    for file in (folder / name for name in _GENE_LISTS if folder):
+        if file.is_file():
+            data, source = read_bytes(file)
+            lines = data.decode(errors="replace").splitlines()
+            return unique_names([line.split("\t")[:2][-1] for line in lines]), source
+    return [], ""
 
 
 def as_table(data: Any, *, rules: Mapping[str, Rule] | None = None) -> Table:

@@ -28,7 +28,7 @@ COLUMNS = Limit(
 )
 TERMS = Limit(
     2**24,
-    " has {count:,} columns, and the limit for a sparse matrix is {most:,}. Keep those that matter.",
+    " has {count:,} columns, and a sparse matrix may have {most:,}. Keep those that matter.",
 )
 # Room for a curve of some 30,000 points written in full precision.
 CELL_LENGTH = Limit(

@@ -10,7 +10,7 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.errors import InputError
-from mixtura.findings import Finding
+from mixtura.findings import Finding, Option
 from mixtura.table import containers, limits, sparse
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.origin import Origin
@@ -21,7 +21,7 @@ from mixtura.table.table import Table, assembled, of_terms
 _FLOW, _MASS = 150, 5
 #: No logarithmic scale in use reaches this, and the brightest raw intensities always do.
 _RAW = 30
-#: A sparse file with more rows or columns than this for each of its bytes is held to the dense limit.
+#: A sparse file with more rows or columns than this to a byte is held to the dense limit.
 _MOST_EMPTY = 100
 
 Rules = Mapping[str, Rule] | None
@@ -83,7 +83,15 @@ _FORMATS: dict[bytes, tuple[str, Callable[[bytes, str], _Content]]] = {
 SIGNATURES = tuple(_FORMATS)
 
 
-def read(data: bytes, source: str, options: Options, transpose: bool, rules: Rules) -> Table:
+def read(
+    data: bytes,
+    source: str,
+    options: Options,
+    transpose: bool,
+    rules: Rules,
+    genes: Callable[[], tuple[list[str], str]],
+) -> Table:
+    """`genes` reads the names that may lie beside a sparse matrix, and says from which file."""
     kind, reader = next(entry for start, entry in _FORMATS.items() if data.startswith(start))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -95,6 +103,13 @@ def read(data: bytes, source: str, options: Options, transpose: bool, rules: Rul
         raise InputError(f"{text} Copy or save it again.", kind="unreadable") from None
     if transpose:
         matrix, names = matrix.T, None
+    symbols, listing = genes() if reader is _matrix_market else ([], "")
+    if symbols and len(symbols) == matrix.shape[1]:
+        names = symbols
+        notices.append(Finding.of("gene_names", f"Took the columns' names from {listing}."))
+    elif symbols and len(symbols) == matrix.shape[0] and not transpose:
+        text = f"The rows are the genes of {listing}. To cluster the cells, add "
+        notices.append(Finding.of("looks_turned", text, Option("transpose", True), "."))
     origin = Origin(source, named=names is not None, notices=tuple(notices))
     if terms := as_terms(matrix, names, source, rules):
         return of_terms(terms, origin)
