@@ -142,7 +142,7 @@ def test_arrays(data, contents):
         ),
         (pd.DataFrame({"a": []}), "no rows"),
         (np.ones((2, 2), complex), "Complex data not supported"),
-        (scipy.sparse.eye_array(3), "Sparse"),
+        (-scipy.sparse.eye_array(20_000), "zeros included"),
         (None, "not NoneType"),
     ],
 )

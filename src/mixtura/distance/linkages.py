@@ -1,10 +1,12 @@
 """Building a tree by any of the linkages."""
 
+import fastcluster
 import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.distance import kernels
 from mixtura.distance.agglomeration import STRUCTURES, model_based_linkage
+from mixtura.distance.chain import CHAINED, chained_linkage
 from mixtura.distance.divisive import divisive_linkage
 from mixtura.distance.memory import require_memory
 from mixtura.distance.spaces import Points, Space
@@ -53,8 +55,6 @@ def _from_coordinates(points: Points, linkage: str) -> Floats:
     X = points.columns.T
     if linkage == "ward" or linkage in STRUCTURES:
         return model_based_linkage(X, "EII" if linkage == "ward" else linkage)
-    import fastcluster
-
     tree = fastcluster.linkage_vector(np.ascontiguousarray(X - np.median(X, axis=0)), linkage)
     # Equal rows merge first, but their running means drift by rounding.
     tree[: len(X) - len(points.distinct()[0]), 2] = 0
@@ -62,11 +62,9 @@ def _from_coordinates(points: Points, linkage: str) -> Floats:
 
 
 def _from_distances(space: Space, linkage: str) -> Floats:
-    import fastcluster
-
     n = len(space)
     require_memory(
-        4 * n * (n - 1),
+        (4 if linkage in CHAINED else 8) * n * (n - 1),
         f"The distances between {n:,} rows, which {linkage} linkage needs here,",
         "These do without them: single or divisive linkage; ward, centroid or median linkage with "
         "Euclidean distances on complete numeric columns; k-medoids; a mixture.",
@@ -75,4 +73,6 @@ def _from_distances(space: Space, linkage: str) -> Floats:
     if linkage in GEOMETRIC and isinstance(space, Points):
         # Gower (1971): his distances are not Euclidean, but their square roots are.
         np.sqrt(distances, out=distances)
+    if linkage in CHAINED:
+        return chained_linkage(distances, n, linkage)
     return fastcluster.linkage(distances, linkage, preserve_input=False)

@@ -128,7 +128,9 @@ def _merge(model: Model, sweeps: Sequence[Sweep]) -> Sweep:
 
 def sweep(model: Model, data: Data, rule: Rule = keep_posterior, learn: bool = True) -> Sweep:
     """An E step. Without `learn` it only evaluates the model."""
-    labels = rule.memberships if isinstance(rule, Given) and rule.memberships.ndim == 1 else None
+    labels: Any = (
+        rule.memberships if isinstance(rule, Given) and rule.memberships.ndim == 1 else None
+    )
     plain = rule is keep_posterior or labels is not None
     if isinstance(data, DeviceData) and plain and not data.obstacle(model):
         sizes, statistics, likelihoods = data.sweep(model, learn, labels)

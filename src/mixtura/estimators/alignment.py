@@ -64,7 +64,7 @@ def warn_if_reordered(X: Any, **beside: Any) -> None:
             warnings.warn(
                 f"The index of {name} is that of X in another order. As in scikit-learn, it goes "
                 f"by position; pass {name}.loc[X.index] to go by the index.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
 

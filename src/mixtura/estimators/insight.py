@@ -21,6 +21,7 @@ from mixtura.analysis.stability import Stability, stability
 from mixtura.arrays import Floats
 from mixtura.columns.roles import column_names
 from mixtura.columns.subjects import require_constant
+from mixtura.compute.progress import shown_if_long
 from mixtura.engine.logit import Logit
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
@@ -93,6 +94,7 @@ class Insight(ModelEstimator):
         """The probability that each row belongs elsewhere than in its likeliest cluster, (n,)."""
         return self._per_row(X, lambda reading: uncertainty(reading.posterior()))
 
+    @shown_if_long()
     def explain(self, X: Any = None, sample_weight: Any = None) -> Explanation:
         """The columns' discriminative powers, the similarities, and each cluster's profile."""
         reading = self._read_and_warn(X)

@@ -98,6 +98,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Di
         """Each row's distance to each centre, (n, K)."""
         return self._per_row(X, lambda reading: np.sqrt(squared_distances(reading)))
 
+    @shown_if_long()
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
         warn_if_reordered(X, sample_weight=sample_weight)

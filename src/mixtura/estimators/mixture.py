@@ -299,6 +299,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
         """
         return self._per_row(X, self._fitted.log_densities)
 
+    @shown_if_long()
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density. A cell that its family cannot give costs its row 708, not
         infinity, so that cross-validation can still rank models."""

@@ -24,7 +24,7 @@ from mixtura.search.trial import ROWS_A_CLUSTER, Trial
 from mixtura.search.views import finest_view, is_discrete
 from mixtura.selection.decision import TIE, Decision
 
-#: A tree holds the distances of all pairs: 256 MB for so many rows.
+#: A tree holds the distances of all pairs: twice 256 MB for so many rows.
 _MOST_ROWS = 8000
 #: With fewer rows to a cluster, a half has not enough for a row's neighbours.
 _FEWEST_A_CLUSTER = 18
@@ -128,7 +128,8 @@ def _replication(points: Floats, counts: Ints, threads: int) -> tuple[Floats, fl
     halves = np.array_split(points[np.random.default_rng(0).permutation(len(points))], 2)
 
     def grow(half: int) -> tuple[Floats, Ints, float]:
-        graph, parts = Graph.of(halves[half]), [np.arange(len(halves[half]))]
+        graph = Graph.of(halves[half])
+        parts: list[Ints] = [np.arange(len(halves[half]))]
         parts.insert(1 - half, nearest_among(halves[half], halves[1 - half]))
         return graph.tree(), np.concatenate(parts), graph.dimension
 

@@ -118,7 +118,7 @@ class _Finder:
                 return group
         return seeds[:0]
 
-    def _beyond(self, rows: Ints, component: int, centre: Floats) -> Ints:
+    def _beyond(self, rows: Ints, component: int | np.intp, centre: Floats) -> Ints:
         """Those of the rows that lie past a valley on the way from the component to the centre."""
         direction = centre - (origin := self.centres[component])
         places = (self.points[rows] @ direction - origin @ direction) / (direction @ direction)

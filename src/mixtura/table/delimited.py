@@ -34,8 +34,9 @@ _END = "\ud800"
 _SHIELD = "\ud801"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?[^\w\n]*(?=\n)', re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"\s*[+-]?[\d.]*(?:,\d+)?\s*")
-_OPENING = re.compile(r"[{\[]")
 _SNIFFED_LINES = 200
+#: Where so many bytes hold no more than so many lines, only those lines are sniffed.
+_HEAD, _FEWEST = 1_000_000, 30
 _BATCH_CELLS = 500_000
 # Below this many cells, padding short records to the longest costs nothing worth refusing.
 _SMALL_GRID = 10_000_000
@@ -117,7 +118,7 @@ def _shielded(lines: Iterable[str], separator: str) -> Iterator[str]:
 
 def _rejoined(fields: list[str], separator: str) -> list[str]:
     """Put back together the unquoted sets and intervals that the separator cut apart."""
-    if not _OPENING.search("".join(fields)):
+    if "{" not in (text := "".join(fields)) and "[" not in text:
         return fields
     cells: list[str] = []
     opened = None
@@ -135,7 +136,10 @@ def _rejoined(fields: list[str], separator: str) -> list[str]:
 
 def _sniffed(data: bytes) -> str:
     """The separator that gives most of the first records one width."""
-    lines = [line[: limits.CELL_LENGTH.most] for line in islice(_lines(data), _SNIFFED_LINES)]
+    head = islice(
+        _lines(data), _SNIFFED_LINES if data.count(b"\n", 0, _HEAD) > _FEWEST else _FEWEST
+    )
+    lines = [line[: limits.CELL_LENGTH.most] for line in head]
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
     # A lone name above numbers with decimal commas is one column, not a title above two.

@@ -16,7 +16,8 @@ from mixtura.table.numerals import UNITS, NumberNotation, NumberSurvey
 Row = Sequence[str]
 
 _STARTS_AS_VALUE = re.compile(r"[-+−<>≤≥=\[({?$€£¥., ]*(?:\d|inf\b)")
-_DIGITS = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
+#: The usual cells of a wide table, which need no survey: digits, or a word longer than a currency.
+_PLAIN = re.compile(r"(?P<digits>-?[0-9]{1,20}(?:\.[0-9]{1,20})?)|[A-Za-z]{4}.*")
 _UNIT = re.compile(rf"[(\[]\D.*[)\]]|{UNITS}")
 #: Words that label a row of sums.
 SUMS = "(?:grand |sub-? ?)?totals?|totale|totaal|total général|sum|summe|gesamt|合计|合計|итого"
@@ -37,8 +38,8 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    if _DIGITS.fullmatch(cell):
-        return True
+    if plain := _PLAIN.fullmatch(cell):
+        return bool(plain["digits"])
     return bool(NumberSurvey([cell]).numerals) or cell.lower().lstrip("+-") == "inf"
 
 

@@ -81,7 +81,7 @@ class Layout:
             remedy = Option("header", True), " changes that."
             self.notices.append(Finding.of("no_header", text, *remedy))
         self._check_widths(rows, names)
-        used = tuple(self.filled[:, rows].any(axis=1).tolist())
+        used = tuple(np.asarray(self.filled[:, rows].any(axis=1)).tolist())
         kept = [j for j, any_cell in enumerate(used) if any_cell or self._is_named(j, names, used)]
         rows = self._with_empty_rows(rows, len(kept), before, rows[-1] == last)
         unbroken = rows[-1] - rows[0] + 1 == len(rows)

@@ -62,9 +62,9 @@ class TermMatrix(Sequence[str]):
     owes nothing to the matrix's."""
 
     def __init__(self, matrix: Any, names: Sequence[str] | None, source: str) -> None:
-        if len(shape := getattr(matrix, "shape", ())) != 2 or not shape[0]:
+        if getattr(matrix, "ndim", 0) != 2 or not matrix.shape[0]:
             raise InputError(f"The model is of sparse counts, and {source} is no matrix of them.")
-        limits.TERMS.check(shape[1], source)
+        limits.TERMS.check(matrix.shape[1], source)
         self.matrix, self.names = sparse.csr_array(matrix), names
         if not self.matrix.has_canonical_format:
             self.matrix = self.matrix.copy()

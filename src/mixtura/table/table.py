@@ -339,8 +339,8 @@ class Table:
             return pl.DataFrame({n: c.as_typed()[self._index] for n, c in columns.items()})
         positions = [column.position for column in columns.values()]
         if self._conventions.terms is not None:
-            rows = self._conventions.columns[0][self._index]
-            return containers.some_rows(origin.container, np.asarray(rows))
+            numbers = np.asarray(self._conventions.columns[0][self._index])
+            return containers.some_rows(origin.container, numbers)
         changes = {
             place: (column.series[self._index], origin.changed[column.position][self._index])
             for place, column in enumerate(columns.values())

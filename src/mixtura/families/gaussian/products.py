@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, Ints
 from mixtura.families.gaussian.block import Normals
 from mixtura.families.gaussian.correlated import CorrelatedNormals
 
@@ -36,7 +36,7 @@ class Independent:
 
     def __init__(self, normals: Normals, backend: Backend) -> None:
         self.backend, means, variances = backend, normals.means, normals.covariances
-        groups, left = [], np.arange(len(means))
+        groups, left = list[Ints](), np.arange(len(means))
         while len(left):
             far = ((means[left] - means[left[0]]) ** 2 > _REACH**2 * variances[left]).any(axis=1)
             groups, left = [*groups, left[~far]], left[far]

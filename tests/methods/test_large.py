@@ -1,0 +1,74 @@
+"""Many clusters and rare groups, against planted truth."""
+
+import numpy as np
+import pytest
+from large_tables import f1_scores, many, rare
+
+import mixtura
+from mixtura import Mixture
+from mixtura.analysis.agreement import adjusted_rand
+
+
+@pytest.mark.parametrize(("n", "d", "count", "spread"), [(2400, 10, 60, 4), (6000, 100, 90, 1)])
+def test_the_default_finds_dozens_of_groups(n, d, count, spread, tmp_path):
+    X, truth = many(n, d, count, spread)
+    model = Mixture().fit(X)
+    assert abs(model.n_clusters_ - count) <= 2 and adjusted_rand(model.labels_, truth) > 0.98
+    assert sum(model.support_.values()) == pytest.approx(1) and model.outliers_.mean() < 0.001
+    model.save(tmp_path / "model.json")
+    assert (mixtura.load(tmp_path / "model.json").predict(X) == model.labels_).all()
+
+
+def test_a_range_of_large_counts_gives_each_and_prefers_the_true_one():
+    X, truth = many(4000, 10, 50, 5)
+    model = Mixture(range(49, 52)).fit(X)
+    assert model.alternatives_.columns == ["k49", "k50", "k51"]
+    assert adjusted_rand(model.with_clusters(50).labels_, truth) > 0.99
+    assert "50 clusters in 4,000 rows" in model.with_clusters(50).report()
+
+
+def test_many_clusters_do_not_depend_on_the_order_of_the_rows():
+    X, _ = many(2400, 8, 45, 3)
+    assert adjusted_rand(Mixture().fit(X).labels_, Mixture().fit(X[::-1]).labels_[::-1]) == 1
+
+
+def test_embeddings_of_77_topics_get_dozens_of_clusters(shared):
+    file = np.load(shared / "large" / "banking77.npz")
+    model = Mixture().fit(file["X"])
+    # k-means, told the count, scores 0.48.
+    assert model.n_clusters_ > 50 and adjusted_rand(model.labels_, file["truth"]) > 0.48
+
+
+@pytest.mark.parametrize("d", [4, 20])
+def test_groups_of_one_row_in_a_thousand_are_found(d):
+    X, truth = rare(80_000, d, common=4, seed=d)
+    model = Mixture().fit(X)
+    assert model.n_clusters_ == 8 and f1_scores(model.labels_, truth).min() > 0.97
+    np.testing.assert_allclose(
+        np.sort(model.proportions_), np.sort(np.bincount(truth)) / len(X), rtol=0.05
+    )
+    assert sum(model.support_.values()) == pytest.approx(1) and model.support_[8] > 0
+
+
+def test_a_rare_group_beside_one_cloud_is_found_on_dask_as_in_memory():
+    import dask.array
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40_000, 5))
+    X[-40:, 0] += 7.5
+    expected = Mixture().fit(X).labels_
+    assert f1_scores(expected, np.arange(len(X)) // (len(X) - 40)).min() > 0.97
+    found = Mixture().fit(dask.array.from_array(X, (9000, 5))).predict(X)
+    assert (found == expected).all()
+
+
+@pytest.mark.parametrize("shape", ["flat", "heavy", "skewed", "rounded"])
+def test_one_large_cloud_gets_neither_many_clusters_nor_rare_ones(shape):
+    rng, n = np.random.default_rng(0), 30_000
+    X = {
+        "flat": rng.uniform(size=(n, 2)),
+        "heavy": rng.normal(size=(n, 12)) / np.sqrt(rng.chisquare(3, (n, 1))),
+        "skewed": rng.lognormal(size=(n, 4)),
+        "rounded": rng.normal(0, 3, (n, 3)).round(),
+    }[shape]
+    assert Mixture().fit(X).n_clusters_ == 1
