@@ -51,14 +51,14 @@ def test_groups_of_one_row_in_a_thousand_are_found(d):
 
 
 def test_a_rare_group_beside_one_cloud_is_found_on_dask_as_in_memory():
-    import dask.array
+    import dask.dataframe
 
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40_000, 5))
     X[-40:, 0] += 7.5
     expected = Mixture().fit(X).labels_
     assert f1_scores(expected, np.arange(len(X)) // (len(X) - 40)).min() > 0.97
-    found = Mixture().fit(dask.array.from_array(X, (9000, 5))).predict(X)
+    found = Mixture().fit(dask.dataframe.from_array(X, 9000, list("abcde"))).predict(X)
     assert (found == expected).all()
 
 

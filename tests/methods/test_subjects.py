@@ -295,6 +295,16 @@ def test_bad_settings_name_their_cause(study, options, message):
         Mixture(2, **options).fit(frame.with_columns(word=pl.format("week {}x", pl.col("row") % 3)))
 
 
+def test_a_subject_that_spans_dasks_partitions_stays_whole(study):
+    import dask.dataframe
+
+    frame, _, model = study
+    parts = dask.dataframe.from_pandas(frame.to_pandas(), npartitions=7)
+    found = Mixture(**COURSES).fit(parts)
+    assert (found.labels_ == model.labels_).all() and (model.predict(parts) == model.labels_).all()
+    assert any("gathered from Dask" in notice for notice in found.notices_)
+
+
 def test_what_needs_lone_rows_is_refused(study):
     frame, _, model = study
     with pytest.raises(InputError, match="no rows can be drawn"):

@@ -36,6 +36,7 @@ def predict(
     from mixtura.report.row_files import write_rows
     from mixtura.result import storage
     from mixtura.result.medoids import MedoidModel, open_any
+    from mixtura.table.partitions import Partitions
     from mixtura.table.spelling import plural
 
     destination = Destination(output, [model, data, *part_files(data, scheduler)], OF_ROWS)
@@ -49,8 +50,10 @@ def predict(
         distance_methods.predict(fitted, form.read(data, fitted.schema.rules), destination, threads)
         return
     with working(), connected(scheduler, jobs, worker_memory):
-        parts = form.read_parts(data) if scheduler else None
-        table = parts.preview if parts else form.read(data, fitted.schema.rules)
+        rules = fitted.schema.rules
+        given = fitted.held_together(form.read_parts(data) if scheduler else form.read(data, rules))
+        parts = given if isinstance(given, Partitions) else None
+        table = parts.preview if parts else given
         reading = fitted.read(table, threads)
         naming = with_new_identifiers(
             reading.table, fitted.summary.identifiers, fitted.schema.names

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns import outliers
 from mixtura.columns.arrangement import Arrangement
+from mixtura.columns.counts import allowed_counts, asked_counts, count_distinct
 from mixtura.columns.covariates import design_of
 from mixtura.columns.idle import idle_rows
 from mixtura.columns.labels import known_from_cells, start_labels
@@ -29,17 +29,16 @@ from mixtura.errors import InputError
 from mixtura.families import FAMILIES
 from mixtura.families.base import Column
 from mixtura.findings import Finding, Option
-from mixtura.spec.checks import cluster_counts, row_weights
+from mixtura.spec.checks import row_weights
 from mixtura.spec.spec import Spec
-from mixtura.table import Numbers, Table, as_table
+from mixtura.table import Table, as_table
 from mixtura.table.counts_column import NOT_COLUMNS
-from mixtura.table.partitions import Partitions, is_partitioned
+from mixtura.table.partitions import Partitions, in_memory, is_partitioned
 from mixtura.table.sparse import COUNTS
 from mixtura.table.spelling import plural
 
 #: Rows on which every start and candidate is tried, unless many clusters or columns need more.
 SAMPLE_ROWS = 2000
-_USUAL_COUNTS = range(1, 10)
 _MOST_SUSPECTS = 5000
 #: How many rows of each label, and of those far from every cluster, a sample is sure to hold.
 _OF_EACH_LABEL, _OF_FAR_ROWS = 50, 100
@@ -52,6 +51,9 @@ _ASSUMED = {
         "frequency",
     ),
 }
+_GATHERED = Finding.of(
+    "gathered", "The rows were gathered from Dask: subjects and predictors are fitted in memory."
+)
 
 
 class Inputs(NamedTuple):
@@ -88,6 +90,8 @@ class Preparation:
         """`sift` picks the columns that the method can use. The `slopes` are taken off theirs."""
         require_threads()
         progress.report("Looking at the columns")
+        if gathered := spec.columns.arranges and isinstance(inputs.rows, Partitions):
+            inputs = inputs._replace(rows=in_memory(inputs.rows))
         self.inputs, self.spec = inputs, spec
         self.backend = device.cuda() if spec.device == "cuda" else None
         if self.sparse and spec.method == "kmeans":
@@ -99,7 +103,7 @@ class Preparation:
             self.inputs = inputs = self._arranged(self.arrangement)
         #: Every column, with its structure: in all rows if they are in memory, else in a sample.
         self.table, self.notices = self.roles.understand(inputs.table)
-        self.notices += on_the_rows
+        self.notices += on_the_rows + [_GATHERED] * gathered
         offered, known, weights = self.roles.offered(self.table), inputs.known, inputs.weights
         if self.roles.labels and known is None:
             known = known_from_cells(inputs.table.categories(self.roles.labels))
@@ -121,7 +125,12 @@ class Preparation:
         self.design = self._covariates()
         self.exclusions: list[outliers.Exclusion] = []
         self.total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
-        self.counts = self._allowed_by_min_share(self._asked_counts(known))
+        held = next(iter(self.fixed_means.values()), None)
+        implied = {} if held is None else {"fixed_means": len(held)}
+        if not isinstance(init := spec.search.init, str):
+            centres = spec.method == "kmeans"
+            implied["init"] = len(init) if centres else int(self.start_labels.max()) + 1
+        self.counts = allowed_counts(asked_counts(spec, implied, known), spec, self.spatial)
         self.digest = self.source.digest(spec.search.seed)
         self.screening = self._screened(sift, set(self.requests))
         if wanted := self.roles.weights.keys() & self.screening.left_out.keys():
@@ -148,9 +157,7 @@ class Preparation:
     def _arranged(self, arrangement: Arrangement) -> Inputs:
         """The inputs with a row, a weight and a known class for each subject."""
         rows, weights, known, neighbours = self.inputs
-        if not isinstance(rows, Table):
-            raise InputError("Subjects and predictors need the table in memory, not held by Dask.")
-        table, columns = arrangement.applied(rows), self.spec.columns
+        table, columns = arrangement.applied(in_memory(rows)), self.spec.columns
         if not arrangement.subject:
             return Inputs(table, weights, known, neighbours)
         if self.spatial:
@@ -208,38 +215,6 @@ class Preparation:
         )
         return labels[self.table.places] if self.arrangement else labels
 
-    def _asked_counts(self, known: Known | None) -> tuple[int, ...]:
-        """The numbers of components to try. A start, fixed means or known classes may set them."""
-        counts, init, implied = self.spec.search.counts, self.spec.search.init, {}
-        if self.spec.method == "classifier":
-            return cluster_counts([per_class * self.n_classes for per_class in counts or (1,)])
-        if self.fixed_means:
-            implied["fixed_means"] = len(next(iter(self.fixed_means.values())))
-        if not isinstance(init, str):
-            centres = self.spec.method == "kmeans"
-            implied["init"] = len(init) if centres else int(self.start_labels.max()) + 1
-        for name, count in implied.items():
-            if counts not in (None, (count,)):
-                text = f" is for {count} clusters, which is not the number asked for."
-                raise InputError(Option(name), text)
-            counts = cluster_counts(count)
-        if counts or not known:
-            return counts or tuple(_USUAL_COUNTS)
-        most = max(_USUAL_COUNTS[-1], self.n_classes + 2) if (known.codes == 0).any() else 0
-        return cluster_counts(range(self.n_classes, max(most, self.n_classes) + 1))
-
-    def _allowed_by_min_share(self, counts: tuple[int, ...]) -> tuple[int, ...]:
-        """Of the counts asked for, those that leave every cluster its least share."""
-        least = self.spec.search.min_share
-        if least and (self.spatial or self.spec.model.equal_proportions):
-            text = " does not go with neighbours or equal proportions."
-            raise InputError(Option("min_share"), text)
-        if not (allowed := tuple(count for count in counts if count * least < 1)):
-            text = f" leaves no room for {counts[0]} clusters. Lower it, or ask for fewer."
-            raise InputError(Option("min_share", least), text)
-        # An open search runs as it would without the bound, which may then change nothing.
-        return allowed if self.spec.search.counts else counts
-
     def possible_counts(self, columns: Sequence[Column]) -> list[int]:
         """The counts asked for, from the number of known classes to that of distinct rows."""
         if not (counts := [count for count in self.counts if count >= self.n_classes]):
@@ -247,7 +222,7 @@ class Preparation:
             raise InputError(
                 f"The labels name {least} classes, so there must be at least {least} clusters."
             )
-        distinct = _distinct_rows(columns, counts[-1], self.digest)
+        distinct = count_distinct(columns, counts[-1], self.digest)
         if counts[0] > distinct:
             raise InputError(
                 f"{self.digest.table.source} has only {plural(distinct, 'distinct row')}, too "
@@ -257,7 +232,7 @@ class Preparation:
 
     @staticmethod
     def supports(count: int, columns: Sequence[Column], rows: Observations) -> bool:
-        return _distinct_rows(columns, count, rows) >= count
+        return count_distinct(columns, count, rows) >= count
 
     def prior(self, count: int) -> Prior:
         """Even proportions. Each known class takes one of the first components; in a classifier,
@@ -400,19 +375,6 @@ def _source(
     if weights is not None or known is not None:
         raise InputError("Weights and known labels need the table in memory, not held by Dask.")
     return RemoteSource(rows.reading(offered.names, offered.rules()))
-
-
-def _distinct_rows(columns: Sequence[Column], enough: int, rows: Observations) -> int:
-    """The number of distinct rows, or just `enough` if a quick look finds that many."""
-    parts: list[Any] = []
-    for cells in (column.read(rows.table)[0] for column in columns):
-        if isinstance(cells, Numbers):
-            parts += [cells.values, *(() if cells.bounds is None else cells.bounds.T)]
-        else:
-            parts.append(cells.codes)
-    if len(np.unique(parts[0][: 10 * enough])) >= enough:
-        return enough
-    return pl.DataFrame({str(j): part for j, part in enumerate(parts)}).n_unique()
 
 
 def _labelled(code: int, rows: Observations) -> Bools:

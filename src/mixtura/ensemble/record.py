@@ -1,9 +1,9 @@
 """An ensemble in `model.json`. Its arrays are large, so they are float64 in base64."""
 
+import base64
 from dataclasses import asdict
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from mixtura.arrays import Floats
@@ -12,6 +12,7 @@ from mixtura.ensemble.ensemble import Ensemble
 from mixtura.ensemble.section import Section
 from mixtura.ensemble.stack import Member, Stack
 from mixtura.families.gaussian.correlated import CorrelatedNormals
+from mixtura.records import checked_record
 
 
 def to_record(ensemble: Ensemble) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def to_record(ensemble: Ensemble) -> dict[str, Any]:
         }
         for section in ensemble.sections
     ]
-    return msgspec.to_builtins({"sections": sections, "n_rows": ensemble.n_rows})
+    return {"sections": sections, "n_rows": ensemble.n_rows}
 
 
 def from_record(record: dict[str, Any]) -> Ensemble:
@@ -44,7 +45,7 @@ def from_record(record: dict[str, Any]) -> Ensemble:
 
 
 def _section(record: dict[str, Any]) -> Section:
-    codings = msgspec.convert(record["codings"], tuple[Coding, ...])
+    codings = checked_record(tuple[Coding, ...], record["codings"])
     stacks = tuple(_stack(stored, codings) for stored in record["stacks"])
     count = sum(len(stack.members) for stack in stacks)
     weights = _unpacked(record["weights"], len(codings), count)
@@ -52,7 +53,7 @@ def _section(record: dict[str, Any]) -> Section:
 
 
 def _stack(record: dict[str, Any], codings: tuple[Coding, ...]) -> Stack:
-    members = msgspec.convert(record["members"], tuple[Member, ...])
+    members = checked_record(tuple[Member, ...], record["members"])
     flags = [(coding.skewed and record["logged"], coding.indicators) for coding in codings]
     logged, indicators = np.repeat(np.array(flags, bool), [c.width for c in codings], axis=0).T
     count, d = sum(member.n_components for member in members), len(logged)
@@ -72,12 +73,14 @@ def _stack(record: dict[str, Any], codings: tuple[Coding, ...]) -> Stack:
     )
 
 
-def _packed(values: Floats) -> bytes:
-    return values.astype("<f8").tobytes()
+def _packed(values: Floats) -> str:
+    return base64.b64encode(values.astype("<f8").tobytes()).decode()
 
 
 def _unpacked(text: str, *shape: int) -> Floats:
-    values = np.frombuffer(msgspec.convert(text, bytes), "<f8").astype(float).reshape(shape)
+    values = (
+        np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(float).reshape(shape)
+    )
     if not np.isfinite(values).all():
         raise ValueError("a number of the ensemble is not finite")
     return values

@@ -121,12 +121,12 @@ class ModelEstimator(TableEstimator):
     def _per_row(self, X: Any, function: Callable[[Reading], Any]) -> Any:
         """An array with an entry for each row; a lazy Dask array if Dask holds the rows."""
         fitted = self._fitted
+        X = fitted.held_together(X)
         parts = fitted.require_training().partitions if X is None else None
         parts = Partitions.of(X) if is_partitioned(X) else parts
         if parts is None:
             reading = fitted.row_reader.read(X) or self._read_and_warn(X)
             return reading.table.spread(function(reading))
-        fitted.require_lone_rows()
         return parts.array(lambda table: function(fitted.read(table, 1)))
 
     def save(self, path: str | os.PathLike[str]) -> None:

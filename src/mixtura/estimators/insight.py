@@ -64,8 +64,7 @@ class Insight(ModelEstimator):
         [[8.0, 8.0]]
         """
         fitted = self._fitted
-        if is_partitioned(X):
-            fitted.require_lone_rows()
+        if is_partitioned(X := fitted.held_together(X)):
             stored = copy(fitted)  # A copy holds no rows of the fit, which Dask would hash.
             return X.map_partitions(_impute_part, stored, meta=X._meta, enforce_metadata=False)
         return impute(fitted, self._whole(X), None).table.native()

@@ -92,9 +92,9 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
             f"A fit with {min(better)} clusters scores better, but one of them has too few rows to "
             "count as a group. Ask for that number to see it."
         )
-    blurred = (c for c in outcome.entrants if c.blurred and not (c.dropped or c.fit.collapsed))
-    if better := [c.count for c in blurred if c.fit.criterion(prepared.criterion) < to_beat]:
-        texts["blurred"] = (
+    gapless = (c for c in outcome.entrants if c.gapless and not (c.dropped or c.fit.collapsed))
+    if better := [c.count for c in gapless if c.fit.criterion(prepared.criterion) < to_beat]:
+        texts["gapless"] = (
             f"A fit with {min(better)} clusters scores better, but two of them have no gap between "
             "them, so they may be slices of one group. Ask for that number to see it."
         )

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import polars as pl
 from markupsafe import Markup
 from python_calamine import CalamineError
@@ -17,6 +16,7 @@ from mixtura.analysis.imputation import has_incomplete, impute
 from mixtura.analysis.rules import Rules
 from mixtura.errors import InputError
 from mixtura.names import checked_names
+from mixtura.records import DamagedRecord, checked_record
 from mixtura.report.markup import MARKED_NAME, marked_name
 from mixtura.report.r_output import write_rdata
 from mixtura.report.results import Assignment, read_summary, write_json
@@ -65,7 +65,7 @@ def write_renamed(
         (stage / name).write_text(page, encoding="utf-8")
     if "rules" in renamed:
         with _still_readable(folder / "summary.json"):
-            files = msgspec.convert(renamed["rules"], Rules).files()
+            files = checked_record(Rules, renamed["rules"]).files()
         for name in present.intersection(files):
             (stage / name).write_bytes(files[name])
     if WORKBOOK in present:
@@ -81,7 +81,7 @@ def write_renamed(
 def _still_readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, UnicodeError, CalamineError, msgspec.ValidationError):
+    except (pl.exceptions.PolarsError, UnicodeError, CalamineError, DamagedRecord):
         raise InputError(f"{path} is no longer as it was written. Move it away.") from None
 
 

@@ -91,7 +91,6 @@ def write_rows(
 
 
 def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Partitions) -> Tally:
-    fitted.require_lone_rows()
     partitions = partitions.reading(partitions.preview.names, partitions.preview.rules())
     incomplete = any(partitions.stream(lambda table, _: has_incomplete(fitted.read(table, 1))))
     dependencies = dependencies_of(fitted, sample.table) if incomplete else None

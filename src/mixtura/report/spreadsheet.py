@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from python_calamine import CalamineWorkbook
-from xlsxwriter import Workbook
 
 from mixtura.analysis.explanation import Explanation
 from mixtura.analysis.rows import weights_or_ones
@@ -149,6 +148,9 @@ def _cells(written: pl.Series, typed: pl.Series) -> list[Any]:
 
 
 def write_workbook(path: Path, sheets: Mapping[str, Sheet]) -> None:
+    # Every fit asks this module whether a workbook is wanted, and few write one.
+    from xlsxwriter import Workbook
+
     options = {"constant_memory": True, "tmpdir": path.parent, "remove_timezone": True}
     with Workbook(path, options | {"use_zip64": True}) as book:
         # The same results make the same file, whenever they are written.

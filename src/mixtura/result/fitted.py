@@ -24,7 +24,7 @@ from mixtura.names import checked_names
 from mixtura.result.reference import REFERENCE_ROWS, Reference
 from mixtura.result.single_row import RowReader
 from mixtura.table import Table
-from mixtura.table.partitions import Partitions, sample_positions
+from mixtura.table.partitions import Partitions, in_memory, sample_positions
 
 #: The kinds of notice that hold only for the count that the search chose.
 _OF_THE_WINNER = (
@@ -33,7 +33,7 @@ _OF_THE_WINNER = (
     "doubtful",
     "collapsed",
     "tiny_cluster",
-    "blurred",
+    "gapless",
     "unconverged",
     "unstable",
     "anchored",
@@ -245,10 +245,9 @@ class Result:
                 columns.append(pl.Series(f"k{count}", names, strict=False)[labels])
         return pl.DataFrame(columns)
 
-    def require_lone_rows(self) -> None:
-        """Before work on Dask, whose partitions would part a subject's rows."""
-        if self.subject:
-            raise InputError("A model of subjects needs the table in memory, not held by Dask.")
+    def held_together(self, data: Any) -> Any:
+        """For a model of subjects, the rows in memory: Dask's partitions may part a subject's."""
+        return in_memory(data) if self.subject else data
 
     def require_training(self) -> Training:
         if self.training is None:

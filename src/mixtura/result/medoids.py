@@ -11,6 +11,7 @@ from mixtura.columns.schema import Schema
 from mixtura.distance.medoids import nearest_medoids
 from mixtura.distance.metrics import FORMULAS, Metric
 from mixtura.distance.spaces import Points
+from mixtura.records import checked_record
 from mixtura.result import storage
 from mixtura.result.fitted import Result
 from mixtura.table import Table, as_table
@@ -54,8 +55,8 @@ class MedoidModel:
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         """Kernels check no bounds, so every shape is checked here."""
-        schema = storage.checked_record(Schema, document["schema"])
-        metric = _checked_metric(storage.checked_record(Metric, document["metric"]), schema.used)
+        schema = checked_record(Schema, document["schema"])
+        metric = _checked_metric(checked_record(Metric, document["metric"]), schema.used)
         medoids = np.array(document["medoids"], dtype=float)
         width = len(metric.whitening or metric.columns)
         storage.require(medoids.shape[1:] == (width,), "the medoids do not fit the metric")

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-import msgspec
 import numpy as np
 
 from mixtura.columns.domains import Domain
@@ -22,6 +21,7 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import Block, Column, Constraints, Parameters
 from mixtura.families.structure import Structure
 from mixtura.findings import Finding
+from mixtura.records import checked_record
 from mixtura.result.fitted import Alternative, Result, Summary
 from mixtura.result.migrations import MIGRATIONS
 from mixtura.result.reference import Reference
@@ -122,7 +122,7 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], Loaded]
                     document = migrate(document)
             with np.errstate(all="ignore"):
                 return build(document)
-    except (*_DAMAGE, msgspec.ValidationError) as error:
+    except _DAMAGE as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
             f"{path} is damaged, or is not a mixtura model ({detail}). Fit the model again."
@@ -140,11 +140,6 @@ def _refuse_constant(name: str) -> NoReturn:
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
-
-
-def checked_record(kind: type[Loaded], values: dict[str, Any]) -> Loaded:
-    """A dataclass or dictionary from JSON, with everything in it of its declared type."""
-    return msgspec.convert(values, kind)
 
 
 def from_document(document: dict[str, Any]) -> Result:

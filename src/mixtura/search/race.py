@@ -28,7 +28,7 @@ Item = TypeVar("Item")
 GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
 #: For the other counts, in the table of fits. Gaussians creep on for long and gain little.
 _FULLY, _ROUGHLY = Budget(1000, 1e-8), Budget(30, 1e-5)
-#: Enough for random effects that are not heading for a boundary.
+#: Enough for a fit that is not heading for a boundary.
 _LAST_DIGITS = Budget(40, Budget.tol)
 #: To bring a fit from rows with filled holes to the rows themselves.
 _ONE_STEP = Budget(1, 1e-4)
@@ -80,14 +80,14 @@ class Race:
             small = fit.sizes.min() < least * fit.total_weight
             candidate.tiny = bool(small or (searched and specks(fit).any()))
 
-    def mark_blurred(self) -> None:
+    def mark_gapless(self) -> None:
         """Where the count of subjects' clusters is left open, only those that stand apart count."""
         prepared, arranged = self.prepared, self.prepared.table.arranged
         left_open = prepared.spec.search.criterion == "auto" and len(prepared.counts) > 1
         if prepared.regresses and arranged and arranged.subject and left_open:
             for candidate in self.candidates.values():
                 known = candidate.count <= prepared.n_classes
-                candidate.blurred = not (
+                candidate.gapless = not (
                     known or stand_apart(candidate.fit.model, self.fitter.data)
                 )
 
@@ -105,7 +105,7 @@ class Race:
         winner = self.winner()
         best = self._finalists or {c.count: c for c in reversed(self.ranked(self.criterion))}
         sound = (
-            c for c in best.values() if not (c.dropped or c.fit.collapsed or c.tiny or c.blurred)
+            c for c in best.values() if not (c.dropped or c.fit.collapsed or c.tiny or c.gapless)
         )
         return list({c.fit.model.n_clusters: c for c in (*sound, winner)}.values())
 
@@ -218,13 +218,7 @@ class Race:
         progress.report("Converging", 0.95)
         while (chosen := self.winner()) not in finished and not chosen.anchored:
             finished.add(chosen)
-            slow = self.fitter.converges_slowly
-            factors = self.prepared.robust and chosen.shape.structure.factors
-            loose = (slow or factors) and effort.tol == Budget.tol
-            effort = replace(effort, tol=_ROUGHLY.tol) if loose else effort
-            best = self.fitter.resume(chosen.fit, effort)
-            if loose and self.prepared.regresses and slow:
-                best = replace(self.fitter.resume(best, _LAST_DIGITS), converged=best.converged)
+            best = self._converged(chosen, effort)
             if search.algorithms != (climber(search.algorithms),):
                 budget = replace(effort, accelerate=self.fitter.graph is None)
                 fit = run(best.model, self.fitter.data, search.algorithms, budget, (search.seed,))
@@ -247,6 +241,18 @@ class Race:
             ]
             for candidate, fit in zip(others, fitter.resume_all(plans), strict=True):
                 candidate.continue_as(candidate.fit if fit.collapsed or self._passes(fit) else fit)
+
+    def _converged(self, candidate: Candidate, effort: Budget) -> Fit:
+        """Unless the user set a tolerance, a model that may creep for thousands of steps converges
+        roughly. It then gets a few more steps for its last digits, if those are cheap."""
+        prepared, fitter = self.prepared, self.fitter
+        if effort.tol != Budget.tol or not (prepared.robust or fitter.converges_slowly):
+            return fitter.resume(candidate.fit, effort)
+        fit = fitter.resume(candidate.fit, replace(effort, tol=_ROUGHLY.tol))
+        if prepared.sparse or candidate.shape.structure.factors:
+            return fit
+        further = fitter.resume(fit, _LAST_DIGITS)
+        return replace(further, converged=fit.converged or further.converged)
 
     def add_covariates(self, design: Design, effort: Budget) -> None:
         """Fit each finalist again with the covariates. As is usual, they play no part in choosing

@@ -82,7 +82,7 @@ class Trial:
     def explore(self, columns: list[Column]) -> Exploration:
         race = Race(self.fitter(columns), self.sample)
         (exploration := Exploration(race, self.counts)).run()
-        race.mark_blurred()
+        race.mark_gapless()
         return exploration
 
     def run_straight(self) -> Race:

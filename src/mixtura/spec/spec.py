@@ -46,6 +46,11 @@ class ColumnSpec:
     labels: str | None = None
     names: str | None = None
 
+    @property
+    def arranges(self) -> bool:
+        """Whether the rows are to be read by subject, or beside their predictors."""
+        return any(given is not None for given in (self.subject, self.predictors, self.adjust))
+
 
 @dataclass(frozen=True)
 class ModelSpec:

@@ -1,4 +1,4 @@
-"""A table held in parts by Dask. Parts are read where they are needed, and never gathered."""
+"""A table held in parts by Dask. Parts are read where they are needed."""
 
 import glob
 import json
@@ -43,6 +43,13 @@ def is_partitioned(data: object) -> bool:
     return isinstance(data, Partitions) or (
         frames is not None and isinstance(data, frames.DataFrame)
     )
+
+
+def in_memory(data: Any) -> Any:
+    """Rows that Dask holds as one Table; anything else as it is."""
+    if not is_partitioned(data):
+        return data
+    return (parts := Partitions.of(data)).at(np.arange(parts.n_rows))
 
 
 def sample_positions(n_rows: int, size: int, seed: int) -> Ints:
