@@ -15,8 +15,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from mixtura import InputError, KMeans, Mixture, MixtureClassifier
 
 RANDOM_STARTS = "Random starts draw from rows, so they differ between weighted and repeated rows."
+NO_CLASSIFIER = "The check takes whatever has predict_proba for a classifier."
 EXPECTED_FAILURES = {
-    Mixture: {"check_sample_weight_equivalence_on_dense_data": RANDOM_STARTS},
+    Mixture: {
+        "check_sample_weight_equivalence_on_dense_data": RANDOM_STARTS,
+        "check_sample_weight_equivalence_on_sparse_data": RANDOM_STARTS,
+        "check_estimator_sparse_array": NO_CLASSIFIER,
+        "check_estimator_sparse_matrix": NO_CLASSIFIER,
+    },
     KMeans: {},
     MixtureClassifier: {},
 }

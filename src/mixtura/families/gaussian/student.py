@@ -35,7 +35,7 @@ class TruncatedStudent:
     freedom: Floats  #: of a shape that broadcasts to the normal's
 
     def __getitem__(self, index: Ints | tuple[Ints, Ints]) -> Self:
-        freedom = np.broadcast_to(self.freedom, self.normal.a.shape)
+        freedom = np.broadcast_to(self.freedom, self.normal.location.shape)
         return type(self)(self.normal[index], freedom[index])
 
     def mean(self) -> Floats:
