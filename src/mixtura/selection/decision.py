@@ -26,6 +26,9 @@ TIE = 0.02
 #: Raising the indices to this power keeps many like slices of a bent group from outvoting the one
 #: partition that holds it whole. At 2 and above, real tables lose 0.005 or more.
 _POWER = 1.5
+#: Where the favourite's clusters touch, chance decides much of its lead, and the weights are spread
+#: by so much more. The answer then varies less with the seed, and real tables gain 0.003.
+_CAUTION = 0.7
 
 
 class Decision(NamedTuple):
@@ -81,17 +84,21 @@ def decide(evidence: Evidence, allowed: Collection[int], coefficients: Coefficie
 
     likeness = evidence.agreement.clip(0) ** _POWER
 
-    def best_among(among: Any) -> tuple[Floats, Floats]:
-        weights = softmax(np.where(among, scores, -np.inf))
+    def best_among(among: Any, temperature: float) -> tuple[Floats, Floats]:
+        weights = softmax(np.where(among, scores / temperature, -np.inf))
         return weights, np.where(among, likeness @ weights, -np.inf)
 
-    weights, expected = best_among(possible)
-    by_count, alone = np.bincount(counts, weights), no_groups * (1 in allowed)
-    tied = np.flatnonzero(expected >= expected.max() - TIE)
-    winner = int(tied[(by_count[counts[tied]] + expected[tied]).argmax()])
+    def winner_at(temperature: float) -> tuple[int, Floats, Floats]:
+        """Its place, the weights of the partitions, and those of the counts."""
+        weights, expected = best_among(possible, temperature)
+        by_count, tied = np.bincount(counts, weights), expected >= expected.max() - TIE
+        return int(np.where(tied, by_count[counts] + expected, -1).argmax()), weights, by_count
+
+    temperature = 1 + _CAUTION * (1 - evidence.on_partitions["distant"][winner_at(1)[0]])
+    (winner, weights, by_count), alone = winner_at(temperature), no_groups * (1 in allowed)
     best, support = {}, {1: alone} if 1 in allowed else {}
     for count in np.unique(counts[possible]).tolist():
-        given, at_count = best_among(counts == count)
+        given, at_count = best_among(counts == count, temperature)
         best[count] = (
             (winner, weights) if count == counts[winner] else (int(at_count.argmax()), given)
         )
