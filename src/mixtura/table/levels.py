@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ SET = r"""^\{(?:[^{}"']|["'][^{}:])*["']?\}$"""
 _GENOTYPE = re.compile(r"([a-z])/?\1")
 # In "black & WHITE" the capitals are deliberate: they say that white prevails.
 _STRESSED = re.compile(r"[a-z]+\W+(?:[a-z]+\W+)*[A-Z]{3,}(?:\W+[a-z]+)*")
+#: The columns of a wide table mostly share so few levels, which are then put in order once.
+_FEW = 12
 
 
 def distinct(cells: pl.Series) -> tuple[Ints, list[str]]:
@@ -87,16 +90,27 @@ def _merge_spellings(
     spellings: list[str], counts: Ints, exact: bool
 ) -> tuple[Ints, tuple[str, ...]]:
     """Each spelling's level, and the levels under their commonest spellings."""
-    texts = pl.Series("text", spellings, dtype=pl.String)
-    keys = pl.Series("key", spellings if exact else _keys(spellings), dtype=pl.String)
+    keys = spellings if exact else _keys(spellings)
+    if len(set(keys)) == len(keys) <= _FEW:
+        return _remembered(tuple(spellings), tuple(keys), (0,) * len(keys))
+    return _merged(spellings, keys, counts)
+
+
+def _merged(
+    spellings: Sequence[str], their_keys: Sequence[str], counts: Sequence[int] | Ints
+) -> tuple[Ints, tuple[str, ...]]:
+    texts, keys = pl.Series(spellings, dtype=pl.String), pl.Series(their_keys, dtype=pl.String)
     # A number is spelled as its key, so that 1.0 and 1 are "1" whichever is commoner.
     texts = keys.zip_with(texts.str.contains(r"^[+-]?\d+\.\d*$"), texts)
-    order = _natural_order(keys, pl.Series(-counts), texts)
+    order = _natural_order(keys, pl.Series(-np.asarray(counts)), texts)
     runs = keys[order].rle_id().to_numpy().astype(np.int64)
     level_of = np.empty_like(runs)
     level_of[order] = runs
     commonest = order[np.diff(runs, prepend=-1) > 0]
     return level_of, tuple(texts[commonest].to_list())
+
+
+_remembered = lru_cache(maxsize=256)(_merged)
 
 
 def _keys(spellings: list[str]) -> list[str]:

@@ -83,17 +83,18 @@ class Words:
         words = trimmed(self._words)
         self._padded = bool((words != self._words).any())
         self._keys = words.str.to_lowercase()
-        spellings = sorted(words.filter(self._keys.is_in(list(ALL))), reverse=True)
-        self.markers = {spelling.lower(): spelling for spelling in spellings}
-        spellings = sorted(words.filter(self._keys.is_in(list(CENSORING))), reverse=True)
-        self.censoring = {spelling.lower(): spelling for spelling in spellings}
+        for spelling in sorted(words.filter(self._keys.is_in(list(ALL | CENSORING))), reverse=True):
+            for known, found in ((ALL, self.markers), (CENSORING, self.censoring)):
+                found |= {spelling.lower(): spelling} if spelling.lower() in known else {}
 
     def without(self, markers: Collection[str]) -> pl.Series:
         """The cells trimmed, and null where they are one of the markers."""
-        if (key := frozenset(markers)) not in self._cleaned:
-            spellings = [*key, *self._words.filter(self._keys.is_in(list(key)))]
-            marked = self._cells.is_in(spellings).fill_null(False)
-            cells = self._cells.set(marked, None) if marked.any() else self._cells
+        absent = (ALL - self.markers.keys()) | (CENSORING - self.censoring.keys())
+        if (key := frozenset(markers) - absent) not in self._cleaned:
+            cells = self._cells
+            if key:
+                spellings = [*key, *self._words.filter(self._keys.is_in(list(key)))]
+                cells = cells.set(cells.is_in(spellings).fill_null(False), None)
             self._cleaned[key] = trimmed(cells) if self._padded else cells
         return self._cleaned[key]
 
