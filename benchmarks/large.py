@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from contenders import timed
 from measuring import isolated, memory_of, row
+from scipy.sparse import csr_matrix
 from sklearn.cluster import HDBSCAN, KMeans
 
 from mixtura import Mixture, read_table
@@ -70,12 +71,12 @@ def rare():
 def _scanpy(X):
     import scanpy
 
-    cells = scanpy.AnnData(X.copy())
+    cells = scanpy.AnnData(csr_matrix(X, copy=True))
     scanpy.pp.normalize_total(cells)
     scanpy.pp.log1p(cells)
     scanpy.pp.highly_variable_genes(cells, n_top_genes=2000)
     scanpy.pp.pca(cells)
-    scanpy.pp.neighbors(cells)
+    scanpy.pp.neighbors(cells, transformer="sklearn")
     scanpy.tl.leiden(cells, flavor="igraph", n_iterations=2)
     return cells.obs["leiden"].cat.codes.to_numpy()
 

@@ -29,7 +29,7 @@ class Domain(NamedTuple):
     @classmethod
     def of(cls, table: Table, name: str) -> Self:
         cells, domain = table.numbers(name), cls._by_notation(table, name)
-        if cells.intervals.any() or not np.ptp(cells.extent) > 0:
+        if (cells.bounds is not None and cells.intervals.any()) or not np.ptp(cells.extent) > 0:
             return domain
         return domain._replace(low=float(cells.extent[0]), high=float(cells.extent[1]))
 
@@ -63,7 +63,10 @@ class Domain(NamedTuple):
             if form == "duration" and low >= 0:
                 return cls(least=0)
             return cls(decimals=0 if form == "date" else None)
-        decimals = decimals_of(cells.values[~cells.incomplete])
+        # Full precision shows in the first rows, and no further row could undo it.
+        head = np.fromiter(cells.glimpse, float)
+        precise = len(head) and decimals_of(head) is None
+        decimals = None if precise else decimals_of(cells.values[~cells.incomplete])
         if not low >= 0 or (cells.bounds is not None and (cells.bounds[:, 1] < -1e-300).any()):
             return cls(decimals=decimals)
         suffix = table.show(name, 1).endswith("%")

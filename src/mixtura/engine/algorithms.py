@@ -58,6 +58,14 @@ class Fit:
     def n_iter(self) -> int:
         return len(self.history) - 1
 
+    @property
+    def settled_to(self) -> float:
+        """A tolerance at which its last two gains would have stopped it too, as in `Course`."""
+        if not self.converged or self.n_iter < 2:
+            return math.inf
+        earlier, gain = np.abs(np.diff(self.history[-3:])).tolist()
+        return max(earlier, 1e3 * gain) / self.total_weight
+
     @cached_property
     def collapsed(self) -> bool:
         return not math.isfinite(self.log_likelihood) or self.model.collapsed(self.sizes)

@@ -266,7 +266,7 @@ class Fitter:
             if self._pooled:
                 fits[place].model = replace(fits[place].model, blocks=model.blocks)
             if fits[place].converged or budget.max_iter is None:
-                fits[place].tolerance = budget.tol
+                fits[place].tolerance = min(budget.tol, fits[place].settled_to)
         return [fits[place] for place in range(len(runs))]
 
     def _stacks(self, runs: Sequence[Run], allowed: bool) -> list[list[int]]:
