@@ -11,6 +11,7 @@ from contenders import timed
 from measuring import isolated, memory_of, row
 from scipy.sparse import csr_matrix
 from sklearn.cluster import HDBSCAN, KMeans
+from sklearn.neighbors import KNeighborsClassifier
 
 from mixtura import Mixture, read_table
 from mixtura.analysis.agreement import adjusted_rand
@@ -35,7 +36,9 @@ def _umap_hdbscan(X):
     from umap import UMAP
 
     points = UMAP(n_components=5, min_dist=0, metric="cosine").fit_transform(X)
-    return HDBSCAN(min_cluster_size=30, copy=True).fit_predict(points)
+    labels = HDBSCAN(min_cluster_size=30, copy=True).fit_predict(points)
+    # Rows that it calls noise go to the nearest cluster.
+    return KNeighborsClassifier(1).fit(points[labels >= 0], labels[labels >= 0]).predict(points)
 
 
 def many():

@@ -20,7 +20,7 @@ import mixtura
 ROOT = Path(__file__).parent.parent
 REAL = ROOT.parent / "shared" / "real"
 #: How long `Mclust` is waited for, in seconds.
-PATIENCE = 300
+PATIENCE = 40
 # A child's peak memory starts from its parent's, so a small process has to start the command.
 LAUNCHER = """
 import resource, subprocess, sys, time

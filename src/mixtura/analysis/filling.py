@@ -25,6 +25,9 @@ Returned = TypeVar("Returned")
 _ABSURD = 1e100
 #: An ensemble holds several numbers for each of their missing cells and each of its components.
 _ROWS_AT_A_TIME = 2048
+#: Where it has fewer components and columns than make this product, it takes as many times more
+#: rows, up to the second number. Python between short arrays would else be most of the time.
+_USUAL_SIZE, _MOST_TIMES = 4000, 12
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,8 @@ def map_estimates(
                     found = law.estimate(posterior[law.rows], level)
                     yield use(block.columns[j].name, rows[law.rows], found)
 
-    return _over_incomplete_rows(reading, estimate)
+    times = np.clip(_USUAL_SIZE // ensemble.size, 1, _MOST_TIMES) if ensemble else 1
+    return _over_incomplete_rows(reading, estimate, int(times) * _ROWS_AT_A_TIME)
 
 
 def draws(
@@ -154,7 +158,7 @@ def draws(
                 sources = leaders[some] if arranged and name not in arranged.varying else some
                 yield name, Fill.bare(rows[some], values_at(drawn[name], sources))
 
-    return gathered(_over_incomplete_rows(reading, draw))
+    return gathered(_over_incomplete_rows(reading, draw, _ROWS_AT_A_TIME))
 
 
 def _left_to_the_model(
@@ -179,21 +183,21 @@ def _as_fill(rows: Ints, estimate: Estimate) -> Fill:
 
 
 def _over_incomplete_rows(
-    reading: Reading, work: Callable[[Reading, Ints], Iterator[Returned]]
+    reading: Reading, work: Callable[[Reading, Ints], Iterator[Returned]], length: int
 ) -> list[Returned]:
-    """Give `work` a few thousand such rows at a time, with their places in the table."""
+    """Give `work` so many such rows at a time, with their places in the table."""
     incomplete = np.zeros(reading.table.n_rows, dtype=bool)
     for _, cells in reading.named_cells():
         incomplete |= cells.incomplete
     rows = np.flatnonzero(incomplete)
 
     def apply(first: int) -> list[Returned]:
-        some = rows[first : first + _ROWS_AT_A_TIME]
+        some = rows[first : first + length]
         with np.errstate(all="ignore"):
             return list(work(_without_absurd_cells(subset(reading, some)), some))
 
     with single_threaded_blas():
-        parts = thread_map(apply, range(0, len(rows), _ROWS_AT_A_TIME), reading.threads)
+        parts = thread_map(apply, range(0, len(rows), length), reading.threads)
     return [result for results in parts for result in results]
 
 

@@ -178,7 +178,8 @@ def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     A group that has next to no values gets NaN.
     """
     seen = ~np.isnan(values)
-    origin = np.ma.median(np.ma.array(values, mask=~seen), axis=0).filled(0)
+    middles = (seen.sum(axis=0) // 2).clip(max=len(values) - 1), np.arange(values.shape[1])
+    origin = np.nan_to_num(np.sort(values, axis=0)[middles])
     offsets, totals = np.where(seen, values - origin, 0), _answered(weights.T @ seen, weights)
     first, second = (share(weights.T @ power, totals, np.nan) for power in (offsets, offsets**2))
     return origin + first, np.sqrt(np.maximum(second - first**2, 0))

@@ -57,6 +57,12 @@ class Ensemble:
     def codings(self) -> list[Coding]:
         return [coding for section in self.sections for coding in section.codings]
 
+    @property
+    def size(self) -> int:
+        """Columns times components, over all sections."""
+        stacks = ((section, stack) for section in self.sections for stack in section.stacks)
+        return sum(len(section.codings) * len(stack.proportions) for section, stack in stacks)
+
     def cells_of(self, reading: Reading) -> dict[str, Cells]:
         blanks = {coding.name: coding.blank(reading.table.n_rows) for coding in self.codings}
         return blanks | _cells(reading, [*blanks])

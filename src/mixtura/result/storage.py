@@ -33,11 +33,28 @@ _CRITERIA = ("log_likelihood", "n_parameters", "bic", "icl", "aic")
 _FIGURES = (*_CRITERIA, "n_iter", "converged", "history", "details")
 #: What a document of the wrong shape makes its readers raise.
 _DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_ENCODER, _OUTER_LEVELS = json.JSONEncoder(allow_nan=False), 2
 Loaded = TypeVar("Loaded")
 
 
 def dumps(document: dict[str, Any]) -> str:
-    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+    return _indented(document, "\n") + "\n"
+
+
+def _indented(value: Any, start: str) -> str:
+    """JSON with a line for each entry of the outer levels. `json` indents in Python, number by
+    number, which for a wide model takes as long as the fit."""
+    inner = start + " "
+    if len(start) > _OUTER_LEVELS or not value:
+        return _ENCODER.encode(value)
+    if isinstance(value, dict):
+        lines = (f"{json.dumps(str(key))}: {_indented(item, inner)}" for key, item in value.items())
+        return "{" + inner + f",{inner}".join(lines) + start + "}"
+    if isinstance(value, list | tuple) and isinstance(value[0], dict | list | tuple | str):
+        return (
+            "[" + inner + f",{inner}".join(_indented(item, inner) for item in value) + start + "]"
+        )
+    return _ENCODER.encode(value)
 
 
 def envelope(method: str, content: dict[str, Any]) -> dict[str, Any]:

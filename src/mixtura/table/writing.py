@@ -16,14 +16,13 @@ from mixtura.table.origin import PLAIN, Dialect
 _FORMULA = r"'*(?:[\t\r]|\s*[=+\-@＝＋－＠])"
 _NUMBER = r"^\s*[+-]\p{Sc}?[.,]?[0-9][0-9.,\s]*(?:[eE][+-]?[0-9]+)?\s?[%\p{Sc}]?$"
 _SIGNS = r"^ *[+-]+ *$"
+#: Every formula, and no plain negative number: one quick look that clears most tables.
+_DOUBTFUL = r"^(?:['\s=+@＝＋－＠]|-[0-9.]*[^0-9.]|-[0-9.]*\.\.|-\.*$)"
 
 
 def guarded(cells: pl.Series) -> pl.Series:
-    words = cells.filter(~cells.cast(pl.Float64, strict=False).is_finite().fill_null(False))
-    runs = words.str.contains(f"^{_FORMULA}") & ~words.str.contains(f"{_NUMBER}|{_SIGNS}")
-    if not runs.any():
-        return cells
-    return ("'" + cells).zip_with(cells.is_in(words.filter(runs).implode()).fill_null(False), cells)
+    runs = cells.str.contains(f"^{_FORMULA}") & ~cells.str.contains(f"{_NUMBER}|{_SIGNS}")
+    return ("'" + cells).zip_with(runs.fill_null(False), cells) if runs.any() else cells
 
 
 def unguarded(cells: pl.Series) -> pl.Series:
@@ -39,7 +38,10 @@ def write_csv(
 ) -> None:
     """Write UTF-8 CSV in which no name or text cell is a formula; `read_table` undoes the guard."""
     names = guarded(pl.Series(frame.columns, dtype=pl.String))
-    columns = {name: _writable(column) for name, column in zip(names, frame, strict=True)}
+    columns = dict(zip(names, map(_writable, frame), strict=True))
+    texts = {name: cells for name, cells in columns.items() if cells.dtype == pl.String}
+    if texts and pl.concat(texts.values(), rechunk=False).str.contains(_DOUBTFUL).any():
+        columns |= {name: guarded(cells) for name, cells in texts.items()}
     pl.DataFrame(columns).write_csv(
         os.fspath(file) if isinstance(file, os.PathLike) else file,
         include_header=header,
@@ -51,7 +53,7 @@ def write_csv(
 
 def _writable(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return guarded(column.cast(pl.String))
+        return column.cast(pl.String)
     if column.dtype == pl.Duration:
         return pl.Series(dates.to_numbers(column), nan_to_null=True)
     return column
