@@ -27,6 +27,13 @@ def test_a_range_of_large_counts_gives_each_and_prefers_the_true_one():
     assert "50 clusters in 4,000 rows" in model.with_clusters(50).report()
 
 
+def test_holes_make_no_further_clusters():
+    X, truth = many(4000, 6, 50, 6)
+    holes = np.random.default_rng(0).random(X.shape) < 0.1
+    model = Mixture().fit(np.where(holes, np.nan, X))
+    assert abs(model.n_clusters_ - 50) <= 2 and adjusted_rand(model.labels_, truth) > 0.95
+
+
 def test_many_clusters_do_not_depend_on_the_order_of_the_rows():
     X, _ = many(2400, 8, 45, 3)
     assert adjusted_rand(Mixture().fit(X).labels_, Mixture().fit(X[::-1]).labels_[::-1]) == 1

@@ -295,6 +295,21 @@ def test_bad_settings_name_their_cause(study, options, message):
         Mixture(2, **options).fit(frame.with_columns(word=pl.format("week {}x", pl.col("row") % 3)))
 
 
+def test_an_answer_that_is_alike_in_all_clusters_has_the_errors_of_one_regression():
+    rng = np.random.default_rng(0)
+    age, group = rng.normal(size=2000), rng.integers(2, size=2000)
+    chances = 1 / (1 + np.exp(-0.8 * age))
+    frame = pl.DataFrame(rng.normal(8 * group[:, None], 1, (2000, 3))).with_columns(
+        age=age, answer=np.where(rng.random(2000) < chances, "yes", "no")
+    )
+    model = Mixture(adjust="age").fit(frame)
+    assert model.shared_columns_ == ["answer"]
+    design = np.column_stack([np.ones(2000), age])
+    expected = np.linalg.inv((design.T * chances * (1 - chances)) @ design)[1, 1] ** 0.5
+    found = model.slopes_.filter(pl.col("column") == "answer", pl.col("term").str.contains("age"))
+    np.testing.assert_allclose(found["se"], expected, rtol=0.05)
+
+
 def test_a_subject_that_spans_dasks_partitions_stays_whole(study):
     import dask.dataframe
 

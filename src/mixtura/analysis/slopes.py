@@ -71,7 +71,11 @@ def _parts(
     information = block.accumulate(parameters, part, padded, kept)[0][:, :size, :size]
     for name in parameters.arrays():
         scores = _scores(block, parameters, part, name, tile)
-        if name == "coefficients":
+        if column.pooled:
+            # Its statistics are those of all clusters together.
+            shares = information.repeat(len(weights), axis=0) / len(weights)
+            yield _Part(scores, shares if name == "coefficients" else None, scores.shape[1])
+        elif name == "coefficients":
             yield _Part(scores, information, column.n_shared * size // column.width)
         else:
             yield _Part(scores, None, scores.shape[1] * bool(column.random))

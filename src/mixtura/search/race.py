@@ -262,7 +262,9 @@ class Race:
         for candidate in finalists:
             model = candidate.fit.model
             model = replace(model, prior=Logit.over(model.prior, design, model.clusters))
-            candidate.continue_as(self.fitter.run(model, effort))
+            # Beyond the groups of an open model, spare clusters drift for thousands of steps.
+            rough = self.prepared.robust and candidate is not winner
+            candidate.continue_as(self.fitter.run(model, _ROUGHLY if rough else effort))
         self.appoint({c.fit.model.n_clusters: c for c in finalists}, winner.fit.model.n_clusters)
 
     def keep_shares(self, least: float) -> None:

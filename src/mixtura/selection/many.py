@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from mixtura.arrays import Floats, Ints, numbered_as_met
+from mixtura.arrays import Bools, Floats, Ints, numbered_as_met
 from mixtura.columns.preparation import SAMPLE_ROWS
 from mixtura.compute import progress
 from mixtura.compute.threads import thread_map
@@ -48,6 +48,7 @@ _ROUNDS, _STEPS = 3, 4
 
 class Fine(NamedTuple):
     #: Of the trial's sample: one at each count that was asked for, or else the chosen one.
+    #: A row that was not cut has −1.
     partitions: list[Ints]
     decision: Decision
 
@@ -61,8 +62,8 @@ def many_clusters(trial: Trial) -> Fine | None:
     progress.report("Looking for many small clusters")
     size = min(counts[-1] * ROWS_A_CLUSTER, _MOST_ROWS)
     rows = trial.distinct.sample(size, trial.search.seed, trial.prepared.rare)
-    points = finest_view(rows.table, trial.plainest, trial.wide)
-    agreements, dimension = _replication(points, counts, trial.threads)
+    points, whole = _points(trial, rows)
+    agreements, dimension = _replication(points[whole], counts, trial.threads)
     many, peak = counts >= _MANY, float(agreements[counts >= _MANY].max())
     # The less the halves agree, the more their agreement varies by chance from one count to the
     # next. At a few clusters, where one merge moves many rows, it varies four times as much.
@@ -73,7 +74,7 @@ def many_clusters(trial: Trial) -> Fine | None:
         return None
     weights = softmax(np.where(many, agreements, -np.inf) / noise)
     median = int(weights.cumsum().searchsorted(0.5))
-    partitions = _partitions(trial, int(counts[median]), rows, points)
+    partitions = _partitions(trial, int(counts[median]), rows, points, whole)
     if not asked:
         if (count := partitions[0].max() + 1) < _FEWEST:
             trial.resample(SAMPLE_ROWS)
@@ -86,20 +87,38 @@ def many_clusters(trial: Trial) -> Fine | None:
     )
 
 
-def _partitions(trial: Trial, count: int, rows: Observations, points: Floats) -> list[Ints]:
-    """Of a new sample that suits the count. It may be the `rows`, whose `points` are known."""
-    size = min(count * ROWS_A_CLUSTER, _MOST_ROWS)
+def _partitions(
+    trial: Trial, count: int, rows: Observations, points: Floats, whole: Bools
+) -> list[Ints]:
+    """Of a new sample that suits the count. It may be the `rows`, whose `_points` are known."""
+    size = min(int(count * ROWS_A_CLUSTER / whole.mean()), _MOST_ROWS)
     trial.resample(max(size, SAMPLE_ROWS, count * _FEWEST_A_CLUSTER))
     if not np.array_equal(trial.positions, rows.positions):
-        points = finest_view(trial.sample.table, trial.plainest, trial.wide)
+        points, whole = _points(trial, trial.sample)
+    points, asked = points[whole], trial.search.counts
     if count > _LADDER[-1]:
-        return _by_centres(Cloud.of(points, trial.sample.row_weights), trial.counts)
-    tree = (graph := Graph.of(points)).tree()
-    if trial.search.counts:
-        return [_smoothed(cut(tree, asked), graph) for asked in trial.counts]
-    labels = _smoothed(cut(tree, _widest_gap(tree, count)), graph)
-    # Beyond the true count, cuts first shave off specks, which cost the halves no agreement.
-    return [without_small_clusters(labels, points, np.ones(len(points)), _SPECK / count)]
+        cuts = _by_centres(Cloud.of(points, trial.sample.row_weights[whole]), trial.counts)
+    else:
+        tree = (graph := Graph.of(points)).tree()
+        wanted = trial.counts if asked else [_widest_gap(tree, count)]
+        cuts = [_smoothed(cut(tree, k), graph) for k in wanted]
+    if not asked:
+        # Beyond the true count, cuts first shave off specks, which cost the halves no agreement.
+        cuts = [without_small_clusters(cuts[0], points, np.ones(len(points)), _SPECK / count)]
+    partitions = np.full((len(cuts), len(whole)), -1)
+    partitions[:, whole] = cuts
+    return list(partitions)
+
+
+def _points(trial: Trial, rows: Observations) -> tuple[Floats, Bools]:
+    """The rows as points, and those of them to cut: among few columns, the complete ones if they
+    are enough. The others' guessed cells would make streaks that pass for clusters."""
+    whole = np.ones(rows.n_rows, dtype=bool)
+    for column in () if trial.wide else trial.plainest:
+        if not is_discrete(rows.table, column):
+            whole &= ~column.read(rows.table)[0].missing
+    enough = whole.sum() >= max(rows.n_rows / 4, 2 * trial.counts[-1])
+    return finest_view(rows.table, trial.plainest, trial.wide), whole | (not enough)
 
 
 def _counts_to_compare(trial: Trial) -> Ints:

@@ -36,6 +36,8 @@ _SETTLE = Budget(100, 1e-5)
 _FAVOURITES = 3
 #: An open count keeps a model at each count up to this, and beside its own.
 _ALTERNATIVES = 9
+#: Among many clusters, the share of the rows that EM must leave where they were.
+_STAYING = 0.85
 #: What a trait behind the items must gain in BIC: twice very strong evidence.
 _TRAIT_MARGIN = 2 * CLEARLY
 
@@ -69,16 +71,22 @@ def models_of_many(trial: Trial, partitions: Sequence[Ints], count: int) -> Race
     progress.report("Fitting the chosen clusters", 0.9)
     by_count = {int(labels.max()) + 1: labels for labels in partitions}
     count = min(by_count, key=lambda other: abs(other - count))
-    columns = trial.plainest if trial.wide else trial.families_given(soften(by_count[count], count))
+    memberships = np.where(by_count[count] < 0, 1 / count, soften(by_count[count], count))
+    columns = trial.plainest if trial.wide else trial.families_given(memberships)
     race = Race(fitter := trial.fitter(columns), trial.sample)
     # Among many columns, even shared factors predict fewer new rows than plain variances do.
     plain = Shape(EEI, math.inf if fitter.spec.model.tails == "normal" else fitter.freedom)
     for k, labels in by_count.items():
-        for shape in [plain] if trial.wide else fitter.shapes(k, factors=False):
-            fit = fitter.run(
-                fitter.begin(k, shape, Start(labels)), EVALUATE if trial.anchors else SHORT
-            )
-            race.candidates[k, shape] = Candidate(k, shape, [fit], anchored=trial.anchors)
+        shapes = [plain] if trial.wide else fitter.shapes(k, factors=False)
+        for shape in () if trial.anchors else shapes:
+            fit = fitter.run(fitter.begin(k, shape, Start(labels)), SHORT)
+            # Where there are fewer groups than clusters, EM piles the components on each other.
+            predicted, given = fitter.labels(fit.model)[labels >= 0], labels[labels >= 0]
+            if len(np.unique(predicted)) == k and np.mean(predicted == given) > _STAYING:
+                race.candidates[k, shape] = Candidate(k, shape, [fit])
+        if not race.ranked("bic", k):
+            fit = fitter.run(fitter.begin(k, plain, Start(labels)), EVALUATE)
+            race.candidates[k, plain] = Candidate(k, plain, [fit], anchored=True)
     race.appoint({k: race.ranked("bic", k)[0] for k in by_count}, count)
     return race
 

@@ -1,6 +1,5 @@
 """Groups too rare for the sample, found among the rows that the chosen model explains worst."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,8 +21,8 @@ from mixtura.search.trial import Trial
 _MOST_ROWS, _MOST_CELLS = 300_000, 6_000_000
 #: The worst of them are cut into pieces of about so many rows, and each piece may found a group.
 _WORST_SHARE, _MOST_WORST, _ROWS_A_PIECE = 0.03, 3000, 40
-#: A group's valley is at most this share of its peak, and so many standard errors below it. Tails
-#: then found no group in a hundred tries, and a group needs some 25 rows.
+#: A group's valley is at most this share of its peak, and so many standard errors below it, which
+#: allows for the hundreds of pieces that are tried. A group then needs some 25 rows.
 _FLOOR, _ERRORS = 0.3, 4
 #: On the line from a cluster's centre at 0 to the group's at 1: where rows are counted, how widely.
 _PLACES, _WINDOW = np.linspace(0.25, 1, 13), 0.125
@@ -48,7 +47,7 @@ def with_rare_groups(trial: Trial, race: Race) -> Race | None:
     steps = np.sqrt([2 * np.pi * column.floor for column in columns])
     finder = _Finder(values, steps, components, model)
     for _ in range(_ROUNDS):
-        if not [*finder.search()]:
+        if not finder.search():
             break
     if not (finder.groups >= 0).any():
         return None
@@ -82,16 +81,17 @@ class _Finder:
         self.points += self.centres[self.components]
         self.nearest = nearest_among(self.centres, self.points)
 
-    def search(self) -> Iterator[int]:
-        """Number the groups that the worst rows outside any group lead to."""
+    def search(self) -> bool:
+        """Number the groups that the worst rows outside any group lead to. Say if there are any."""
+        earlier = self.groups.max()
         count = min(int(_WORST_SHARE * len(self.points)), _MOST_WORST)
         worst = np.argpartition(np.where(self.groups < 0, -self.oddness, 0), count)[:count]
         pieces = cut(Graph.of(self.points[worst]).tree(), count // _ROWS_A_PIECE + 1)
         for piece in _members(pieces):
             seeds = worst[piece][self.groups[worst[piece]] < 0]
             if len(seeds) > len(piece) / 2 > 2 and len(group := self._grown(seeds)):
-                self.groups[group] = number = int(self.groups.max()) + 1
-                yield number
+                self.groups[group] = self.groups.max() + 1
+        return bool(self.groups.max() > earlier)
 
     def _grown(self, seeds: Ints) -> Ints:
         """The rows around the seeds, if a valley parts them both from the cluster that the model
@@ -103,20 +103,18 @@ class _Finder:
         centre, free = self.points[guides].mean(axis=0), self.groups < 0
         free[guides] = False
         group = self._beyond(np.flatnonzero(free & (self.clusters == cluster)), owner, centre)
-        if len(group) and len(
-            self._beyond(np.flatnonzero(free & (self.nearest == nearest)), nearest, centre)
-        ):
-            group = np.union1d(group, guides)
-            squares = ((self.points - np.median(self.points[group], axis=0)) ** 2).sum(axis=1)
-            # Its rows may have gone to several clusters, and strays may lie in its direction.
-            closer = squares < self.oddness * self.spreads[self.components]
-            near = squares < (2 + 16 / self.points.shape[1]) * np.median(squares[group])
-            group = np.flatnonzero(closer & near & (self.groups < 0))
-            # One repeated value is a code or a limit, and no group.
-            values = self.values[group]
-            if len(group) and not (np.fmin.reduce(values) == np.fmax.reduce(values)).any():
-                return group
-        return seeds[:0]
+        cell = np.flatnonzero(free & (self.nearest == nearest)) if len(group) else group
+        if not len(self._beyond(cell, nearest, centre)):
+            return seeds[:0]
+        # Its rows may have gone to several clusters, and others may merely lie in its direction.
+        squares = ((self.points - np.median(self.points[group], axis=0)) ** 2).sum(axis=1)
+        closer = squares < self.oddness * self.spreads[self.components]
+        # This multiple of its median is about the 99.9% point of χ², for any number of columns.
+        near = squares < (2 + 16 / self.points.shape[1]) * np.median(squares[group])
+        values = self.values[group := np.flatnonzero(closer & near & (self.groups < 0))]
+        # One repeated value is a code or a limit, and no group.
+        varied = len(group) and not (np.fmin.reduce(values) == np.fmax.reduce(values)).any()
+        return group if varied else seeds[:0]
 
     def _beyond(self, rows: Ints, component: int | np.intp, centre: Floats) -> Ints:
         """Those of the rows that lie past a valley on the way from the component to the centre."""
