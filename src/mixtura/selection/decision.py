@@ -88,7 +88,7 @@ def decide(evidence: Evidence, allowed: Collection[int], coefficients: Coefficie
         weights = softmax(np.where(among, scores / temperature, -np.inf))
         return weights, np.where(among, likeness @ weights, -np.inf)
 
-    def winner_at(temperature: float) -> tuple[int, Floats, Floats]:
+    def winner_at(temperature: float) -> tuple[int, Floats, Any]:
         """Its place, the weights of the partitions, and those of the counts."""
         weights, expected = best_among(possible, temperature)
         by_count, tied = np.bincount(counts, weights), expected >= expected.max() - TIE
