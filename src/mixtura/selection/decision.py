@@ -27,7 +27,7 @@ TIE = 0.02
 #: partition that holds it whole. At 2 and above, real tables lose 0.005 or more.
 _POWER = 1.5
 #: Where the favourite's clusters touch, chance decides much of its lead, and the weights are spread
-#: by so much more. The answer then varies less with the seed, and real tables gain 0.003.
+#: by so much more. Real tables gain 0.003 over five seeds, and planted ones lose nothing.
 _CAUTION = 0.7
 
 

@@ -38,8 +38,9 @@ _SPECK, _FEWEST = 0.2, 16
 _BY_CHANCE = 0.9
 #: Rows of a few counts or levels fall into lumps, on which halves agree at up to this.
 _BY_LUMPS = 0.55
-#: What agreement must exceed that by. No table of the corpus reaches it at its best count.
-_SURPLUS = 1 / 3
+#: Agreement must exceed that by the first number, and its mean at fewer clusters by the second. On
+#: the corpus's tables it falls with the count, or rises by under 0.05.
+_SURPLUS, _RISE = 1 / 3, 0.1
 #: The best count of the halves may be off by this factor from the count of all rows.
 _REACH = 1.3
 #: Of the walks that tidy a cut. They add about 0.02 to its adjusted Rand index on real tables.
@@ -68,10 +69,11 @@ def many_clusters(trial: Trial) -> Fine | None:
     # The less the halves agree, the more their agreement varies by chance from one count to the
     # next. At a few clusters, where one merge moves many rows, it varies four times as much.
     noise = (1 - peak) / 15 + 1e-3
-    chance = max(_BY_CHANCE / dimension, _BY_LUMPS * _discrete(trial) * trial.wide)
-    least = max(chance + _SURPLUS, agreements.max() - TIE - 4 * noise)
-    if not asked and peak < least:
-        return None
+    if not asked:
+        chance = max(_BY_CHANCE / dimension, _BY_LUMPS * _discrete(trial) * trial.wide)
+        few = agreements[~many]
+        if peak < max(chance + _SURPLUS, few.mean() + _RISE, few.max() - TIE - 4 * noise):
+            return None
     weights = softmax(np.where(many, agreements, -np.inf) / noise)
     median = int(weights.cumsum().searchsorted(0.5))
     partitions = _partitions(trial, int(counts[median]), rows, points, whole)
