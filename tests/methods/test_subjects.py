@@ -154,7 +154,7 @@ def test_counts_and_answers_have_courses():
     assert found.to_list() == pytest.approx([-0.3, 0.3], abs=0.08)
     holed = frame.with_columns(pl.when(pl.col("t") < 5).then(pl.col("ill", "n")))
     filled = model.impute(holed).filter(t=5)
-    assert ((filled["ill"] == "yes") == (sign[t == 5] > 0)).mean() > 0.95
+    assert ((filled["ill"] == "yes").to_numpy() == (sign[t == 5] > 0)).mean() > 0.95
     assert filled["n"].to_numpy()[sign[t == 5] > 0].mean() == pytest.approx(np.exp(1.5), abs=0.8)
 
 

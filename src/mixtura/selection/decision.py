@@ -94,7 +94,10 @@ def decide(evidence: Evidence, allowed: Collection[int], coefficients: Coefficie
         by_count, tied = np.bincount(counts, weights), expected >= expected.max() - TIE
         return int(np.where(tied, by_count[counts] + expected, -1).argmax()), weights, by_count
 
-    temperature = 1 + _CAUTION * (1 - evidence.on_partitions["distant"][winner_at(1)[0]])
+    # Latent classes of a few items always touch, and spread weights would cut them by pattern.
+    items = term(evidence, "all_discrete:few_columns") > 0.5
+    caution = 0 if items else _CAUTION
+    temperature = 1 + caution * (1 - evidence.on_partitions["distant"][winner_at(1)[0]])
     (winner, weights, by_count), alone = winner_at(temperature), no_groups * (1 in allowed)
     best, support = {}, {1: alone} if 1 in allowed else {}
     for count in np.unique(counts[possible]).tolist():
