@@ -1,4 +1,4 @@
-"""Names for array types, and a way to number groups."""
+"""Names for array types, and ways to find equal rows and to number groups."""
 
 from typing import Any
 
@@ -11,11 +11,16 @@ Bools = NDArray[np.bool_]
 Rows = Ints | slice
 
 
+def row_keys(values: Floats) -> NDArray[np.void]:
+    """The bytes of each row of (n, d) values. Equal rows have equal keys, with or without missing
+    cells, and comparing keys is several times as fast as `np.unique` along an axis."""
+    rows = np.ascontiguousarray(values + 0.0)  # Adding 0 turns −0 into 0.
+    return rows.view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
+
+
 def distinct_rows(values: Floats) -> Floats:
-    """Each row of finite (n, d) values once, in an order that owes nothing to theirs. To compare
-    their bytes is several times as fast as `np.unique` along an axis."""
-    rows = np.ascontiguousarray(values + 0.0)
-    return rows[np.unique(rows.view(f"V{rows.itemsize * rows.shape[1]}"), return_index=True)[1]]
+    """Each row of (n, d) values once, with 0 for −0, in an order that owes nothing to theirs."""
+    return values[np.unique(row_keys(values), return_index=True)[1]] + 0.0
 
 
 def numbered_as_met(keys: Ints) -> Ints:

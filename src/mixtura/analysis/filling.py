@@ -25,9 +25,11 @@ Returned = TypeVar("Returned")
 _ABSURD = 1e100
 #: An ensemble holds several numbers for each of their missing cells and each of its components.
 _ROWS_AT_A_TIME = 2048
-#: Where it has fewer components and columns than make this product, it takes as many times more
-#: rows, up to the second number. Python between short arrays would else be most of the time.
-_USUAL_SIZE, _MOST_TIMES = 4000, 12
+#: That many rows suit an ensemble of this size, in components times columns. A smaller one takes
+#: more rows in proportion, because on short arrays most of the time goes to Python.
+_USUAL_SIZE = 4000
+#: It takes at most this multiple of them.
+_MOST_TIMES = 12
 
 
 @dataclass(frozen=True)

@@ -107,12 +107,14 @@ def profile(sample: Sample, census: Census, names: Sequence[str]) -> Profiles:
     errors = np.sqrt(rest / sizes.clip(min=1))
     bars = np.where(rest > 1e-9, (_SIGNIFICANT * errors).clip(_NOTABLE * rest, 1), np.inf)
     # A course in the middle of the others is still worth telling, and so are a cluster's terms.
-    told = (Regression, Multinomial)
-    regressed = (isinstance(v.column, told) for v in ordered(sample.reading, names))
-    courses = sorted(compress(range(len(names)), regressed), key=lambda j: -np.ptp(strengths[:, j]))
+    variables = ordered(sample.reading, names)
+    always_told = (isinstance(v.column, Regression | Multinomial) for v in variables)
+    fallbacks = sorted(
+        compress(range(len(names)), always_told), key=lambda j: -np.ptp(strengths[:, j])
+    )
     traits = []
     for k, bar in enumerate(bars):
-        chosen = _telling(rows, contrasts, k, strengths[k], bar) or courses[:1]
+        chosen = _telling(rows, contrasts, k, strengths[k], bar) or fallbacks[:1]
         traits.append(
             [Trait(names[j], contrasts[j].phrase(k), float(strengths[k, j])) for j in chosen]
         )

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Floats, Ints, row_keys
 from mixtura.compute.threads import thread_map
 from mixtura.distance import kernels
 
@@ -101,9 +101,8 @@ class Points(Space):
         return out
 
     def distinct(self) -> tuple[Ints, Ints, Ints]:
-        # As bytes, rows with the same missing cells are equal. Adding 0 turns −0 into 0.
-        rows = np.ascontiguousarray(self.columns.T + 0.0).view(f"V{8 * len(self.columns)}")[:, 0]
-        return np.unique(rows, return_index=True, return_inverse=True, return_counts=True)[1:]
+        keys = row_keys(self.columns.T)
+        return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints, Rows
+from mixtura.arrays import Floats, Ints
 from mixtura.families.base import Block, C, Constraints, P
 from mixtura.table import Table
 from mixtura.table.cells import MISSING, Categories
@@ -33,12 +33,6 @@ class SolitaryBlock(Block[C, P]):
 @dataclass(frozen=True, kw_only=True)
 class Parsed(Categories):
     """Text cells with what they mean. Each field that a subclass adds has an item a level."""
-
-    def take(self, rows: Rows) -> Self:
-        return replace(self, codes=self.codes[rows])
-
-    def without(self, cells: Bools) -> Self:
-        return replace(self, codes=np.where(cells, MISSING, self.codes))
 
     def compact(self) -> Self:
         """The same cells, without the levels that no row holds."""

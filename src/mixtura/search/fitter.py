@@ -245,8 +245,8 @@ class Fitter:
         bounded = []
         for (model, budget, start), used in zip(runs, spent or [0] * len(runs), strict=True):
             limits = [n for n in (budget.max_iter, allowed and allowed - used) if n is not None]
-            # A field's objective may fall, which gives an extrapolation nothing to go by.
             tolerance = budget.tol * self.columns[0].cells_a_row
+            # A field's objective may fall, which gives an extrapolation nothing to go by.
             budget = Budget(min(limits, default=None), tolerance, accelerate=self.graph is None)
             bounded.append(Run(self._settled(model), budget, start))
 

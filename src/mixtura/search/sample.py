@@ -19,11 +19,13 @@ _SORTED_BY = 60
 
 
 class DistinctRows:
+    """Each distinct row once, with the summed weight of its copies."""
+
     def __init__(self, rows: Observations, names: list[str]) -> None:
         ranks = np.array([_ranks(rows.table, name) for name in sorted(names)])
         # The first key is the same in any order of the columns. The others break its ties.
-        rest = sum(np.log(j + 2.5) * column for j, column in enumerate(ranks))
         first = np.sqrt(ranks + np.pi).sum(axis=0).round(6)
+        rest = sum(np.log(j + 2.5) * column for j, column in enumerate(ranks))
         order = np.lexsort((rest, *ranks[:_SORTED_BY][::-1], first))
         firsts = np.flatnonzero(np.r_[True, np.diff(ranks[:, order]).any(axis=0)])
         self._rows, self._distinct = rows, order[firsts]

@@ -1,6 +1,6 @@
 """The two forms in which a column's cells reach a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -110,7 +110,7 @@ class Categories:
         return len(self.codes)
 
     def take(self, rows: Rows) -> Self:
-        return type(self)(self.codes[rows], self.levels, self.sets)
+        return replace(self, codes=self.codes[rows])
 
     @property
     def incomplete(self) -> Bools:
@@ -122,7 +122,7 @@ class Categories:
 
     def without(self, cells: Bools) -> Self:
         """The same column with the given cells missing."""
-        return type(self)(np.where(cells, MISSING, self.codes), self.levels, self.sets)
+        return replace(self, codes=np.where(cells, MISSING, self.codes))
 
 
 Cells = Numbers | Categories

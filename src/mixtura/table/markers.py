@@ -85,7 +85,8 @@ class Words:
         self._keys = words.str.to_lowercase()
         for spelling in sorted(words.filter(self._keys.is_in(list(ALL | CENSORING))), reverse=True):
             for known, found in ((ALL, self.markers), (CENSORING, self.censoring)):
-                found |= {spelling.lower(): spelling} if spelling.lower() in known else {}
+                if spelling.lower() in known:
+                    found[spelling.lower()] = spelling
 
     def without(self, markers: Collection[str]) -> pl.Series:
         """The cells trimmed, and null where they are one of the markers."""

@@ -4,17 +4,17 @@ A term is a word, a gene or a product. No work and no memory then goes to a colu
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mixtura.arrays import Bools, Floats, Ints, Rows
+from mixtura.arrays import Floats, Ints
 from mixtura.errors import InputError
 from mixtura.table import limits
-from mixtura.table.cells import MISSING, Categories
+from mixtura.table.cells import Categories
 
 #: The column's name, and its kind.
 COUNTS = "counts"
@@ -151,9 +151,3 @@ class TermCounts(Categories):
     """Cells whose levels are the distinct rows of a matrix."""
 
     levels: TermMatrix  # type: ignore[assignment]
-
-    def take(self, rows: Rows) -> Self:
-        return replace(self, codes=self.codes[rows])
-
-    def without(self, cells: Bools) -> Self:
-        return replace(self, codes=np.where(cells, MISSING, self.codes))

@@ -82,8 +82,5 @@ class VisitedLevels(Categories):
     def take(self, rows: Rows) -> Self:
         return replace(self, codes=self.codes[rows], histories=self.histories.take(rows))
 
-    def without(self, cells: Bools) -> Self:
-        return replace(self, codes=Categories(self.codes, self.levels).without(cells).codes)
-
 
 Visited = VisitedNumbers | VisitedLevels
