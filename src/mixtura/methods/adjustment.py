@@ -14,17 +14,20 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.columns.preparation import Inputs, Preparation
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.numeric import representative
+from mixtura.families.gaussian.normal import truncated_moments
+from mixtura.families.numeric import bounds_of, representative
 from mixtura.families.poisson import Poisson
 from mixtura.result.fitted import Result
 from mixtura.search.views import scaled_points
 from mixtura.spec.spec import Spec
-from mixtura.table import as_table
+from mixtura.table import Numbers, as_table
 
 #: Enough for a batch effect and the differences among several groups.
 _COMPONENTS = 6
 #: Counts with a greater share of zeros keep a regression. A shift would part their zeros by batch.
 _MANY_ZEROS = 0.2
+#: Enough for a column of which four cells in five are censored.
+_INTERVAL_STEPS = 100
 
 
 def shared_slopes(
@@ -52,29 +55,41 @@ def shared_slopes(
     rough = fit(Inputs(components, rows.weights), linear)
     count = min(rough.alternatives, key=lambda count: rough.alternatives[count].figures["bic"])
     posterior = rough.with_clusters(count).read(None, 1).posterior()
-    first = np.array([_within(axis, terms, posterior, weights)[0] for axis in points.T])
+    first = np.array([_within(Numbers(axis), terms, posterior, weights)[0] for axis in points.T])
     adjusted = fit(Inputs(as_table(points - terms @ first.T), rows.weights), spec())
     posterior = adjusted.read(None, 1).posterior()
-    return {
-        name: _within(representative(table.numbers(name)), terms, posterior, weights)
-        for name in names
-    }
+    return {name: _within(table.numbers(name), terms, posterior, weights) for name in names}
 
 
 def _within(
-    values: Floats, terms: Floats, posterior: Floats, weights: Floats
+    cells: Numbers, terms: Floats, posterior: Floats, weights: Floats
 ) -> tuple[list[float], list[float]]:
-    """The slopes on the `terms`, (n, p), with an intercept for each group; and their errors."""
-    known, count = ~np.isnan(values), posterior.shape[1]
-    design, values = np.hstack([posterior, terms])[known], values[known] - values[known].mean()
-    weighted = design.T * (weights := weights[known])
+    """The slopes on the `terms`, (n, p), with an intercept for each group; and their errors.
+    Intervals are replaced by their expected values, by EM."""
+    known, count = ~np.isnan(representative(cells)), posterior.shape[1]
+    cells, design = cells.take(np.flatnonzero(known)), np.hstack([posterior, terms])[known]
+    values, bounded = representative(cells), np.flatnonzero(cells.intervals)
+    limits, values = (
+        np.array(bounds_of(cells, bounded))[..., 0] - values.mean(),
+        values - values.mean(),
+    )
+    weighted, doubts = design.T * (weights := weights[known]), np.zeros(len(values))
     # A row is in one group, so the expected products of its indicators are its posterior.
     products = weighted @ design
     products[:count, :count] = np.diag(weighted[:count].sum(axis=1))
-    inverse, sums = np.linalg.pinv(products, hermitian=True), weighted @ values
-    noise = max(weights @ values**2 - sums @ inverse @ sums, 0) / weights.sum()
-    errors = np.sqrt(noise * np.diag(inverse).clip(0))
-    return (inverse @ sums)[count:].tolist(), errors[count:].tolist()
+    inverse = np.linalg.pinv(products, hermitian=True)
+    for _ in range(_INTERVAL_STEPS if len(bounded) else 1):
+        slopes = inverse @ (sums := weighted @ values)
+        noise = max(weights @ (values**2 + doubts) - sums @ slopes, 1e-300) / weights.sum()
+        means = design[bounded] @ slopes
+        first, second = truncated_moments(*(limits - means) / np.sqrt(noise))
+        values[bounded], doubts[bounded] = (
+            means + np.sqrt(noise) * first,
+            noise * (second - first**2),
+        )
+    information = products - (weighted * doubts / noise) @ design
+    errors = np.sqrt(noise * np.diag(np.linalg.pinv(information, hermitian=True)).clip(0))
+    return slopes[count:].tolist(), errors[count:].tolist()
 
 
 def _is_measured(prepared: Preparation, name: str) -> bool:

@@ -127,8 +127,9 @@ class Regression(Column):
         distinct, subjects = np.unique(grouping.owners[places], return_inverse=True)
         rows = grouping.rows_of(distinct)
         answers = self.response.read(table.as_given().take(rows))[0]
+        bounds = ranks = None
         if isinstance(answers, Numbers):
-            responses = representative(answers)
+            responses, bounds = representative(answers), answers.bounds
         else:
             responses = np.where(answers.incomplete, np.nan, answers.codes)
         design = arranged.design[rows]
@@ -136,8 +137,16 @@ class Regression(Column):
         owners = np.arange(len(distinct)).repeat(grouping.sizes[distinct])
         sizes = np.bincount(owners[usable], minlength=len(distinct))
         visits = Visits(sizes, self.expanded(design[usable]).T.copy(), responses[usable])
+        if bounds is not None and (bounded := usable & ~np.isnan(bounds[:, 0])).any():
+            visits, order = visits._replace(bounds=bounds[usable]), np.argsort(rows)
+            at, counts = (
+                order[rows.searchsorted(places, sorter=order)],
+                visits.counts(~visits.exact),
+            )
+            earlier = (counts.cumsum() - counts)[subjects]
+            ranks = np.where(bounded[at], bounded.cumsum()[at] - 1 - earlier, -1)
         own = self.expanded(np.nan_to_num(arranged.design[places]))
-        histories = Histories(visits, subjects, own, arranged.by_visit)
+        histories = Histories(visits, subjects, own, arranged.by_visit, ranks)
         cells, outside = self.response.read(table)
         if isinstance(cells, Numbers):
             return VisitedNumbers(cells.values, cells.bounds, histories=histories), outside
@@ -209,10 +218,6 @@ class Linear(Regression):
 
     @property
     def remark(self) -> str | None:
-        if self.response.censored:
-            return (
-                "In a regression, an interval counts as its middle and a censored cell as its limit"
-            )
         effects = ("", "a level", "a level and a slope")[self.random]
         return f"Within a cluster, each subject has {effects} of its own" if effects else None
 
@@ -220,8 +225,8 @@ class Linear(Regression):
         return (self.response.to_normal(responses) - self.response.centre) / self.response.scale
 
     def log_resolution(self, cells: Visited) -> Floats:
-        histories = cells.histories
-        return histories.visits.sizes[histories.subjects] * math.log(self.response.step)
+        visits, subjects = cells.histories.visits, cells.histories.subjects
+        return visits.counts(visits.exact)[subjects] * math.log(self.response.step)
 
 
 @dataclass(frozen=True)
@@ -240,6 +245,15 @@ class PoissonRegression(Regression):
     family = "poisson_regression"
     plain = Poisson
     support = Poisson.support
+
+    def read(self, table: Table) -> tuple[Visited, Ints]:
+        if (rows := np.flatnonzero(table.as_given().numbers(self.name).intervals)).size:
+            raise InputError(
+                f"{table.as_given().where(int(rows[0]), self.name)}: a Poisson regression takes "
+                "exact counts, and this is an interval. Name the family gaussian or lognormal.",
+                column=self.name,
+            )
+        return super().read(table)
 
     def working(self, responses: Floats) -> Floats:
         return np.sqrt(responses)

@@ -25,7 +25,8 @@ from mixtura.families.regression.block import (
     weighted_products,
 )
 from mixtura.families.regression.columns import Linear
-from mixtura.families.regression.visits import Links, VisitedNumbers
+from mixtura.families.regression.intervals import Intervals, StandIns, stand_ins
+from mixtura.families.regression.visits import Links, VisitedNumbers, Visits
 from mixtura.families.runs import Runs
 
 #: Sums of squares come from products, which keep no smaller share of the column's variance.
@@ -55,13 +56,14 @@ def _contrasts(coefficients: Floats) -> Floats:
 
 class LinearTile(NamedTuple):
     links: Links
-    sizes: Floats  #: (U,)
+    sizes: Floats  #: (U,), the exact visits, of which alone the other arrays speak
     constants: Floats  #: (U,), the part of the log-density that has no parameter
     #: (p + 1, U) x and y, if each subject has one visit; else (p + 1, p + 1, U) their products.
     products: Floats
     #: With random effects: Zᵀ[x y], (2, p + 1, U); and 1, the entries of ZᵀZ and its determinant.
     crossed: Floats
     leverage: Floats
+    intervals: Intervals | None = None
 
     def squares(self, contrasts: Floats) -> Floats:
         """Each subject's sum of squared residuals, (K, U)."""
@@ -78,9 +80,15 @@ class LinearTile(NamedTuple):
         return (weights @ self.products.reshape(size**2, -1).T).reshape(-1, size, size)
 
 
-def _shrinkage(lines: Lines, tile: LinearTile) -> tuple[Floats, Floats]:
+def _leverage(crossed: Floats) -> Floats:
+    """From Zᵀ[x y], (..., 2, p + 1, U), to (..., 5, U)."""
+    a, b, c = crossed[..., 0, 0, :], crossed[..., 0, 1, :], crossed[..., 1, 1, :]
+    return np.stack([np.ones(a.shape), a, b, c, (a * c - b * b).clip(0)], axis=-2)
+
+
+def _shrinkage(lines: Lines, leverage: Floats) -> tuple[Floats, Floats]:
     """M's entries 00, 01 and 11, (3, K, U), and |σ² I + ZᵀZ D|, (K, U). Both are linear in the
-    tile's `leverage`, because the matrices are 2 × 2."""
+    `leverage`, because the matrices are 2 × 2."""
     noise, (a, b, _, c) = lines.variances, lines.effects.reshape(-1, 4).T
     area, zero = a * c - b * b, np.zeros(len(noise))
     weights = np.array(
@@ -91,8 +99,43 @@ def _shrinkage(lines: Lines, tile: LinearTile) -> tuple[Floats, Floats]:
             [noise * noise, noise * a, 2 * noise * b, noise * c, area],
         ]
     )
-    found = weights.mT @ tile.leverage
+    found = (
+        weights.mT @ leverage if leverage.ndim == 2 else (weights.T.mT @ leverage).swapaxes(0, 1)
+    )
     return found[:3] / found[3], found[3]
+
+
+def _effects(lines: Lines, crossed: Floats, shrinkage: Floats) -> Floats:
+    """The effects' conditional means, (2, K, U)."""
+    first, second = (lines.contrasts[:, None, None] @ crossed)[:, :, 0].swapaxes(0, 1)
+    return shrinkage[:2] * first + shrinkage[1:] * second
+
+
+def _stand_ins(lines: Lines, tile: LinearTile) -> StandIns | None:
+    if not (intervals := tile.intervals):
+        return None
+    (subjects, visits, _), noise = intervals, lines.variances[:, None]
+    shrinkage = _shrinkage(lines, tile.leverage[:, subjects])[0]
+    effects = _effects(lines, tile.crossed[..., subjects], shrinkage).repeat(visits.sizes, axis=2)
+    personal = (effects[: len(visits.design)] * visits.design[:2, None]).sum(axis=0)
+    means = lines.coefficients[..., 0] @ visits.design + personal
+    return stand_ins(intervals, means, noise * shrinkage, noise)
+
+
+def _completed(tile: LinearTile, found: StandIns) -> tuple[Floats, Floats]:
+    """The stand-ins' x and y, (K, p + 1, C); and with them, Zᵀ[x y], (K, 2, p + 1, U)."""
+    assert tile.intervals is not None
+    (subjects, visits, _), count = tile.intervals, len(found.weights)
+    both = np.concatenate([visits.design[None].repeat(count, axis=0), found.responses[:, None]], 1)
+    crossed = tile.crossed[None].repeat(count, axis=0)
+    crossed[..., subjects] += visits.sums(
+        both[:, :2, None] * (both * found.weights[:, None])[:, None]
+    )
+    return both, crossed
+
+
+#: With random effects, M as in `_shrinkage`; and with intervals, their stand-ins.
+_Kept = tuple[Floats | None, StandIns | None]
 
 
 @dataclass(frozen=True)
@@ -104,19 +147,21 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
 
     def encode(self, cells: Sequence[VisitedNumbers], width: int) -> LinearTile:
         (visits, links), column = cells[0].histories.gathered(), self.column
-        both, sizes = (
-            np.vstack([visits.design, column.working(visits.responses)]),
-            visits.sizes * 1.0,
-        )
-        constants = -sizes * (LOG_2PI / 2 + math.log(column.response.scale))
+        both, exact = np.vstack([visits.design, column.working(visits.responses)]), visits.exact
+        constants = np.full(len(exact), -LOG_2PI / 2 - math.log(column.response.scale))
         if (slopes := column.response.log_slope(visits.responses)) is not None:
-            constants += visits.sums(slopes)
-        if len(sizes) == len(visits.responses) and not column.random:
+            constants += slopes
+        sizes, intervals = visits.sizes * 1.0, None
+        if visits.bounds is not None and not exact.all():
+            subjects = np.flatnonzero(counts := visits.counts(~exact))
+            bounded = Visits(counts[subjects], visits.design[:, ~exact], visits.responses[~exact])
+            intervals = Intervals(subjects, bounded, column.working(visits.bounds[~exact].T))
+            both[:, ~exact], constants[~exact], sizes = 0, 0, sizes - counts
+        elif len(sizes) == len(exact) and not column.random:
             return LinearTile(links, sizes, constants, both, both[:0], both[:0])
         products = np.array([visits.sums(term * both) for term in both])
-        (a, b), (_, c) = products[:2, :2]
-        leverage = np.array([np.ones(len(sizes)), a, b, c, (a * c - b * b).clip(0)])
-        return LinearTile(links, sizes, constants, products, products[:2], leverage)
+        crossed = products[:2], _leverage(products[:2])
+        return LinearTile(links, sizes, visits.sums(constants), products, *crossed, intervals)
 
     def initial(self, n_clusters: int) -> Lines:
         random = self.column.random
@@ -129,44 +174,54 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
         variances = 1 + random * (random + 1) // 2 if random else n_clusters
         return super().n_parameters(n_clusters) + variances
 
-    def log_density(self, parameters: Lines, tile: LinearTile, out: Floats) -> Floats | None:
+    def log_density(self, parameters: Lines, tile: LinearTile, out: Floats) -> _Kept:
         noise, shrinkage = parameters.variances[:, None], None
         squares, spread = tile.squares(parameters.contrasts), np.log(noise) * tile.sizes
         if self.column.random:
-            shrinkage, determinants = _shrinkage(parameters, tile)
+            shrinkage, determinants = _shrinkage(parameters, tile.leverage)
             first, second = parameters.contrasts @ tile.crossed
             squares -= first * (shrinkage[0] * first + 2 * shrinkage[1] * second)
             squares -= shrinkage[2] * second * second
             spread += np.log(determinants / noise**2)
         densities = tile.constants - (squares / noise + spread) / 2
+        if (found := _stand_ins(parameters, tile)) and tile.intervals:
+            densities[:, tile.intervals.subjects] += found.log_masses
         out[:, tile.links.rows] += densities[:, tile.links.subjects]
-        return shrinkage
+        return shrinkage, found
 
     def accumulate(
-        self, parameters: Lines, tile: LinearTile, responsibilities: Floats, scratch: Floats | None
+        self, parameters: Lines, tile: LinearTile, responsibilities: Floats, scratch: _Kept
     ) -> Statistics:
         """Three quadratic forms in the contrasts: of generalised least squares, of the expected
         squared noise, and of the effects' second moments. Then the visits and the subjects."""
         weights, noise = responsibilities[:, tile.links.rows], parameters.variances[:, None, None]
-        total, counts = tile.total(weights), (weights @ tile.sizes, weights.sum(axis=1))
-        if scratch is None:
-            return total / noise, total, np.zeros(0), *counts
-        count, size = total.shape[:2]
+        (shrinkage, found), crossed, leverage = scratch, tile.crossed, tile.leverage
+        total, n_visits = tile.total(weights), weights @ tile.sizes
+        (count, size), excess = total.shape[:2], np.zeros(total.shape)
+        if found and tile.intervals:
+            both, crossed = _completed(tile, found)
+            shares = weights[:, tile.intervals.subjects].repeat(tile.intervals.visits.sizes, axis=1)
+            total += (both * (shares * found.weights)[:, None]) @ both.mT
+            n_visits += shares.sum(axis=1)
+            excess[:, -1, -1] = (shares * found.excess).sum(axis=1)
+            if shrinkage is not None:
+                shrinkage = _shrinkage(parameters, leverage := _leverage(crossed))[0]
+        if shrinkage is None:
+            return total / noise, total + excess, np.zeros(0), n_visits, weights.sum(axis=1)
         # M Zᵀ[x y], (K, 2, p + 1, U)
-        entries = scratch.transpose(1, 0, 2)[:, :, None]
-        effects = entries[:, :2] * tile.crossed[0] + entries[:, 1:] * tile.crossed[1]
+        entries = shrinkage.transpose(1, 0, 2)[:, :, None]
+        effects = entries[:, :2] * crossed[..., :1, :, :] + entries[:, 1:] * crossed[..., 1:, :, :]
         weighted = effects * weights[:, None, None]
-        adjusted = total - (weighted @ tile.crossed.mT).sum(axis=1)
+        adjusted = total - (weighted @ crossed.mT).sum(axis=1)
         flat = (count, 2 * size, -1)
-        moments = (weighted.reshape(flat) @ effects.reshape(flat).mT).reshape(
-            count, 2, size, 2, size
-        )
+        moments = weighted.reshape(flat) @ effects.reshape(flat).mT
+        moments = moments.reshape(count, 2, size, 2, size)
         precision = np.linalg.inv(parameters.effects + _TRACE)
-        errors = adjusted - noise * np.einsum("kab,kapbq->kpq", precision, moments)
-        doubts = (scratch * weights) @ tile.leverage[:4].T * noise[:, 0]
-        errors[:, -1, -1] += doubts[0, :, 1] + 2 * doubts[1, :, 2] + doubts[2, :, 3]
-        moments[:, :, -1, :, -1] += doubts[[0, 1, 1, 2], :, 0].T.reshape(count, 2, 2)
-        return adjusted / noise, errors, moments, *counts
+        errors = adjusted + excess - noise * np.einsum("kab,kapbq->kpq", precision, moments)
+        doubts = (entries[:, :, 0] * weights[:, None]) @ leverage[..., :4, :].mT * noise
+        errors[:, -1, -1] += doubts[:, 0, 1] + 2 * doubts[:, 1, 2] + doubts[:, 2, 3]
+        moments[:, :, -1, :, -1] += doubts[:, [0, 1, 1, 2], 0].reshape(count, 2, 2)
+        return adjusted / noise, errors, moments, n_visits, weights.sum(axis=1)
 
     def maximize(self, statistics: Statistics, sizes: Floats, previous: Lines, runs: Runs) -> Lines:
         """Generalised least squares, and then at those slopes a step of EM for the variances."""
@@ -213,10 +268,19 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
             variances += parameters.effects.reshape(-1, 4)[:, [0, 1, 3]] @ powers
             tile = self.encode([open_cells], 0)
             seen, subjects = tile.links
-            shrinkage = _shrinkage(parameters, tile)[0][..., subjects]
-            sums = (parameters.contrasts @ tile.crossed)[..., subjects]
-            means[:, seen] += ((shrinkage[:2] + times[seen] * shrinkage[1:]) * sums).sum(axis=0)
+            found = _stand_ins(parameters, tile)
+            crossed = (_completed(tile, found)[1] if found else tile.crossed)[..., subjects]
+            shrinkage = _shrinkage(parameters, _leverage(crossed))[0]
+            levels, slopes = _effects(parameters, crossed, shrinkage)
+            means[:, seen] += levels + times[seen] * slopes
             variances[:, seen] = noise * (1 + (shrinkage * powers[:, None, seen]).sum(axis=0))
+            if found and tile.intervals and (ranks := open_cells.histories.ranks) is not None:
+                # An interval must not also count among the other visits.
+                starts, at = np.zeros(len(tile.sizes), int), np.zeros(len(rows), int)
+                starts[tile.intervals.subjects] = tile.intervals.visits.starts
+                at[seen], own = starts[subjects], ranks >= 0
+                means[:, own] = found.means[:, (at + ranks)[own]]
+                variances[:, own] = found.variances[:, (at + ranks)[own]]
         lower, upper = map(response.to_normal, bounds_of(cells[0], rows))
         moments = response.centre + response.scale * means.T, response.scale**2 * variances.T
         law = TruncatedNormal.of(*moments, lower, upper, response.logged)

@@ -16,6 +16,8 @@ class Visits(NamedTuple):
     sizes: Ints  #: (U,)
     design: Floats  #: (p, N)
     responses: Floats  #: (N,), numbers or the codes of levels
+    #: (N, 2), as in `Numbers`. The response of such a visit is only its middle, or its limit.
+    bounds: Floats | None = None
 
     @property
     def starts(self) -> Ints:
@@ -23,7 +25,20 @@ class Visits(NamedTuple):
 
     def of(self, subjects: Ints) -> "Visits":
         visits = runs_from(self.starts[subjects], sizes := self.sizes[subjects])
-        return Visits(sizes, self.design.take(visits, axis=1), self.responses[visits])
+        bounds = None if self.bounds is None else self.bounds[visits]
+        return Visits(sizes, self.design.take(visits, axis=1), self.responses[visits], bounds)
+
+    @property
+    def exact(self) -> Bools:
+        return (
+            np.ones(len(self.responses), bool)
+            if self.bounds is None
+            else np.isnan(self.bounds[:, 0])
+        )
+
+    def counts(self, marked: Bools) -> Ints:
+        """How many of each subject's visits are marked."""
+        return np.diff(np.append(0, marked.cumsum())[self.sizes.cumsum()], prepend=0)
 
     def sums(self, values: Floats) -> Floats:
         """From (..., N) to (..., U). Every subject must have a visit."""
@@ -47,9 +62,12 @@ class Histories:
     design: Floats  #: (n, p), with the mean for a blank
     #: Whether rows are visits, many of which have the same subject.
     by_visit: bool
+    #: (n,), if any visit is an interval: the row's place among its subject's such visits, or −1.
+    ranks: Ints | None
 
     def take(self, rows: Rows) -> Self:
-        return replace(self, subjects=self.subjects[rows], design=self.design[rows])
+        ranks = None if self.ranks is None else self.ranks[rows]
+        return replace(self, subjects=self.subjects[rows], design=self.design[rows], ranks=ranks)
 
     def gathered(self) -> tuple[Visits, Links]:
         visited = self.visits.sizes[self.subjects] > 0
