@@ -73,7 +73,9 @@ def test_a_limit_of_detection_bends_no_course_and_makes_no_class():
     assert model.slopes_["estimate"].to_list() == pytest.approx([25, -1], abs=0.12)
     fill, truth = model.imputation().fills["y"], y[y < 22]
     assert 0.92 < ((fill.lower <= truth) & (truth <= fill.upper)).mean() < 0.98
-    assert (model.impute()["y"].cast(float).to_numpy()[y < 22] - truth).mean() == pytest.approx(0, abs=0.1)
+    assert (model.impute()["y"].cast(float).to_numpy()[y < 22] - truth).mean() == pytest.approx(
+        0, abs=0.1
+    )
 
 
 def test_classes_are_found_beside_a_limit():

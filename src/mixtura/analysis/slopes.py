@@ -17,7 +17,7 @@ from mixtura.arrays import Floats, Ints
 from mixtura.engine.data import LocalData, Tile
 from mixtura.engine.observations import Observations
 from mixtura.engine.sweep import posterior
-from mixtura.families.base import Block
+from mixtura.families.base import Block, Entry
 from mixtura.families.regression.columns import Regression
 from mixtura.result.fitted import Result
 
@@ -46,15 +46,25 @@ class _Part(NamedTuple):
         return first + np.hstack([np.arange(count * own).reshape(count, own), shared])
 
 
+def _steps(block: Block[Any, Any], name: str, array: Floats) -> Floats:
+    """A small step in each free entry of a field. Of the random effects' covariance, the entries
+    between columns are taken as known: they are many, and hardly bear on the slopes."""
+    steps = _STEP * np.eye(array[0].size).reshape(-1, *array.shape[1:])
+    if name != "effects":
+        return steps * array.min() if name == "variances" else steps
+    free = [
+        (2 * j + a) * array.shape[1] + 2 * j + b
+        for j, column in enumerate(block.columns)
+        for a in range(column.random)
+        for b in range(a + 1)
+    ]
+    return np.maximum(steps[free], steps[free].mT)
+
+
 def _scores(block: Block[Any, Any], parameters: Any, part: Any, name: str, tile: Tile) -> Floats:
-    array = getattr(parameters, name)
-    # The random effects' covariance is symmetric, and its first entries are those that are free.
-    random = getattr(block.columns[0], "random", 0)
-    entries = [0, 1, 3][: random * (random + 1) // 2] if name == "effects" else range(array[0].size)
-    found = np.zeros((len(array), len(entries), tile.width))
-    for j, entry in enumerate(entries):
-        step = _STEP * np.eye(array[0].size)[entry].reshape(array.shape[1:])
-        step = step * array.min() if name == "variances" else step
+    steps = _steps(block, name, array := getattr(parameters, name))
+    found = np.zeros((len(array), len(steps), tile.width))
+    for j, step in enumerate(steps):
         block.log_density(replace(parameters, **{name: array - step}), part, found[:, j])
         found[:, j] *= -1
         block.log_density(replace(parameters, **{name: array + step}), part, found[:, j])
@@ -76,7 +86,7 @@ def _parts(
             shares = information.repeat(len(weights), axis=0) / len(weights)
             yield _Part(scores, shares if name == "coefficients" else None, scores.shape[1])
         elif name == "coefficients":
-            yield _Part(scores, information, column.n_shared * size // column.width)
+            yield _Part(scores, information, column.n_shared * parameters.coefficients.shape[2])
         else:
             yield _Part(scores, None, scores.shape[1] * bool(column.random))
 
@@ -114,28 +124,34 @@ def slope_errors(fitted: Result) -> dict[str, list[float | None]]:
     (tile,), count = data.tiles, model.n_components
     memberships, weights = np.nan_to_num(posterior(model, data)), tile.weights[: tile.n_rows]
     shares = (np.eye(count) - model.prior.proportions)[:, 1:, None].repeat(tile.n_rows, axis=2)
-    parts, firsts = [_Part(shares, None, count - 1)], {}
+    parts, firsts = [_Part(shares, None, count - 1)], []
     for (block, parameters), encoded in zip(model.parts(), tile.parts, strict=True):
-        if isinstance(column := block.columns[0], Regression):
-            firsts[column.name] = len(parts), block, parameters
+        if isinstance(block.columns[0], Regression):
+            firsts.append((len(parts), block, parameters))
             parts += _parts(block, parameters, encoded, tile, memberships * weights)
     covariance, places = _covariance(parts, memberships, weights)
     covariance *= data.total_weight / source.total_weight
-    errors = {}
-    for name, (index, block, parameters) in firsts.items():
+    errors: dict[str, list[float | None]] = {}
+    for index, block, parameters in firsts:
         at, zero = places[index], np.zeros_like(parameters.coefficients)
         # The description is linear in the coefficients, so unit steps give its derivatives.
         units = np.eye(at.shape[1]).reshape(-1, *zero.shape[1:])
         moved = [_described(block, replace(parameters, coefficients=zero + unit)) for unit in units]
         slopes = np.array(moved) - _described(block, replace(parameters, coefficients=zero))
         within = covariance[at[:, :, None], at[:, None]]
-        variances = np.einsum("aek,kab,bek->ek", slopes, within, slopes).ravel().tolist()
-        errors[name] = [variance**0.5 if 0 < variance < np.inf else None for variance in variances]
+        variances = np.einsum("aek,kab,bek->ek", slopes, within, slopes).tolist()
+        for entry, line in zip(_coefficients(block, parameters), variances, strict=True):
+            found = (variance**0.5 if 0 < variance < np.inf else None for variance in line)
+            errors.setdefault(entry.column, []).extend(found)
     return errors
 
 
+def _coefficients(block: Block[Any, Any], parameters: Any) -> list[Entry]:
+    return [entry for entry in block.describe(parameters) if entry.parameter == "coefficient"]
+
+
 def _described(block: Block[Any, Any], parameters: Any) -> Floats:
-    return np.array([e.values for e in block.describe(parameters) if e.parameter == "coefficient"])
+    return np.array([entry.values for entry in _coefficients(block, parameters)])
 
 
 def with_slope_errors(fitted: Result) -> Result:
@@ -152,15 +168,14 @@ def slopes(fitted: Result) -> pl.DataFrame:
     interval. A slope that all clusters share is given once, with no cluster."""
     model, arrangement = fitted.model, fitted.schema.arrangement
     errors, clusters, lines = fitted.summary.details.get("slope_errors", {}), list[Any](), []
-    for block, parameters in model.parts():
-        if not isinstance(column := block.columns[0], Regression):
-            continue
-        entries = [
-            entry for entry in block.describe(parameters) if entry.parameter == "coefficient"
-        ]
-        found = np.array(errors.get(column.name, np.nan), float) + np.zeros(
-            model.n_components * len(entries)
-        )
+    regressions = (
+        (column, _coefficients(*block.marginal(parameters, index)))
+        for block, parameters in model.parts()
+        for index, column in enumerate(block.columns)
+        if isinstance(column, Regression)
+    )
+    for column, entries in regressions:
+        found = np.array(errors.get(column.name, [None] * len(entries) * model.n_components), float)
         for j, (entry, ses) in enumerate(
             zip(entries, found.reshape(len(entries), -1), strict=True)
         ):

@@ -21,7 +21,7 @@ from mixtura.families.ranking.block import RankingBlock
 from mixtura.families.ranking.column import Ranking
 from mixtura.families.regression.columns import Linear, Logistic, LogLinear, PoissonRegression
 from mixtura.families.regression.generalized import LogisticBlock, PoissonRegressionBlock
-from mixtura.families.regression.linear import LinearBlock
+from mixtura.families.regression.mixed import MixedBlock
 from mixtura.families.spiked import Spiked
 from mixtura.families.weibull import Weibull, WeibullBlock
 from mixtura.families.weighted import Weighted
@@ -50,8 +50,8 @@ register(Curve, CurveBlock)
 register(Choices, ChoicesBlock)
 register(Ordinal, OrdinalBlock)
 register(Categorical, CategoricalBlock)
-register(Linear, LinearBlock)
-register(LogLinear, LinearBlock)
+register(Linear, MixedBlock)
+register(LogLinear, MixedBlock)
 register(PoissonRegression, PoissonRegressionBlock)
 register(Logistic, LogisticBlock)
 

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mixtura.families.regression.columns import Regression
 from mixtura.families.regression.visits import Visited
 from mixtura.families.runs import Runs
 from mixtura.families.solitary import SolitaryBlock
-from mixtura.table import Cells, Numbers
+from mixtura.table import Cells
 from mixtura.table.arranged import Axis
 from mixtura.table.numerals import rounded
 
@@ -85,17 +85,18 @@ class RegressionBlock(SolitaryBlock[R, S]):
         return (n_clusters * own + self.column.n_shared) * len(self.outcomes)
 
     def collapsed(self, parameters: S, sizes: Floats) -> bool:
+        return self.too_small(sizes)
+
+    def too_small(self, sizes: Floats) -> bool:
         column = self.column
         needed = _VISITS_A_COEFFICIENT * (column.width - column.n_shared + 1) / column.n_visits
         fewest = min(max(_FEWEST_SUBJECTS, needed), max(sizes.sum() / 5, 1.5))
         return len(sizes) > 1 and bool(sizes.min() < fewest)
 
     def draw(
-        self, parameters: S, cells: Sequence[Visited], labels: Ints, rng: np.random.Generator
+        self, parameters: S, cells: Sequence[Any], labels: Ints, rng: np.random.Generator
     ) -> list[Cells]:
-        (drawn,) = super().draw(parameters, cells, labels, rng)
-        own = {"values": drawn.values} if isinstance(drawn, Numbers) else {"codes": drawn.codes}
-        return [replace(cells[0], **own)]
+        return [cells[0].holding(*super().draw(parameters, cells, labels, rng))]
 
     def describe(self, parameters: S) -> Iterator[Entry]:
         coefficients = self.in_units(parameters.coefficients)

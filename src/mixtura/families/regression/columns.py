@@ -46,6 +46,7 @@ class Regression(Column):
     degree: int
     terms: tuple[Axis, ...]
     n_shared: int
+    n_subjects: int
     #: The mean number of visits of a subject.
     n_visits: float
     #: The scaled time by which nine visits in ten are over. Later, courses rest on few rows.
@@ -73,9 +74,10 @@ class Regression(Column):
                 f"{given.where(row, name)}: {quoted(given.text(row, name))} is not {cls.support}."
             )
             raise InputError(f"{text} Correct it, or name another family.", column=name)
-        n_visits = float(np.count_nonzero(~cells.missing) / len(arranged.grouping.sizes))
+        n_subjects = len(arranged.grouping.sizes)
+        n_visits = float(np.count_nonzero(~cells.missing) / n_subjects)
         late = np.nanquantile(arranged.design[:, 0], 0.9, method="higher") if arranged.time else 0
-        terms = arranged.terms, arranged.n_shared, n_visits, float(late)
+        terms = arranged.terms, arranged.n_shared, n_subjects, n_visits, float(late)
         return cls(name, response, arranged.time, int(bool(arranged.time)), *terms)
 
     def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
@@ -173,7 +175,8 @@ class Regression(Column):
             own = visits.design[:count]
             products = visits.sums(own[:, None] * own).T + _RIDGE * np.eye(count)
             found = np.linalg.solve(products, visits.sums(own * residuals).T[..., None])[..., 0]
-            features[links.rows] = (found / (found.std(axis=0) + 1e-300))[links.subjects]
+            found[visits.sizes == 0] = np.nan
+            features = (found / (np.nanstd(found, axis=0) + 1e-300))[links.subjects]
         return features
 
 

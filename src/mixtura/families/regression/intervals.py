@@ -30,13 +30,12 @@ class Intervals(NamedTuple):
 
 
 class StandIns(NamedTuple):
-    """For each cluster, what stands for the intervals. Arrays are (K, C) but for the first."""
+    """For each cluster, what stands for the intervals. Arrays are (K, C) unless marked."""
 
     log_masses: Floats  #: (K, V), of a subject's intervals together, given its exact visits
-    responses: Floats
-    #: What each response counts for, as a share of an exact one.
-    weights: Floats
-    #: The expected squared noise, less what the weighted response gives.
+    #: (K, p + 1, C), x and y, scaled by the root of what they count for beside an exact visit.
+    visits: Floats
+    #: The expected squared noise, less what those visits give.
     excess: Floats
     #: The moments of the true response, given the subject's other visits.
     means: Floats
@@ -78,10 +77,11 @@ def stand_ins(intervals: Intervals, means: Floats, spreads: Floats, noise: Float
     exponents = pulls * (doubts * pulls + 2 * centres) - precisions * centres**2
     scalings = log_mass(*ends) - (np.log(left) + exponents * left) / 2
     together = ((effects * sums).sum(axis=0) - np.log(determinants)) / 2
+    responses = (means + revised[1] / revised[0])[:, None]
+    both = np.concatenate([visits.design[None].repeat(len(means), axis=0), responses], axis=1)
     return StandIns(
         log_masses=visits.sums(scalings) + together,
-        responses=means + revised[1] / revised[0],
-        weights=revised[0] * noise,
+        visits=both * np.sqrt(revised[0] * noise)[:, None],
         excess=noise * (slopes * slopes - bends) * (noise - 1 / revised[0]),
         means=means + centres,
         variances=variances,

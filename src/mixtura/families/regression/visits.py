@@ -41,15 +41,19 @@ class Visits(NamedTuple):
         return np.diff(np.append(0, marked.cumsum())[self.sizes.cumsum()], prepend=0)
 
     def sums(self, values: Floats) -> Floats:
-        """From (..., N) to (..., U). Every subject must have a visit."""
-        single = len(self.sizes) == len(self.responses)
-        return values if single else np.add.reduceat(values, self.starts, axis=-1)
+        """From (..., N) to (..., U)."""
+        if (visited := self.sizes > 0).all():
+            single = len(self.sizes) == len(self.responses)
+            return values if single else np.add.reduceat(values, self.starts, axis=-1)
+        sums = np.zeros((*values.shape[:-1], len(visited)))
+        sums[..., visited] = self._replace(sizes=self.sizes[visited]).sums(values)
+        return sums
 
 
 class Links(NamedTuple):
-    """Which of some rows have visits, and which of the subjects gathered for them each one is."""
+    """Some rows, without the padding; and which of the subjects gathered for them each one is."""
 
-    rows: Rows
+    rows: slice
     subjects: Rows
 
 
@@ -70,11 +74,10 @@ class Histories:
         return replace(self, subjects=self.subjects[rows], design=self.design[rows], ranks=ranks)
 
     def gathered(self) -> tuple[Visits, Links]:
-        visited = self.visits.sizes[self.subjects] > 0
-        rows = slice(len(visited)) if visited.all() else np.flatnonzero(visited)
+        rows = slice(len(self.subjects))
         if not self.by_visit:
-            return self.visits.of(self.subjects[rows]), Links(rows, slice(None))
-        distinct, places = np.unique(self.subjects[rows], return_inverse=True)
+            return self.visits.of(self.subjects), Links(rows, slice(None))
+        distinct, places = np.unique(self.subjects, return_inverse=True)
         return self.visits.of(distinct), Links(rows, places)
 
 
@@ -84,12 +87,13 @@ class VisitedNumbers(Numbers):
 
     def take(self, rows: Rows) -> Self:
         own = Numbers(self.values, self.bounds).take(rows)
-        return replace(
-            self, values=own.values, bounds=own.bounds, histories=self.histories.take(rows)
-        )
+        return replace(self.holding(own), histories=self.histories.take(rows))
 
     def without(self, cells: Bools) -> Self:
-        own = Numbers(self.values, self.bounds).without(cells)
+        return self.holding(Numbers(self.values, self.bounds).without(cells))
+
+    def holding(self, own: Numbers) -> Self:
+        """With other values in the rows themselves."""
         return replace(self, values=own.values, bounds=own.bounds)
 
 
@@ -99,6 +103,9 @@ class VisitedLevels(Categories):
 
     def take(self, rows: Rows) -> Self:
         return replace(self, codes=self.codes[rows], histories=self.histories.take(rows))
+
+    def holding(self, own: Categories) -> Self:
+        return replace(self, codes=own.codes)
 
 
 Visited = VisitedNumbers | VisitedLevels

@@ -1,0 +1,311 @@
+"""Normal responses in which each subject has a level, and perhaps a slope in time, of its own.
+
+These random effects are correlated, also from column to column. If they were not, subjects who are
+merely high in several columns would make a cluster. Their covariance and the noise are the same in
+all clusters, or subjects who are merely noisier would.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.families.base import Block, Constraints, Entry, Paths, Statistics, share
+from mixtura.families.conditional import Conditional
+from mixtura.families.regression.block import Slopes, newton_step
+from mixtura.families.regression.columns import Linear
+from mixtura.families.regression.effects import Rotated, Solved
+from mixtura.families.regression.intervals import Intervals, StandIns, stand_ins
+from mixtura.families.regression.linear import LinearBlock, Lines, contrasts_of
+from mixtura.families.regression.visits import Links, VisitedNumbers
+from mixtura.families.runs import Runs
+from mixtura.table import Cells
+
+#: A sweep costs the cube of the columns that are correlated. With fewer subjects for each, a
+#: mixture could gain by making their covariance singular.
+_MOST_COLUMNS, _SUBJECTS_A_COLUMN = 12, 16
+
+
+@dataclass(frozen=True)
+class MixedLines(Slopes):
+    """On the scales where the responses have variance 1. The coefficients, (K, p, m), are those of
+    the highest degree, and zero where a column's is lower."""
+
+    variances: Floats  #: (K, m)
+    effects: Floats  #: (K, 2m, 2m), the covariance of each column's level and slope in turn
+
+    def solved(self, rotated: Rotated) -> Solved:
+        return Solved.of(rotated, contrasts_of(self.coefficients), self.variances, self.effects)
+
+
+class MixedTile(NamedTuple):
+    links: Links
+    sizes: Floats  #: (m, U), the exact visits
+    constants: Floats  #: (U,), the part of the log-density that has no parameter
+    rotated: Rotated
+    #: Only a column that is alone in its block may have any.
+    intervals: Intervals | None
+
+
+@dataclass(frozen=True)
+class MixedBlock(Block[Linear, MixedLines]):
+    """The first of its statistics is the information on the flattened coefficients."""
+
+    stackable = True
+    settling_steps = 6
+
+    @classmethod
+    def assemble(
+        cls, columns: tuple[Linear, ...], constraints: Constraints
+    ) -> list[Block[Any, Any]]:
+        """A column with no random effects, or with intervals, is independent of the others."""
+        mixed = [column for column in columns if column.random]
+        exact = [column for column in mixed if not column.response.censored]
+        fewest = min(column.n_subjects for column in columns)
+        most = int(np.clip(fewest // _SUBJECTS_A_COLUMN, 1, _MOST_COLUMNS))
+        count = -(-len(exact) // most)
+        groups = [exact[first::count] for first in range(count)]
+        groups += [[column] for column in mixed if column.response.censored]
+        fixed = tuple(column for column in columns if not column.random)
+        return [
+            *LinearBlock.assemble(fixed, constraints),
+            *(cls(tuple(g), constraints) for g in groups),
+        ]
+
+    @cached_property
+    def _members(self) -> list[LinearBlock]:
+        return [LinearBlock((column,), self.constraints) for column in self.columns]
+
+    @cached_property
+    def _places(self) -> list[Ints]:
+        """Where each column's terms stand among the p. There is always room for the time."""
+        powers = 1 + max(1, *(column.degree for column in self.columns))
+        return [np.r_[: 1 + c.degree, powers : powers + len(c.terms)] for c in self.columns]
+
+    @cached_property
+    def _width(self) -> int:
+        return max(2, *(int(places[-1]) + 1 for places in self._places))
+
+    @cached_property
+    def _floors(self) -> Floats:
+        return np.array([member.floor for member in self._members])
+
+    def _lines(self, parameters: MixedLines, j: int) -> Lines:
+        """Column j's, as if it had no random effects."""
+        return Lines(
+            parameters.coefficients[:, self._places[j], j : j + 1], parameters.variances[:, j]
+        )
+
+    def _widened(self, products: Floats, j: int) -> Floats:
+        """From column j's own terms, (..., w + 1, w + 1, U), to all p."""
+        places, size = np.append(self._places[j], self._width), self._width + 1
+        widened = np.zeros((*products.shape[:-3], size, size, products.shape[-1]))
+        widened[..., places[:, None], places, :] = products
+        return widened
+
+    def encode(self, cells: Sequence[VisitedNumbers], width: int) -> MixedTile:
+        tiles = [
+            member.encode([own], width) for member, own in zip(self._members, cells, strict=True)
+        ]
+        products = np.array([[self._widened(tile.products, j) for j, tile in enumerate(tiles)]])
+        sizes, constants = np.array([[tile.sizes, tile.constants] for tile in tiles]).swapaxes(0, 1)
+        return MixedTile(
+            tiles[0].links, sizes, constants.sum(axis=0), Rotated.of(products), tiles[0].intervals
+        )
+
+    def initial(self, n_clusters: int) -> MixedLines:
+        m = len(self.columns)
+        effects = np.diag([spread for c in self.columns for spread in (0.5, 0.1 * (c.random > 1))])
+        noise = np.full((n_clusters, m), 0.2)
+        return MixedLines(
+            np.zeros((n_clusters, self._width, m)), noise, np.tile(effects, (n_clusters, 1, 1))
+        )
+
+    def n_parameters(self, n_clusters: int) -> int:
+        random = sum(column.random for column in self.columns)
+        slopes = sum(member.n_parameters(n_clusters) - n_clusters for member in self._members)
+        return slopes + len(self.columns) + random * (random + 1) // 2
+
+    def log_density(
+        self, parameters: MixedLines, tile: MixedTile, out: Floats
+    ) -> tuple[Solved, StandIns | None]:
+        solved, noise = parameters.solved(tile.rotated), parameters.variances
+        contrasts = contrasts_of(parameters.coefficients)
+        pairs = (contrasts[..., None] * (contrasts / noise[..., None])[:, :, None]).reshape(
+            len(noise), -1
+        )
+        deviances = pairs @ tile.rotated.rest.reshape(pairs.shape[1], -1) + solved.deviances
+        densities = tile.constants - (deviances + np.log(noise) @ (tile.sizes - 2)) / 2
+        if (found := self._stand_ins(parameters, tile, solved)) and tile.intervals:
+            densities[:, tile.intervals.subjects] += found.log_masses
+        out[:, tile.links.rows] += densities[:, tile.links.subjects]
+        return solved, found
+
+    def _stand_ins(
+        self, parameters: MixedLines, tile: MixedTile, solved: Solved
+    ) -> StandIns | None:
+        if not (intervals := tile.intervals):
+            return None
+        subjects, visits, _ = intervals
+        effects, spreads = (
+            a[..., subjects] for a in solved.effects(tile.rotated, parameters.effects, 0)
+        )
+        personal = (
+            effects.repeat(visits.sizes, axis=2)[: len(visits.design)] * visits.design[:2, None]
+        )
+        means = self._lines(parameters, 0).coefficients[..., 0] @ visits.design
+        return stand_ins(intervals, means + personal.sum(axis=0), spreads, parameters.variances)
+
+    def _completed(self, tile: MixedTile, found: StandIns | None) -> Rotated:
+        """With the intervals' stand-ins among the visits."""
+        if not (found and tile.intervals):
+            return tile.rotated
+        products = tile.rotated.products.repeat(len(found.visits), axis=0)
+        more = tile.intervals.visits.sums(found.visits[:, None] * found.visits[:, :, None])
+        products[..., tile.intervals.subjects] += self._widened(more, 0)[:, None]
+        return Rotated.of(products)
+
+    def accumulate(
+        self,
+        parameters: MixedLines,
+        tile: MixedTile,
+        responsibilities: Floats,
+        scratch: tuple[Solved, StandIns | None],
+    ) -> Statistics:
+        weights, (solved, found) = responsibilities[:, tile.links.rows], scratch
+        noise, rotated = parameters.variances, self._completed(tile, found)
+        (count, p, m), n_subjects = parameters.coefficients.shape, weights.sum(axis=1)
+        n_visits, squares = weights @ tile.sizes.T, 2 * noise * n_subjects[:, None]
+        if found and (intervals := tile.intervals):
+            shares = weights[:, intervals.subjects].repeat(intervals.visits.sizes, axis=1)
+            n_visits += shares.sum(axis=1, keepdims=True)
+            squares += (shares * found.excess).sum(axis=1, keepdims=True)
+            solved = parameters.solved(rotated)
+        flat = rotated.rest.reshape(len(rotated.rest), m * (p + 1) ** 2, -1)
+        rest = (flat @ weights[..., None]).reshape(count, m, p + 1, p + 1)
+        information, traces = solved.information(rotated, weights)
+        pulls = solved.pulls * weights[:, None, None]
+        squares += noise**2 * (np.einsum("kjau,kjau->kj", pulls, solved.pulls) - traces)
+        gradient = (rotated.leading[:, :, :, :-1] @ pulls[..., None]).sum(axis=2)[..., 0]
+        # D times a score is the subject's expected effects.
+        scores = np.einsum("kjacu,kjau->kjcu", rotated.leading[:, :, :, :2], solved.pulls)
+        scores, sums = scores.reshape(count, 2 * m, -1), gradient[..., :2].reshape(count, -1).copy()
+        doubts = information[:, :, :2, :, :2].reshape(count, 2 * m, 2 * m)
+        surplus, j = (scores * weights[:, None]) @ scores.mT - doubts, np.arange(m)
+        scaled = rest[:, :, :-1] / noise[..., None, None]
+        gradient += (scaled @ contrasts_of(parameters.coefficients)[..., None])[..., 0]
+        information[:, j, :, j] += scaled[..., :-1].swapaxes(0, 1)
+        information = information.transpose(0, 2, 1, 4, 3).reshape(count, p * m, p * m)
+        return information, gradient.mT, rest, squares, n_visits, sums, surplus, n_subjects
+
+    def maximize(
+        self, statistics: Statistics, sizes: Floats, previous: MixedLines, runs: Runs
+    ) -> MixedLines:
+        """Generalised least squares for the coefficients, and a step of EM for the variances."""
+        information, gradient, rest, squares, n_visits, sums, surplus, n_subjects = statistics
+        n_shared, effects = self.columns[0].n_shared * len(self.columns), previous.effects
+        step = newton_step(information, gradient.reshape(len(sizes), -1), n_shared, runs)
+        contrasts = contrasts_of(
+            coefficients := previous.coefficients + step.reshape(gradient.shape)
+        )
+        squares = runs.total(squares + np.einsum("kjp,kjpq,kjq->kj", contrasts, rest, contrasts))
+        variances = share(squares, runs.total(n_visits), previous.variances)
+        # The effects are taken about their cluster's mean, which the coefficients absorb.
+        surplus = surplus - sums[:, :, None] * share(sums, n_subjects[:, None], 0)[:, None]
+        surplus = share(runs.total(surplus), runs.total(n_subjects)[:, None, None], 0)
+        effects = effects + effects @ surplus @ effects
+        return MixedLines(
+            coefficients, np.maximum(variances, self._floors), (effects + effects.mT) / 2
+        )
+
+    def invalid(self, parameters: MixedLines) -> Bools:
+        heights = np.linalg.eigvalsh(np.nan_to_num(parameters.effects))
+        return (parameters.variances <= 0).any(axis=1) | (heights[:, 0] < -1e-12 * heights[:, -1])
+
+    def repaired(self, parameters: MixedLines) -> MixedLines:
+        return replace(parameters, variances=np.maximum(parameters.variances, self._floors))
+
+    def collapsed(self, parameters: MixedLines, sizes: Floats) -> bool:
+        return any(member.too_small(sizes) for member in self._members)
+
+    def conditionals(
+        self, parameters: MixedLines, cells: Sequence[VisitedNumbers]
+    ) -> list[Conditional]:
+        """The cluster's course at the row's terms, moved by what the subject's visits show."""
+        opened = np.flatnonzero(np.any([column.incomplete for column in cells], axis=0))
+        tile = self.encode([column.take(opened) for column in cells], 0)
+        found = self._stand_ins(parameters, tile, solved := parameters.solved(tile.rotated))
+        rotated, laws = self._completed(tile, found), list[Conditional]()
+        solved = parameters.solved(rotated) if found else solved
+        for j, (member, column) in enumerate(zip(self._members, cells, strict=True)):
+            rows = opened[wanted := column.incomplete[opened]]
+            subjects = np.arange(len(tile.constants))[tile.links.subjects][wanted]
+            effects, spreads = (
+                a[..., subjects] for a in solved.effects(rotated, parameters.effects, j)
+            )
+            design = column.histories.design[rows].T
+            times = design[1] if member.column.random > 1 else 0
+            means = (
+                self._lines(parameters, j).coefficients[..., 0] @ design
+                + effects[0]
+                + times * effects[1]
+            )
+            variances = (
+                parameters.variances[:, j, None]
+                + spreads[0]
+                + times * (2 * spreads[1] + times * spreads[2])
+            )
+            if found and tile.intervals and (ranks := column.histories.ranks) is not None:
+                # An interval must not also count among the other visits.
+                own = ranks[rows] >= 0
+                at = tile.intervals.visits.starts[
+                    tile.intervals.subjects.searchsorted(subjects[own])
+                ]
+                at += ranks[rows[own]]
+                means[:, own], variances[:, own] = found.means[:, at], found.variances[:, at]
+            laws.append(member.law(column, rows, means, variances))
+        return laws
+
+    def draw(
+        self, parameters: MixedLines, cells: Sequence[Any], labels: Ints, rng: np.random.Generator
+    ) -> list[Cells]:
+        drawn = super().draw(parameters, cells, labels, rng)
+        return [column.holding(values) for column, values in zip(cells, drawn, strict=True)]
+
+    def marginal(self, parameters: MixedLines, index: int) -> tuple[Self, MixedLines]:
+        block, own = replace(self, columns=(self.columns[index],)), slice(2 * index, 2 * index + 2)
+        lines, coefficients = (
+            self._lines(parameters, index),
+            np.zeros((len(parameters.effects), block._width, 1)),
+        )
+        coefficients[:, block._places[0]] = lines.coefficients
+        return block, MixedLines(
+            coefficients, lines.variances[:, None], parameters.effects[:, own, own]
+        )
+
+    def describe(self, parameters: MixedLines) -> Iterator[Entry]:
+        """The correlation of two effects is listed under the first, and names the second."""
+        names = [(c.name, term) for c in self.columns for term in c.term_names[: c.random]]
+        units = np.zeros((2 * len(self.columns), len(names)))
+        for j, column in enumerate(self.columns):
+            yield from self._members[j].describe(self._lines(parameters, j))
+            first, random = names.index((column.name, "intercept")), column.random
+            scaled = column.to_units[:random, :random] * column.response.scale
+            units[2 * j : 2 * j + random, first : first + random] = scaled
+        effects = units.T @ parameters.effects @ units
+        deviations = np.sqrt(np.diagonal(effects, axis1=1, axis2=2).clip(0))
+        for a, (name, term) in enumerate(names):
+            yield Entry(name, "random_sd", deviations[:, a], term)
+            for b, (other, its_term) in enumerate(names[a + 1 :], a + 1):
+                correlations = share(effects[:, a, b], deviations[:, a] * deviations[:, b], 0)
+                pair = f"{term} with {its_term} of {other}"
+                yield Entry(name, "random_correlation", correlations, pair)
+
+    def sketch(self, parameters: MixedLines, index: int) -> list[str]:
+        return self._members[index].sketch(self._lines(parameters, index), 0)
+
+    def paths(self, parameters: MixedLines, index: int, cells: VisitedNumbers) -> Paths:
+        return self._members[index].paths(self._lines(parameters, index), 0, cells)
