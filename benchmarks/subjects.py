@@ -1,6 +1,6 @@
 """Subjects and regressions: against flexmix, on planted cohorts, and as the subjects grow many.
 
-python benchmarks/subjects.py [flexmix] [coverage] [counts] [scale]
+python benchmarks/subjects.py [flexmix] [coverage] [counts] [panels] [scale]
 
 flexmix needs Debian's r-cran-flexmix, and reads ../shared.
 """
@@ -44,6 +44,28 @@ def cohort(seed, n, count, gap=5.0, departure="none", visits=None):
     levels, slopes = radius * np.array([np.cos(angles), np.sin(angles)])[:, classes] + effects
     y = 20 + levels[owners] + slopes[owners] / 2 * (t - 2.5) + 0.7 * noise
     return pl.DataFrame({"id": owners, "t": t, "y": y}), radius * np.sin(angles) / 2
+
+
+def panel(seed, count, kinds, correlation, n=300):
+    """Several columns whose personal levels, and slopes, are correlated. Their `kinds` are numbers
+    (n), counts (c), yes or no (y), and numbers taken once (b). The classes lie five standard
+    deviations of those effects apart."""
+    rng, m = np.random.default_rng(seed), len(kinds)
+    owners = np.arange(n).repeat(rng.integers(2, 9, n))
+    t, classes = rng.uniform(0, 5, len(owners)), rng.integers(count, size=n)
+    root = np.linalg.cholesky(np.kron(np.eye(2), (1 - correlation) * np.eye(m) + correlation))
+    centres = np.linalg.qr(rng.normal(size=(2 * m, count)))[0].T * 5 / 2**0.5
+    effects = ((centres[classes] + rng.normal(size=(n, 2 * m))) @ root.T)[owners].T
+    columns = {"id": owners, "t": t}
+    for j, kind in enumerate(kinds):
+        course = effects[j] + effects[m + j] / 3 * (t - 2.5)
+        columns[f"{kind}{j}"] = {
+            "n": 20 + course + 0.7 * rng.normal(size=len(t)),
+            "c": rng.poisson(np.exp(0.3 + course / 2)),
+            "y": np.where(1.5 * course + rng.logistic(size=len(t)) > 0, "yes", "no"),
+            "b": effects[j],
+        }[kind]
+    return pl.DataFrame(columns)
 
 
 def timed(model, frame):
@@ -121,6 +143,22 @@ def counts(n_tables=10):
         line(departure, *right)
 
 
+def panels(n_tables=10):
+    header("columns", "right count, of 1 class", "of 3 classes")
+    model = Mixture(subject="id", time="t", n_jobs=1)
+    for name, kinds, correlation in (
+        ("five numbers", "nnnnn", 0.6),
+        ("two numbers, and two taken once", "nnbb", 0.6),
+        ("a number, a count and an answer", "ncy", 0.6),
+        ("three answers", "yyy", 0.6),
+    ):
+        right = []
+        for count in (1, 3):
+            frames = (panel(200 + i, count, kinds, correlation) for i in range(n_tables))
+            right.append(f"{sum(model.fit(f).n_clusters_ == count for f in frames)} of {n_tables}")
+        line(name, *right)
+
+
 def scale():
     header("subjects of ten visits", "clusters", "seconds", "peak MB")
     for n in (10_000, 100_000):
@@ -134,6 +172,7 @@ def scale():
 
 
 if __name__ == "__main__":
-    parts = {"flexmix": against_flexmix, "coverage": coverage, "counts": counts, "scale": scale}
+    parts = {"flexmix": against_flexmix, "coverage": coverage, "counts": counts}
+    parts |= {"panels": panels, "scale": scale}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.linalg import block_diag
 from scipy.special import expit, logsumexp
 from sklearn.metrics import adjusted_rand_score
 
@@ -360,3 +361,64 @@ def test_the_commands_keep_a_line_for_each_row_and_each_subject(study, run):
     assert pl.read_csv("out/imputed.csv")["y"][0] == pytest.approx(frame["y"][0], abs=3)
     assert "first" in pl.read_csv("out/slopes.csv")["cluster"]
     assert pl.read_csv("two/subjects.csv")["cluster"].n_unique() == 2
+
+
+def markers(seed, n=150, correlation=0.7):
+    """One class, with three markers whose personal levels are correlated."""
+    rng = np.random.default_rng(seed)
+    owners = np.arange(n).repeat(rng.integers(1, 7, n))
+    t = rng.uniform(0, 5, len(owners))
+    levels = rng.multivariate_normal([20] * 3, 4 * ((1 - correlation) * np.eye(3) + correlation), n)
+    values = levels[owners] + t[:, None] * [1, 0, -1] + rng.normal(0, 0.5, (len(t), 3))
+    return pl.DataFrame(values, ["a", "b", "c"]).with_columns(id=owners, t=t)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_subjects_who_are_high_in_every_marker_are_no_class(seed):
+    assert Mixture(**COURSES).fit(markers(seed)).n_clusters_ == 1
+
+
+def test_the_likelihood_of_correlated_effects_equals_brute_force():
+    frame = markers(3, 60).drop("c")
+    frame = frame.with_columns(pl.when(pl.int_range(pl.len()) % 4 > 0).then(pl.col("b")))
+    families = {"a": "linear:random=2", "b": "linear:random=1"}
+    model = Mixture(2, **COURSES, degree=1, families=families).fit(frame)
+    effects = [("a", "intercept"), ("a", "t"), ("b", "intercept")]
+    spreads = np.array([values(model, name, "random_sd", term)[0] for name, term in effects])
+    correlations = np.eye(3)
+    for i, j in ((0, 1), (0, 2), (1, 2)):
+        pair = f"{effects[i][1]} with {effects[j][1]} of {effects[j][0]}"
+        correlations[i, j] = correlations[j, i] = values(model, "a", "random_correlation", pair)[0]
+    noise, total = [values(model, name, "residual_sd")[0] for name in "ab"], 0
+    for visits in frame.partition_by("id"):
+        t, y = visits["t"].to_numpy(), visits.select("a", "b").to_numpy().T.ravel()
+        Z = block_diag(np.c_[np.ones(len(t)), t], np.ones((len(t), 1))) * spreads
+        covariance = Z @ correlations @ Z.T + np.diag(np.repeat(noise, len(t)) ** 2)
+        means, seen = np.hstack([line(model, name, t, "t") for name in "ab"]), ~np.isnan(y)
+        laws = (stats.multivariate_normal(m[seen], covariance[seen][:, seen]) for m in means)
+        total += logsumexp([law.logpdf(y[seen]) for law in laws], b=model.proportions_)
+    assert model.log_likelihood_ == pytest.approx(total, abs=1e-5)
+
+
+def test_a_marker_that_was_never_taken_is_filled_from_the_others(tmp_path):
+    frame = markers(4, 300, correlation=0.95)
+    hidden = (frame["id"] % 4 == 0).to_numpy()
+    holed = frame.with_columns(pl.when(pl.Series(~hidden)).then(pl.col("c")))
+    model = Mixture(1, **COURSES).fit(holed)
+    model.save(tmp_path / "model.json")
+    filled = mixtura.load(tmp_path / "model.json").impute(holed)
+    assert (filled["c"] - frame["c"]).filter(hidden).std() < 1
+    fill, truth = model.imputation().fills["c"], frame["c"].to_numpy()[hidden]
+    assert 0.88 < ((fill.lower <= truth) & (truth <= fill.upper)).mean() < 0.99
+    slopes = model.slopes_.filter(term="t").sort("column")
+    assert (np.abs(slopes["estimate"].to_numpy() - [1, 0, -1]) < 3 * slopes["se"].to_numpy()).all()
+    assert slopes["se"].max() < 0.03
+
+
+def test_one_answer_can_have_more_courses_than_levels():
+    rng = np.random.default_rng(5)
+    owners, t = np.arange(200).repeat(20), np.tile(np.linspace(-1, 1, 20), 200)
+    classes = rng.integers(3, size=200)[owners]
+    chances = expit(np.take([4, -4, 0], classes) * t - 3 * (classes == 2))
+    model = Mixture(**COURSES).fit({"id": owners, "t": t, "ill": rng.random(len(t)) < chances})
+    assert adjusted_rand_score(model.labels_, classes) > 0.95

@@ -1,7 +1,7 @@
 """The numbers of clusters to try: those asked for or implied, and those that the rows allow."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,8 @@ from mixtura.engine.data import Known
 from mixtura.engine.observations import Observations
 from mixtura.errors import InputError
 from mixtura.families.base import Column
+from mixtura.families.regression.columns import Regression
+from mixtura.families.regression.visits import Visited
 from mixtura.findings import Option
 from mixtura.spec.checks import cluster_counts
 from mixtura.spec.spec import Spec
@@ -50,11 +52,14 @@ def allowed_counts(counts: tuple[int, ...], spec: Spec, spatial: bool) -> tuple[
 def count_distinct(columns: Sequence[Column], enough: int, rows: Observations) -> int:
     """The number of distinct rows, or just `enough` if a quick look finds that many."""
     parts: list[Any] = []
-    for cells in (column.read(rows.table)[0] for column in columns):
+    for column in columns:
+        cells = column.read(rows.table)[0]
         if isinstance(cells, Numbers):
             parts += [cells.values, *(() if cells.bounds is None else cells.bounds.T)]
         else:
             parts.append(cells.codes)
-    if len(np.unique(parts[0][: 10 * enough])) >= enough:
-        return enough
+        if len(np.unique(parts[0][: 10 * enough])) >= enough:
+            return enough
+        if isinstance(column, Regression):
+            parts += [*column.features(cast(Visited, cells)).T]
     return pl.DataFrame({str(j): part for j, part in enumerate(parts)}).n_unique()

@@ -1,7 +1,8 @@
 """Whether clusters of subjects stand apart, or are slices of one population.
 
 Skewed personal levels are fitted better by several normal clusters than by one, so BIC would cut
-them into bands (Bauer and Curran, 2003). But such bands have no valley between them.
+them into bands (Bauer and Curran, 2003). But such bands seldom have a valley between them, and their
+borders move when there are more of them.
 """
 
 from functools import partial
@@ -9,6 +10,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
+from mixtura.arrays import Floats, Ints
 from mixtura.engine.data import Data
 from mixtura.engine.model import Model
 from mixtura.engine.sweep import cluster_scores
@@ -16,6 +18,9 @@ from mixtura.engine.sweep import cluster_scores
 #: The log-ratio of two clusters' sizes must be this far from closing their valley. On planted
 #: cohorts, 0 lets more skewed ones be cut, and 1.5 merges more real classes.
 _MARGIN = 0.5
+#: On planted cohorts, further clusters carry under 6% of the subjects across the borders of real
+#: classes, and mostly over 10% across those of bands.
+_MOST_MOVED = 0.1
 
 
 def stand_apart(model: Model, data: Data) -> bool:
@@ -34,3 +39,10 @@ def stand_apart(model: Model, data: Data) -> bool:
     roots = np.sqrt(halves**2 - 1)
     room = 2 * (halves * roots - np.log(halves + roots)) - np.abs(np.log(sizes[:, None] / sizes))
     return bool((room[np.triu_indices(len(sizes), 1)] > _MARGIN).all())
+
+
+def borders_stay(labels: Ints, finer: Ints, weights: Floats) -> bool:
+    """Whether the `finer` partition only divides the clusters of the other."""
+    cross = np.zeros((finer.max() + 1, labels.max() + 1))
+    np.add.at(cross, (finer, labels), weights)
+    return bool(cross.max(axis=1).sum() >= (1 - _MOST_MOVED) * cross.sum())

@@ -18,7 +18,7 @@ from mixtura.findings import Option
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
 from mixtura.search.fitter import Fitter, Start
-from mixtura.search.gaps import stand_apart
+from mixtura.search.gaps import borders_stay, stand_apart
 from mixtura.search.shapes import Shape
 from mixtura.search.shares import enlarged, smallest_cluster
 
@@ -84,12 +84,20 @@ class Race:
         """Where the count of subjects' clusters is left open, only those that stand apart count."""
         prepared, arranged = self.prepared, self.prepared.table.arranged
         left_open = prepared.spec.search.criterion == "auto" and len(prepared.counts) > 1
-        if prepared.regresses and arranged and arranged.subject and left_open:
-            for candidate in self.candidates.values():
-                known = candidate.count <= prepared.n_classes
-                candidate.gapless = not (
-                    known or stand_apart(candidate.fit.model, self.fitter.data)
-                )
+        if not (prepared.regresses and arranged and arranged.subject and left_open):
+            return
+        least = max(1, prepared.n_classes)
+        free = [candidate for candidate in self.candidates.values() if candidate.count > least]
+        for candidate in free:
+            candidate.gapless = not stand_apart(candidate.fit.model, self.fitter.data)
+        while (leader := self.winner()).count > least and not leader.gapless:
+            labels, weights = self.fitter.labels(leader.fit.model), self.sample.row_weights
+            at_count = {c.count: c for c in self.ranked("bic")[::-1]}
+            finer = (at_count[k].fit.model for k in at_count if 0 < k - leader.count <= 2)
+            if all(borders_stay(labels, self.fitter.labels(model), weights) for model in finer):
+                return
+            for candidate in free:
+                candidate.gapless |= candidate.count >= leader.count
 
     def winner(self) -> Candidate:
         if self._elected:
