@@ -74,8 +74,9 @@ def rule_column(table: Table, name: str, rows: Ints, nominal: bool) -> RuleColum
     values = np.floor(values) if dated else values
     sql, read = _date(cells, rule, text) if dated else _number(cells, rule, text)
     # Cells that the expression gets wrong, such as NA, 999 or <0.5, are listed.
-    odd = np.isnan(read) | ~np.isclose(read, values, rtol=1e-14, atol=0)
-    spellings = _spellings(cells.filter(odd), values[odd])
+    odd = np.flatnonzero(read != values)
+    odd = odd[~np.isclose(read[odd], values[odd], rtol=1e-14, atol=0)]
+    spellings = _spellings(cells[odd], values[odd])
     if len(spellings) > _MOST_LISTED:
         return None
     marks = [cell for cell, value in spellings.items() if np.isnan(value)]
@@ -102,7 +103,9 @@ def _trimmed(cells: pl.Series) -> pl.Series:
 
 def _spellings(cells: pl.Series, values: Any) -> dict[str, Any]:
     """The value of each distinct cell. No query can hold a NUL, so cells with one are left out."""
-    pairs = pl.DataFrame({"cell": _trimmed(cells), "value": values}).unique("cell").sort("cell")
+    firsts = cells.arg_unique()
+    pairs = pl.DataFrame({"cell": _trimmed(cells[firsts]), "value": values[firsts.to_numpy()]})
+    pairs = pairs.unique("cell").sort("cell")
     return dict(pairs.filter(~pl.col("cell").str.contains("\0")).rows())
 
 
@@ -136,18 +139,20 @@ def _of_levels(
 
 def _number(cells: pl.Series, rule: dict[str, Any], text: str) -> tuple[str, Floats]:
     """The end of a CASE that reads a number without its unit and grouping, and what it reads."""
-    sql = identifier(cells.name)
-    if not cells.dtype.is_numeric():
-        cells, decimal = _trimmed(cells), rule.get("decimal", ".")
+    sql, read = identifier(cells.name), cells.cast(pl.Float64, strict=False)
+    decimal, odd = rule.get("decimal", "."), cells.filter(read.is_null()).cast(pl.String).unique()
+    # Cells without a digit are marks, which are listed.
+    if cells.dtype == pl.String and (decimal == "," or odd.str.contains("[0-9]").any()):
+        cells, odd = _trimmed(cells), _trimmed(odd)
         units = (rule.get(side, "").strip() for side in ("prefix", "suffix"))
         changes = dict.fromkeys((*units, OTHER_MARK[decimal], *" '\xa0\u202f"), "") | {decimal: "."}
-        odd = cells.filter(cells.cast(pl.Float64, strict=False).is_null())
         for old, new in changes.items():
             searched = cells if old == "." else odd
             if old not in ("", new) and searched.str.contains(old, literal=True).any():
                 cells = cells.str.replace_all(old, new, literal=True)
                 sql = text = f"REPLACE({text}, {literal(old)}, {literal(new)})"
-    return f"ELSE CAST({sql} AS DOUBLE PRECISION)", cells.cast(pl.Float64, strict=False).to_numpy()
+        read = cells.cast(pl.Float64, strict=False)
+    return f"ELSE CAST({sql} AS DOUBLE PRECISION)", read.to_numpy()
 
 
 def _date(cells: pl.Series, rule: dict[str, Any], text: str) -> tuple[str, Floats]:

@@ -15,6 +15,7 @@ from mixtura.analysis.rules import RULE_FILES
 from mixtura.cli.console import say
 from mixtura.cli.fit_options import INTERVALS_FILE
 from mixtura.cli.moves import Moves, moving
+from mixtura.compute.threads import thread_count, thread_map
 from mixtura.errors import InputError
 from mixtura.report.files import FilePath, staged
 from mixtura.report.manifest import MANIFEST, Entry, digest, read_manifest, write_manifest
@@ -84,7 +85,9 @@ class Destination:
         """
         with staged(self.folder) as stage:
             yield stage
-            digests = {file.name: digest(file) for file in sorted(stage.iterdir())}
+            files = sorted(stage.iterdir())
+            hashes = thread_map(digest, files, thread_count(None))
+            digests = {file.name: sha256 for file, sha256 in zip(files, hashes, strict=True)}
             self.check(digests)
             with moving(self.folder) as moves:
                 entries = self.results()

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from mixtura.cli.summary import show_fit, show_study
 from mixtura.compute import progress
 from mixtura.flags import flag, report_voice
 from mixtura.report.results import comparable, comparison, summary_document, write_json
-from mixtura.report.row_files import write_rows
+from mixtura.report.row_files import writing_rows
 from mixtura.report.spreadsheet import WORKBOOK, sheets_of, write_workbook
 from mixtura.report.study import Study
 from mixtura.result import storage
@@ -37,9 +38,10 @@ def write_fit(
 ) -> Callable[[], None]:
     """Write a fit's results, and return a function that prints its summary."""
     reading, names = fitted.read(None, threads), fitted.cluster_names
-    with destination.staged() as stage:
+    with destination.staged() as stage, ExitStack() as stack:
         checked = checks.run(fitted, stage, threads)
-        rows = write_rows(stage, fitted, reading, fitted.require_training().partitions)
+        partitions = fitted.require_training().partitions
+        rows = stack.enter_context(writing_rows(stage, fitted, reading, partitions))
         assignment, imputation = rows.assignment, rows.imputation
         explanation = explain(fitted, reading, assignment.posterior, outliers=assignment.outliers)
         document = summary_document(fitted, rows.tally, flag) | checked

@@ -33,7 +33,7 @@ def predict(
     from mixtura.columns.screening import with_new_identifiers
     from mixtura.compute.threads import thread_count
     from mixtura.report.results import write_json
-    from mixtura.report.row_files import write_rows
+    from mixtura.report.row_files import writing_rows
     from mixtura.result import storage
     from mixtura.result.medoids import MedoidModel, open_any
     from mixtura.table.partitions import Partitions
@@ -60,8 +60,7 @@ def predict(
         )
         fitted = replace(fitted, summary=replace(fitted.summary, identifiers=naming))
         moved = drift(fitted, reading) if fitted.reference else None
-        with destination.staged() as stage:
-            rows = write_rows(stage, fitted, reading, parts)
+        with destination.staged() as stage, writing_rows(stage, fitted, reading, parts) as rows:
             sizes, n_outliers = rows.tally
             document = {
                 "n_rows": parts.n_rows if parts else table.n_rows,

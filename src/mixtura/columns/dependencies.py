@@ -145,8 +145,10 @@ def without_slips(values: Floats) -> Bools:
         if len(share):
             centred = values[kept] - values[kept].mean(axis=0)
             centred /= np.abs(centred).max(axis=0).clip(1e-300)
-            heights, axes = np.linalg.eigh(centred.T @ centred)
-            leverage = (centred @ axes) ** 2 @ (1 / (heights + 1e-12 * heights[-1] + 1e-300))
+            products = centred.T @ centred
+            products += (1e-12 * products.trace() + 1e-300) * np.eye(len(products))
+            whitened = centred @ np.linalg.inv(np.linalg.cholesky(products)).T
+            leverage = np.einsum("ij,ij->i", whitened, whitened)
             kept[np.flatnonzero(kept)[np.argsort(-leverage)[: len(share)]]] = False
     return kept
 

@@ -10,6 +10,7 @@ from mixtura.columns.idle import idle_rows
 from mixtura.columns.preparation import Preparation
 from mixtura.columns.roles import Roles
 from mixtura.columns.screening import Screening, screen
+from mixtura.compute.threads import single_threaded_blas
 from mixtura.engine.observations import Observations
 from mixtura.errors import InputError
 from mixtura.families import FAMILIES
@@ -43,6 +44,7 @@ class ColumnView:
     fault: Finding | None
 
 
+@single_threaded_blas()
 def inspect_columns(table: Table, roles: Roles) -> tuple[list[ColumnView], list[Finding]]:
     """A view of each column, and the notices that a fit would give about the table."""
     given = table

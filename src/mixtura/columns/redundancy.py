@@ -82,17 +82,23 @@ def _complete_blocks(
 ) -> Iterator[tuple[list[str], Floats]]:
     """Sets of columns that together cover all, each with its complete rows, (n, d)."""
     values = kind.forward(np.array([table.numbers(name).values for name in names]))
-    known, uncovered = np.abs(values) < 1e100, set(range(len(names)))
-    while len(names) > 1 and uncovered:
-        first, complete, block = min(uncovered), np.ones(table.n_rows, dtype=bool), list[int]()
+    known, covered = np.abs(values) < 1e100, set[int]()
+    counts = known.sum(axis=-1).tolist()
+    for first in (j for j in range(len(names)) if j not in covered):
+        complete, n_complete, block = np.ones(table.n_rows, dtype=bool), table.n_rows, list[int]()
         # A derived column usually stands near those that it comes from.
-        nearest = np.argsort(np.abs(np.arange(len(names)) - first), kind="stable")
-        for j in nearest[: 2 * _MOST_TOGETHER].tolist():
-            enough = (complete & known[j]).sum() >= 1.5 * len(block) + _SPARE_ROWS
+        around = range(
+            max(0, first - 2 * _MOST_TOGETHER), min(len(names), first + 2 * _MOST_TOGETHER)
+        )
+        for j in sorted(around, key=lambda j: abs(j - first))[: 2 * _MOST_TOGETHER]:
             # A column that few rows have would decide which rows are looked at.
-            if enough and len(block) < _MOST_TOGETHER and known[j].sum() > known[first].sum() / 2:
-                complete, block = complete & known[j], sorted([*block, j])
-        uncovered -= {first, *block}
+            if len(block) == _MOST_TOGETHER or counts[j] <= counts[first] / 2:
+                continue
+            left = n_complete if counts[j] == table.n_rows else int((complete & known[j]).sum())
+            if left >= 1.5 * len(block) + _SPARE_ROWS:
+                complete = complete if left == n_complete else complete & known[j]
+                n_complete, block = left, sorted([*block, j])
+        covered.update(block)
         if len(block) > 1:
             yield [names[j] for j in block], values[block][:, complete].T
 

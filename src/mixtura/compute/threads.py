@@ -72,6 +72,17 @@ def thread_map(
     return results
 
 
+@contextmanager
+def meanwhile(task: Callable[[], object], threads: int) -> Iterator[None]:
+    """Do the task beside the block, or with one thread before it. An error in either is raised."""
+    with ThreadPoolExecutor(1, thread_name_prefix="mixtura") as pool:
+        done = pool.submit(copy_context().run, task)
+        if threads == 1:
+            done.result()
+        yield
+        done.result()
+
+
 #: Finding the loaded libraries is slow, so it is done once.
 _libraries = cache(ThreadpoolController)
 _limiting = threading.Lock()

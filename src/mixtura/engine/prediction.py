@@ -1,8 +1,8 @@
 """A fitted model applied to rows, tile by tile."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -101,8 +101,18 @@ class Reading:
         return self._gather(out, self._of_clusters)
 
     def labels(self) -> Ints:
-        out = np.empty(self.table.n_rows, dtype=np.intp)
-        return self._gather(out, lambda tile: self._of_clusters(tile).argmax(axis=1))
+        return self.labels_under([self.model])[0]
+
+    def labels_under(self, models: Sequence[Model]) -> Ints:
+        """Each row's likeliest cluster under several models of the same columns, (models, n)."""
+        out = np.empty((len(models), self.table.n_rows), dtype=np.intp)
+
+        def fill(tile: Tile) -> None:
+            for labels, model in zip(out, models, strict=True):
+                labels[tile.rows] = replace(self, model=model)._of_clusters(tile).argmax(axis=1)
+
+        self.map(fill)
+        return out
 
     def components(self) -> Ints:
         """Each row's likeliest component."""

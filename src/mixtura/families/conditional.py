@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, Self
 
 import numpy as np
@@ -119,44 +119,55 @@ def _inside(cells: Numbers, rows: Ints, values: Floats) -> Floats:
 
 
 def _roots(
-    rising: Callable[[Floats, Ints], Floats], low: Floats, high: Floats, guess: Floats
+    rising: Callable[[Floats, Ints], Floats], low: Floats, high: Floats, guess: Floats, run: Floats
 ) -> Floats:
-    """Where each cell's function first reaches 0: by secants, or else by halving the bracket.
+    """Where each cell's function first reaches 0: by secants, or else by halving the bracket. It is
+    expected to rise by 1 over the `run`.
 
     SciPy's `find_root` spends more on its bookkeeping here than a whole fit takes.
     """
     roots, cells = low.copy(), np.flatnonzero(low < high)
-    at_last = rising(low[cells], cells)
-    cells, at_last = cells[at_last < 0], at_last[at_last < 0]
-    last, low, high, x = low[cells], low[cells], high[cells], guess[cells]
+    low, high, x = low[cells], high[cells], guess[cells]
+    last, at_last = np.ones((2, len(cells)))
     for step in range(_MOST_STEPS):
         if not len(cells):
             break
-        # Secants may crawl along a plateau between two clusters.
+        # Secants may crawl along a plateau between two clusters, or towards a point mass at `low`.
         trusted = (low < x) & (x <= high) & (step < 6 or step % 2 == 1)
-        roots[cells] = x = np.where(trusted, x, low / 2 + high / 2)
+        x = low if step == 4 else np.where(trusted, x, low / 2 + high / 2)
         at_x = rising(x, cells)
         low, high = np.where(at_x < 0, x, low), np.where(at_x < 0, high, x)
         with np.errstate(divide="ignore", invalid="ignore"):
-            following = x - at_x * (x - last) / (at_x - at_last)
-        going = (np.abs(at_x) > _TOLERANCE) & (high - low > 4 * np.spacing(np.abs(x)))
+            following = x - at_x * ((x - last) / (at_x - at_last) if step else run[cells])
+        inside = (low <= following) & (following <= high)
+        roots[cells] = np.where(inside, following, x)
+        # A secant's error is about the product of those of its two points.
+        errors = np.abs(at_x) * np.where(inside, np.abs(at_last).clip(0.01, 1), 1)
+        going = (errors > _TOLERANCE) & (high - low > 4 * np.spacing(np.abs(x)))
         cells = cells[going]
-        low, high, last, at_last, x = (array[going] for array in (low, high, x, at_x, following))
+        low, high, last, at_last, x = np.array([low, high, x, at_x, following])[:, going]
     return roots
 
 
-def _quantile(law: Law, posterior: Floats, probability: float) -> Floats:
+def _quantiles(law: Law, posterior: Floats, probabilities: Sequence[float]) -> list[Floats]:
     """A mixture's quantile lies between those of its components."""
+    likely, found = posterior > _NEGLIGIBLE, []
+    ends = [np.where(likely, law.quantile(p), np.nan) for p in probabilities]
+    means = [np.nansum(posterior * quantiles, axis=1) for quantiles in ends]
+    run = (means[-1] - means[0]) / np.ptp(ndtri(probabilities))
 
-    def excess(x: Floats, cells: Ints) -> Floats:
+    def excess(probability: float, x: Floats, cells: Ints) -> Floats:
         """On the probit scale, where a distribution function is nearly straight."""
-        below = np.einsum("ck,ck->c", posterior[cells], law[cells].cdf(x[:, None]))
+        some, weights = (
+            (law, posterior) if len(cells) == len(run) else (law[cells], posterior[cells])
+        )
+        below = np.einsum("ck,ck->c", weights, some.cdf(x[:, None]))
         return ndtri(below.clip(1e-300, 1 - 1e-16)) - ndtri(probability)
 
-    quantiles, likely = law.quantile(probability), posterior > _NEGLIGIBLE
-    low = np.where(likely, quantiles, np.inf).min(axis=1)
-    high = np.where(likely, quantiles, -np.inf).max(axis=1)
-    return _roots(excess, low, high, np.where(likely, posterior * quantiles, 0).sum(axis=1))
+    for probability, quantiles, guess in zip(probabilities, ends, means, strict=True):
+        low, high = np.fmin.reduce(quantiles, axis=1), np.fmax.reduce(quantiles, axis=1)
+        found.append(_roots(partial(excess, probability), low, high, guess, run))
+    return found
 
 
 @dataclass(frozen=True)
@@ -170,10 +181,10 @@ class Continuous:
         mean = np.where(posterior > 0, posterior * self.law.mean(), 0).sum(axis=1)
         if not level:
             return NumberEstimate(_inside(self.cells, self.rows, mean), *[mean * np.nan] * 2)
-        lower, upper = (_quantile(self.law, posterior, p) for p in (tail, 1 - tail))
+        lower, upper = _quantiles(self.law, posterior, (tail, 1 - tail))
         # Only a point mass puts a quantile at exactly zero.
         if len(zeros := np.flatnonzero(lower == 0)):
-            upper[zeros] = _quantile(self.law[zeros], posterior[zeros], level)
+            upper[zeros] = _quantiles(self.law[zeros], posterior[zeros], (level / 2, level))[1]
         summary = mean, lower, upper
         return NumberEstimate(*(_inside(self.cells, self.rows, values) for values in summary))
 

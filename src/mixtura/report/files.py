@@ -44,7 +44,13 @@ def hidden_folder(parent: Path) -> Path:
 def staged(folder: FilePath) -> Iterator[Path]:
     """A scratch folder inside `folder`. What is not moved out of it is discarded."""
     stage = hidden_folder(Path(folder))
-    with ending_with(lambda: shutil.rmtree(stage, ignore_errors=True)):
+
+    def discard() -> None:
+        # On a signal, another thread may begin a file while the folder is being emptied.
+        for _ in range(2):
+            shutil.rmtree(stage, ignore_errors=True)
+
+    with ending_with(discard):
         yield stage
 
 

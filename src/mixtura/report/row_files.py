@@ -1,7 +1,8 @@
 """The result files that have a line for each row or filled cell, from memory or from Dask."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from mixtura.analysis.imputation import Imputation, dependencies_of, has_incompl
 from mixtura.arrays import Ints
 from mixtura.columns.dependencies import Dependency
 from mixtura.compute import progress
+from mixtura.compute.threads import meanwhile
 from mixtura.engine.prediction import Reading
 from mixtura.report.results import Assignment, Tally, clustered_file, with_identifiers
 from mixtura.result.fitted import Result
@@ -72,10 +74,12 @@ def imputation_files(imputation: Imputation, start: int = 0) -> Files:
     return dict(zip(IMPUTATION_FILES, (filled, cells), strict=True))
 
 
-def write_rows(
+@contextmanager
+def writing_rows(
     stage: Path, fitted: Result, reading: Reading, partitions: Partitions | None = None
-) -> RowResults:
-    """Write the rows' clusters; after a search, `alternatives.csv`; and any imputations.
+) -> Iterator[RowResults]:
+    """Write the rows' clusters; after a search, `alternatives.csv`; and any imputations. The files
+    are whole once the block ends, and with several threads are written while it runs.
 
     With `partitions`, the files are of those, and `reading` is of a sample.
     """
@@ -83,11 +87,16 @@ def write_rows(
     assignment = Assignment.of(fitted, reading)
     imputation = impute(fitted, reading) if has_incomplete(reading) else None
     if partitions:
-        return RowResults(assignment, imputation, _write_parts(stage, fitted, reading, partitions))
-    files = _files(fitted, assignment, imputation, bool(fitted.training))
-    for name, (frame, dialect) in files.items():
-        write_csv(frame, stage / name, dialect=dialect)
-    return RowResults(assignment, imputation, assignment.tally())
+        yield RowResults(assignment, imputation, _write_parts(stage, fitted, reading, partitions))
+        return
+
+    def write() -> None:
+        files = _files(fitted, assignment, imputation, bool(fitted.training))
+        for name, (frame, dialect) in files.items():
+            write_csv(frame, stage / name, dialect=dialect)
+
+    with meanwhile(write, reading.threads):
+        yield RowResults(assignment, imputation, assignment.tally())
 
 
 def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Partitions) -> Tally:

@@ -236,14 +236,17 @@ class Result:
 
     def other_labels(self, reading: Reading) -> pl.DataFrame:
         """Each row's cluster at every count above one, in columns `k2`, `k3` and so on."""
-        columns = []
-        for count, (model, names, _) in self.alternatives.items():
-            if self.training and reading.table is self.training.table:
-                model = self.training.placed(model)
-            if count > 1:
-                labels = replace(reading, model=model).labels()
-                columns.append(pl.Series(f"k{count}", names, strict=False)[labels])
-        return pl.DataFrame(columns)
+        others = {k: other for k, other in self.alternatives.items() if k > 1}
+        models = [other.model for other in others.values()]
+        if self.training and reading.table is self.training.table:
+            models = list(map(self.training.placed, models))
+        found = zip(others.items(), reading.labels_under(models), strict=True)
+        return pl.DataFrame(
+            [
+                pl.Series(f"k{k}", other.cluster_names, strict=False)[labels]
+                for (k, other), labels in found
+            ]
+        )
 
     def held_together(self, data: Any) -> Any:
         """For a model of subjects, the rows in memory: Dask's partitions may part a subject's."""

@@ -1,8 +1,8 @@
 """Whether clusters of subjects stand apart, or are slices of one population.
 
 Skewed personal levels are fitted better by several normal clusters than by one, so BIC would cut
-them into bands (Bauer and Curran, 2003). But such bands seldom have a valley between them, and their
-borders move when there are more of them.
+them into bands (Bauer and Curran, 2003). But such bands seldom have a valley between them,
+and their borders move when there are more of them.
 """
 
 from functools import partial

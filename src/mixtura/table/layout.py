@@ -45,7 +45,10 @@ class Layout:
         self.source = origin.source
         self.notices = list(origin.notices)
         cells = pl.concat(grid.cells.get_columns(), rechunk=False)
-        filled = cells.str.contains(r"[^\s\x00\x1a]").fill_null(False).to_numpy()
+        # Most cells begin with a visible ASCII character, which is far quicker to tell.
+        filled = ((cells >= "!") & (cells < "\x7f")).fill_null(False).to_numpy()
+        others = np.flatnonzero(~filled & cells.is_not_null().to_numpy())
+        filled[others] = cells[others].str.contains(r"[^\s\x00\x1a]").to_numpy()
         #: (columns, rows)
         self.filled: Bools = filled.reshape(grid.cells.width, -1)
         self.sizes = self.filled.sum(axis=0)
@@ -81,7 +84,7 @@ class Layout:
             remedy = Option("header", True), " changes that."
             self.notices.append(Finding.of("no_header", text, *remedy))
         self._check_widths(rows, names)
-        used = tuple(np.asarray(self.filled[:, rows].any(axis=1)).tolist())
+        used = tuple(np.asarray(self.filled.take(rows, axis=1).any(axis=1)).tolist())
         kept = [j for j, any_cell in enumerate(used) if any_cell or self._is_named(j, names, used)]
         rows = self._with_empty_rows(rows, len(kept), before, rows[-1] == last)
         unbroken = rows[-1] - rows[0] + 1 == len(rows)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
+from mixtura.arrays import Floats
 from mixtura.table.cells import Numbers
 
 ALWAYS = frozenset(
@@ -76,10 +77,12 @@ class Words:
         self.markers: dict[str, str] = {}
         self.censoring: dict[str, str] = {}
         self._cleaned: dict[frozenset[str], pl.Series] = {}
+        self._numbers: Floats | None = None
         if wordless:
             return
-        plain = cells.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-        self._words = cells.filter(~plain).drop_nulls().unique()
+        numbers = cells.cast(pl.Float64, strict=False).to_numpy()
+        self._numbers = numbers if (plain := np.isfinite(numbers)).any() else None
+        self._words = cells.filter(~plain & cells.is_not_null().to_numpy()).unique()
         words = trimmed(self._words)
         self._padded = bool((words != self._words).any())
         self._keys = words.str.to_lowercase()
@@ -98,6 +101,13 @@ class Words:
                 cells = cells.set(cells.is_in(spellings).fill_null(False), None)
             self._cleaned[key] = trimmed(cells) if self._padded else cells
         return self._cleaned[key]
+
+    def numbers_of(self, cells: pl.Series) -> Floats | None:
+        """The values of cells that `without` gave, if only plain numbers are left among them."""
+        if self._numbers is None:
+            return None
+        same = np.array_equal(np.isnan(self._numbers), cells.is_null().to_numpy())
+        return self._numbers if same and not np.isinf(self._numbers).any() else None
 
 
 def sample(cells: pl.Series, size: int = 100) -> list[str]:

@@ -134,5 +134,6 @@ def _merges_codes(cells: pl.Series, exact: Floats) -> bool:
 
 
 def _zero_padded(cells: pl.Series) -> bool:
-    padded = cells.filter(cells.str.contains(r"^0[0-9]+$"))
+    padded = cells.filter((cells >= "00") & (cells < "1"))
+    padded = padded.filter(padded.str.contains(r"^0[0-9]+$"))
     return len(padded) > 0 and padded.str.len_bytes().min() == cells.str.len_bytes().min()

@@ -8,6 +8,7 @@ import polars as pl
 from mixtura.findings import Finding, Option
 from mixtura.table import markers
 from mixtura.table.assumption import Assumption
+from mixtura.table.cells import Numbers
 from mixtura.table.conventions import Conventions
 from mixtura.table.dates import LAST_YEAR, ORDERS, DateNotation, DateSurvey, last_year
 from mixtura.table.numerals import OTHER_MARK, NumberNotation, NumberSurvey, all_whole
@@ -124,6 +125,10 @@ class Reader:
     def numbers(self) -> Reading:
         decimal, doubt = self._decimal_mark()
         notation = self._number_notation(decimal or ".")
+        values = self.conventions.words(self.position).numbers_of(self.cells)
+        if values is not None and notation == NumberNotation():
+            parsed = Parsed(Numbers(values), np.zeros(len(values), dtype=bool), doubt)
+            return Reading("number", notation, parsed, decimal, ())
         parsed = parse(self.cells, notation)
         grouped = self.cells.str.contains(OTHER_MARK[notation.decimal], literal=True)
         if grouped.any() and not self.options.decimal:

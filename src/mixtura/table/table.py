@@ -320,7 +320,7 @@ class Table:
             if len(values):
                 cells = column.series[self._index]
                 raws[column.position] = column.filled(cells, np.asarray(rows), values)
-                written = np.isin(np.arange(self.n_rows), rows)
+                written = np.bincount(rows, minlength=self.n_rows) > 0
                 changed[column.position] = written | changed.get(column.position, False)
         conventions = replace(self._conventions, columns=raws, rules=rules)
         columns = {name: _column(conventions, c.position) for name, c in self._columns.items()}

@@ -129,17 +129,21 @@ class TextColumn(TableColumn):
         return markers.ALWAYS | {m for m in doubtful if means_missing(m, self.position, blanks)}
 
     @cached_property
+    def _distinct(self) -> tuple[Ints, list[str]]:
+        return levels.distinct(self._without(self._level_markers))
+
+    @cached_property
     def texts(self) -> Categories:
-        return levels.verbatim(*levels.distinct(self._without(self._level_markers)))
+        return levels.verbatim(*self._distinct)
 
     @cached_property
     def _scale(self) -> tuple[Categories, tuple[str, ...] | None]:
         declared = (
             self.raw.dtype.categories.to_list() if isinstance(self.raw.dtype, pl.Enum) else ()
         )
-        cells = levels.distinct(self._without(self._level_markers))
         exact = self.raw.dtype in (pl.Enum, pl.Categorical) or bool(self.stored.get("exact"))
-        return in_order(levels.folded(*cells, exact=exact), declared, self.stored.get("scale", ()))
+        cells = levels.folded(*self._distinct, exact=exact)
+        return in_order(cells, declared, self.stored.get("scale", ()))
 
     @property
     def ordered(self) -> bool:
@@ -190,10 +194,12 @@ class TextColumn(TableColumn):
 
     def filled(self, cells: pl.Series, rows: Ints, values: Fills) -> pl.Series:
         if isinstance(values[0], str):
-            written = [self._written_level(str(level)) for level in values]
+            codes, names = levels.distinct(pl.Series(list(map(str, values))))
+            written = list(map(self._written_level, names))
         else:
-            written = self._notation.write(np.asarray(values, dtype=np.float64))
-        text = cells.cast(pl.String).clone().scatter(rows, pl.Series(written))
+            numbers, codes = np.unique(np.asarray(values, dtype=np.float64), return_inverse=True)
+            written = self._notation.write(numbers)
+        text = cells.cast(pl.String).clone().scatter(rows, pl.Series(written)[codes])
         if cells.dtype == pl.Boolean:
             truths = set(map(str.lower, written)) <= {"true", "false"}
             return text.str.to_lowercase() == "true" if truths else text

@@ -40,7 +40,7 @@ def write_csv(
     names = guarded(pl.Series(frame.columns, dtype=pl.String))
     columns = dict(zip(names, map(_writable, frame), strict=True))
     texts = {name: cells for name, cells in columns.items() if cells.dtype == pl.String}
-    if texts and pl.concat(texts.values(), rechunk=False).str.contains(_DOUBTFUL).any():
+    if texts and _in_doubt(pl.concat(texts.values(), rechunk=False)):
         columns |= {name: guarded(cells) for name, cells in texts.items()}
     pl.DataFrame(columns).write_csv(
         os.fspath(file) if isinstance(file, os.PathLike) else file,
@@ -49,6 +49,12 @@ def write_csv(
         separator=dialect.separator,
         decimal_comma=dialect.decimal == ",",
     )
+
+
+def _in_doubt(cells: pl.Series) -> bool:
+    """Most cells begin with a digit or an ASCII letter, which is far quicker to tell."""
+    signed = (cells < "0") | ((cells >= "=") & (cells < "A")) | (cells >= "\x7f")
+    return cells.filter(signed).str.contains(_DOUBTFUL).any()
 
 
 def _writable(column: pl.Series) -> pl.Series:
