@@ -60,9 +60,10 @@ def rare():
     for name in ("transformed", "raw"):
         table = read_table(LARGE / f"mouse_{name}.fcs")
         markers = table.select(table.names[j] for j in MARKERS)
-        seconds, labels = timed(partial(Mixture().fit_predict, markers))
-        score = large_tables.f1_scores(labels[known], truth).mean()
-        row(f"mouse cytometry, {name}, 19,225 × 7", seconds, note=f"mean F1 {score:.2f}")
+        fits = [timed(partial(Mixture(random_state=s).fit_predict, markers)) for s in range(8)]
+        scores = [large_tables.f1_scores(labels[known], truth).mean() for _, labels in fits]
+        note = f"mean F1 {scores[0]:.2f}; {min(scores):.2f} to {max(scores):.2f} over eight seeds"
+        row(f"mouse cytometry, {name}, 19,225 × 7", min(seconds for seconds, _ in fits), note=note)
     for n in (300_000, 3_000_000):
         X, truth = large_tables.rare(n, 10)
         seconds, labels = timed(partial(Mixture().fit_predict, X))

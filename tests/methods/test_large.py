@@ -1,11 +1,12 @@
 """Many clusters and rare groups, against planted truth."""
 
 import numpy as np
+import polars as pl
 import pytest
 from large_tables import f1_scores, many, rare
 
 import mixtura
-from mixtura import Mixture
+from mixtura import Mixture, read_table
 from mixtura.analysis.agreement import adjusted_rand
 
 
@@ -67,6 +68,23 @@ def test_a_rare_group_beside_one_cloud_is_found_on_dask_as_in_memory():
     assert f1_scores(expected, np.arange(len(X)) // (len(X) - 40)).min() > 0.97
     found = Mixture().fit(dask.dataframe.from_array(X, 9000, list("abcde"))).predict(X)
     assert (found == expected).all()
+
+
+def test_a_small_group_that_touches_a_large_one_is_parted_from_it():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 40_000, p=[0.5, 0.49, 0.01])
+    X = rng.normal(size=(len(truth), 8)) + np.array([[30, 0], [0, 0], [0, 6]])[truth] @ np.eye(2, 8)
+    model = Mixture().fit(X)
+    assert model.n_clusters_ == 3 and f1_scores(model.labels_, truth).min() > 0.95
+
+
+@pytest.mark.parametrize(("name", "seed"), [("raw", 0), ("raw", 3), ("transformed", 2)])
+def test_the_mouses_gated_populations_are_found(shared, name, seed):
+    gates = pl.read_csv(shared / "large/mouse_gates.csv.gz")["truth"].to_numpy()
+    table, known = read_table(shared / f"large/mouse_{name}.fcs"), gates != "Unlabeled"
+    markers = table.select(table.names[j] for j in (8, 11, 13, 14, 15, 16, 17))
+    labels = Mixture(random_state=seed).fit_predict(markers)
+    assert f1_scores(labels[known], np.unique(gates[known], return_inverse=True)[1]).mean() > 0.9
 
 
 @pytest.mark.parametrize("shape", ["flat", "heavy", "skewed", "rounded"])

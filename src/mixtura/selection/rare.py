@@ -1,4 +1,4 @@
-"""Groups too rare for the sample, found among the rows that the chosen model explains worst."""
+"""Groups that the sample hid: among the rows that the model explains worst, or past a valley."""
 
 from dataclasses import replace
 
@@ -16,16 +16,14 @@ from mixtura.search.fitter import Fitter, Start
 from mixtura.search.graph import Graph, nearest_among
 from mixtura.search.race import EVALUATE, Race
 from mixtura.search.trial import Trial
+from mixtura.selection.division import Valley, past_a_valley
 
 #: The rows that are looked at, or fewer so that their cells take 50 MB.
 _MOST_ROWS, _MOST_CELLS = 300_000, 6_000_000
 #: The worst of them are cut into pieces of about so many rows, and each piece may found a group.
 _WORST_SHARE, _MOST_WORST, _ROWS_A_PIECE = 0.03, 3000, 40
-#: A group's valley is at most this share of its peak, and so many standard errors below it, which
-#: allows for the hundreds of pieces that are tried. A group then needs some 25 rows.
-_FLOOR, _ERRORS = 0.3, 4
-#: On the line from a cluster's centre at 0 to the group's at 1: where rows are counted, how widely.
-_PLACES, _WINDOW = np.linspace(0.25, 1, 13), 0.125
+#: The valley before a rare group is at most this share of its peak.
+_FLOOR = 0.3
 #: Groups that were found may have crowded others out of the worst rows.
 _ROUNDS = 4
 #: The new model is fitted to the groups, and to so many other rows that stand for all.
@@ -49,6 +47,7 @@ def with_rare_groups(trial: Trial, race: Race) -> Race | None:
     for _ in range(_ROUNDS):
         if not finder.search():
             break
+    finder.divide()
     if not (finder.groups >= 0).any():
         return None
     return _enlarged(trial, race, rows, finder.groups)
@@ -89,9 +88,25 @@ class _Finder:
         pieces = cut(Graph.of(self.points[worst]).tree(), count // _ROWS_A_PIECE + 1)
         for piece in _members(pieces):
             seeds = worst[piece][self.groups[worst[piece]] < 0]
-            if len(seeds) > len(piece) / 2 > 2 and len(group := self._grown(seeds)):
-                self.groups[group] = self.groups.max() + 1
+            if len(seeds) > len(piece) / 2 > 2:
+                self._found(self._grown(seeds))
         return bool(self.groups.max() > earlier)
+
+    def divide(self) -> None:
+        """Number the groups that are less rare and less distant, of which the worst rows are only
+        an edge. Each component gives them up one at a time."""
+        for rows in _members(self.components):
+            for _ in range(_ROUNDS):
+                rows = rows[self.groups[rows] < 0]
+                if not self._found(rows[past_a_valley(self.points[rows])]):
+                    break
+
+    def _found(self, group: Ints) -> bool:
+        """Number the group, if it is one. One repeated value is only a code or a limit."""
+        values = self.values[group]
+        if varied := len(group) and not (np.fmin.reduce(values) == np.fmax.reduce(values)).any():
+            self.groups[group] = self.groups.max() + 1
+        return bool(varied)
 
     def _grown(self, seeds: Ints) -> Ints:
         """The rows around the seeds, if a valley parts them both from the cluster that the model
@@ -111,20 +126,14 @@ class _Finder:
         closer = squares < self.oddness * self.spreads[self.components]
         # This multiple of its median is about the 99.9% point of χ², for any number of columns.
         near = squares < (2 + 16 / self.points.shape[1]) * np.median(squares[group])
-        values = self.values[group := np.flatnonzero(closer & near & (self.groups < 0))]
-        # One repeated value is a code or a limit, and no group.
-        varied = len(group) and not (np.fmin.reduce(values) == np.fmax.reduce(values)).any()
-        return group if varied else seeds[:0]
+        return np.flatnonzero(closer & near & (self.groups < 0))
 
     def _beyond(self, rows: Ints, component: int | np.intp, centre: Floats) -> Ints:
         """Those of the rows that lie past a valley on the way from the component to the centre."""
         direction = centre - (origin := self.centres[component])
         places = (self.points[rows] @ direction - origin @ direction) / (direction @ direction)
-        ordered = np.sort(places[places > _PLACES[0] - _WINDOW])
-        counts = ordered.searchsorted(_PLACES + _WINDOW) - ordered.searchsorted(_PLACES - _WINDOW)
-        valley, peak = counts.min(), counts[max(counts.argmin(), len(counts) - 3) :].max()
-        parted = valley < _FLOOR * peak and peak - valley > _ERRORS * np.sqrt(peak + valley)
-        return rows[places > _PLACES[counts.argmin()]] if parted else rows[:0]
+        valley = Valley.of(places)
+        return rows[places > valley.place] if valley.below(_FLOOR) else rows[:0]
 
 
 def _members(labels: Ints) -> list[Ints]:
