@@ -12,8 +12,8 @@ _PLACES, _WINDOW = np.linspace(0.25, 1, 13), 0.125
 #: A valley lies so many standard errors below its peak, which allows for the hundreds that are
 #: tried. A group then needs some 25 rows.
 _ERRORS = 4
-#: The rows that learn a direction and those that test it, together.
-_FEWEST_ROWS, _MOST_ROWS = 200, 8000
+#: The rows that learn a direction: at least, for each column, and at most.
+_FEWEST_ROWS, _ROWS_A_COLUMN, _MOST_ROWS = 100, 4, 4000
 #: Directions start towards so many pieces of all the rows, and of this share that lies farthest
 #: out. They are then turned so many times.
 _PIECES, _FAR, _TURNS = 6, 0.05, 5
@@ -45,13 +45,12 @@ class Valley(NamedTuple):
 def past_a_valley(points: Floats) -> Bools:
     """The smaller side of the clearest valley among the points, (n, d), if there is one.
 
-    Half of them learn linear discriminants, and the valley must show in the other half.
+    Up to half of them learn linear discriminants, and the valley must show among the others.
     """
-    if len(points) < _FEWEST_ROWS:
+    if len(points) < 2 * max(_FEWEST_ROWS, _ROWS_A_COLUMN * points.shape[1]):
         return np.zeros(len(points), dtype=bool)
-    sample = points[:: len(points) // _MOST_ROWS + 1]
-    origin = sample[::2].mean(axis=0)
-    learning, testing = sample[::2] - origin, sample[1::2] - origin
+    learners = slice(None, None, max(2, len(points) // _MOST_ROWS))
+    learning = points[learners] - (origin := points[learners].mean(axis=0))
     n, inverse = len(learning), np.linalg.inv(learning.T @ learning + np.eye(len(origin)))
     squares = np.einsum("ij,ij->i", learning @ inverse, learning)
     far = squares >= np.quantile(squares, 1 - _FAR)
@@ -64,11 +63,11 @@ def past_a_valley(points: Floats) -> Bools:
         directions = gaps @ inverse
         directions /= (directions * gaps).sum(axis=1, keepdims=True) + 1e-300
         members = directions @ learning.T + shares > 0.5
-    places = directions @ testing.T + shares
-    distances = 1 / (places - (places > 0.5)).std(axis=1)
+    distances = 1 / (directions @ learning.T - members).std(axis=1)
     for j in np.argsort(-distances)[: (distances > _DISTANCE).sum()]:
-        if (valley := Valley.of(places[j])).below(_FLOOR):
-            return (points - origin) @ directions[j] + shares[j] > valley.place
+        places = points @ directions[j] - origin @ directions[j] + shares[j]
+        if (valley := Valley.of(np.delete(places, learners))).below(_FLOOR):
+            return places > valley.place
     return np.zeros(len(points), dtype=bool)
 
 
