@@ -14,7 +14,7 @@ from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel
 
 #: Enough to keep a group connected, and few enough to lie within a group of a dozen rows.
-_NEIGHBOURS = 10
+NEIGHBOURS = 10
 #: The rows whose products with all others are held at once, which then stay in the cache.
 _BLOCK = 128
 
@@ -24,8 +24,8 @@ class Graph(NamedTuple):
     distances: Floats  #: (n, k)
 
     @classmethod
-    def of(cls, points: Floats) -> Self:
-        count = max(1, min(_NEIGHBOURS, len(points) // 6))
+    def of(cls, points: Floats, count: int = NEIGHBOURS) -> Self:
+        count = max(1, min(count, len(points) // 6))
         neighbours = _neighbours(points, points, count, apart=False)
         distances = np.linalg.norm(points[neighbours] - points[:, None], axis=2)
         return cls(neighbours, distances + 1e-9 * np.abs(points).max() + 1e-100)
@@ -44,7 +44,7 @@ class Graph(NamedTuple):
     def tree(self) -> Floats:
         """Average linkage on the chance of a walk of two steps. It parts a graph's pieces first."""
         n, walks = len(self.neighbours), self.walks()
-        nearness = sparse.triu(walks @ walks.T + (walks + walks.T) / _NEIGHBOURS, 1, "coo")
+        nearness = sparse.triu(walks @ walks.T + (walks + walks.T) / NEIGHBOURS, 1, "coo")
         first, second = (index.astype(np.int64) for index in nearness.coords)
         distances = np.ones(n * (n - 1) // 2)
         distances[first * (2 * n - first - 3) // 2 + second - 1] -= nearness.data

@@ -17,7 +17,7 @@ from mixtura.distance.trees import cut
 from mixtura.engine.cloud import Cloud
 from mixtura.engine.observations import Observations
 from mixtura.search.agreement import rand_indices
-from mixtura.search.graph import Graph, nearest_among
+from mixtura.search.graph import NEIGHBOURS, Graph, nearest_among
 from mixtura.search.pool import MOST_CLUSTERS
 from mixtura.search.shares import without_small_clusters
 from mixtura.search.trial import ROWS_A_CLUSTER, Trial
@@ -41,8 +41,14 @@ _BY_LUMPS = 0.55
 #: Agreement must exceed that by the first number, and its mean at fewer clusters by the second. On
 #: the corpus's tables it falls with the count, or rises by under 0.05.
 _SURPLUS, _RISE = 1 / 3, 0.1
+#: A shortfall that may be the luck of one split into halves is tried on up to so many.
+_MOST_SPLITS = 3
 #: The best count of the halves may be off by this factor from the count of all rows.
 _REACH = 1.3
+#: From one merge to the next, nearness falls by a few percent where clusters overlap.
+_GAP = 0.15
+#: Among many columns a row's neighbours are less sure, and it is linked to this share of a cluster.
+_LINKED = 0.4
 #: Of the walks that tidy a cut. They add about 0.02 to its adjusted Rand index on real tables.
 _ROUNDS, _STEPS = 3, 4
 
@@ -64,16 +70,25 @@ def many_clusters(trial: Trial) -> Fine | None:
     size = min(counts[-1] * ROWS_A_CLUSTER, _MOST_ROWS)
     rows = trial.distinct.sample(size, trial.search.seed, trial.prepared.rare)
     points, whole = _points(trial, rows)
-    agreements, dimension = _replication(points[whole], counts, trial.threads)
-    many, peak = counts >= _MANY, float(agreements[counts >= _MANY].max())
-    # The less the halves agree, the more their agreement varies by chance from one count to the
-    # next. At a few clusters, where one merge moves many rows, it varies four times as much.
-    noise = (1 - peak) / 15 + 1e-3
-    if not asked:
+    many, splits = counts >= _MANY, []
+    for split in range(_MOST_SPLITS):
+        found, dimension = _replication(points[whole], counts, split, trial.threads)
+        splits.append(found)
+        agreements = np.mean(splits, axis=0)
+        peak, few = float(agreements[many].max()), agreements[~many]
+        # The less the halves agree, the more their agreement varies by chance from one count to the
+        # next. At a few clusters, where one merge moves many rows, it varies four times as much.
+        noise = (1 - peak) / 15 + 1e-3
+        if asked:
+            break
         chance = max(_BY_CHANCE / dimension, _BY_LUMPS * _discrete(trial) * trial.wide)
-        few = agreements[~many]
-        if peak < max(chance + _SURPLUS, few.mean() + _RISE, few.max() - TIE - 4 * noise):
+        shortfall = max(few.mean() + _RISE, few.max() - TIE - 4 * noise) - peak
+        if peak < chance + _SURPLUS or shortfall > 3 * noise:
             return None
+        if shortfall <= 0:
+            break
+    else:
+        return None
     weights = softmax(np.where(many, agreements, -np.inf) / noise)
     median = int(weights.cumsum().searchsorted(0.5))
     partitions = _partitions(trial, int(counts[median]), rows, points, whole)
@@ -101,7 +116,8 @@ def _partitions(
     if count > _LADDER[-1]:
         cuts = _by_centres(Cloud.of(points, trial.sample.row_weights[whole]), trial.counts)
     else:
-        tree = (graph := Graph.of(points)).tree()
+        linked = max(NEIGHBOURS, int(_LINKED * min(len(points) / count, ROWS_A_CLUSTER)))
+        tree = (graph := Graph.of(points, linked if trial.wide else NEIGHBOURS)).tree()
         wanted = trial.counts if asked else [_widest_gap(tree, count)]
         cuts = [_smoothed(cut(tree, k), graph) for k in wanted]
     if not asked:
@@ -143,10 +159,10 @@ def _discrete(trial: Trial) -> float:
     return float(np.mean([is_discrete(trial.sample.table, column) for column in trial.plainest]))
 
 
-def _replication(points: Floats, counts: Ints, threads: int) -> tuple[Floats, float]:
+def _replication(points: Floats, counts: Ints, seed: int, threads: int) -> tuple[Floats, float]:
     """At each count, the adjusted Rand index between the cuts of two halves, each extended to the
     other's rows by their nearest neighbours. And the rows' intrinsic dimension."""
-    halves = np.array_split(points[np.random.default_rng(0).permutation(len(points))], 2)
+    halves = np.array_split(points[np.random.default_rng(seed).permutation(len(points))], 2)
 
     def grow(half: int) -> tuple[Floats, Ints, float]:
         graph = Graph.of(halves[half])
@@ -165,10 +181,12 @@ def _replication(points: Floats, counts: Ints, threads: int) -> tuple[Floats, fl
 
 
 def _widest_gap(tree: Floats, count: int) -> int:
-    """The count near this one at which the merges' nearness falls most. Between pieces it is 0."""
+    """The count near this one at which the merges' nearness falls most, if it falls clearly.
+    Between pieces it is 0."""
     low, high = int(count / _REACH), int(count * _REACH) + 1
     nearness = 1 - tree[::-1, 2][low - 1 : high + 1]
-    return low + 1 + int(np.diff(np.log(nearness + nearness[-1] / 10 + 1e-300)).argmax())
+    falls = np.diff(np.log(nearness + nearness[-1] / 10 + 1e-300))
+    return low + 1 + int(falls.argmax()) if falls.max() > _GAP else count
 
 
 def _smoothed(labels: Ints, graph: Graph) -> Ints:

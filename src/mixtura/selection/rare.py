@@ -63,7 +63,8 @@ class _Finder:
         self.groups = np.full(len(values), -1)
         _, self.components = np.unique(components, return_inverse=True)
         members = _members(self.components)
-        centres = np.array([np.nanmedian(values[rows[:500]], axis=0) for rows in members])
+        median = np.nanmedian if np.isnan(values).any() else np.median
+        centres = np.array([median(values[rows[:500]], axis=0) for rows in members])
         centres = np.where(np.isnan(centres), np.nanmean(centres, axis=0), centres)
         residuals = np.nan_to_num(values - centres[self.components], copy=False)
         # Spread over their steps, rounded values leave no valleys.
