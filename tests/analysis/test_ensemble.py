@@ -166,6 +166,8 @@ def test_samples_stay_in_range(shared):
 @pytest.mark.parametrize("container", ["numbered", "arrow"])
 @pytest.mark.parametrize("output", ["pandas", "polars"])
 def test_a_column_transformer_sets_the_output(container, output):
+    if output == "polars":
+        pytest.importorskip("sklearn", "1.9", "An older ColumnTransformer refuses polars 2 frames.")
     X = hide(pd.DataFrame(np.random.default_rng(7).normal(size=(60, 3))), np.random.default_rng(8))
     X = X if container == "numbered" else pl.DataFrame(X.to_numpy()).to_arrow()
     steps = ColumnTransformer([("fill", MixtureImputer(), [0, 2])]).set_output(transform=output)

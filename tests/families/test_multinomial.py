@@ -68,6 +68,21 @@ def test_memory_follows_the_cells_that_are_not_zero(model):
     assert peak < 2e8 and adjusted_rand(labels, model.labels_) > 0.97
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_sparse_noise_has_no_clusters(seed):
+    assert Mixture().fit(counts(200, 5000, 1, seed=seed)[0]).n_clusters_ == 1
+    weights = sparse.random_array((200, 1000), density=0.02, rng=seed)
+    assert Mixture().fit(weights).n_clusters_ == 1
+
+
+def test_no_row_is_a_cluster_by_its_own_terms():
+    X, truth = counts(1000, 3000, 5)
+    model = Mixture().fit(X)
+    assert model.n_clusters_ == 5 and adjusted_rand(model.labels_, truth) > 0.99
+    assert sum(model.support_.values()) == pytest.approx(1)
+    assert "5 clusters" in model.report()
+
+
 def test_profiles_name_the_telling_terms_and_new_rows_match_by_name():
     frame = pd.DataFrame.sparse.from_spmatrix(X.astype(int), columns=NAMES)
     model = Mixture(3).fit(frame)

@@ -50,6 +50,12 @@ class Decision(NamedTuple):
         agreement = self.agreement if self.n_clusters > 1 else 1.0
         return Decision(count, support, 0.0, {}, agreement)
 
+    def cut_to(self, count: int) -> "Decision":
+        """After further clusters were put down to chance. Their support goes to this count."""
+        fewer = {other: weight for other, weight in self.support.items() if other < count}
+        support = fewer | {count: max(1 - sum(fewer.values()), 0.0)}
+        return Decision(count, support, self.no_groups if count > 1 else 1.0, {}, self.agreement)
+
     def record(self) -> dict[str, Any]:
         support = {str(count): weight for count, weight in self.support.items()}
         figures = {"no_groups": self.no_groups, "agreement": self.agreement}
