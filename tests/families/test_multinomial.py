@@ -75,6 +75,11 @@ def test_sparse_noise_has_no_clusters(seed):
     assert Mixture().fit(weights).n_clusters_ == 1
 
 
+def test_faint_groups_are_not_taken_for_noise():
+    X, truth = counts(300, 5000, 3, depth=60, marked=100)
+    assert adjusted_rand(Mixture().fit_predict(X), truth) > 0.4
+
+
 def test_no_row_is_a_cluster_by_its_own_terms():
     X, truth = counts(1000, 3000, 5)
     model = Mixture().fit(X)
