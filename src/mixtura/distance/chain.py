@@ -6,13 +6,16 @@ SciPy and fastcluster first copy the distances, which at 30,000 rows is 3.6 GB m
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.compute.jit import kernel
+from mixtura.compute.jit import kernel, step
+from mixtura.compute.simd import prefetch
 from mixtura.distance.trees import from_edges
 
 CHAINED = ("complete", "average", "weighted", "ward")
 _COMPLETE, _AVERAGE, _WEIGHTED, _WARD = range(4)
 #: Mergers between two chances for Ctrl-C.
 _MERGERS = 500
+#: About as many reads as a processor keeps in flight.
+_AHEAD = 32
 
 
 def chained_linkage(distances: Floats, n: int, linkage: str) -> Floats:
@@ -28,6 +31,14 @@ def chained_linkage(distances: Floats, n: int, linkage: str) -> Floats:
         span = first, min(first + _MERGERS, n - 1)
         length = _merge(distances, CHAINED.index(linkage), *state, length, *span, ends, heights)
     return from_edges(ends, np.sqrt(heights) if linkage == "ward" else heights)
+
+
+@step
+def _fetch(distances: Floats, starts: Ints, living: Ints, place: int, row: int) -> None:
+    """A row's distances to earlier rows lie far apart in memory, and are asked for ahead of use."""
+    other = living[min(place + _AHEAD, len(living) - 1)]
+    if other < row:
+        prefetch(distances, starts[other] + row)
 
 
 @kernel
@@ -60,6 +71,7 @@ def _merge(
                 least = distances[starts[min(a, b)] + max(a, b)]
             for place in range(count):
                 other = living[place]
+                _fetch(distances, starts, living, place, a)
                 distance = distances[starts[min(a, other)] + max(a, other)]
                 if other != a and (distance < least or b < 0):
                     b, least = other, distance
@@ -70,6 +82,8 @@ def _merge(
         ends[merger, 0], ends[merger, 1], heights[merger] = a, b, least
         for old in range(count):
             other = living[old]
+            _fetch(distances, starts, living, old, a)
+            _fetch(distances, starts, living, old, b)
             if other != a and other != b:
                 kept = starts[min(a, other)] + max(a, other)
                 one, two = distances[kept], distances[starts[min(b, other)] + max(b, other)]
