@@ -14,8 +14,8 @@ CHAINED = ("complete", "average", "weighted", "ward")
 _COMPLETE, _AVERAGE, _WEIGHTED, _WARD = range(4)
 #: Mergers between two chances for Ctrl-C.
 _MERGERS = 500
-#: About as many reads as a processor keeps in flight.
-_AHEAD = 32
+#: Far enough to hide a miss of the page tables too. At 16 the linkage takes a third longer.
+_AHEAD = 96
 
 
 def chained_linkage(distances: Floats, n: int, linkage: str) -> Floats:

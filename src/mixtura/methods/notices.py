@@ -129,13 +129,15 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
 def on_the_device(prepared: Preparation, race: Race) -> list[Finding]:
     """Why a GPU that was asked for went unused, if it did."""
     data, search = race.fitter.data, prepared.spec.search
+    if not prepared.backend:
+        return []
     if isinstance(data, DeviceData):
         reason = data.obstacle(race.winner().fit.model)
         reason = reason or ("" if "em" in search.algorithms else "other algorithms than EM")
     else:
         reason = "small tables" if isinstance(data, LocalData) else "tables held by Dask"
     text = f"The fit ran on the CPU: the GPU does not take {reason}."
-    return [Finding.of("device", text)] if prepared.backend and reason else []
+    return [Finding.of("device", text)] if reason else []
 
 
 def on_the_outliers(prepared: Preparation) -> list[Finding]:
