@@ -14,9 +14,10 @@ from mixtura.families.gaussian.normal import log_mass, truncated_moments
 from mixtura.families.regression.visits import Visits
 
 #: All of a subject's intervals are revised at once, and would overshoot with whole steps.
-_DAMPING = 0.7
+_DAMPING = 0.8
 #: The rounds end when no subject's effects move by this many standard deviations of the noise.
-_SETTLED, _MOST_ROUNDS = 1e-4, 40
+#: The error of the probability is of the order of its square.
+_SETTLED, _MOST_ROUNDS = 3e-3, 40
 #: Keeps the stand-in of a limit that says nothing finite.
 _LEAST_INFORMATION = 1e-12
 
