@@ -31,7 +31,7 @@ def test_rand_indices_against_pairs_counted_one_by_one(seed):
 def test_the_valley_between_two_normal_groups(gap):
     rng, labels = np.random.default_rng(0), np.arange(40_000) % 2
     points = rng.normal(size=(40_000, 3)) + np.outer(labels, [gap, 0, 0])
-    floor, _, distance = valleys(points, points.T @ points, np.ones(40_000), labels, 2)[:, 0]
+    floor, _, distance = valleys(points, np.ones(40_000), labels[None])[0, :, 0]
     smoothed = norm(scale=np.hypot(1, gap / 8))
     density = smoothed.pdf(line := np.linspace(0, gap, 101)) + smoothed.pdf(line - gap)
     assert floor == pytest.approx(density.min() / density.max(), abs=0.03)

@@ -3,11 +3,14 @@
 Equal rows become one row with their weight, so a table that is written twice is the same table.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.special import entr
 
 from mixtura.arrays import Floats, Ints
 from mixtura.columns.dependencies import plain_cells
+from mixtura.compute.threads import thread_map
 from mixtura.engine.observations import Observations
 from mixtura.families.numeric import representative
 from mixtura.table import Numbers, Table
@@ -21,16 +24,24 @@ _SORTED_BY = 60
 class DistinctRows:
     """Each distinct row once, with the summed weight of its copies."""
 
-    def __init__(self, rows: Observations, names: list[str]) -> None:
-        ranks = np.array([_ranks(rows.table, name) for name in sorted(names)])
+    def __init__(self, rows: Observations, names: list[str], threads: int) -> None:
+        ranks = np.array(thread_map(partial(_ranks, rows.table), sorted(names), threads))
         # The first key is the same in any order of the columns. The others break its ties.
         first = np.sqrt(ranks + np.pi).sum(axis=0).round(6)
-        rest = sum(np.log(j + 2.5) * column for j, column in enumerate(ranks))
-        order = np.lexsort((rest, *ranks[:_SORTED_BY][::-1], first))
-        firsts = np.flatnonzero(np.r_[True, np.diff(ranks[:, order]).any(axis=0)])
-        self._rows, self._distinct = rows, order[firsts]
-        self._weights = np.add.reduceat(rows.row_weights[order], firsts)
-        self._patterns = sum(_entropy(column[self._distinct]) for column in ranks)
+        order, new = np.argsort(first, kind="stable"), np.ones(len(first), dtype=bool)
+        ties = np.diff(first[order]) == 0
+        places = np.flatnonzero(np.append(ties, False) | np.append(False, ties))
+        tied = ranks[:, order[places]]
+        rest = sum(np.log(j + 2.5) * column for j, column in enumerate(tied))
+        within = np.lexsort((rest, *tied[:_SORTED_BY][::-1], first[order[places]]))
+        order[places], new[places[1:]] = order[places[within]], np.diff(tied[:, within]).any(axis=0)
+        self._rows, self._distinct = rows, order[new]
+        self._weights = np.add.reduceat(rows.row_weights[order], np.flatnonzero(new))
+        enough = np.log(_PATTERNS_A_ROW * len(self._distinct))
+        #: ln of the patterns that the cells allow, as far as it matters.
+        self._patterns = 0.0
+        for column in ranks:
+            self._patterns += _entropy(column[self._distinct]) if self._patterns < enough else 0
 
     def __len__(self) -> int:
         return len(self._distinct)

@@ -60,7 +60,10 @@ class Trial:
 
     @cached_property
     def distinct(self) -> DistinctRows:
-        return DistinctRows(self.prepared.sample(DIGEST_ROWS), self.prepared.screening.used)
+        rows, names = self.prepared.sample(DIGEST_ROWS), self.prepared.screening.used
+        return DistinctRows(
+            rows, names, self.prepared.spec.threads if rows.n_rows > SAMPLE_ROWS else 1
+        )
 
     def resample(self, size: int) -> None:
         """Take so many distinct rows for the sample, before anything is fitted to it."""

@@ -137,7 +137,7 @@ def _steps(values: Floats) -> Floats:
         distinct = np.concatenate([[np.nan], line[edges[:-1]], [np.nan]])
         gaps = distinct[1:] - distinct[:-1]
         nearest = np.fmax(np.fmin(gaps[1:], gaps[:-1]), 0) * (edges[1:] - edges[:-1] > 1)
-        steps[j] = nearest[distinct[1:-1].searchsorted(columns[j])]
+        steps[j, columns[j].argsort()] = nearest.repeat(edges[1:] - edges[:-1])
     return steps.T
 
 

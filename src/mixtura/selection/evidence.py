@@ -33,7 +33,8 @@ class Evidence(NamedTuple):
 
 def weigh_up(pool: Pool, threads: int = 1) -> Evidence:
     with_all = rand_indices(pool.partitions, pool.weights)[1:]
-    agreement, counts = with_all[:, 1:], np.max(pool.partitions[1:], axis=1) + 1
+    several = np.array(pool.partitions[1:])
+    agreement, counts = with_all[:, 1:], several.max(axis=1) + 1
     weights = pool.weights / pool.weights.mean()
     sizes = np.array([np.bincount(p, weights, counts.max()) for p in pool.partitions[1:]], float)
     sizes[sizes == 0] = np.nan
@@ -41,7 +42,7 @@ def weigh_up(pool: Pool, threads: int = 1) -> Evidence:
     found = _of_sizes(counts, sizes) | _of_agreement(pool, agreement) | on_mixtures
     found |= _of_gaps(pool, counts, sizes, agreement, threads)
     likelihoods = np.array(
-        [tightness(view.blurred, weights, pool.partitions[1:]) for view in pool.views.values()]
+        [tightness(view.blurred, weights, several) for view in pool.views.values()]
     )
     likelihoods -= found["entropy"]
     shortfalls = likelihoods - likelihoods.max(axis=1, keepdims=True)
@@ -113,19 +114,15 @@ def _of_mixtures(pool: Pool, counts: Ints, agreement: Floats) -> tuple[Named, di
 
 def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats, threads: int) -> Named:
     """Arrays are (views, C, clusters) at first, with NaN beyond a partition's clusters."""
-    weights = pool.weights / pool.weights.mean()
+    weights, several = pool.weights / pool.weights.mean(), np.array(pool.partitions[1:])
 
     def in_view(name: str) -> Floats:
         # A discriminant needs some eight rows for each of its columns.
         points = np.ascontiguousarray(pool.views[name].blurred[:, : max(2, len(weights) // 8)])
         links = np.ascontiguousarray(pool.graphs[name].neighbours), pool.graphs[name].sparseness
-        found, total = np.full((7, *sizes.shape), np.nan), (points.T * weights) @ points
-        for c, (labels, count) in enumerate(zip(pool.partitions[1:], counts.tolist(), strict=True)):
-            found[:3, c, :count] = valleys(points, total, weights, labels, count)
-            found[3:, c, :count] = borders(*links, weights, labels, count)
-        return found
+        return np.hstack([valleys(points, weights, several), borders(*links, weights, several)])
 
-    measures = np.stack(thread_map(in_view, [*pool.views], threads), axis=1)
+    measures = np.array(thread_map(in_view, [*pool.views], threads)).transpose(2, 0, 1, 3)
     floors, depths, distances, leaving, bordering, prominences, thinnings = measures
     # Normal groups three standard deviations apart have a floor of 0.7, and a chain is cut through
     # some fifteen links. Discrete columns break a graph whether or not there are groups.

@@ -107,10 +107,14 @@ def many_clusters(trial: Trial) -> Fine | None:
 def _partitions(
     trial: Trial, count: int, rows: Observations, points: Floats, whole: Bools
 ) -> list[Ints]:
-    """Of a new sample that suits the count. It may be the `rows`, whose `_points` are known."""
+    """Of a new sample that suits the count. It may be some of the `rows`, with their `points`."""
     size = min(int(count * ROWS_A_CLUSTER / whole.mean()), _MOST_ROWS)
     trial.resample(max(size, SAMPLE_ROWS, count * _FEWEST_A_CLUSTER))
-    if not np.array_equal(trial.positions, rows.positions):
+    if np.array_equal(
+        trial.positions, rows.positions[kept := np.isin(rows.positions, trial.positions)]
+    ):
+        points, whole = points[kept], whole[kept]
+    else:
         points, whole = _points(trial, trial.sample)
     points, asked = points[whole], trial.search.counts
     if count > _LADDER[-1]:

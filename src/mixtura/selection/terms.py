@@ -74,9 +74,11 @@ def _placed_by_others(counts: sparse.csr_array, weights: Floats, labels: Ints) -
             scores.append(
                 of_terms - lengths * np.log(sums.sum() - within * weights * lengths) + np.log(sizes)
             )
-        if ((moved := np.argmax(scores, axis=0)) == labels).all():
+        placed = np.argmax(scores, axis=0)
+        n_moved, labels = np.count_nonzero(placed != labels), numbered_as_met(placed)
+        # At this pace, no cluster would lose its rows.
+        if n_moved * _MOST_ROUNDS < np.bincount(labels).min():
             break
-        labels = numbered_as_met(moved)
     together = np.zeros_like(labels)
     return max(together, labels, key=lambda found: _evidence(weighted, weights, found, prior))
 
