@@ -58,7 +58,7 @@ def count_distinct(columns: Sequence[Column], enough: int, rows: Observations) -
             parts += [cells.values, *(() if cells.bounds is None else cells.bounds.T)]
         else:
             parts.append(cells.codes)
-        if len(np.unique(parts[0][: 10 * enough])) >= enough:
+        if column is columns[0] and len(np.unique(parts[0][: 10 * enough])) >= enough:
             return enough
         if isinstance(column, Regression):
             parts += [*column.features(cast(Visited, cells)).T]

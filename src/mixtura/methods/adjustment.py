@@ -26,7 +26,7 @@ from mixtura.table import Numbers, as_table
 _COMPONENTS = 6
 #: Counts with a greater share of zeros keep a regression. A shift would part their zeros by batch.
 _MANY_ZEROS = 0.2
-#: Enough for a column of which four cells in five are censored.
+#: Steps of EM for a column with intervals. It slows as more of the cells are censored.
 _INTERVAL_STEPS = 100
 
 
@@ -73,21 +73,21 @@ def _within(
         np.array(bounds_of(cells, bounded))[..., 0] - values.mean(),
         values - values.mean(),
     )
-    weighted, doubts = design.T * (weights := weights[known]), np.zeros(len(values))
+    weighted, variances = design.T * (weights := weights[known]), np.zeros(len(values))
     # A row is in one group, so the expected products of its indicators are its posterior.
     products = weighted @ design
     products[:count, :count] = np.diag(weighted[:count].sum(axis=1))
     inverse = np.linalg.pinv(products, hermitian=True)
     for _ in range(_INTERVAL_STEPS if len(bounded) else 1):
         slopes = inverse @ (sums := weighted @ values)
-        noise = max(weights @ (values**2 + doubts) - sums @ slopes, 1e-300) / weights.sum()
+        noise = max(weights @ (values**2 + variances) - sums @ slopes, 1e-300) / weights.sum()
         means = design[bounded] @ slopes
         first, second = truncated_moments(*(limits - means) / np.sqrt(noise))
-        values[bounded], doubts[bounded] = (
+        values[bounded], variances[bounded] = (
             means + np.sqrt(noise) * first,
             noise * (second - first**2),
         )
-    information = products - (weighted * doubts / noise) @ design
+    information = products - (weighted * variances / noise) @ design
     errors = np.sqrt(noise * np.diag(np.linalg.pinv(information, hermitian=True)).clip(0))
     return slopes[count:].tolist(), errors[count:].tolist()
 

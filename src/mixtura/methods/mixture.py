@@ -1,12 +1,9 @@
 """Fit a mixture: the one path that the library, the command line and the service all take."""
 
-from typing import cast
-
 import numpy as np
 
 from mixtura.columns.preparation import Inputs, Preparation
 from mixtura.compute.threads import single_threaded_blas
-from mixtura.families.multinomial import Multinomial
 from mixtura.methods.adjustment import shared_slopes
 from mixtura.methods.conclusion import conclude
 from mixtura.methods.notices import mixture_notices, on_the_device
@@ -21,7 +18,7 @@ from mixtura.selection.evidence import weigh_up
 from mixtura.selection.many import many_clusters
 from mixtura.selection.model import models_for, models_of_many
 from mixtura.selection.rare import with_rare_groups
-from mixtura.selection.terms import upheld
+from mixtura.selection.terms import without_chance_clusters
 from mixtura.spec.spec import Spec
 
 
@@ -59,27 +56,11 @@ def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
         race = models_of_many(trial, fine.partitions, decision.n_clusters)
     else:
         race, decision = _by_score(trial)
-    if trial.prepared.sparse and trial.prepared.robust and not trial.search.counts:
-        race, decision = _upheld(trial, race, decision)
+    if smaller := without_chance_clusters(trial, race):
+        race, decision = smaller, decision.cut_to(smaller.winner().fit.model.n_clusters)
     if larger := with_rare_groups(trial, race):
         race, decision = larger, decision.grown_to(larger.winner().fit.model.n_clusters)
     return race, decision.record()
-
-
-def _upheld(trial: Trial, race: Race, decision: Decision) -> tuple[Race, Decision]:
-    """Without the clusters of sparse counts that chance explains."""
-    model, (column,) = race.winner().fit.model, cast(list[Multinomial], race.fitter.columns)
-    counts = column.counts(column.read(trial.sample.table)[0])
-    # Weights such as tf-idf vary by more than counts would, and only their presence is weighed.
-    counts = counts if column.unit == 1 else counts.sign()
-    labels = upheld(counts, trial.sample.row_weights, race.fitter.labels(model))
-    if (count := int(labels.max()) + 1) == model.n_clusters or trial.search.min_share:
-        return race, decision
-    fewer = models_of_many(trial, [labels], count)
-    others = {other.fit.model.n_clusters: other for other in race.finalists()}
-    fewer.candidates = race.candidates | fewer.candidates
-    fewer.appoint(others | {count: fewer.winner()}, count)
-    return fewer, decision.cut_to(count)
 
 
 def _by_score(trial: Trial) -> tuple[Race, Decision]:

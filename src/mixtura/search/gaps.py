@@ -18,8 +18,8 @@ from mixtura.engine.sweep import cluster_scores
 #: The log-ratio of two clusters' sizes must be this far from closing their valley. On planted
 #: cohorts, 0 lets more skewed ones be cut, and 1.5 merges more real classes.
 _MARGIN = 0.5
-#: On planted cohorts, further clusters carry under 6% of the subjects across the borders of real
-#: classes, and mostly over 10% across those of bands.
+#: On planted cohorts, further clusters mostly carry under 6% of the subjects across the borders
+#: of real classes, and over 10% across those of bands.
 _MOST_MOVED = 0.1
 
 

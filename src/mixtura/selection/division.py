@@ -18,7 +18,7 @@ _FEWEST_ROWS, _ROWS_A_COLUMN, _MOST_ROWS = 100, 4, 4000
 #: out. They are then turned so many times.
 _PIECES, _FAR, _TURNS = 6, 0.05, 5
 #: A group lies so many standard deviations away, past a valley of at most this share of its peak.
-#: A scale that is stretched around zero, as cytometers' are, makes valleys at up to 4.
+#: A scale that is stretched around zero, as cytometers' are, makes valleys at about 4.
 _DISTANCE, _FLOOR = 5, 0.5
 
 

@@ -40,7 +40,7 @@ def weigh_up(pool: Pool, threads: int = 1) -> Evidence:
     sizes[sizes == 0] = np.nan
     on_mixtures, gains = _of_mixtures(pool, counts, with_all)
     found = _of_sizes(counts, sizes) | _of_agreement(pool, agreement) | on_mixtures
-    found |= _of_gaps(pool, counts, sizes, agreement, threads)
+    found |= _of_gaps(pool, several, sizes, agreement, threads)
     likelihoods = np.array(
         [tightness(view.blurred, weights, several) for view in pool.views.values()]
     )
@@ -112,9 +112,9 @@ def _of_mixtures(pool: Pool, counts: Ints, agreement: Floats) -> tuple[Named, di
     )
 
 
-def _of_gaps(pool: Pool, counts: Ints, sizes: Floats, agreement: Floats, threads: int) -> Named:
+def _of_gaps(pool: Pool, several: Ints, sizes: Floats, agreement: Floats, threads: int) -> Named:
     """Arrays are (views, C, clusters) at first, with NaN beyond a partition's clusters."""
-    weights, several = pool.weights / pool.weights.mean(), np.array(pool.partitions[1:])
+    weights, counts = pool.weights / pool.weights.mean(), several.max(axis=1) + 1
 
     def in_view(name: str) -> Floats:
         # A discriminant needs some eight rows for each of its columns.

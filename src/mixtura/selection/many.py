@@ -45,7 +45,7 @@ _SURPLUS, _RISE = 1 / 3, 0.1
 _MOST_SPLITS = 3
 #: The best count of the halves may be off by this factor from the count of all rows.
 _REACH = 1.3
-#: From one merge to the next, nearness falls by a few percent where clusters overlap.
+#: A smaller fall in ln nearness from one merge to the next is no gap between clusters.
 _GAP = 0.15
 #: Among many columns a row's neighbours are less sure, and it is linked to this share of a cluster.
 _LINKED = 0.4

@@ -5,20 +5,26 @@ row is placed by the other rows' counts alone (Yin and Wang, 2014). Faint groups
 that, and are told from noise by the rows' leading axis.
 """
 
+from typing import cast
+
 import numpy as np
 from scipy import sparse
 from scipy.special import entr, gammaln
 
 from mixtura.arrays import Floats, Ints, numbered_as_met
+from mixtura.families.multinomial import Multinomial
 from mixtura.search.agreement import rand_indices
+from mixtura.search.race import Race
+from mixtura.search.trial import Trial
+from mixtura.selection.model import models_of_many
 
 #: At this adjusted Rand index, placing the rows anew has only tidied the partition.
 _ALIKE = 0.8
-#: A leading axis must be so much stronger than with the terms dealt out at random. Planted noise
+#: A leading axis must be so much stronger than with the terms permuted among rows. Planted noise
 #: reaches 1.02, and the faintest groups that the search can find 1.05.
 _BEYOND_CHANCE = 1.03
-#: More counts than this are thinned first, to bound the memory of that deal.
-_MOST_DEALT = 2_000_000
+#: More counts than this are thinned first, to bound the memory of that permutation.
+_MOST_PERMUTED = 2_000_000
 #: By then a cluster that chance made has lost its rows. A few others may go on changing sides.
 _MOST_ROUNDS = 12
 #: Added to each term's count in the whole table, as by Jeffreys's prior.
@@ -27,18 +33,37 @@ _UNSEEN = 0.5
 _BORROWED = 4.0 ** np.arange(-2, 5)
 
 
-def upheld(counts: sparse.csr_array, weights: Floats, labels: Ints) -> Ints:
+def without_chance_clusters(trial: Trial, race: Race) -> Race | None:
+    """A race whose winner has fewer clusters of sparse counts; None if all of them stay."""
+    prepared, search, model = trial.prepared, trial.search, race.winner().fit.model
+    if not (prepared.sparse and prepared.robust) or search.counts or search.min_share:
+        return None
+    (column,) = cast(list[Multinomial], race.fitter.columns)
+    counts = column.counts(column.read(trial.sample.table)[0])
+    # Weights such as tf-idf vary by more than counts would, and only their presence is weighed.
+    counts = counts if column.unit == 1 else counts.sign()
+    labels = _beyond_chance(counts, trial.sample.row_weights, race.fitter.labels(model))
+    if (count := int(labels.max()) + 1) == model.n_clusters:
+        return None
+    smaller = models_of_many(trial, [labels], count)
+    others = {other.fit.model.n_clusters: other for other in race.finalists()}
+    smaller.candidates = race.candidates | smaller.candidates
+    smaller.appoint(others | {count: smaller.winner()}, count)
+    return smaller
+
+
+def _beyond_chance(counts: sparse.csr_array, weights: Floats, labels: Ints) -> Ints:
     """The partition of the rows, (n, terms), without the clusters that chance explains."""
     counts = counts[:, np.flatnonzero(counts.sum(axis=0))]
-    placed = _placed_by_others(counts, weights, labels)
+    placed = _leave_one_out(counts, weights, labels)
     if placed.any() and rand_indices([placed, labels], weights)[0, 1] > _ALIKE:
         return placed
     rng, whole = np.random.default_rng(0), np.ceil(counts.data.clip(max=1e15))
-    tokens = rng.binomial(whole.astype(np.int64), min(1, _MOST_DEALT / whole.sum()))
+    tokens = rng.binomial(whole.astype(np.int64), min(1, _MOST_PERMUTED / whole.sum()))
     terms, ends = counts.indices.repeat(tokens), np.append(0, tokens.cumsum())[counts.indptr]
     observed, shuffled = (
-        _leading_value(sparse.csr_array((np.ones(len(terms)), dealt, ends), counts.shape))
-        for dealt in (terms, rng.permutation(terms))
+        _leading_value(sparse.csr_array((np.ones(len(terms)), order, ends), counts.shape))
+        for order in (terms, rng.permutation(terms))
     )
     return labels if observed > _BEYOND_CHANCE * shuffled else np.zeros_like(labels)
 
@@ -55,12 +80,13 @@ def _leading_value(counts: sparse.csr_array) -> float:
     )
 
 
-def _placed_by_others(counts: sparse.csr_array, weights: Floats, labels: Ints) -> Ints:
-    """Where the rows settle; or one cluster, if that is likelier."""
+def _leave_one_out(counts: sparse.csr_array, weights: Floats, labels: Ints) -> Ints:
+    """The labels once each row has gone to the cluster whose other rows predict it best; or one
+    cluster, if its marginal likelihood is higher."""
     weighted = sparse.csr_array(counts * weights[:, None])
     overall = weighted.sum(axis=0) + _UNSEEN
     rates = _BORROWED * len(overall) / overall.sum()
-    rate = max(rates, key=lambda rate: _evidence(weighted, weights, labels, rate * overall))
+    rate = max(rates, key=lambda rate: _log_marginal(weighted, weights, labels, rate * overall))
     rows = np.arange(len(labels)).repeat(np.diff(counts.indptr))
     lengths, prior = counts.sum(axis=1), rate * overall
     for _ in range(_MOST_ROUNDS):
@@ -80,7 +106,7 @@ def _placed_by_others(counts: sparse.csr_array, weights: Floats, labels: Ints) -
         if n_moved * _MOST_ROUNDS < np.bincount(labels).min():
             break
     together = np.zeros_like(labels)
-    return max(together, labels, key=lambda found: _evidence(weighted, weights, found, prior))
+    return max(together, labels, key=lambda found: _log_marginal(weighted, weights, found, prior))
 
 
 def _sums(counts: sparse.csr_array, labels: Ints) -> Floats:
@@ -88,7 +114,7 @@ def _sums(counts: sparse.csr_array, labels: Ints) -> Floats:
     return (members @ counts).toarray()
 
 
-def _evidence(counts: sparse.csr_array, weights: Floats, labels: Ints, prior: Floats) -> float:
+def _log_marginal(counts: sparse.csr_array, weights: Floats, labels: Ints, prior: Floats) -> float:
     """ln P(counts, labels) under a Dirichlet prior on each cluster's shares, up to a constant."""
     sums = _sums(counts, labels) + prior
     of_terms = (gammaln(sums) - gammaln(prior)).sum()

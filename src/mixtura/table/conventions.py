@@ -34,6 +34,7 @@ _RARE = 0.1
 _PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?)?$"
 #: A point that cannot be a separator of thousands.
 _TELLING = r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\."
+#: The rows in which such a point is sought. It nearly always shows in the first few.
 _TELLING_ROWS = 40
 _REGION = "^(?:[A-Z]{2}|APAC|EMEA|LATAM|APJ|MEA|ANZ)$"
 _CHOICES = {"kind": KINDS, "decimal": (".", ","), "dates": tuple(ORDERS), "form": FORMS}
@@ -110,7 +111,7 @@ class Conventions:
         cells = pl.concat([as_series(self.columns[j]) for j in texts], rechunk=True)
         values = cells.cast(pl.Float64, strict=False).to_numpy().reshape(len(texts), -1)
         sound = cells.str.contains(_PLAIN).fill_null(True).to_numpy().reshape(values.shape)
-        # The first rows nearly always show the point. A column in which they do not is read alone.
+        # A column whose first rows do not show its point is read alone.
         heads = cells[np.arange(len(cells)).reshape(values.shape)[:, :_TELLING_ROWS].ravel()]
         shown, pointed = (
             np.asarray(found.fill_null(False).to_numpy().reshape(len(texts), -1).any(axis=1))

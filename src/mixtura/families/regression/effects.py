@@ -40,7 +40,7 @@ class Solved(NamedTuple):
     #: Clusters that have the same V, as those of a run usually do; and for each such span V⁻¹.
     spans: list[slice]
     inverses: Floats  #: (spans, m, 2, m, 2, U)
-    pulls: Floats  #: (K, m, 2, U), V⁻¹ times the leading residuals
+    scaled_residuals: Floats  #: (K, m, 2, U), V⁻¹ times the leading residuals
     deviances: Floats  #: (K, U), their squared distance, plus ln |V|
 
     @classmethod
@@ -55,20 +55,20 @@ class Solved(NamedTuple):
         flat[:, slots, slots] += noise[firsts].repeat(2, axis=1)[..., None]
         log_determinants, edges = _invert(flat), np.append(firsts, count)
         residuals = (contrasts[:, :, None, None] @ rotated.leading).reshape(count, 2 * m, -1)
-        spans, pulls = (
+        spans, scaled_residuals = (
             [slice(*ends) for ends in pairwise(edges.tolist())],
             np.empty(residuals.shape),
         )
         for span, inverse in zip(spans, flat, strict=True):
-            np.einsum("abu,kbu->kau", inverse, residuals[span], out=pulls[span])
-        deviances = np.einsum("kau,kau->ku", pulls, residuals)
+            np.einsum("abu,kbu->kau", inverse, residuals[span], out=scaled_residuals[span])
+        deviances = np.einsum("kau,kau->ku", scaled_residuals, residuals)
         deviances += log_determinants.repeat(np.diff(edges), axis=0)
-        return cls(spans, inverses, pulls.reshape(count, m, 2, -1), deviances)
+        return cls(spans, inverses, scaled_residuals.reshape(count, m, 2, -1), deviances)
 
     def effects(self, rotated: Rotated, prior: Floats, j: int) -> tuple[Floats, Floats]:
         """Given the visits, column j's effects: their means, (2, K, U), and the entries 00, 01 and
         11 of their covariance, (3, K, U). `prior` is D."""
-        (count, m), own = self.pulls.shape[:2], slice(2 * j, 2 * j + 2)
+        (count, m), own = self.scaled_residuals.shape[:2], slice(2 * j, 2 * j + 2)
         lines = prior[:, own].reshape(count, 2, m, 2)
         gains = np.einsum("kale,klbeu->kalbu", lines, rotated.leading[:, :, :, :2])
         explained = np.concatenate(
@@ -82,12 +82,14 @@ class Solved(NamedTuple):
             ]
         )
         covariance = (prior[:, own, own, None] - explained).reshape(count, 4, -1)
-        return np.einsum("kalbu,klbu->aku", gains, self.pulls), covariance.swapaxes(0, 1)[[0, 1, 3]]
+        return np.einsum("kalbu,klbu->aku", gains, self.scaled_residuals), covariance.swapaxes(
+            0, 1
+        )[[0, 1, 3]]
 
     def information(self, rotated: Rotated, weights: Floats) -> tuple[Floats, Floats]:
         """Summed over the subjects with `weights`, (K, U): xᵀ V⁻¹ x of the leading visits,
         (K, m, p, m, p), and each column's trace of V⁻¹, (K, m)."""
-        (count, m), designs = self.pulls.shape[:2], rotated.leading[:, :, :, :-1]
+        (count, m), designs = self.scaled_residuals.shape[:2], rotated.leading[:, :, :, :-1]
         p = designs.shape[3]
         found, traces = np.empty((count, m, p, m * p)), np.empty((count, m))
         for r, (span, inverse) in enumerate(zip(self.spans, self.inverses, strict=True)):
@@ -100,7 +102,7 @@ class Solved(NamedTuple):
 
 def _invert(matrices: Floats) -> Floats:
     """In place, by the sweep operator, for positive definite (R, q, q, U). Returns the
-    log-determinants. On so many small matrices this is several times as fast as LAPACK."""
+    log-determinants. Each step works on all subjects at once."""
     pivots = np.empty(matrices[:, 0].shape)
     for a in range(matrices.shape[1]):
         pivots[:, a] = matrices[:, a, a]

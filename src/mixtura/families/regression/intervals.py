@@ -1,7 +1,7 @@
 """Visits whose response is known only to lie between two limits, such as a censored one.
 
 Given a subject's exact visits its random effects are normal. Expectation propagation (Minka, 2001)
-replaces each interval by the normal observation that moves their mean and covariance as it does.
+replaces each interval by a stand-in: the normal observation that moves their moments as it does.
 That is exact without random effects (Tobin, 1958), and for a subject with one such visit.
 """
 
@@ -51,39 +51,52 @@ def stand_ins(intervals: Intervals, means: Floats, spreads: Floats, noise: Float
     times = visits.design[min(1, len(visits.design) - 1)]
     powers = np.array([np.ones(len(times)), times, times * times])[:, None]
     lower, upper = intervals.limits[:, None] - means
-    precisions, pulls, area = np.zeros(means.shape), np.zeros(means.shape), a * c - b * b
+    # The stand-ins' natural parameters: their precisions, and those times their means.
+    precisions, weighted_means = np.zeros((2, *means.shape))
+    prior_determinants = a * c - b * b
     last = np.full(means.shape, np.inf)
-    for turn in range(_MOST_ROUNDS):
-        (p, q, r), sums = visits.sums(powers * precisions), visits.sums(powers[:2] * pulls)
-        determinants = 1 + a * p + 2 * b * q + c * r + area * (p * r - q * q)
-        covariance = np.array([a + area * r, b - area * q, c + area * p]) / determinants
+    for iteration in range(_MOST_ROUNDS):
+        (p, q, r), sums = visits.sums(powers * precisions), visits.sums(powers[:2] * weighted_means)
+        determinants = 1 + a * p + 2 * b * q + c * r + prior_determinants * (p * r - q * q)
+        covariance = (
+            np.array(
+                [a + prior_determinants * r, b - prior_determinants * q, c + prior_determinants * p]
+            )
+            / determinants
+        )
         effects = covariance[:2] * sums[0] + covariance[1:] * sums[1]
         shifts = (effects.repeat(visits.sizes, axis=2) * powers[:2]).sum(axis=0)
         s00, s01, s11 = covariance.repeat(visits.sizes, axis=2) * powers
-        # The same moments without the visit's own stand-in.
-        left = 1 - precisions * (doubts := s00 + 2 * s01 + s11)
-        centres, doubts = (shifts - doubts * pulls) / left, doubts / left
-        scales = np.sqrt(variances := noise + doubts)
-        ends = (lower - centres) / scales, (upper - centres) / scales
+        # The cavity: the effects' part of the response, without the visit's own stand-in.
+        kept = 1 - precisions * (marginal := s00 + 2 * s01 + s11)
+        cavity_means = (shifts - marginal * weighted_means) / kept
+        cavity_variances = marginal / kept
+        scales = np.sqrt(variances := noise + cavity_variances)
+        ends = (lower - cavity_means) / scales, (upper - cavity_means) / scales
         first, second = truncated_moments(*ends)
-        slopes = first / scales
-        bends = np.maximum(1 - second + first * first, _LEAST_INFORMATION) / variances
-        revised = np.array([bends, slopes + bends * centres]) / (1 - bends * doubts)
+        scores = first / scales
+        curvatures = np.maximum(1 - second + first * first, _LEAST_INFORMATION) / variances
+        revised = np.array([curvatures, scores + curvatures * cavity_means]) / (
+            1 - curvatures * cavity_variances
+        )
         moved = np.abs(shifts - last) > _SETTLED * np.sqrt(noise)
-        if turn == _MOST_ROUNDS - 1 or not (spreads.any() and moved.any()):
+        if iteration == _MOST_ROUNDS - 1 or not (spreads.any() and moved.any()):
             break
         precisions += _DAMPING * (revised[0] - precisions)
-        pulls, last = pulls + _DAMPING * (revised[1] - pulls), shifts
+        weighted_means, last = weighted_means + _DAMPING * (revised[1] - weighted_means), shifts
     # A stand-in is scaled to give the interval's own probability.
-    exponents = pulls * (doubts * pulls + 2 * centres) - precisions * centres**2
-    scalings = log_mass(*ends) - (np.log(left) + exponents * left) / 2
+    exponents = (
+        weighted_means * (cavity_variances * weighted_means + 2 * cavity_means)
+        - precisions * cavity_means**2
+    )
+    scalings = log_mass(*ends) - (np.log(kept) + exponents * kept) / 2
     together = ((effects * sums).sum(axis=0) - np.log(determinants)) / 2
     responses = (means + revised[1] / revised[0])[:, None]
     both = np.concatenate([visits.design[None].repeat(len(means), axis=0), responses], axis=1)
     return StandIns(
         log_masses=visits.sums(scalings) + together,
         visits=both * np.sqrt(revised[0] * noise)[:, None],
-        excess=noise * (slopes * slopes - bends) * (noise - 1 / revised[0]),
-        means=means + centres,
+        excess=noise * (scores * scores - curvatures) * (noise - 1 / revised[0]),
+        means=means + cavity_means,
         variances=variances,
     )

@@ -175,6 +175,9 @@ class MixedBlock(Block[Linear, MixedLines]):
         responsibilities: Floats,
         scratch: tuple[Solved, StandIns | None],
     ) -> Statistics:
+        """For the coefficients, their information and gradient. For the noise, the products of the
+        later visits, the expected squares of the leading two, and the number of visits. For D, the
+        sums of the effects' scores, their squares less the information, and the subjects."""
         weights, (solved, found) = responsibilities[:, tile.links.rows], scratch
         noise, rotated = parameters.variances, self._completed(tile, found)
         (count, p, m), n_subjects = parameters.coefficients.shape, weights.sum(axis=1)
@@ -187,14 +190,18 @@ class MixedBlock(Block[Linear, MixedLines]):
         flat = rotated.rest.reshape(len(rotated.rest), m * (p + 1) ** 2, -1)
         rest = (flat @ weights[..., None]).reshape(count, m, p + 1, p + 1)
         information, traces = solved.information(rotated, weights)
-        pulls = solved.pulls * weights[:, None, None]
-        squares += noise**2 * (np.einsum("kjau,kjau->kj", pulls, solved.pulls) - traces)
-        gradient = (rotated.leading[:, :, :, :-1] @ pulls[..., None]).sum(axis=2)[..., 0]
+        weighted = solved.scaled_residuals * weights[:, None, None]
+        squares += noise**2 * (
+            np.einsum("kjau,kjau->kj", weighted, solved.scaled_residuals) - traces
+        )
+        gradient = (rotated.leading[:, :, :, :-1] @ weighted[..., None]).sum(axis=2)[..., 0]
         # D times a score is the subject's expected effects.
-        scores = np.einsum("kjacu,kjau->kjcu", rotated.leading[:, :, :, :2], solved.pulls)
+        scores = np.einsum(
+            "kjacu,kjau->kjcu", rotated.leading[:, :, :, :2], solved.scaled_residuals
+        )
         scores, sums = scores.reshape(count, 2 * m, -1), gradient[..., :2].reshape(count, -1).copy()
-        doubts = information[:, :, :2, :, :2].reshape(count, 2 * m, 2 * m)
-        surplus, j = (scores * weights[:, None]) @ scores.mT - doubts, np.arange(m)
+        of_effects = information[:, :, :2, :, :2].reshape(count, 2 * m, 2 * m)
+        surplus, j = (scores * weights[:, None]) @ scores.mT - of_effects, np.arange(m)
         scaled = rest[:, :, :-1] / noise[..., None, None]
         gradient += (scaled @ contrasts_of(parameters.coefficients)[..., None])[..., 0]
         information[:, j, :, j] += scaled[..., :-1].swapaxes(0, 1)

@@ -38,7 +38,7 @@ class Visits(NamedTuple):
 
     def counts(self, marked: Bools) -> Ints:
         """How many of each subject's visits are marked."""
-        return np.diff(np.append(0, marked.cumsum())[self.sizes.cumsum()], prepend=0)
+        return self.sums(marked * 1.0).astype(np.intp)
 
     def sums(self, values: Floats) -> Floats:
         """From (..., N) to (..., U)."""
