@@ -53,10 +53,11 @@ class MixedLaw:
         """A few components for each cell, and their weights."""
         rows, parts, kept = np.arange(len(self.weights[0]))[:, None], [], []
         for part, weights in zip(self.parts, self.weights, strict=True):
-            count = min(_LEADING, weights.shape[1])
-            top = np.argpartition(weights, -count, axis=1)[:, -count:]
-            parts.append(part[rows, top])
-            kept.append(weights[rows, top])
+            if weights.shape[1] > _LEADING:
+                top = np.argpartition(weights, -_LEADING, axis=1)[:, -_LEADING:]
+                part, weights = part[rows, top], weights[rows, top]
+            parts.append(part)
+            kept.append(weights)
         posterior = np.hstack(kept)
         return SideBySide(parts), posterior / posterior.sum(axis=1, keepdims=True)
 

@@ -22,6 +22,9 @@ from mixtura.families.conditional import (
 from mixtura.families.numeric import bounds_of
 from mixtura.table.cells import Categories, Cells, Numbers
 
+#: Of an interval's limits, on the probit scale. The stretch is less certain than that.
+_TOLERANCE = 2e-3
+
 
 @dataclass(frozen=True)
 class Section:
@@ -42,7 +45,7 @@ class Section:
 
     def coordinates(self, cells: Sequence[Cells]) -> Floats:
         pairs = zip(self.codings, cells, strict=True)
-        return np.hstack([coding.coordinates(column) for coding, column in pairs])
+        return np.vstack([coding.coordinates(column).T for coding, column in pairs]).T
 
     def law(self, j: int, found: Sequence[Conditionals], weights: Floats) -> MixedLaw:
         """Of coordinate j, from what each stack has `found`, under the members' `weights`."""
@@ -96,7 +99,8 @@ class Section:
             if level:
                 law, posterior = laws[0].leading()
                 stretched = min(2 * ndtr(self.stretch * ndtri(0.5 + level / 2)) - 1, 1 - 1e-9)
-                found = Continuous(Numbers(column.values), rows, law).estimate(posterior, stretched)
+                mixture = Continuous(Numbers(column.values), rows, law, _TOLERANCE)
+                found = mixture.estimate(posterior, stretched)
                 summary[1:] = found.lower, found.upper
             yield coding.name, rows, NumberEstimate(*(coding.origin + coding.unit * summary))
 

@@ -143,18 +143,16 @@ class Stack:
                 if j in bounds:
                     limits = bounds[j][rows[j]].T[:, :, None]
                     limits = np.log(limits.clip([[[0]], [[1e-9]]])) if self.logged[j] else limits
-                moments = (
-                    offsets[places, :count] + self.normals.means[:, j],
-                    variances[places, :count],
-                )
-                laws[j] = TruncatedNormal.of(*moments, limits[0], limits[1], self.logged[j])
+                shifts, spreads = (a.take(places, axis=0)[:, :count] for a in (offsets, variances))
+                means = shifts + self.normals.means[:, j]
+                laws[j] = TruncatedNormal.of(means, spreads, limits[0], limits[1], self.logged[j])
                 if j in bounds:
                     scores[:, rows[j]] += laws[j].log_mass().T
         normalize(scores, np.ones(tile.width), scratch("densities", tile.width), self.runs)
         # A row so absurd that every density overflows gets the proportions.
         posterior = np.where(np.isfinite(scores), scores, self.proportions[:, None]).T.copy()
-        return Conditionals(laws, {j: posterior[rows[j]] for j in rows})
+        return Conditionals(laws, {j: posterior.take(rows[j], axis=0) for j in rows})
 
 
 def _on_scale(values: Floats, logged: Bools) -> Floats:
-    return np.log(values, out=values.copy(), where=logged)
+    return np.log(values, out=values.copy(order="K"), where=logged) if logged.any() else values

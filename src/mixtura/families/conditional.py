@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from mixtura.arrays import Floats, Ints
 from mixtura.table.cells import Categories, Cells, Numbers
 
-_NEGLIGIBLE, _TOLERANCE, _MOST_STEPS = 1e-9, 1e-7, 200
+_NEGLIGIBLE, _MOST_STEPS = 1e-9, 200
 #: How many probabilities are held at once.
 _PIECE = 1 << 18
 
@@ -119,7 +119,12 @@ def _inside(cells: Numbers, rows: Ints, values: Floats) -> Floats:
 
 
 def _roots(
-    rising: Callable[[Floats, Ints], Floats], low: Floats, high: Floats, guess: Floats, run: Floats
+    rising: Callable[[Floats, Ints], Floats],
+    low: Floats,
+    high: Floats,
+    guess: Floats,
+    run: Floats,
+    tolerance: float,
 ) -> Floats:
     """Where each cell's function first reaches 0: by secants, or else by halving the bracket. It is
     expected to rise by 1 over the `run`.
@@ -143,17 +148,20 @@ def _roots(
         roots[cells] = np.where(inside, following, x)
         # A secant's error is about the product of those of its two points.
         errors = np.abs(at_x) * np.where(inside, np.abs(at_last).clip(0.01, 1), 1)
-        going = (errors > _TOLERANCE) & (high - low > 4 * np.spacing(np.abs(x)))
-        cells = cells[going]
-        low, high, last, at_last, x = np.array([low, high, x, at_x, following])[:, going]
+        going = (errors > tolerance) & (high - low > 4 * np.spacing(np.abs(x)))
+        state = cells, low, high, x, at_x, following
+        cells, low, high, last, at_last, x = (array.compress(going) for array in state)
     return roots
 
 
-def _quantiles(law: Law, posterior: Floats, probabilities: Sequence[float]) -> list[Floats]:
+def _quantiles(
+    law: Law, posterior: Floats, probabilities: Sequence[float], tolerance: float
+) -> list[Floats]:
     """A mixture's quantile lies between those of its components."""
     likely, found = posterior > _NEGLIGIBLE, []
-    ends = [np.where(likely, law.quantile(p), np.nan) for p in probabilities]
-    means = [np.nansum(posterior * quantiles, axis=1) for quantiles in ends]
+    # With the components first, the sums and extremes over them run along long lines.
+    ends = [np.where(likely, law.quantile(p), np.nan).T.copy() for p in probabilities]
+    means = [np.nansum(posterior.T * quantiles, axis=0) for quantiles in ends]
     run = (means[-1] - means[0]) / np.ptp(ndtri(probabilities))
 
     def excess(probability: float, x: Floats, cells: Ints) -> Floats:
@@ -165,8 +173,8 @@ def _quantiles(law: Law, posterior: Floats, probabilities: Sequence[float]) -> l
         return ndtri(below.clip(1e-300, 1 - 1e-16)) - ndtri(probability)
 
     for probability, quantiles, guess in zip(probabilities, ends, means, strict=True):
-        low, high = np.fmin.reduce(quantiles, axis=1), np.fmax.reduce(quantiles, axis=1)
-        found.append(_roots(partial(excess, probability), low, high, guess, run))
+        bracket = np.fmin.reduce(quantiles), np.fmax.reduce(quantiles)
+        found.append(_roots(partial(excess, probability), *bracket, guess, run, tolerance))
     return found
 
 
@@ -175,16 +183,19 @@ class Continuous:
     cells: Numbers
     rows: Ints
     law: Law
+    #: The error allowed in an interval's limits, on the probit scale.
+    tolerance: float = 1e-7
 
     def estimate(self, posterior: Floats, level: float) -> NumberEstimate:
         tail = (1 - level) / 2
         mean = np.where(posterior > 0, posterior * self.law.mean(), 0).sum(axis=1)
         if not level:
             return NumberEstimate(_inside(self.cells, self.rows, mean), *[mean * np.nan] * 2)
-        lower, upper = _quantiles(self.law, posterior, (tail, 1 - tail))
+        lower, upper = _quantiles(self.law, posterior, (tail, 1 - tail), self.tolerance)
         # Only a point mass puts a quantile at exactly zero.
         if len(zeros := np.flatnonzero(lower == 0)):
-            upper[zeros] = _quantiles(self.law[zeros], posterior[zeros], (level / 2, level))[1]
+            law, weights = self.law[zeros], posterior[zeros]
+            upper[zeros] = _quantiles(law, weights, (level / 2, level), self.tolerance)[1]
         summary = mean, lower, upper
         return NumberEstimate(*(_inside(self.cells, self.rows, values) for values in summary))
 

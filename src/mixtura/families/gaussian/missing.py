@@ -29,26 +29,27 @@ class MissingCells(NamedTuple):
     @classmethod
     def find(cls, values: Floats) -> Self:
         """The NaNs of a (d, width) tile."""
-        absent = np.isnan(values)
-        counts = absent.sum(axis=0)
+        absent = np.isnan(by_row := values.T.copy())
+        places, columns = np.divmod(np.flatnonzero(absent), len(values))
+        counts = np.bincount(places, minlength=len(by_row))
         rows = np.flatnonzero(counts)
-        masks = absent.T[rows]
-        which, columns = np.nonzero(masks)
-        packed = np.packbits(masks, axis=1)
-        order = np.lexsort(packed.T)
-        changes = np.flatnonzero((packed[order[1:]] != packed[order[:-1]]).any(axis=1)) + 1
+        packed = np.packbits(absent.take(rows, axis=0), axis=1).T.copy()
+        rows, packed = rows[order := np.lexsort(packed)], packed.take(order, axis=1)
+        changes = np.flatnonzero((packed[:, 1:] != packed[:, :-1]).any(axis=0)) + 1
         return cls(
             first=np.append(0, np.cumsum(counts)).astype(np.uint32),
-            cells=np.column_stack([rows[which], columns]).astype(np.uint32),
-            rows=rows[order].astype(np.uint32),
+            cells=np.column_stack([places, columns]).astype(np.uint32),
+            rows=rows.astype(np.uint32),
             patterns=np.r_[0, changes, len(rows)] if len(rows) else np.zeros(1, dtype=np.int64),
-            observed=np.ascontiguousarray(values.T[rows[order]]),
+            observed=by_row.take(rows, axis=0),
         )
 
     def by_column(self) -> list[Ints]:
         """The numbers of each column's missing cells."""
-        owners = self.cells[:, 1]
-        ends = np.bincount(owners, minlength=self.observed.shape[1]).cumsum()
+        d = self.observed.shape[1]
+        # Small integers are sorted by their digits, in linear time.
+        owners = self.cells[:, 1].astype(np.min_scalar_type(d))
+        ends = np.bincount(owners, minlength=d).cumsum()
         return np.split(np.argsort(owners, kind="stable"), ends[:-1])
 
 
