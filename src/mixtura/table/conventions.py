@@ -8,25 +8,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import polars as pl
 
 from mixtura.arrays import Floats
-from mixtura.errors import InputError
-from mixtura.table import amendments, markers
+from mixtura.table import markers
 from mixtura.table.cells import Numbers
-from mixtura.table.dates import FORMS, ORDERS, DateSurvey
+from mixtura.table.dates import DateSurvey
 from mixtura.table.numerals import NumberSurvey
-from mixtura.table.sparse import COUNTS, TermMatrix
-from mixtura.table.spelling import quoted
+from mixtura.table.sparse import TermMatrix
 
 # A column as it was given: a numeric NumPy vector, or a polars column of any type.
 Raw = np.ndarray | pl.Series
 Rule = Mapping[str, Any]
 
-KINDS = ("number", "date", "category", "text", "empty", COUNTS)
 #: From so many text columns on, those of plain numbers are read together, in one pass.
 _WIDE = 30
 #: A word in more of a column's cells than this share is as likely an answer as a missing cell.
@@ -37,25 +34,6 @@ _TELLING = r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\."
 #: The rows in which such a point is sought. It nearly always shows in the first few.
 _TELLING_ROWS = 40
 _REGION = "^(?:[A-Z]{2}|APAC|EMEA|LATAM|APJ|MEA|ANZ)$"
-_CHOICES = {"kind": KINDS, "decimal": (".", ","), "dates": tuple(ORDERS), "form": FORMS}
-
-
-def checked_rule(name: str, rule: object) -> Rule:
-    """A stored rule, once it is known to be sound. Keys from later releases are let through."""
-    if isinstance(rule, Mapping) and isinstance(missing := rule.get("missing", []), list | tuple):
-        texts = [*missing, rule.get("prefix", ""), rule.get("suffix", "")]
-        labels = rule.get("labels", {})
-        texts += [*labels, *labels.values()] if isinstance(labels, Mapping) else [None]
-        chosen = all(rule[key] in choices for key, choices in _CHOICES.items() if key in rule)
-        numbers = [rule.get(key, 0) for key in ("last_year", "below", "above", "cut")]
-        typed = all(isinstance(n, int | float) for n in numbers) and amendments.are_sound(rule)
-        if chosen and typed and all(isinstance(text, str) for text in texts):
-            return rule
-    raise InputError(
-        f"The stored rule for column {quoted(name)} is damaged. Fit the model again.",
-        kind="damaged_rule",
-        column=name,
-    )
 
 
 @dataclass(frozen=True)
@@ -101,11 +79,7 @@ class Conventions:
     def plain(self) -> dict[int, tuple[Floats, bool]]:
         """The text columns of a wide table that hold only plain numbers: for each position, the
         (n,) values and whether they prove a decimal point."""
-        texts = [
-            j
-            for j, raw in enumerate(self.columns)
-            if isinstance(raw, pl.Series) and raw.dtype == pl.String
-        ]
+        texts = [j for j, raw in enumerate(self.columns) if is_text(raw)]
         if len(texts) < _WIDE or self.options.decimal == ",":
             return {}
         cells = pl.concat([as_series(self.columns[j]) for j in texts], rechunk=True)
@@ -138,16 +112,14 @@ class Conventions:
     @cached_property
     def has_limits(self) -> bool:
         """Whether any cell says in words that it is beyond a limit of detection."""
-        texts = (j for j, raw in enumerate(self.columns) if as_series(raw).dtype == pl.String)
+        texts = (j for j, raw in enumerate(self.columns) if is_text(raw))
         return any(self.words(j).censoring.keys() - markers.UNDETECTED for j in texts)
 
     @cached_property
     def code_counts(self) -> Counter[float]:
         """For numbers that may mark a missing cell, the columns in which they stand apart."""
-        columns = (as_series(raw) for raw in self.columns)
-        readable = (
-            cells for cells in columns if cells.dtype == pl.String or cells.dtype.is_numeric()
-        )
+        columns = map(as_series, self.columns)
+        readable = (cells for cells in columns if is_text(cells) or cells.dtype.is_numeric())
         numbers = (Numbers(cells.cast(pl.Float64, strict=False).to_numpy()) for cells in readable)
         return Counter(code for cells in numbers for code in markers.missing_codes(cells)[0])
 
@@ -198,7 +170,7 @@ class Conventions:
         raw = self.columns[position]
         if position in self.plain:
             return _Habit(measured=True, decimal="." if self.plain[position][1] else None)
-        if isinstance(raw, np.ndarray) or raw.dtype != pl.String:
+        if not is_text(raw):
             typed = isinstance(raw, np.ndarray) or raw.dtype.is_numeric() or raw.dtype.is_temporal()
             return _Habit(measured=typed)
         cells = markers.sample(self.words(position).without(markers.ALL | markers.CENSORING))
@@ -220,9 +192,13 @@ class Conventions:
         cells = as_series(self.columns[position])
         if not cells.count():
             return set()
-        used = set(self.words(position).markers) if cells.dtype == pl.String else set()
+        used = set(self.words(position).markers) if is_text(cells) else set()
         return used | {""} if cells.null_count() > self.options.n_empty else used
 
 
 def as_series(raw: Raw) -> pl.Series:
     return pl.Series(raw, nan_to_null=True) if isinstance(raw, np.ndarray) else raw
+
+
+def is_text(raw: Raw) -> TypeGuard[pl.Series]:
+    return isinstance(raw, pl.Series) and raw.dtype == pl.String

@@ -30,12 +30,13 @@ from mixtura.table import (
     streams,
     workbook,
 )
+from mixtura.table.assembly import assembled, of_terms
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.dates import ORDERS
 from mixtura.table.layout import Layout
 from mixtura.table.origin import Dialect, Origin
 from mixtura.table.spelling import printable, quoted, unique_names
-from mixtura.table.table import Table, assembled, of_terms
+from mixtura.table.table import Table
 from mixtura.table.turning import turned
 
 FilePath = str | os.PathLike[str]

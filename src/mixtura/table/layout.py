@@ -9,6 +9,7 @@ from mixtura.arrays import Bools, Ints
 from mixtura.errors import InputError
 from mixtura.findings import Finding, Option
 from mixtura.table import markers
+from mixtura.table.assembly import assembled
 from mixtura.table.conventions import Options
 from mixtura.table.grid import Grid
 from mixtura.table.heading import Outline, Row
@@ -16,7 +17,7 @@ from mixtura.table.numerals import NumberNotation, NumberSurvey
 from mixtura.table.origin import Origin
 from mixtura.table.parsing import parse
 from mixtura.table.spelling import counted
-from mixtura.table.table import Table, assembled
+from mixtura.table.table import Table
 
 _OUTLINED_ROWS = 100
 _OUTLINED_CELLS = 100_000

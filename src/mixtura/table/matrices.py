@@ -12,9 +12,10 @@ from mixtura.arrays import Floats
 from mixtura.errors import InputError
 from mixtura.findings import Finding, Option
 from mixtura.table import containers, limits, sparse
+from mixtura.table.assembly import assembled, of_terms
 from mixtura.table.conventions import Options, Rule
 from mixtura.table.origin import Origin
-from mixtura.table.table import Table, assembled, of_terms
+from mixtura.table.table import Table
 
 #: The usual cofactors of asinh(x / cofactor), for flow and for mass cytometry (Bendall et al.,
 #: 2011). They are fixed, so that every file is read on one scale.

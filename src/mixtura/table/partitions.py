@@ -17,11 +17,12 @@ import polars as pl
 
 from mixtura.arrays import Ints
 from mixtura.errors import InputError
+from mixtura.table.assembly import assembled
 from mixtura.table.containers import from_arrow, ordered_type
 from mixtura.table.conventions import Options
 from mixtura.table.files import as_table, read_table
 from mixtura.table.origin import Origin
-from mixtura.table.table import Table, assembled
+from mixtura.table.table import Table
 
 Result = TypeVar("Result")
 

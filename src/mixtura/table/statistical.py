@@ -13,10 +13,11 @@ import polars as pl
 from mixtura.errors import InputError
 from mixtura.findings import Finding, Option
 from mixtura.table import codebook, containers, delimited, limits
+from mixtura.table.assembly import assembled
 from mixtura.table.conventions import Options
 from mixtura.table.origin import Origin
 from mixtura.table.spelling import number_text, quoted
-from mixtura.table.table import Table, assembled
+from mixtura.table.table import Table
 
 #: How each kind begins, by pyreadstat's name for it.
 _SIGNATURES = {

@@ -12,18 +12,15 @@ import polars as pl
 from mixtura.arrays import Bools, Ints, Rows
 from mixtura.errors import InputError
 from mixtura.findings import Finding
-from mixtura.table import amendments, codebook, containers
+from mixtura.table import amendments, containers
 from mixtura.table.arranged import Arranged
 from mixtura.table.cells import Categories, Numbers
-from mixtura.table.column import Fills, NumberColumn, TableColumn, TemporalColumn
-from mixtura.table.conventions import Conventions, Options, Raw, Rule, checked_rule
-from mixtura.table.counts_column import CountsColumn
+from mixtura.table.column import Fills, TableColumn
+from mixtura.table.conventions import Conventions, Raw, Rule
 from mixtura.table.indicator_column import IndicatorColumn
-from mixtura.table.limits import CELL_LENGTH
 from mixtura.table.origin import Dialect, Origin
-from mixtura.table.sparse import COUNTS, TermMatrix
-from mixtura.table.spelling import listed, name_key, printable, quoted, unique_names
-from mixtura.table.text_column import TextColumn
+from mixtura.table.rules import column_at, reread
+from mixtura.table.spelling import listed, name_key, printable, quoted
 
 
 class Table:
@@ -65,7 +62,8 @@ class Table:
         self._columns = columns
         self._origin = origin
         # Which rows of the whole columns this table holds. A range keeps slices as views.
-        self._rows = range(len(conventions.columns[0])) if rows is None else rows
+        self._all_rows = range(len(conventions.columns[0]))
+        self._rows = self._all_rows if rows is None else rows
         self._taken: dict[tuple[str, str], Any] = {}
         self.names = tuple(columns)
         self.given = tuple(n for n, c in columns.items() if not isinstance(c, IndicatorColumn))
@@ -162,7 +160,7 @@ class Table:
     @property
     def lines(self) -> Ints:
         """Each row's line in its file or row in its sheet; otherwise its number, from 1."""
-        origin = self._origin.take(self._index, len(self._conventions.columns[0]))
+        origin = self._origin.take(self._index, len(self._all_rows))
         return np.asarray(origin.numbers if origin.lines is None else origin.lines)
 
     @property
@@ -226,10 +224,8 @@ class Table:
 
     def arrange(self, arranged: Arranged) -> "Table":
         """A row for each subject. The cells that were written stay those of its first row."""
-        everything = range(len(self._conventions.columns[0]))
-        whole = (
-            self if isinstance(self._rows, range) and self._rows == everything else self.filled({})
-        )
+        is_whole = isinstance(self._rows, range) and self._rows == self._all_rows
+        whole = self if is_whole else self.filled({})
         origin, rows = replace(whole._origin, arranged=arranged), arranged.grouping.firsts
         return Table(whole._conventions, whole._columns, origin, rows if arranged.subject else None)
 
@@ -275,33 +271,7 @@ class Table:
         """The same cells, read by rules that `rules` gave. Other columns are read as before."""
         if not rules:
             return self
-        by_key = {name_key(name): name for name in rules if name not in self._columns}
-        raws, stored = list(self._conventions.columns), dict(self._conventions.rules)
-        positions = {name: column.position for name, column in self._columns.items()}
-        places: dict[str, int] = {}
-        for name, position in positions.items():
-            if (known := name if name in rules else by_key.get(name_key(name))) is not None:
-                places[known] = position
-                old_rule, rule = stored.get(position, {}), checked_rule(known, rules[known])
-                raws[position], rule = codebook.matched(raws[position], old_rule, rule)
-                stored[position] = {} if rule.get("kind") == "empty" else rule
-        for name, rule in rules.items():
-            if isinstance(rule, Mapping) and "indicators" in rule:
-                indicators = checked_rule(name, rule)["indicators"]
-                members = [places.get(member, positions.get(member)) for member in indicators]
-                if None not in members:
-                    if name not in places:
-                        places[name] = positions[name] = len(raws)
-                        raws.append(pl.repeat(None, len(raws[0]), dtype=pl.String, eager=True))
-                    stored[places[name]] = {**rule, "members": members}
-        conventions = replace(self._conventions, columns=raws, rules=stored)
-        # A column whose rule stays as it was keeps all that has been read of it.
-        columns = {
-            name: old
-            if (old := self._columns.get(name)) and old.stored == stored.get(position, {})
-            else _column(conventions, position)
-            for name, position in positions.items()
-        }
+        conventions, columns = reread(self._conventions, self._columns, rules)
         return Table(conventions, columns, self._origin, self._rows)
 
     def original(self, names: Iterable[str] | None = None) -> pl.DataFrame:
@@ -313,7 +283,7 @@ class Table:
         """A copy with `{column: (rows, values)}` written in, in each column's own notation."""
         raws: list[Raw] = [raw[self._index] for raw in self._conventions.columns]
         rules = {column.position: column.rule_once_filled() for column in self._columns.values()}
-        origin = self._origin.take(self._index, len(self._conventions.columns[0]))
+        origin = self._origin.take(self._index, len(self._all_rows))
         changed = dict(origin.changed)
         for name, (rows, values) in fills.items():
             column = self._column(name)
@@ -323,14 +293,12 @@ class Table:
                 written = np.bincount(rows, minlength=self.n_rows) > 0
                 changed[column.position] = written | changed.get(column.position, False)
         conventions = replace(self._conventions, columns=raws, rules=rules)
-        columns = {name: _column(conventions, c.position) for name, c in self._columns.items()}
+        columns = {name: column_at(conventions, c.position) for name, c in self._columns.items()}
         return Table(conventions, columns, replace(origin, changed=changed))
 
     def beside(self, results: pl.DataFrame) -> Any:
         """Per-row results, as a pandas frame with the input's index if the input was pandas."""
-        origin = self._origin
-        rows = self._index if origin.numbers is None else origin.numbers[self._index] - 1
-        return containers.indexed_like(origin.container, rows, results)
+        return containers.indexed_like(self._origin.container, self._container_rows, results)
 
     def native(self) -> Any:
         """The table as the caller's kind of frame or array; a typed polars frame for a file."""
@@ -346,8 +314,12 @@ class Table:
             for place, column in enumerate(columns.values())
             if column.position in origin.changed
         }
-        rows = self._index if origin.numbers is None else origin.numbers[self._index] - 1
-        return containers.rebuilt(origin.container, rows, positions, changes)
+        return containers.rebuilt(origin.container, self._container_rows, positions, changes)
+
+    @property
+    def _container_rows(self) -> Rows:
+        numbers = self._origin.numbers
+        return self._index if numbers is None else numbers[self._index] - 1
 
     @property
     def _index(self) -> Rows:
@@ -372,47 +344,3 @@ class Table:
                 cells = arranged.cache[column, view]
             cells = self._taken[name, view] = cells.take(self._index)
         return cells
-
-
-def assembled(
-    names: Sequence[str] | None, raws: Sequence[Raw], origin: Origin, options: Options
-) -> Table:
-    """A table of the given columns, under names made distinct, or else named x0, x1, ..."""
-    names = names or [f"x{j}" for j in range(len(raws))]
-    unique = unique_names(names)
-    if renamed := [new for old, new in zip(names, unique, strict=True) if old != new]:
-        sentence = (
-            f"Columns with a blank or repeated name are called {listed(map(quoted, renamed))}."
-        )
-        notice = Finding.of("renamed", sentence, column=renamed[0], others=tuple(renamed[1:]))
-        origin = replace(origin, notices=(*origin.notices, notice))
-    conventions = Conventions(raws, options)
-    columns = {name: _column(conventions, position) for position, name in enumerate(unique)}
-    table = Table(conventions, columns, origin)
-    for name, raw in zip(unique, raws, strict=True):
-        if not (isinstance(raw, pl.Series) and raw.dtype == pl.String):
-            continue
-        if raw.estimated_size() > CELL_LENGTH.most:
-            for row in (raw.str.len_bytes() > CELL_LENGTH.most).arg_true():
-                CELL_LENGTH.check(len(raw[row]), table.where(row, name), **table.place(row, name))
-    return table
-
-
-def of_terms(terms: TermMatrix, origin: Origin) -> Table:
-    conventions = Conventions([np.arange(len(terms.codes))], terms=terms)
-    empty = terms.totals == 0
-    origin = replace(origin, named=False, empty=empty if 0 < empty.sum() < len(empty) else None)
-    return Table(conventions, {COUNTS: _column(conventions, 0)}, origin)
-
-
-def _column(conventions: Conventions, position: int) -> TableColumn:
-    raw = conventions.columns[position]
-    if conventions.terms is not None:
-        return CountsColumn(conventions, position)
-    if members := conventions.rules.get(position, {}).get("members"):
-        return IndicatorColumn(conventions, position, [_column(conventions, m) for m in members])
-    if isinstance(raw, np.ndarray) or raw.dtype.is_numeric():
-        return NumberColumn(conventions, position)
-    if raw.dtype.is_temporal():
-        return TemporalColumn(conventions, position)
-    return TextColumn(conventions, position)

@@ -6,10 +6,11 @@ import polars as pl
 
 from mixtura.findings import Finding, Option
 from mixtura.table import limits
+from mixtura.table.assembly import assembled
 from mixtura.table.conventions import Options
 from mixtura.table.origin import Origin
 from mixtura.table.spelling import quoted
-from mixtura.table.table import Table, assembled
+from mixtura.table.table import Table
 
 _NAMES_VARIABLES = re.compile(
     r"(?i)(^|[\W_])(gene|probe|protein|transcript|feature|variable|metabolite|otu|taxon)s?($|[\W_])"
