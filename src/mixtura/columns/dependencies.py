@@ -33,9 +33,17 @@ def sample_of(table: Table, size: int = _ROWS) -> Table:
 def plain_cells(table: Table, name: str) -> Cells:
     """A column that no family reads, as whatever it holds."""
     with suppress(InputError):
-        if table.kind(name) in ("number", "date"):
+        if table.is_numeric(name):
             return table.numbers(name)
     return table.categories(name)
+
+
+def cell_keys(table: Table, name: str) -> Floats:
+    """The column's numbers or level codes, with NaN for the incomplete cells."""
+    cells = plain_cells(table, name)
+    if isinstance(cells, Numbers):
+        return cells.values
+    return np.where(cells.incomplete, np.nan, cells.codes)
 
 
 def values_at(cells: Cells, rows: Ints) -> NDArray[Any]:
@@ -290,9 +298,8 @@ class Lookup(Dependency):
     def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
         if level := table.amendments(names[1]).get("indicators", {}).get(names[0]):
             no, yes = ("false", "true") if table.kind(names[0]) == "category" else ("0", "1")
-            return cls(
-                names, dict.fromkeys(table.categories(names[1]).levels, no) | {level: yes}, 0
-            )
+            pairs = dict.fromkeys(table.categories(names[1]).levels, no) | {level: yes}
+            return cls(names, pairs, misses=0)
         targets, sources, counts = _crossed(table, names)
         commonest = dict(zip(sources, counts.tolist(), strict=True))
         slips = int(counts.sum()) - sum(commonest.values())

@@ -96,7 +96,7 @@ def _screen(table: Table, roles: Roles, metric: str) -> Screening:
     numeric column but an identifier, even a constant or redundant one."""
     named, keep = roles.requests, set(roles.requests)
     if metric != "auto":
-        keep.update(name for name in table.names if table.kind(name) in ("number", "date"))
+        keep.update(name for name in table.names if table.is_numeric(name))
         keep -= set(screen(table, named).identifiers if table.named else ())
     screening = screen(table, keep)
     structured = {

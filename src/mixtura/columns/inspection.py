@@ -103,7 +103,7 @@ def _views(
 def _fault(table: Table, name: str) -> Finding | None:
     """Why a column of numbers or dates cannot be read as such."""
     try:
-        if table.kind(name) in ("number", "date"):
+        if table.is_numeric(name):
             table.numbers(name)
     except InputError as error:
         return error.finding
@@ -134,7 +134,7 @@ def possible_families(table: Table, name: str) -> list[str]:
 
 def _contents(table: Table, name: str, as_levels: bool) -> tuple[int, int, str]:
     """How many cells are missing and how many uncertain, and what the others hold."""
-    if table.kind(name) in ("number", "date") and not as_levels:
+    if table.is_numeric(name) and not as_levels:
         numbers = table.numbers(name)
         known = representative(numbers)
         ends = (table.show(name, end.reduce(known)) for end in (np.fmin, np.fmax))

@@ -46,7 +46,7 @@ class Fences:
 
     @classmethod
     def around(cls, rows: Observations, names: Sequence[str]) -> Self:
-        numeric = (name for name in names if rows.table.kind(name) in ("number", "date"))
+        numeric = (name for name in names if rows.table.is_numeric(name))
         limits = {name: _limits(rows.table.numbers(name), rows.weights) for name in numeric}
         return cls({name: pair for name, pair in limits.items() if pair}, {})
 

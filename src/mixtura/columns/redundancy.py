@@ -16,14 +16,14 @@ from mixtura.columns.dependencies import (
     Linear,
     Lookup,
     Product,
-    plain_cells,
+    cell_keys,
     sample_of,
     without_slips,
 )
 from mixtura.columns.identifiers import repeats_evenly
 from mixtura.families.numeric import FEW_VALUES, exact_values, recording_step, whole
 from mixtura.findings import Finding
-from mixtura.table import Numbers, Table
+from mixtura.table import Table
 from mixtura.table.spelling import listed, quoted
 
 #: Distinct rows, beyond one a column, without which an exact fit proves nothing.
@@ -60,7 +60,7 @@ def redundant_columns(
 ) -> dict[str, Finding]:
     """The columns among `names` to leave out, with reasons; never one in `keep`."""
     sample, found = sample_of(table), dict[str, Finding]()
-    numeric = [n for n in names if n not in keep and table.kind(n) in ("number", "date")]
+    numeric = [n for n in names if n not in keep and table.is_numeric(n)]
     for kind in (Linear, Product):
         usable = [n for n in numeric if kind is Linear or table.numbers(n).extent[0] > 0]
         for block, values in _complete_blocks(sample, [n for n in usable if n not in found], kind):
@@ -183,23 +183,15 @@ def _likeliest_derived(table: Table, members: list[str], dependency: Linear) -> 
     return sorted(allowed, key=evidence, reverse=True)
 
 
-def _keys(table: Table, name: str) -> Floats:
-    """The column's numbers or level codes, with NaN for the incomplete cells."""
-    cells = plain_cells(table, name)
-    if isinstance(cells, Numbers):
-        return cells.values
-    return np.where(cells.incomplete, np.nan, cells.codes)
-
-
 def _mappings(table: Table, sample: Table, names: list[str]) -> dict[str, Finding]:
     """Columns of levels that follow from one other column, trying the finest sources first."""
     if len(names) < 2:
         return {}
-    keys = np.array([_keys(sample, name) for name in names])
+    keys = np.array([cell_keys(sample, name) for name in names])
     distinct, missing = 1 + (np.diff(np.sort(keys)) > 0).sum(axis=1), np.isnan(keys).sum(axis=1)
     if not (levelled := distinct <= sample.n_rows / 5).any():
         return {}
-    numeric = [table.kind(name) in ("number", "date") for name in names]
+    numeric = [table.is_numeric(name) for name in names]
     # Sorting before the shuffle makes the result independent of the rows' order in the file.
     keys = keys[:, np.random.default_rng(0).permutation(np.lexsort(keys[:_MOST_TOGETHER]))]
     rows = np.ascontiguousarray(np.where(levelled, keys.T, np.nan), dtype=np.float32)
@@ -241,12 +233,12 @@ def _mapping(table: Table, target: str, source: str) -> tuple[bool, Finding | No
 
     To follow is not enough. A patient's age follows from the patient's number, and is no copy.
     """
-    names, targets, sources = (target, source), _keys(table, target), _keys(table, source)
+    names, targets, sources = (target, source), cell_keys(table, target), cell_keys(table, source)
     shared = ~np.isnan(targets + sources)
     gained = shared.sum() - np.unique(targets[shared], return_counts=True)[1].max(initial=0)
     if gained < _FEWEST_GAINED or shared.sum() < 0.7 * (~np.isnan(targets)).sum():
         return False, None
-    lookup, numeric = Lookup.learn(table, names), table.kind(source) in ("number", "date")
+    lookup, numeric = Lookup.learn(table, names), table.is_numeric(source)
     if lookup and lookup.misses > 2 * SLIPS * gained:
         lookup = None
     if lookup and lookup.one_to_one:
@@ -269,7 +261,7 @@ def _mapping(table: Table, target: str, source: str) -> tuple[bool, Finding | No
 
 def _holds_levels(table: Table, name: str, n_loose: int) -> bool:
     """Whether it is text, or whole numbers in even steps with few gaps, or at most `n_loose`."""
-    if table.kind(name) not in ("number", "date"):
+    if not table.is_numeric(name):
         return True
     values = np.unique(exact_values(table.numbers(name)))
     compact = np.ptp(values) < 2 * len(values) * np.diff(values).min()

@@ -13,6 +13,7 @@ from mixtura.columns.dependencies import (
     Deduction,
     Dependency,
     Guesses,
+    cell_keys,
     plain_cells,
     values_at,
 )
@@ -78,7 +79,7 @@ class WithinSubject(Dependency):
 
     @classmethod
     def learn(cls, table: Table, names: Sequence[str]) -> Self | None:
-        keys, donors = _keys(table, names[0]), _donors(table, names)
+        keys, donors = cell_keys(table, names[0]), _donors(table, names)
         if donors is None:
             return None
         repeats = keys[(donors >= 0) & (donors != np.arange(len(keys))) & ~np.isnan(keys)]
@@ -94,8 +95,8 @@ class WithinSubject(Dependency):
     def reconcile(self, guesses: Guesses) -> Iterator[Deduction]:
         """A subject with no known value gets its first row's guess in all."""
         name, free = self.names[0], guesses.guessed(self.names[0])
-        subjects = _keys(guesses.table, self.names[1])
-        if _first_rows(subjects, _keys(guesses.table, name), ~free) is not None:
+        subjects = cell_keys(guesses.table, self.names[1])
+        if _first_rows(subjects, cell_keys(guesses.table, name), ~free) is not None:
             rows = np.flatnonzero(free & ~np.isnan(subjects) & ~guesses.guessed(self.names[1]))
             _, firsts, which = np.unique(subjects[rows], return_index=True, return_inverse=True)
             yield Deduction(
@@ -103,17 +104,9 @@ class WithinSubject(Dependency):
             )
 
 
-def _keys(table: Table, name: str) -> Floats:
-    """Numbers that are equal where the cells are; NaN in incomplete ones."""
-    cells = plain_cells(table, name)
-    if isinstance(cells, Numbers):
-        return cells.values
-    return np.where(cells.incomplete, np.nan, cells.codes)
-
-
 def _donors(table: Table, names: Sequence[str]) -> Ints | None:
-    keys = _keys(table, names[0])
-    return _first_rows(_keys(table, names[1]), keys, np.ones(len(keys), dtype=bool))
+    keys = cell_keys(table, names[0])
+    return _first_rows(cell_keys(table, names[1]), keys, np.ones(len(keys), dtype=bool))
 
 
 def _first_rows(subjects: Floats, keys: Floats, among: Bools) -> Ints | None:
@@ -134,7 +127,7 @@ def find_regularities(table: Table, used: Sequence[str]) -> list[Dependency]:
         if subject not in used or (
             table.kind(subject) == "text" and len(table.categories(subject).levels) > _MANY_LEVELS
         ):
-            keys = _keys(table, subject)
+            keys = cell_keys(table, subject)
             n_subjects = len(np.unique(keys[~np.isnan(keys)]))
             if _MANY_LEVELS < n_subjects <= np.isfinite(keys).sum() - _FEWEST_TESTS:
                 found += [WithinSubject.learn(table, [n, subject]) for n in used if n != subject]

@@ -70,12 +70,11 @@ class Roles:
         requests = {name: request for name, request in requests.items() if name not in withheld}
         weights = _weights(table, spec.column_weights, withheld)
         # An export is known by all its names, so withholding some must not let the others in.
-        if withheld and (recorded := set(bookkeeping(table)) - {*withheld, *requests, *weights}):
+        export = bookkeeping(table) if withheld else {}
+        if recorded := export.keys() - {*withheld, *requests, *weights}:
             rest = cls({}, withheld).offered(table)
-            for name in recorded - set(bookkeeping(rest)) if recorded < set(rest.names) else ():
-                withheld[name] = Finding.of(
-                    "bookkeeping", "the export's own bookkeeping", column=name
-                )
+            missed = recorded - bookkeeping(rest).keys() if recorded < set(rest.names) else ()
+            withheld |= {name: reason for name, reason in export.items() if name in missed}
         return cls(requests, withheld, labels, weights)
 
     def understand(self, table: Table) -> tuple[Table, list[Finding]]:
@@ -154,7 +153,7 @@ def fixed_means(table: Table, given: Any, requests: Mapping[str, Request]) -> di
     """For some columns, each cluster's mean."""
     if given is None:
         return {}
-    numeric = [name for name in table.names if table.kind(name) in ("number", "date")]
+    numeric = [name for name in table.names if table.is_numeric(name)]
     by_name = isinstance(given, Mapping)
     names = column_names(table, list(given)) if by_name else numeric
     try:

@@ -1,7 +1,7 @@
 """Columns that would mislead a clustering, each with its reason."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,7 +42,11 @@ class Screening(NamedTuple):
     @property
     def identifiers(self) -> list[str]:
         """The left-out columns that name their rows."""
-        return [name for name, reason in self.left_out.items() if reason.kind in _NAMING]
+        return _naming(self.left_out)
+
+
+def _naming(reasons: Mapping[str, Finding]) -> list[str]:
+    return [name for name, reason in reasons.items() if reason.kind in _NAMING]
 
 
 def screen(table: Table, keep: Collection[str] = ()) -> Screening:
@@ -51,8 +55,8 @@ def screen(table: Table, keep: Collection[str] = ()) -> Screening:
         name: why for name in table.names if name not in keep and (why := _reason(table, name))
     }
     left_out = {name: why for name, why in found.items() if why.kind != "suspect"}
-    for name in set(bookkeeping(table)) - {*keep, *Screening([], left_out).identifiers}:
-        left_out[name] = Finding.of("bookkeeping", "the export's own bookkeeping", column=name)
+    exempt = {*keep, *_naming(left_out)}
+    left_out |= {name: why for name, why in bookkeeping(table).items() if name not in exempt}
     for name in table.names[len(table.given) :]:
         for member in table.amendments(name)["indicators"]:
             text = f'a level of "{name}"'
@@ -64,7 +68,7 @@ def screen(table: Table, keep: Collection[str] = ()) -> Screening:
         left_out[long.subject] = identifier(long.subject, evidence)
     if len(left_out) == len(table.names):
         # If nothing else is left, numbers that look like identifiers must be the data.
-        numbers = [n for n in Screening([], left_out).identifiers if table.kind(n) == "number"]
+        numbers = [n for n in _naming(left_out) if table.kind(n) == "number"]
         left_out = {name: why for name, why in left_out.items() if name not in numbers}
     doubted = [name for name, why in found.items() if why.kind == "suspect"]
     rest = [name for name in table.names if name not in left_out]
@@ -105,7 +109,7 @@ def _reason(table: Table, name: str) -> Finding | None:
         numbering = name.lower().endswith("names") or table.rules([name])[name].get("whole")
         if name.startswith("__") or (numbering and labels.is_unique().all()):
             return identifier(name, "a frame's index")
-    if table.kind(name) not in ("number", "date"):
+    if not table.is_numeric(name):
         return _text_reason(table, name)
     cells = table.numbers(name)
     if cells.missing.all():

@@ -53,7 +53,7 @@ _OF_AN_EXPORT = {
 }
 
 
-def bookkeeping(table: Table) -> list[str]:
+def bookkeeping(table: Table) -> dict[str, Finding]:
     """The columns in which a survey tool records when and how each response came in.
 
     If two names show that the table is such a tool's export, these are the runs of columns with
@@ -63,9 +63,11 @@ def bookkeeping(table: Table) -> list[str]:
     known = [key in _BOOKKEEPING | _OF_AN_EXPORT for key in keys]
     if len(_OF_AN_EXPORT.intersection(keys)) > 1:
         in_run = [known[j] and sum(known[max(j - 1, 0) : j + 2]) > 1 for j in range(len(keys))]
-        return list(compress(table.names, in_run))
-    first = next((j for j, name in enumerate(table.names) if name.endswith("?")), 0)
-    return [name for name in compress(table.names[:first], known) if table.kind(name) == "date"]
+        names = list(compress(table.names, in_run))
+    else:
+        first = next((j for j, name in enumerate(table.names) if name.endswith("?")), 0)
+        names = [n for n in compress(table.names[:first], known) if table.kind(n) == "date"]
+    return {n: Finding.of("bookkeeping", "the export's own bookkeeping", column=n) for n in names}
 
 
 def understood(table: Table, free: Collection[str]) -> tuple[Table, list[Finding]]:

@@ -10,14 +10,14 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.table import markers
 from mixtura.table.dates import DateSurvey
-from mixtura.table.numerals import UNITS, NumberNotation, NumberSurvey
+from mixtura.table.numerals import PLAIN_NUMBER, UNITS, NumberNotation, NumberSurvey
 
 # Trimmed cells, with "" for a blank.
 Row = Sequence[str]
 
 _STARTS_AS_VALUE = re.compile(r"[-+−<>≤≥=\[({?$€£¥., ]*(?:\d|inf\b)")
 #: The usual cells of a wide table, which need no survey: digits, or a word longer than a currency.
-_PLAIN = re.compile(r"(?P<digits>-?[0-9]{1,20}(?:\.[0-9]{1,20})?)|[A-Za-z]{4}.*")
+_PLAIN = re.compile(PLAIN_NUMBER + "|[A-Za-z]{4}.*")
 _UNIT = re.compile(rf"[(\[]\D.*[)\]]|{UNITS}")
 #: Words that label a row of sums.
 SUMS = "(?:grand |sub-? ?)?totals?|totale|totaal|total général|sum|summe|gesamt|合计|合計|итого"

@@ -38,8 +38,10 @@ _GROUPED = {
     ".": r"(?:[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?",
     ",": r"[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+(?:,[0-9]*)?",
 }
-# The usual cell, which cannot be mistaken for one with grouped digits.
-_PLAIN = re.compile(r"(?P<sign>-?)(?![1-9][0-9]{0,2}\.[0-9]{3}$)(?P<digits>[0-9]+(?:\.[0-9]+)?)")
+#: The usual cell: digits, perhaps with a minus and a point.
+PLAIN_NUMBER = r"(?P<sign>-?)(?P<digits>[0-9]+(?:\.[0-9]+)?)"
+# The same, if it cannot be mistaken for one with grouped digits.
+_PLAIN = re.compile(r"(?!-?[1-9][0-9]{0,2}\.[0-9]{3}$)" + PLAIN_NUMBER)
 OTHER_MARK = {".": ",", ",": "."}
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
 _LIMIT = re.compile(r"(<=|>=|[<>≤≥]) ?(.+)")

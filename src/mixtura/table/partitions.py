@@ -214,7 +214,8 @@ class Partitions:
         """The rows that `pick(table, positions)` chooses in each part, and their positions."""
         import dask
 
-        return self.reader.joined(dask.compute(*self.lazily(partial(_picked, pick))))
+        pieces = self.lazily(lambda table, places: _placed(table, places, pick(table, places)))
+        return self.reader.joined(dask.compute(*pieces))
 
     def at(self, positions: Ints) -> Table:
         """Rows by their sorted positions."""
@@ -319,12 +320,6 @@ def _apply(
     positions = np.arange(start, start + len(cells))
     with np.errstate(all="ignore"):
         return function(reader.table(cells, positions), positions, *arguments)
-
-
-def _picked(
-    pick: Callable[[Table, Ints], Ints], table: Table, positions: Ints
-) -> tuple[pl.DataFrame, Ints]:
-    return _placed(table, positions, pick(table, positions))
 
 
 def _placed(table: Table, positions: Ints, wanted: Ints) -> tuple[pl.DataFrame, Ints]:

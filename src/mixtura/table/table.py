@@ -100,6 +100,10 @@ class Table:
         sparse matrix "counts"."""
         return self._column(name).kind
 
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column holds numbers or dates, which a model takes as numbers."""
+        return self.kind(name) in ("number", "date")
+
     def numbers(self, name: str) -> Numbers:
         """The column as numbers: dates as days since 1970, times and durations as hours."""
         column = self._column(name)
