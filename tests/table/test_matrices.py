@@ -81,3 +81,15 @@ def test_samples_in_columns_get_a_hint_and_then_their_groups(shared, run):
     clusters = pl.read_csv("columns/clusters.csv")
     assert clusters["name"][0] == "sample_1"
     assert clusters["cluster"].n_unique() == 3
+
+
+def test_a_turned_file_still_says_what_was_skipped(read):
+    table = read("My title\n\n,s1,s2\na,1,2\nb,3,4\nc,5,7\nTotal,9,13\n", transpose=True)
+    assert [notice.kind for notice in table.findings()] == ["skipped_title", "skipped_footer"]
+
+
+def test_a_turned_workbook_keeps_its_true_numbers(tmp_path):
+    frame = pl.DataFrame({"gene": ["a", "b"], "s1": [1.5, 2.0], "s2": [1.234, 3.0]})
+    frame.write_excel(tmp_path / "genes.xlsx")
+    table = read_table(tmp_path / "genes.xlsx", transpose=True, decimal=",")
+    assert table.numbers("a").values.tolist() == [1.5, 1.234]

@@ -115,7 +115,8 @@ def read_table(
     if data.startswith(workbook.SIGNATURES):
         grid, notices = workbook.read_sheet(data, sheet, source)
         origin = Origin(source, notices=tuple(notices), dialect=Dialect(workbook=True))
-        table = Layout(grid, origin).table(header, header_row, replace(options, true_numbers=True))
+        options = replace(options, true_numbers=True)
+        table = Layout(grid, origin).table(header, header_row, options)
     elif sheet is not None:
         text = f"{source} is not a workbook, so it has no sheets. Leave out "
         raise InputError(text, Option("sheet"), ".", kind="option")
@@ -133,7 +134,8 @@ def read_table(
         marked = data.startswith(_MARKS)
         data, notices = delimited.as_utf8(data, encoding, source)
         if is_json(data):
-            table = _from_json(data, source, replace(options, true_numbers=True))
+            options = replace(options, true_numbers=True)
+            table = _from_json(data, source, options)
         else:
             grid, separator = delimited.read_grid(data, separator, source)
             # A program that saves in another encoding needs a byte-order mark to know UTF-8.

@@ -18,6 +18,8 @@ _NAMES_VARIABLES = re.compile(
 _NAMES_A_SAMPLE = re.compile(r"(?i)(sample|patient|subject|cell|gsm)[\W_]?\d")
 #: Fewer columns could not be clustered as rows.
 _FEWEST_SAMPLES = 6
+#: Notices that say what the columns are called, which is no longer so once they are rows.
+_OF_OLD_NAMES = ("no_header", "renamed")
 
 
 def turned(table: Table, options: Options) -> Table:
@@ -31,7 +33,8 @@ def turned(table: Table, options: Options) -> Table:
     if table.named:
         raws = [pl.Series(given), *raws]
         names = ["name", *(names or (f"x{j}" for j in range(table.n_rows)))]
-    origin = Origin(table.source, names is not None, dialect=table.dialect)
+    notices = tuple(notice for notice in table.findings([]) if notice.kind not in _OF_OLD_NAMES)
+    origin = Origin(table.source, names is not None, notices=notices, dialect=table.dialect)
     return assembled(names, raws, origin, options)
 
 
