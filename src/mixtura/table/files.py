@@ -94,7 +94,7 @@ def read_table(
     rules : dict
         From `Table.rules`, to read new rows as an earlier table was read.
     """
-    options = _options(decimal, dates, missing)
+    options = checked_options(decimal, dates, missing)
     separator = None if separator is None else delimited.checked_separator(separator)
     if not isinstance(path, str | os.PathLike):
         if transpose and hasattr(path, "tocsr"):
@@ -189,7 +189,7 @@ def _check_header_row(header: bool | None, row: int | None) -> None:
         raise InputError(Option("header_row"), text, kind="option")
 
 
-def _options(
+def checked_options(
     decimal: str | None, dates: str | None, missing: str | Iterable[str] | None
 ) -> Options:
     if decimal not in (None, ".", ","):

@@ -20,7 +20,7 @@ from mixtura.errors import InputError
 from mixtura.table.assembly import assembled
 from mixtura.table.containers import from_arrow, ordered_type
 from mixtura.table.conventions import Options
-from mixtura.table.files import as_table, read_table
+from mixtura.table.files import as_table, checked_options, read_table
 from mixtura.table.origin import Origin
 from mixtura.table.table import Table
 
@@ -65,6 +65,7 @@ class Reader:
 
     source: str
     names: tuple[str, ...]
+    options: Options
     rules: Mapping[str, Any] | None = None
 
     def table(self, cells: pl.DataFrame, positions: Ints) -> Table:
@@ -73,7 +74,7 @@ class Reader:
         columns = [cells.get_column(name, default=absent) for name in self.names]
         lines = cells[_LINE].to_numpy() if _LINE in cells else None
         origin = Origin(self.source, numbers=positions + 1, lines=lines)
-        return assembled(self.names, columns, origin, Options()).with_rules(self.rules)
+        return assembled(self.names, columns, origin, self.options).with_rules(self.rules)
 
     def joined(self, pieces: Sequence[tuple[pl.DataFrame, Ints]]) -> tuple[Table, Ints]:
         # A column with no value in some piece has no type there.
@@ -116,7 +117,7 @@ class Partitions:
         shuffled = data if _shuffles(data) else None
         held = data if shuffled is None else data.persist()
         parts = [dask.delayed(_from_frame)(part) for part in held.to_delayed()]
-        return replace(cls._measured(parts, "the table"), shuffled=shuffled)
+        return replace(cls._measured(parts, "the table", Options()), shuffled=shuffled)
 
     @classmethod
     def read(cls, pattern: str, **options: Any) -> Self:
@@ -133,10 +134,11 @@ class Partitions:
             for path in paths
             for read in _readers(path.resolve(), options)
         ]
-        return cls._measured(parts, pattern)
+        of_cells = checked_options(*map(options.get, ("decimal", "dates", "missing")))
+        return cls._measured(parts, pattern, of_cells)
 
     @classmethod
-    def _measured(cls, parts: Sequence[Any], source: str) -> Self:
+    def _measured(cls, parts: Sequence[Any], source: str, options: Options) -> Self:
         import dask
 
         shapes = dask.compute(*(dask.delayed(_shape)(part) for part in parts))
@@ -156,7 +158,7 @@ class Partitions:
             first = rules.setdefault(name, rule)
             first["labels"] = rule["labels"] | first["labels"]
             first["missing"] = sorted({*first.get("missing", ()), *rule.get("missing", ())})
-        reader = Reader(source, names[0], rules)
+        reader = Reader(source, names[0], options, rules)
         return cls(filled, np.cumsum([0, *lengths]), reader, tuple(shape[0] for shape in shapes))
 
     @property
@@ -286,9 +288,8 @@ def _readers(path: Path, options: Mapping[str, Any]) -> list[Callable[[], pl.Dat
 
 def _from_file(path: Path, options: Mapping[str, Any]) -> pl.DataFrame:
     table = read_table(path, **options)
-    # What an option settled here must stay settled when the cells are read again.
-    settled = any(options.get(key) for key in ("decimal", "dates", "missing"))
-    return (table.native() if settled else table.original()).with_columns(
+    # A workbook's numbers have a point whatever the decimal mark, which its text does not show.
+    return (table.native() if options.get("decimal") else table.original()).with_columns(
         pl.Series(_LINE, table.lines), pl.lit(json.dumps(table.label_rules())).alias(_RULES)
     )
 
