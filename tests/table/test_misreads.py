@@ -257,3 +257,33 @@ def test_too_many_levels_are_blamed_on_the_limit():
     assert "10,000 levels" in Mixture(1).fit(frame).left_out_["v"]
     with pytest.raises(InputError, match="10,000 levels"):
         Mixture(1, families={"v": "categorical"}).fit(frame)
+
+
+def test_a_year_alone_is_an_interval_only_among_dates_that_begin_with_it(column):
+    days = [dt.date(2015, 1, 20) + dt.timedelta(40 * n) for n in range(30)]
+    table = column([*days, 2016])
+    ends = table.numbers("v").bounds[-1]
+    assert [table.show("v", end) for end in ends] == ["2016-01-01", "2016-12-31"]
+    assert [notice.kind for notice in table.findings()] == ["year_alone"]
+    assert Mixture(1).fit(table).imputation().table.text(30, "v").startswith("2016-")
+    for cells in ([*days, 9999], [*(f"{day:%d/%m/%Y}" for day in days), 2012]):
+        with pytest.raises(InputError, match="not a date"):
+            column(cells).numbers("v")
+
+
+def test_seconds_may_lack_their_zero_by_habit_and_not_by_a_slip(column):
+    times = [f"3:{seconds}.5" for seconds in range(30, 50)]
+    table = column([*times, "4:6.2", "4:0.03", "4:5"])
+    assert values(table)[-3:] == pytest.approx(np.array([246.2, 240.03, 245]) / 3600)
+    assert values(column(["4:6.2"], rules=table.rules())) == pytest.approx([246.2 / 3600])
+    with pytest.raises(InputError, match=r"4:6\.2"):
+        column([*times, "4:05.1", "4:6.2"]).numbers("v")
+    assert column([f"1:{ratio}.5" for ratio in range(1, 16)]).kind("v") == "text"
+
+
+def test_letters_that_divide_numbers_make_codes_but_units_do_not(column):
+    numbers = list(range(100, 200))
+    assert column([*numbers, "207a", "207b", "229a", "229b"]).kind("v") == "text"
+    for others in (["207k", "207m", "229k", "229m"], ["207a", "208b"]):
+        with pytest.raises(InputError, match="not a number"):
+            column([*numbers, *others]).numbers("v")

@@ -52,6 +52,7 @@ _MONTHS = {
 _CLOCK = r"(?P<H>\d{1,6}):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d))?(?P<f>[.,]\d+)?(?: ?(?P<p>[AaPp][Mm]))?"
 _TIME = rf"(?:(?:T|,? +){_CLOCK}(?: ?(?:Z|UTC|GMT)? ?(?P<z>[+-]\d\d(?::?\d\d)?)?)?)?"
 _WEEKDAY = r"(?:(?P<a>(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*),? )?"
+_YEAR = r"(?:19|20)\d\d"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _NAME = r"(?P<b>[^\W\d]{3,10})\.?"
 _LAYOUTS = [
@@ -64,7 +65,7 @@ _LAYOUTS = [
         rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME}[-/, ]*(?P<Y>\d{{4}}|\d\d)",
         rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY}[-/, ]+(?P<Y>\d{{4}}|\d\d)",
         r"(?P<Y>\d{4})年(?P<m>\d\d?)月(?P<d>\d\d?)日",
-        r"(?P<Y>(?:19|20)\d\d)-(?P<m>0[1-9]|1[0-2])",
+        rf"(?P<Y>{_YEAR})-(?P<m>0[1-9]|1[0-2])",
         rf"{_NAME}[- ](?P<Y>\d{{4}})",
     )
 ] + [re.compile(_CLOCK)]
@@ -221,6 +222,10 @@ class DateNotation:
         return np.full(len(cells), np.nan)
 
     def read(self, text: str) -> Span | None:
+        # ISO 8601 lets a date stop at its year, which leaves the day open.
+        if self.pattern.startswith("%Y") and not self._hourly and re.fullmatch(_YEAR, text):
+            first, after = (date(int(text) + ahead, 1, 1).toordinal() - _EPOCH for ahead in (0, 1))
+            return first, after - (1 if self.form == "date" else 1 / _MS_PER_DAY)
         match = _match(text)
         if match is None or (match.re is _LAYOUTS[-1]) != self._hourly:
             return None

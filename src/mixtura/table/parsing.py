@@ -109,7 +109,17 @@ def is_measured(cells: pl.Series, parsed: Parsed) -> bool:
         return False
     if others.str.contains(_LIST).sum() > 2:
         return False  # lists of answers, of which 1,2 looked like a number
+    if whole and _are_lettered(others):
+        return False
     return _are_typos(others, cells.count(), exact, whole)
+
+
+def _are_lettered(others: pl.Series) -> bool:
+    """Whether letters divide several numbers, as in 207a and 207b. No unit or typo does that."""
+    if not others.str.contains("^[0-9]+[A-Za-z]$").all():
+        return False
+    codes = set(others.str.to_lowercase())
+    return sum(code.endswith("a") and f"{code[:-1]}b" in codes for code in codes) > 1
 
 
 def _are_typos(others: pl.Series, n_cells: int, exact: Floats, whole: bool) -> bool:

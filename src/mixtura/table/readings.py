@@ -44,11 +44,13 @@ _AMBIGUOUS_LIST = Finding.of(
     ".",
 )
 _MINUTES = Assumption("minutes", "Read times such as 47:10 as minutes and seconds in")
+_YEAR_ALONE = Assumption("year_alone", "Read a year alone as some day of that year in")
 _DECIMAL_COMMA = Assumption("decimal_comma", "Read numbers as in 1.234,5 (a decimal comma) in")
 _THOUSANDS = Assumption("thousands", "Read commas as separating thousands in")
 # A cell such as 1,234 or $1.234.
 _LONE_GROUP = r"^[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*$"
 _DAY_AND_MONTH = r"^[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{2,4}"
+_UNPADDED = r"^([0-9]+):([0-9](?:[.,][0-9]+)?)$"
 # Below this share of numbers in a sample, a column is not worth parsing.
 _PROMISING = 0.2
 #: So many distinct cells such as 1,3 all rise, as lists do, in under 2% of columns of numbers.
@@ -189,10 +191,14 @@ class Reader:
             span = " to ".join(map(str, sorted({*years[:1], *years[-1:]})))
             assumptions.append(Assumption("century", f"Read two-digit years as {span} in"))
         notation = replace(notation, last_year=int(end))
+        cells = self.cells
         if form in ("time", "duration") and self._in_minutes():
             notation = replace(notation, form="duration", minutes=True)
             assumptions.append(_MINUTES)
-        parsed = parse(self.cells, notation)
+            cells = cells.str.replace(_UNPADDED, "${1}:0${2}") if self._omits_zeros() else cells
+        parsed = parse(cells, notation)
+        if parsed.numbers.bounds is not None:
+            assumptions.append(_YEAR_ALONE)
         parsed = replace(parsed, fault=doubt or parsed.fault)
         return Reading("date", notation, parsed, order, tuple(assumptions))
 
@@ -207,6 +213,14 @@ class Reader:
             for rest in (":[0-9]{2}", ":[0-9]{2}:[0-9.,]+")
         )
         return bool(len(short) and len(long) and np.median(short) > 2 * np.median(long) + 1)
+
+    def _omits_zeros(self) -> bool:
+        """Whether 4:6.2 is 4:06.2, as a habit and not a slip. About a sixth of times have under ten
+        seconds, where most ratios such as 1:2.5 are small."""
+        short, padded = (
+            self.cells.str.contains(form).sum() for form in (_UNPADDED, "^[0-9]+:0[0-9]")
+        )
+        return bool(self.stored) or max(1, padded) < short < self.cells.count() / 3
 
     def _date_order(self) -> tuple[str | None, Fault | None]:
         days = self.cells.str.extract(_DAY_AND_MONTH, 0)
