@@ -19,7 +19,7 @@ import pytest
 from typer.testing import CliRunner
 
 from mixtura import InputError, Mixture, load
-from mixtura.cli import app
+from mixtura.cli import app, destination
 from mixtura.cli.destination import Destination
 from mixtura.report.manifest import MANIFEST
 
@@ -423,3 +423,26 @@ def test_no_sequence_of_commands_and_edits_loses_a_byte(run, seed):
             successes += run_some_command(rng, step, precious)
         assert precious <= set(contents(Path()).values()), step
     assert successes > 15 and Path("outside.txt").read_bytes() == b"outside"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        FIT,
+        "tree whole.csv --no-report",
+        "impute holes.csv -k 2",
+        "predict o/model.json whole.csv",
+        "report o/model.json whole.csv",
+    ],
+)
+def test_files_are_hashed_on_the_threads_that_were_asked_for(run, monkeypatch, line):
+    run(REFIT)
+    asked = []
+
+    def thread_map(function, items, threads):
+        asked.append(threads)
+        return list(map(function, items))
+
+    monkeypatch.setattr(destination, "thread_map", thread_map)
+    run(f"{line} --jobs 1")
+    assert asked == [1]

@@ -12,6 +12,7 @@ from mixtura.cli.console import Command, Commands
 from mixtura.cli.fit import fit
 from mixtura.cli.impute import impute
 from mixtura.cli.inspect import inspect
+from mixtura.cli.options import with_groups
 from mixtura.cli.predict import predict
 from mixtura.cli.rename import rename
 from mixtura.cli.report import report
@@ -28,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (fit, predict, rename, report, impute, inspect, tree, compare, serve):
-    app.command(cls=Command)(command)
+    app.command(cls=Command)(with_groups(command))
 app.add_typer(users, name="users")
 
 

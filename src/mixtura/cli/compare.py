@@ -17,7 +17,6 @@ _FILE = "comparison.json"
 _MOST_SHOWN = 20
 
 
-@o.reading
 def compare(
     partitions: Annotated[
         list[str],

@@ -42,9 +42,13 @@ class Destination:
     """A folder of results. Create it before reading, so that it can recognise piped inputs."""
 
     def __init__(
-        self, folder: Path, inputs: Iterable[FilePath | None], outdates: Sequence[str] = OF_A_FIT
+        self,
+        folder: Path,
+        inputs: Iterable[FilePath | None],
+        outdates: Sequence[str] = OF_A_FIT,
+        jobs: int | None = None,
     ) -> None:
-        self.folder, self._outdates = folder, outdates
+        self.folder, self._outdates, self._threads = folder, outdates, thread_count(jobs)
         self.inputs = [Path(path) for path in inputs if path and path != "-"]
         self._piped_digests = streams.watch()
         self._notes: list[str] = []
@@ -86,7 +90,7 @@ class Destination:
         with staged(self.folder) as stage:
             yield stage
             files = sorted(stage.iterdir())
-            hashes = thread_map(digest, files, thread_count(None))
+            hashes = thread_map(digest, files, self._threads)
             digests = {file.name: sha256 for file, sha256 in zip(files, hashes, strict=True)}
             self.check(digests)
             with moving(self.folder) as moves:

@@ -1,7 +1,6 @@
 """`mixtura fit`."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +27,6 @@ _RESAMPLING = ("intervals", "stability", "test_k")
 _NEED_ALL_ROWS = ("labels", "weights", "edges", "grid", "r_output", "xlsx", *_RESAMPLING)
 
 
-@o.reading
 def fit(
     data: o.Data,
     clusters: o.Clusters = None,
@@ -37,37 +35,8 @@ def fit(
     compare: o.Compare = None,
     family: o.Family = None,
     descriptor: o.Descriptor = None,
-    labels: f.Labels = None,
-    weights: f.Weights = None,
-    weight_kind: f.WeightKind = None,
-    covariates: f.Covariates = None,
-    subject: f.Subject = None,
-    time: f.Time = None,
-    degree: f.Degree = None,
-    predictors: f.Predictors = None,
-    adjust: f.Adjust = None,
-    min_share: f.MinShare = None,
-    column_weight: f.ColumnWeight = None,
-    method: f.Method = "mixture",
-    covariance: f.Covariance = None,
-    tails: f.Tails = None,
-    standardize: f.Standardize = None,
-    equal_proportions: f.EqualProportions = False,
-    criterion: f.Criterion = None,
-    algorithm: f.Algorithm = None,
-    init: f.Init = None,
-    n_init: f.Starts = None,
-    max_iter: f.MaxIter = None,
-    tol: f.Tol = None,
-    outliers: f.Outliers = None,
-    coordinates: f.Coordinates = None,
-    edges: f.Edges = None,
-    grid: f.Grid = None,
-    strength: f.Strength = None,
-    metric: o.Metric = None,
-    p: o.Power = None,
-    radius: o.Radius = None,
-    min_samples: o.MinSamples = None,
+    *,
+    model: f.Modelling,
     intervals: f.Intervals = None,
     stability: f.Stability = None,
     test_k: f.TestK = None,
@@ -79,7 +48,6 @@ def fit(
     device: f.Device = None,
     scheduler: o.Scheduler = None,
     worker_memory: o.WorkerMemory = None,
-    *,
     form: o.Format,
 ) -> None:
     """Cluster a table and choose the number of clusters.
@@ -92,7 +60,8 @@ def fit(
     mixtura fit patients.csv
     mixtura fit patients.csv -k 2-5 --ignore site --compare stage -o results
     """
-    given = {name for name, value in locals().items() if value is not None and value is not False}
+    typed = locals() | vars(model)
+    given = {name for name, value in typed.items() if value is not None and value is not False}
     from mixtura.analysis.completion import completed
     from mixtura.cli.destination import FIT_FILES, Destination
     from mixtura.cli.explanation import Checks
@@ -103,7 +72,7 @@ def fit(
     from mixtura.report.r_output import require_rdata
     from mixtura.report.spreadsheet import WORKBOOK, wants_workbook
 
-    method = require_choice("method", method, f.METHODS)
+    method = require_choice("method", model.method, f.METHODS)
     counts = o.cluster_counts(clusters)
     for name, methods in _METHODS_OF.items():
         if name in given and method not in methods:
@@ -113,7 +82,8 @@ def fit(
             raise _conflict(name, Option("scheduler"))
     if r_output:
         require_rdata()
-    destination = Destination(output, [data, *part_files(data, scheduler), descriptor, edges])
+    sources = data, *part_files(data, scheduler), descriptor, model.edges
+    destination = Destination(output, sources, jobs=jobs)
     destination.check(FIT_FILES)
     with working(), connected(scheduler, jobs, worker_memory):
         rows = form.read_parts(data) if scheduler else form.read(data)
@@ -121,40 +91,18 @@ def fit(
         if workbook := method in _MODELS and wants_workbook(table, xlsx):
             destination.check([WORKBOOK])
         compare = o.compared(table, compare)
-        weights = weights and table.require(weights)
+        weights = model.weights and table.require(model.weights)
+        options = model.keywords(table)
+        if method == "kmeans" and model.standardize is None:
+            options["standardize"] = "auto"
         spec = o.spec_of(
             method,
+            table,
+            family,
+            [*(ignore or ()), *compare, *filter(None, [weights])],
+            **options,
             n_clusters=counts,
-            families=o.families(table, family),
             descriptor=descriptor,
-            ignore=[*o.column_list(table, ignore), *compare, *filter(None, [weights])] or None,
-            covariance=_one_or_several(covariance),
-            tails=tails,
-            weight_kind=weight_kind,
-            covariates=o.column_list(table, covariates) or None,
-            subject=subject,
-            time=time,
-            degree=degree,
-            predictors=o.column_list(table, predictors) or None,
-            adjust=o.column_list(table, adjust) or None,
-            min_share=min_share,
-            column_weights=dict(map(_column_weight, column_weight or ())) or None,
-            standardize="auto" if method == "kmeans" and standardize is None else standardize,
-            equal_proportions=equal_proportions or None,
-            algorithm=_one_or_several(algorithm),
-            criterion=criterion,
-            init=init,
-            n_init=n_init,
-            max_iter=max_iter,
-            tol=tol,
-            outliers=outliers,
-            coordinates=o.column_list(table, [coordinates]) if coordinates else None,
-            strength=strength,
-            labels=labels,
-            metric=metric,
-            p=p,
-            radius=radius,
-            min_samples=min_samples,
             random_state=seed,
             n_jobs=jobs,
             device=device,
@@ -165,7 +113,8 @@ def fit(
             outcome = (dbscan if method == "dbscan" else kmedoids)(table, spec)
             show = write_outcome(outcome, table, destination, compare, report)
         else:
-            inputs = Inputs(rows, o.weights(table, weights), None, _neighbours(edges, grid, table))
+            neighbours = _neighbours(model.edges, model.grid, table)
+            inputs = Inputs(rows, o.weights(table, weights), None, neighbours)
             fitted = completed((fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec))
             checks = Checks(intervals, stability, test_k, seed)
             show = write_fit(
@@ -179,18 +128,6 @@ def fit(
                 xlsx=workbook,
             )
     show()
-
-
-def _one_or_several(text: str | None) -> str | list[str] | None:
-    return text.split(",") if text and "," in text else text
-
-
-def _column_weight(text: str) -> tuple[str, float]:
-    name, _, weight = text.rpartition("=")
-    with suppress(ValueError):
-        if name:
-            return name, float(weight)
-    raise InputError(f'--column-weight takes a column and a number, such as spend=2, not "{text}".')
 
 
 def _conflict(name: str, other: Option) -> InputError:

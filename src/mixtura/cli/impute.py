@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _MOST_DRAWS, _MOST_SHOWN = 1000, 20
 
 
-@o.reading
 def impute(
     data: o.Data,
     output: o.Output = o.DEFAULT_OUTPUT,
@@ -71,10 +70,8 @@ def impute(
         raise InputError("-k, --ignore and --family shape a new fit. Leave them or --model out.")
     level, seed = imputation.checked_level(level), checks.seed(seed)
     drawn = [f"imputed_{number}.csv" for number in range(1, draws + 1)]
-    counts, destination = (
-        o.cluster_counts(clusters),
-        Destination(output, [data, model], OF_IMPUTATION),
-    )
+    counts = o.cluster_counts(clusters)
+    destination = Destination(output, [data, model], OF_IMPUTATION, jobs)
     destination.check([*IMPUTATION_FILES, *QUALITY_FILES, *drawn])
     with working():
         if model:
@@ -84,33 +81,23 @@ def impute(
         else:
             table = form.read(data)
             spec = o.spec_of(
-                "imputer",
-                n_clusters=counts,
-                families=o.families(table, family),
-                ignore=o.column_list(table, ignore) or None,
-                random_state=seed,
-                n_jobs=jobs,
+                "imputer", table, family, ignore, n_clusters=counts, random_state=seed, n_jobs=jobs
             )
             fitted = fit_imputer(Inputs(table), spec)
             reading, notes = fitted.read(None, thread_count(jobs)), fitted.summary.notices
         result = imputation.impute(fitted, reading, level)
-        checked = (
-            check_fills(fitted, reading, seed)
-            if result.fills and not reading.table.arranged
-            else []
-        )
-        by_need = sorted(
-            checked, key=lambda check: -len(getattr(result.fills.get(check.column), "rows", ()))
-        )
+        checkable = result.fills and not reading.table.arranged
+        checked = check_fills(fitted, reading, seed) if checkable else []
+        sizes = {name: len(fill.rows) for name, fill in result.fills.items()}
+        by_need = sorted(checked, key=lambda check: -sizes.get(check.column, 0))
         with destination.staged() as stage:
             if checked:
                 write_csv(quality_frame(checked), stage / QUALITY_FILES[0])
                 save_fill_figure(by_need, reading.table, stage / QUALITY_FILES[1])
             for name, (frame, dialect) in imputation_files(result).items():
                 write_csv(frame, stage / name, dialect=dialect)
-            for name, drawing in zip(
-                drawn, impute_many(fitted, reading, draws, seed), strict=False
-            ):
+            drawings = impute_many(fitted, reading, draws, seed)
+            for name, drawing in zip(drawn, drawings, strict=False):
                 write_csv(drawing.table.original(), stage / name, dialect=reading.table.dialect)
     _show(fitted, result, {check.column: check for check in checked})
     show_notes([*notes, *reading.findings(), *result.findings()])
@@ -121,9 +108,8 @@ def _show(fitted: "Result", imputation: "Imputation", checks: dict[str, "Check"]
     from mixtura.table.spelling import plural
 
     table, count = imputation.source, fitted.model.n_clusters
-    filled = (
-        f"filled {plural(imputation.n_cells, 'cell')}" if imputation.fills else "no cell to fill"
-    )
+    cells = f"filled {plural(imputation.n_cells, 'cell')}"
+    filled = cells if imputation.fills else "no cell to fill"
     say(f"{table.source}: {filled} in {plural(table.n_rows, 'row')}", "bold")
     structure = f", covariance {fitted.model.covariance}" if fitted.model.covariance else ""
     if ensemble := fitted.ensemble:
@@ -136,12 +122,10 @@ def _show(fitted: "Result", imputation: "Imputation", checks: dict[str, "Check"]
         if not (check := checks.get(name)):
             return ["", ""]
         found = check.error(check.filled), check.error(check.plain)
-        return [
-            f"{error:,.{max(0, 2 - _magnitude(found[1]))}f}"
-            if check.numeric
-            else f"{error:.0%} wrong"
-            for error in found
-        ]
+        if not check.numeric:
+            return [f"{error:.0%} wrong" for error in found]
+        decimals = max(0, 2 - math.floor(math.log10(found[1] or 1)))
+        return [f"{error:,.{decimals}f}" for error in found]
 
     sizes = {name: len(fill.rows) for name, fill in imputation.fills.items()}
     shown = sorted(sizes, key=lambda name: -sizes[name])[:_MOST_SHOWN]
@@ -150,7 +134,3 @@ def _show(fitted: "Result", imputation: "Imputation", checks: dict[str, "Check"]
         title = "Filled" if len(rows) == len(sizes) else f"Most filled of {len(sizes):,} columns"
         show_table(title, ("column", "cells", "share", "error", "of the mean or mode"), rows)
         say("Errors are those in known cells that were hidden: for numbers, the root mean square.")
-
-
-def _magnitude(number: float) -> int:
-    return math.floor(math.log10(number or 1))

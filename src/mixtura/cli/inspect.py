@@ -7,7 +7,6 @@ from mixtura.findings import sentences
 from mixtura.flags import flag
 
 
-@o.reading
 def inspect(
     data: o.Data,
     ignore: o.Ignore = None,
@@ -22,12 +21,7 @@ def inspect(
     from mixtura.table.spelling import plural
 
     table = form.read(data)
-    spec = o.spec_of(
-        "mixture",
-        families=o.families(table, family),
-        descriptor=descriptor,
-        ignore=o.column_list(table, ignore),
-    )
+    spec = o.spec_of("mixture", table, family, ignore, descriptor=descriptor)
     views, notices = inspect_columns(table, Roles.of(table, spec.columns))
     size = f"{plural(table.n_rows, 'row')}, {plural(len(table.names), 'column')}"
     say(f"{table.source}: {size}", "bold")

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import update_wrapper
-from inspect import Signature, signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -75,13 +75,6 @@ Metric = Annotated[
     ),
 ]
 Power = Annotated[float | None, Option("--p", metavar="P", help="Minkowski's power.  [default: 2]")]
-Radius = Annotated[
-    float | None, Option(metavar="R", help="DBSCAN's radius.  [default: proposed from the table]")
-]
-MinSamples = Annotated[
-    int | None,
-    Option(metavar="N", help="Rows within the radius that make a row dense, for DBSCAN."),
-]
 Seed = Annotated[int, Option(metavar="N", help="Seed of the random starts.")]
 Jobs = Annotated[
     int | None,
@@ -166,26 +159,38 @@ class Format:
         return Partitions.read(pattern, **self._arguments())
 
 
-def reading(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the fields of `Format` as options, and pass them to the command as its `form`."""
-    added = signature(Format).parameters
-    offered = {**signature(command).parameters, **added}
-    del offered["form"]
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Where a command takes a dataclass, such as `Format`, offer its fields as options."""
+    groups: dict[str, Any] = {}
+    offered: dict[str, Parameter] = {}
+    for name, parameter in signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+        offered |= signature(groups[name]).parameters if name in groups else {name: parameter}
 
     def run(**arguments: Any) -> None:
-        form = Format(**{name: arguments.pop(name) for name in added})
-        command(form=form, **arguments)
+        for name, group in groups.items():
+            arguments[name] = group(*(arguments.pop(field.name) for field in fields(group)))
+        command(**arguments)
 
     update_wrapper(run, command, assigned=("__name__", "__doc__"))
     run.__annotations__ = {name: parameter.annotation for name, parameter in offered.items()}
-    run.__signature__ = Signature(list(offered.values()))  # type: ignore[attr-defined]
+    keywords = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in offered.values()]
+    run.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
     return run
 
 
-def spec_of(method: str, **options: Any) -> "Spec":
+def spec_of(
+    method: str,
+    table: "Table",
+    family: Iterable[str] | None,
+    ignore: Iterable[str] | None,
+    **options: Any,
+) -> "Spec":
     """The Spec for these options. Those that are None take the method's defaults."""
     from mixtura.spec.spec import Spec
 
+    options |= {"families": _families(table, family), "ignore": column_list(table, ignore) or None}
     spec = Spec.of(method, **{name: value for name, value in options.items() if value is not None})
     if options.get("p") is not None and spec.distance.metric != "minkowski":
         raise InputError(
@@ -231,7 +236,7 @@ def column_list(table: "Table", texts: Iterable[str] | None) -> list[str]:
     return [table.require(part) for part in parts if part.strip()]
 
 
-def families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | str | None:
+def _families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | str | None:
     """Parse --family, as `COL=NAME` or `NAME`. A column's name and a family may hold `=` too."""
     named, everywhere = dict[str, str](), None
     for text in texts or ():

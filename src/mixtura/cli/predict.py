@@ -9,7 +9,6 @@ from mixtura.errors import InputError
 from mixtura.findings import Finding
 
 
-@o.reading
 def predict(
     model: o.Model,
     data: o.Data,
@@ -39,7 +38,7 @@ def predict(
     from mixtura.table.partitions import Partitions
     from mixtura.table.spelling import plural
 
-    destination = Destination(output, [model, data, *part_files(data, scheduler)], OF_ROWS)
+    destination = Destination(output, [model, data, *part_files(data, scheduler)], OF_ROWS, jobs)
     destination.check(ROW_FILES)
     fitted, threads = storage.read(model, open_any), thread_count(jobs)
     if isinstance(fitted, MedoidModel):

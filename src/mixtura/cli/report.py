@@ -9,7 +9,6 @@ from mixtura.cli import options as o
 from mixtura.cli.console import working
 
 
-@o.reading
 def report(
     model: o.Model,
     data: o.Data,
@@ -40,7 +39,7 @@ def report(
     from mixtura.report.finding import python_call
     from mixtura.report.spreadsheet import wants_workbook
 
-    destination = Destination(output, [data, model])
+    destination = Destination(output, [data, model], jobs=jobs)
     destination.check(FIT_FILES)
     fitted, commands = o.saved_mixture(model, "have no report of this kind")
     with working():
@@ -51,13 +50,12 @@ def report(
         # The fit's own command, and any switch of count that this one does not replace.
         earlier = commands[: 1 if clusters else 2] or [python_call(fitted)]
         fitted = completed(fitted.with_clusters(clusters) if clusters else fitted)
-        threads = thread_count(jobs)
         show = write_fit(
             fitted,
             destination,
             compared,
             Checks(),
-            threads,
+            thread_count(jobs),
             report=True,
             r_output=r_output,
             xlsx=xlsx,

@@ -12,7 +12,6 @@ from mixtura.spec import defaults
 _FILES = ("clusters.csv", "clustered.csv", "summary.json", "tree.nwk", "dendrogram.png")
 
 
-@o.reading
 def tree(
     data: o.Data,
     clusters: Annotated[
@@ -68,23 +67,23 @@ def tree(
     from mixtura.cli.distance_methods import hierarchy, write_outcome
 
     counts = o.cluster_counts(clusters)
-    destination = Destination(output, [data, descriptor])
+    destination = Destination(output, [data, descriptor], jobs=jobs)
     destination.check(_FILES)
     with working():
         table = form.read(data)
         compare = o.compared(table, compare)
-        ignored = o.column_list(table, ignore) + compare
         spec = o.spec_of(
             "tree",
+            table,
+            family,
+            [*(ignore or ()), *compare],
             n_clusters=counts,
             height=height,
             linkage=linkage,
             metric=metric,
             p=p,
             names=names,
-            families=o.families(table, family),
             descriptor=descriptor,
-            ignore=ignored or None,
             standardize=standardize,
             n_jobs=jobs,
         )
