@@ -94,3 +94,33 @@ def test_a_workbook_gives_a_workbook_and_an_outdated_one_moves(run, rows):
 def test_what_excel_cannot_hold_is_refused(cells, words):
     with pytest.raises(InputError, match=words):
         wants_workbook(as_table(pl.DataFrame({"x": cells})), True)
+
+
+def test_profiles_count_blanks_and_outliers_as_the_cards_do(run):
+    rng, group = np.random.default_rng(0), np.arange(200) % 2
+    frame = pl.DataFrame(
+        {
+            "x": np.r_[1e6, (9 * group + rng.normal(size=200))[1:]].round(2),
+            "y": (9 * group + rng.normal(size=200)).round(2),
+            "kind": np.where(rng.random(200) < 0.2 + 0.6 * group, "a", "b"),
+            "outcome": rng.choice(["no", "yes"], 200),
+        }
+    )
+    frame = frame.with_columns(
+        frame[name].scatter(range(5, 45), None) for name in frame.columns[2:]
+    )
+    frame.write_csv("t.csv")
+    run("fit t.csv -k 2 --family x=gaussian --compare outcome --xlsx --no-report -o out")
+    lines = {(line[0], line[1]): line[3:] for line in sheets()["Profiles"]}
+    everyone = pl.read_csv("out/clustered.csv")
+    ordinary = everyone.filter(~pl.read_csv("out/clusters.csv")["outlier"])
+    assert ordinary["x"].max() < 1e6
+
+    def means(rows, value):
+        by_cluster = rows.group_by("cluster").agg(mean=value.mean()).sort("cluster")["mean"]
+        return pytest.approx([rows.select(value.mean()).item(), *by_cluster])
+
+    assert lines["x", ""] == means(ordinary, pl.col("x"))
+    assert lines["kind", "a"] == means(ordinary, pl.col("kind") == "a")
+    assert lines["kind", "(missing)"] == means(ordinary, pl.col("kind").is_null())
+    assert lines["outcome", "yes"] == means(everyone, pl.col("outcome") == "yes")

@@ -4,8 +4,9 @@ Each row counts wholly in the cluster that it is assigned to. Outliers count too
 swamp a mean, as one mistyped cell can.
 """
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from mixtura.analysis.filling import completed_numbers
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import share
-from mixtura.table import Cells, Numbers
+from mixtura.table import Cells, Numbers, Table
 
 #: Outliers swamp a cluster's mean if they move it by so many standard deviations of the other rows.
 _SWAMPING = 0.5
@@ -35,17 +36,28 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True)
 class Census:
-    reading: Reading
+    cells: dict[str, Cells]
     labels: Ints
     weights: Floats  #: (n,), zero on the rows that are not counted
+    n_clusters: int
+    #: Cells that say "does not apply". They are missing to the model, but not in the file.
+    skipped: dict[str, Bools] = field(default_factory=dict)
     _totals: dict[str, Totals] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, reading: Reading, labels: Ints, weights: Floats, outliers: Bools) -> Self:
-        every, ordinary = cls(reading, labels, weights), cls(reading, labels, weights * ~outliers)
+        """Of the model's columns, with intervals at their expected values."""
+        cells, completed = dict(reading.named_cells()), cache(lambda: completed_numbers(reading))
+        numeric = {name: column for name, column in cells.items() if isinstance(column, Numbers)}
+        for name, column in numeric.items():
+            if column.bounds is not None:
+                cells[name] = Numbers(np.where(column.intervals, completed()[name], column.values))
+        skipped = _skipped(reading.table, cells)
+        every = cls(cells, labels, weights, reading.model.n_clusters, skipped)
+        ordinary = replace(every, weights=weights * ~outliers)
         if not (weights[outliers].any() and ordinary.weights.any()):
             return every
-        for name in (name for name, cells in every.cells.items() if isinstance(cells, Numbers)):
+        for name in numeric:
             values = every.numbers(name)[every.known(name) & ~outliers]
             with np.errstate(all="ignore"):
                 shifts = np.abs(every.totals(name).means - ordinary.totals(name).means)
@@ -57,41 +69,28 @@ class Census:
     def sizes(self) -> Floats:
         return self._by_cluster(self.weights)
 
-    @cached_property
-    def cells(self) -> dict[str, Cells]:
-        return dict(self.reading.named_cells())
-
-    @cached_property
-    def skipped(self) -> dict[str, Bools]:
-        """Cells that say "does not apply". They are missing to the model, but not in the file."""
-        table = self.reading.table
-        names = [name for name in self.cells if "skipped" in table.amendments(name)]
-        written = table.select(names).as_written() if names else table
-        return {n: table.categories(n).missing & ~written.categories(n).missing for n in names}
-
-    @cached_property
-    def _completed(self) -> dict[str, Floats]:
-        return completed_numbers(self.reading)
-
     def numbers(self, name: str) -> Floats:
-        """A numeric column, (n,), with NaN where it is blank and intervals at their means."""
+        """A numeric column, (n,), with NaN where it is blank."""
         cells = self.cells[name]
         assert isinstance(cells, Numbers)
-        if cells.bounds is None:
-            return cells.values
-        return np.where(cells.intervals, self._completed[name], cells.values)
+        return cells.values
 
     def known(self, name: str) -> Bools:
         """The rows in the base of a column's means and shares."""
-        if isinstance(self.cells[name], Numbers):
-            return ~np.isnan(self.numbers(name))
-        return ~self.cells[name].incomplete | self.skipped.get(name, False)
+        cells = self.cells[name]
+        if isinstance(cells, Numbers):
+            return ~cells.incomplete
+        return ~cells.incomplete | self.skipped.get(name, False)
+
+    def shares(self, rows: Bools) -> Floats:
+        """The share of these rows, (K + 1,): in each cluster, then in the whole table."""
+        return Totals(self._by_cluster(self.weights * rows)[:, None], self.sizes).means[:, 0]
 
     def totals(self, name: str) -> Totals:
         if name not in self._totals:
-            cells, known, count = self.cells[name], self.known(name), len(self.sizes)
+            cells, known, count = self.cells[name], self.known(name), self.n_clusters
             if isinstance(cells, Numbers):
-                sums = self._by_cluster(self.weights * np.nan_to_num(self.numbers(name)))
+                sums = self._by_cluster(self.weights * np.nan_to_num(cells.values))
             else:
                 rows, width = ~cells.incomplete, len(cells.levels)
                 places = self.labels[rows] * width + cells.codes[rows]
@@ -101,4 +100,10 @@ class Census:
         return self._totals[name]
 
     def _by_cluster(self, values: Floats) -> Floats:
-        return np.bincount(self.labels, values, self.reading.model.n_clusters).astype(float)
+        return np.bincount(self.labels, values, self.n_clusters).astype(float)
+
+
+def _skipped(table: Table, names: Iterable[str]) -> dict[str, Bools]:
+    names = [name for name in names if "skipped" in table.amendments(name)]
+    written = table.select(names).as_written() if names else table
+    return {n: table.categories(n).missing & ~written.categories(n).missing for n in names}

@@ -168,7 +168,9 @@ def explain(
         similar_columns=[fitted.schema.used[j] for j in leading],
         column_similarity=_similarity(np.array([(u * roots).ravel() for u in leading.values()])),
         cluster_similarity=_similarity((sample.posterior * roots).T),
-        profiles=profile(sample.without(outliers[sample.rows]), census, fitted.schema.used),
+        profiles=profile(
+            reading.table, sample.without(outliers[sample.rows]), census, fitted.schema.used
+        ),
         restated=_restated(sample, fitted.schema.used, powers, baseline, leading),
         uncertainty=float(np.average(uncertainty(posterior), weights=weights)),
         cluster_uncertainty=_cluster_uncertainty(posterior, weights),
@@ -220,7 +222,7 @@ def _column_measures(
     count = sample.posterior.shape[1]
     powers, by_cluster = np.empty(len(names)), np.empty((count, len(names)))
     leading: list[tuple[float, int, Floats]] = []
-    for j, variable in enumerate(ordered(sample.reading, names)):
+    for j, variable in enumerate(ordered(sample.reading, names).values()):
         posterior = variable.alone(sample.reading).posterior().clip(0, 1)
         entropies = sample.weights @ entr(posterior)
         powers[j] = _power(entropies.sum(), count)

@@ -18,7 +18,7 @@ from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import share
 from mixtura.families.multinomial import Multinomial
 from mixtura.families.regression.columns import Regression
-from mixtura.table import Categories, Numbers
+from mixtura.table import Categories, Numbers, Table
 
 _MOST_TRAITS, _TYPICAL_ROWS = 5, 3
 #: So many traits stand for a cluster wherever it is described, and must tell it from the others.
@@ -87,17 +87,17 @@ class Profiles:
     typical_rows: list[list[int]]
 
 
-def profile(sample: Sample, census: Census, names: Sequence[str]) -> Profiles:
+def profile(table: Table, sample: Sample, census: Census, names: Sequence[str]) -> Profiles:
     labels = census.labels[sample.rows]
-    assigned = np.eye(len(census.sizes))[labels]
+    assigned = np.eye(census.n_clusters)[labels]
     rows = _Rows(census, sample.rows, assigned * sample.weights[:, None], sample.bulk, labels)
-    contrasts = []
-    for variable in ordered(sample.reading, names):
-        name, cells = variable.column.name, variable.cells
+    contrasts, variables = [], ordered(sample.reading, names)
+    for name, variable in variables.items():
+        cells = variable.cells
         if sketch := variable.sketch():
             contrasts.append(rows.sketched(name, variable.column.features(cells), sketch))
         elif isinstance(cells, Numbers):
-            contrasts.append(rows.numeric(name))
+            contrasts.append(rows.numeric(table, name))
         else:
             contrasts.append(rows.categorical(name, cells, variable.column.n_steps))
     strengths = np.column_stack([contrast.strengths for contrast in contrasts])
@@ -107,8 +107,7 @@ def profile(sample: Sample, census: Census, names: Sequence[str]) -> Profiles:
     errors = np.sqrt(rest / sizes.clip(min=1))
     bars = np.where(rest > 1e-9, (_SIGNIFICANT * errors).clip(_NOTABLE * rest, 1), np.inf)
     # A course in the middle of the others is still worth telling, and so are a cluster's terms.
-    variables = ordered(sample.reading, names)
-    always_told = (isinstance(v.column, Regression | Multinomial) for v in variables)
+    always_told = (isinstance(v.column, Regression | Multinomial) for v in variables.values())
     fallbacks = sorted(
         compress(range(len(names)), always_told), key=lambda j: -np.ptp(strengths[:, j])
     )
@@ -261,8 +260,8 @@ class _Rows:
             return correlation(means[-1]) > _TWIN
         return min(correlation(means[self.labels]), correlation(means[-1])) > _ECHO
 
-    def numeric(self, name: str) -> Contrast:
-        census, table = self.census, self.census.reading.table
+    def numeric(self, table: Table, name: str) -> Contrast:
+        census = self.census
         values = census.numbers(name)[self.places]
         means, spreads, differences = (array[:, 0] for array in self._compared(values[:, None]))
         ratios = np.nan_to_num(share(spreads[:-1], spreads[-1], 1), nan=1)

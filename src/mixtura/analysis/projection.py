@@ -8,7 +8,7 @@ import numpy as np
 
 from mixtura.analysis.filling import completed_numbers
 from mixtura.analysis.profiles import moments
-from mixtura.analysis.rows import Sample, subset, variables
+from mixtura.analysis.rows import Sample, largest, subset, variables
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import share
@@ -92,10 +92,8 @@ def _features(reading: Reading, levels: Mapping[str, Ints]) -> Iterator[tuple[st
     numbers = completed_numbers(reading)
     for column, cells, *_ in variables(reading):
         if isinstance(cells, Numbers):
-            yield (
-                column.name,
-                column.features(replace(cells, values=numbers[column.name], bounds=None)),
-            )
+            filled = replace(cells, values=numbers[column.name], bounds=None)
+            yield column.name, column.features(filled)
         elif column.name in levels:
             indicators = cells.codes[:, None] == levels[column.name]
             yield column.name, np.where(cells.incomplete[:, None], np.nan, indicators)
@@ -132,7 +130,7 @@ class _Scaling:
         centre, scale = np.nan_to_num(means[-1]), np.where(varies, spreads[-1], np.inf)
         standard = np.nan_to_num((means[:-1] - centre) / scale)
         between = groups[:, :-1].sum(axis=0) @ standard**2 + varies
-        chosen = np.sort(np.argsort(-between, kind="stable")[:_MOST_FEATURES])
+        chosen = largest(between, _MOST_FEATURES)
         kept, start = {}, 0
         for name, (column_means, _) in found.items():
             end = start + column_means.shape[1]

@@ -12,7 +12,7 @@ from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import Block, Column, share
 from mixtura.result.fitted import Result
-from mixtura.table import Cells
+from mixtura.table import Cells, Table
 
 #: A sample holds about this many rows × columns × clusters, within the limits on its rows.
 _WORK, _FEWEST_ROWS, _MOST_ROWS = 20_000_000, 2_000, 20_000
@@ -40,9 +40,9 @@ class Variable(NamedTuple):
         return Reading(model, reading.table, [[self.cells]], {}, reading.threads)
 
 
-def ordered(reading: Reading, names: Iterable[str]) -> list[Variable]:
+def ordered(reading: Reading, names: Iterable[str]) -> dict[str, Variable]:
     by_name = {variable.column.name: variable for variable in variables(reading)}
-    return [by_name[name] for name in names]
+    return {name: by_name[name] for name in names}
 
 
 def variables(reading: Reading) -> Iterator[Variable]:
@@ -66,12 +66,19 @@ def subset(reading: Reading, rows: Ints) -> Reading:
     return replace(reading, model=model, table=table, cells=cells, rejected=rejected, known=known)
 
 
+def largest(values: Floats | Ints, count: int) -> Ints:
+    """The places of the `count` largest values, in rising order. Of equal ones, the first."""
+    return np.sort(np.argsort(-values, kind="stable")[:count])
+
+
+def of_the_fit(fitted: Result, table: Table) -> bool:
+    return fitted.training is not None and table is fitted.training.table
+
+
 def fitted_weights(fitted: Result, reading: Reading) -> Floats | None:
     """If these are the rows of the fit, their weights: zero on those that were set aside."""
-    training = fitted.training
-    if training and reading.table is training.table and isinstance(training.source, Observations):
-        return training.source.weights
-    return None
+    source = fitted.training and of_the_fit(fitted, reading.table) and fitted.training.source
+    return source.weights if isinstance(source, Observations) else None
 
 
 def weights_or_ones(fitted: Result, reading: Reading) -> Floats:

@@ -17,6 +17,7 @@ from mixtura.compute import progress
 from mixtura.flags import flag, report_voice
 from mixtura.report.results import comparable, comparison, summary_document, write_json
 from mixtura.report.row_files import writing_rows
+from mixtura.report.scene import Scene
 from mixtura.report.spreadsheet import WORKBOOK, sheets_of, write_workbook
 from mixtura.report.study import Study
 from mixtura.result import storage
@@ -60,7 +61,9 @@ def write_fit(
                 (stage / name).write_bytes(content)
         if xlsx:
             progress.report("Writing the workbook")
-            write_workbook(stage / WORKBOOK, sheets_of(fitted, assignment, explanation, study))
+            write_workbook(
+                stage / WORKBOOK, sheets_of(Scene(fitted, assignment, explanation), study)
+            )
         write_json(stage / "summary.json", document)
         commands = list(dict.fromkeys([*earlier_commands, command_line(destination)]))
         write_json(stage / "model.json", storage.to_document(fitted) | {"commands": commands})

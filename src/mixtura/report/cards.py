@@ -7,7 +7,6 @@ import numpy as np
 
 from mixtura.analysis.notation import base_text, share_text
 from mixtura.analysis.outcomes import Outcome
-from mixtura.analysis.rows import given_weights
 from mixtura.report.scene import Scene
 from mixtura.report.study import outcome_format
 
@@ -26,11 +25,10 @@ class Card(NamedTuple):
 
 def cards(scene: Scene, outcomes: Sequence[Outcome] = ()) -> list[Card]:
     """A card for each cluster. The `outcomes` are counted over the rows as assigned."""
-    rows, count = scene.assignment, len(scene.names)
-    figures: list[list[Figure]] = [[] for _ in range(count)]
-    if scene.fitted.summary.weight_kind and scene.of_the_fit:
-        weights = np.bincount(rows.labels, given_weights(scene.fitted, rows.reading), count)
-        figures = [[Figure(share_text(part), "of the weight")] for part in weights / weights.sum()]
+    figures = [
+        [Figure(share_text(part), "of the weight")] if scene.weighted else []
+        for part in scene.shares
+    ]
     for outcome in outcomes[:_MOST_OUTCOMES]:
         write = outcome_format(outcome, scene.table)
         for k in np.flatnonzero(np.isfinite(outcome.estimates).all(axis=1)).tolist():
@@ -41,7 +39,7 @@ def cards(scene: Scene, outcomes: Sequence[Outcome] = ()) -> list[Card]:
             base = "" if outcome.known is None else base_text(outcome.known[k])
             label += f" ({write(outcome.overall[j])} overall{base})"
             figures[k].append(Figure(write(outcome.estimates[k, j]), label))
-    return [Card(figures[k], _marks(scene, k)) for k in range(count)]
+    return [Card(shown, _marks(scene, k)) for k, shown in enumerate(figures)]
 
 
 def _marks(scene: Scene, cluster: int) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 
+from mixtura.analysis.rows import largest
 from mixtura.arrays import Bools, Floats
 from mixtura.engine.data import make_tile
 from mixtura.engine.model import Model
@@ -186,7 +187,7 @@ def _draw_levels(ax: Axes, scene: Scene, name: str, cells: Categories) -> None:
     present, firsts, which = np.unique(codes, return_index=True, return_inverse=True)
     totals = np.array([np.bincount(which, weights) for weights in memberships.T], dtype=float)
     shares = share(totals, totals.sum(axis=1, keepdims=True), 0)
-    shown = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_MOST_LEVELS])
+    shown = largest(shares.max(axis=0), _MOST_LEVELS)
     fitted = probabilities(scene.fitted.model, name, cells.take(exact[firsts[shown]]))[:count]
     fitted *= memberships.sum(axis=0)[:, None] > 0
     longest = 1 if len(shown) == len(present) else max(shares.max(), fitted.max())

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixtura.analysis.fill_quality import Check
+from mixtura.analysis.rows import largest
 from mixtura.report.drawing import cover_glyphs, dress, labels, name_columns, scale_axis, set_title
 from mixtura.report.palette import INK, MUTED, colour
 from mixtura.table import Table
@@ -42,7 +43,7 @@ def _draw_numbers(ax: Axes, check: Check, table: Table) -> None:
 def _draw_levels(ax: Axes, check: Check, table: Table) -> None:
     """How many cells of each of the commonest levels got each."""
     levels, counts = np.unique(check.observed, return_counts=True)
-    levels = levels[np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])]
+    levels = levels[largest(counts, _MOST_LEVELS)]
     crossed = (check.filled == levels[:, None]) * 1 @ (check.observed == levels[:, None]).T
     ax.imshow(crossed, "Blues", origin="lower", aspect="auto", vmin=0, vmax=2 * crossed.max() + 1)
     for (row, column), count in np.ndenumerate(crossed):

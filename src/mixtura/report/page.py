@@ -97,7 +97,7 @@ def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
         n for n in (*leading, *scene.ranked[:_TABLE_COLUMNS]) if not scene.variables[n].sketch()
     )
     shown = list(dict.fromkeys(plain))[:_TYPICAL_COLUMNS]
-    restated = scene.explanation.restated
+    restated, read = scene.explanation.restated, (v.cells for v in scene.variables.values())
     return {
         "explanation": scene.explanation,
         "unit": scene.fitted.unit,
@@ -111,10 +111,9 @@ def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
         "profile": pictures.profile(scene),
         "restating": restated and finding.on_restating(restated),
         "n_uncounted": int((scene.assignment.outliers & (scene.census.weights == 0)).sum()),
-        "weighted": scene.of_the_fit and bool(scene.fitted.summary.weight_kind),
+        "weighted": scene.weighted,
         "has_intervals": any(
-            isinstance(cells, Numbers) and cells.bounds is not None
-            for cells in scene.census.cells.values()
+            isinstance(cells, Numbers) and cells.bounds is not None for cells in read
         ),
         "tabled": scene.names[:count],
         "profiles": [tables.profile(scene, name, count) for name in scene.ranked[:_TABLE_COLUMNS]],

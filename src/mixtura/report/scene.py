@@ -12,8 +12,8 @@ from mixtura.analysis.explanation import Explanation, explain
 from mixtura.analysis.imputation import Imputation, impute
 from mixtura.analysis.notation import number_format, share_text
 from mixtura.analysis.projection import Projection, project
-from mixtura.analysis.rows import Sample, Variable, given_weights, variables
-from mixtura.arrays import Bools, Ints
+from mixtura.analysis.rows import Sample, Variable, given_weights, of_the_fit, ordered
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.roles import column_names
 from mixtura.errors import InputError
 from mixtura.findings import reasons
@@ -52,18 +52,26 @@ class Scene:
     @cached_property
     def variables(self) -> dict[str, Variable]:
         """The model's columns by name, in the table's order."""
-        found = {variable.column.name: variable for variable in variables(self.assignment.reading)}
-        return {name: found[name] for name in self.fitted.schema.used}
+        return ordered(self.assignment.reading, self.fitted.schema.used)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return given_weights(self.fitted, self.assignment.reading)
+
+    @property
+    def weighted(self) -> bool:
+        return bool(self.fitted.summary.weight_kind) and of_the_fit(self.fitted, self.table)
+
+    @property
+    def shares(self) -> Floats:
+        """Each cluster's share of the rows, or of their weight, (K,)."""
+        sizes = np.bincount(self.assignment.labels, self.weights, len(self.names))
+        return sizes / sizes.sum()
 
     @cached_property
     def census(self) -> Census:
         rows = self.assignment
-        weights = given_weights(self.fitted, rows.reading)
-        return Census.of(rows.reading, rows.labels, weights, rows.outliers)
-
-    @property
-    def of_the_fit(self) -> bool:
-        return self.fitted.training is not None and self.table is self.fitted.training.table
+        return Census.of(rows.reading, rows.labels, self.weights, rows.outliers)
 
     def figures(self, name: str) -> list[str]:
         """A column's mean, or its most telling level's share, in each cluster and in all rows."""

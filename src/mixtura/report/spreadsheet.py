@@ -7,20 +7,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 from python_calamine import CalamineWorkbook
 
-from mixtura.analysis.explanation import Explanation
-from mixtura.analysis.rows import weights_or_ones
-from mixtura.arrays import Floats, Ints
+from mixtura.analysis.census import Census
+from mixtura.analysis.rows import largest
 from mixtura.errors import InputError
 from mixtura.families.numeric import representative
 from mixtura.findings import Option
-from mixtura.report.results import Assignment, clustered_file
+from mixtura.report.results import clustered_file
+from mixtura.report.scene import Scene
 from mixtura.report.study import Study
-from mixtura.result.fitted import Result
-from mixtura.table import Table
+from mixtura.table import Cells, Numbers, Table
 
 WORKBOOK = "results.xlsx"
 #: The lines of a sheet, its header first.
@@ -63,23 +61,17 @@ def wants_workbook(table: Table, asked: bool | None) -> bool:
     return True
 
 
-def sheets_of(
-    fitted: Result, rows: Assignment, explanation: Explanation, study: Study
-) -> dict[str, Sheet]:
-    table, names = rows.reading.table.as_given().as_written(), fitted.cluster_names
-    weights: Floats = np.ones(len(rows.labels))
-    if fitted.summary.weight_kind:
-        weights = weights_or_ones(fitted, rows.reading)
-    shares = np.bincount(rows.labels, weights, len(names)) / weights.sum()
-    traits = ("\n".join(trait.text for trait in found) for found in explanation.profiles.traits)
+def sheets_of(scene: Scene, study: Study) -> dict[str, Sheet]:
+    fitted, rows, names = scene.fitted, scene.assignment, scene.fitted.cluster_names
+    table = scene.table.as_given().as_written()
+    traits = ("\n".join(t.text for t in found) for found in scene.explanation.profiles.traits)
     base = "weighted " if fitted.summary.weight_kind else ""
-    clusters = zip(names, rows.tally().sizes, shares.tolist(), traits, strict=True)
-    weights, rows = rows.reading.table.spread(weights), rows.by_visit()
+    clusters = zip(names, rows.tally().sizes, scene.shares.tolist(), traits, strict=True)
     profiles = [["column", "level", f"{base}measure", "all rows", *(f"cluster {n}" for n in names)]]
-    for name in dict.fromkeys([*fitted.schema.used, *(found.column for found in study.outcomes)]):
-        nominal = fitted.families.get(name) in ("categorical", "logistic")
-        nominal |= any(found.column == name and bool(found.levels) for found in study.outcomes)
-        profiles += _profile(table, name, nominal, rows.labels, weights, len(names))
+    for name, census in _censuses(scene, study, table).items():
+        for level, measure, figures in _profile(census, name):
+            *by_cluster, overall = _means(table, name, figures) if measure == "mean" else figures
+            profiles.append([name, level, measure, overall, *by_cluster])
     sheets: dict[str, Sheet] = {
         "Clusters": [
             ["cluster", f"{fitted.unit}s", f"{base}share", "what sets it apart"],
@@ -97,36 +89,47 @@ def sheets_of(
                 compared.append([found.column, level, measure, cluster, *figures])
         sheets["Comparisons"] = compared
     header = clustered_file(table, dict.fromkeys(("cluster", "probability")))[0].columns
-    columns = list(map(_cells, table.original(), table.native()))
+    columns, rows = list(map(_cells, table.original(), table.native())), rows.by_visit()
     columns += [[names[k] for k in rows.labels], rows.posterior.max(axis=1).round(4).tolist()]
     return sheets | {"Rows": [header, *zip(*columns, strict=True)]}
 
 
-def _profile(
-    table: Table, name: str, nominal: bool, labels: Ints, weights: Floats, count: int
-) -> Iterator[list[Any]]:
-    """A column's mean or its levels' shares, and its share of missing cells: in all rows, and in
-    those assigned to each cluster."""
+def _censuses(scene: Scene, study: Study, visits: Table) -> dict[str, Census]:
+    """The census that counts each column: that of the report's cards, where they give its figures.
 
-    def averages(values: Any) -> list[float]:
-        known = weights * ~np.isnan(values)
-        sums, sizes = (
-            np.bincount(labels, w, count) for w in (known * np.nan_to_num(values), known)
-        )
-        with np.errstate(invalid="ignore"):
-            return (np.append(sums.sum(), sums) / np.append(sizes.sum(), sizes)).tolist()
+    They give none for a course, whose cells are those of the `visits`, and no mean for a scale.
+    """
+    census, table, censuses = scene.census, scene.table, {}
 
-    if table.kind(name) in ("number", "date") and not nominal:
-        numbers = table.numbers(name)
-        yield [name, None, "mean", *_means(table, name, averages(representative(numbers)))]
-        missing = numbers.missing
+    def cells(table: Table, name: str, nominal: bool) -> Cells:
+        if nominal or table.kind(name) not in ("number", "date"):
+            return table.categories(name)
+        return Numbers(representative(table.numbers(name)))
+
+    labels, weights = table.spread(census.labels), table.spread(census.weights)
+    for name, family in scene.fitted.families.items():
+        written = cells(visits, name, family in ("categorical", "logistic"))
+        on_cards = type(written) is type(census.cells[name]) and not scene.variables[name].sketch()
+        by_visit = Census({name: written}, labels, weights, census.n_clusters)
+        censuses[name] = census if on_cards else by_visit
+    compared = {one.column: cells(table, one.column, bool(one.levels)) for one in study.outcomes}
+    of_compared = Census(compared, census.labels, scene.weights, census.n_clusters)
+    return censuses | dict.fromkeys(compared, of_compared)
+
+
+def _profile(census: Census, name: str) -> Iterator[tuple[str | None, str, list[float]]]:
+    """A column's mean or its levels' shares, then its share of missing cells. The figures are for
+    each cluster, and last for all rows."""
+    cells, means = census.cells[name], census.totals(name).means.T
+    if isinstance(cells, Numbers):
+        yield None, "mean", means[0].tolist()
     else:
-        cells = table.categories(name)
-        sizes, missing = np.bincount(cells.codes[~cells.incomplete]), cells.incomplete
-        for code in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]):
-            yield [name, cells.levels[code], "share", *averages(cells.codes == code)]
-    if missing.any():
-        yield [name, "(missing)", "share", *averages(missing)]
+        for code in largest(means[:, -1], _MOST_LEVELS):
+            yield cells.levels[code], "share", means[code].tolist()
+        if name in census.skipped:
+            yield "(does not apply)", "share", (1 - means.sum(axis=0)).round(12).tolist()
+    if (missing := ~census.known(name)).any():
+        yield "(missing)", "share", census.shares(missing).tolist()
 
 
 def _means(table: Table, name: str, means: list[Any]) -> list[Any]:

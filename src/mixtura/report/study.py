@@ -12,6 +12,7 @@ from mixtura.analysis.coefficients import coefficients
 from mixtura.analysis.fit_table import NOTABLE, fit_table, local_dependence
 from mixtura.analysis.notation import number_format, p_text, share_text
 from mixtura.analysis.outcomes import Outcome
+from mixtura.analysis.rows import largest, of_the_fit
 from mixtura.analysis.slopes import slopes
 from mixtura.columns.subjects import require_constant
 from mixtura.engine.logit import Logit
@@ -41,10 +42,9 @@ class Study:
     def of(cls, fitted: Result, rows: Assignment, compared: Sequence[str] = ()) -> Self:
         reading, posterior = rows.reading, rows.posterior
         require_constant(reading.table, compared, "compare")
-        of_the_fit = fitted.training is not None and reading.table is fitted.training.table
         return cls(
             fitted.cluster_names,
-            fit_table(fitted, reading) if of_the_fit else None,
+            fit_table(fitted, reading) if of_the_fit(fitted, reading.table) else None,
             local_dependence(fitted, reading, posterior),
             coefficients(fitted) if isinstance(fitted.model.prior, Logit) else None,
             outcomes.describe(fitted, reading, posterior, reading.table, compared)
@@ -125,7 +125,7 @@ def coefficient_lines(coefficients: pl.DataFrame) -> list[tuple[str, ...]]:
 def cells(outcome: Outcome, table: Table, most: int) -> list[tuple[str, list[str]]]:
     """For the mean or each of the commonest levels, the estimate and interval in each cluster."""
     lines, show = [], outcome_format(outcome, table)
-    for j in np.sort(np.argsort(-outcome.overall, kind="stable")[:most]):
+    for j in largest(outcome.overall, most):
         rows = np.column_stack([outcome.estimates[:, j], outcome.lower[:, j], outcome.upper[:, j]])
         # The correction leaves crumbs at levels that a cluster does not have.
         rows = rows.round(4) if outcome.levels else rows
