@@ -1,5 +1,6 @@
 """Descriptions, names, and a report for every method."""
 
+import base64
 import json
 import re
 import shutil
@@ -181,3 +182,28 @@ def test_a_graded_answer_is_described_by_a_run_of_levels():
         "= 1 to 3 (100% vs 50% overall)",
         "= 4 to 6 (100% vs 50% overall)",
     }
+
+
+def profile_figure(folder):
+    page = Path(folder, "report.html").read_text(encoding="utf-8")
+    figure = re.search(r'(?s)<figure class="profile".*?</figure>', page)[0]
+    return [base64.b64decode(image) for image in re.findall(r';base64,([^"]*)', figure)]
+
+
+def test_renaming_draws_the_profile_figure_again(run, penguins):
+    run(f"fit {penguins} {BIRDS} -k 3 -o out")
+    run("rename out 0=Loyal")
+    run("""rename out Loyal=Zoë '1=$"a" & <b> at risk$'""")
+    shown, saved, _ = profile_figure("out")
+    assert shown == saved and all(text in shown.decode() for text in ("Zoë", "risk$", "Cluster 2"))
+    assert b"Loyal" not in shown and b"Cluster 0" not in shown
+    run(f"report out/model.json {penguins} -o again")
+    assert profile_figure("out") == profile_figure("again")
+
+
+def test_renaming_leaves_the_clusters_that_are_described_together(run, penguins):
+    run(f"tree {penguins} -k 22 -o out")
+    run("rename out 0=First 18=Late")
+    text = words(Path("out/report.html").read_text(encoding="utf-8"))
+    assert "0 (First)" in text and "others" in text and "Late" not in text
+    assert all(name in profile_figure("out")[0] for name in (b"First", b"others"))

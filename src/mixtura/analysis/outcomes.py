@@ -187,6 +187,8 @@ def describe(
     most_codes: int = MOST_CODES,
 ) -> list[Outcome]:
     """Describe the named columns of `table`, which has the same rows as the `reading`."""
+    if not names:
+        return []
     weights, kind = weights_or_ones(fitted, reading), fitted.summary.weight_kind
     counts = corrections(posterior, weights)
     columns = [values_of(table, name, most_codes) for name in names]

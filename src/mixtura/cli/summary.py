@@ -15,7 +15,7 @@ from mixtura.report.finding import (
     searched,
     support_lines,
 )
-from mixtura.report.study import COEFFICIENT_HEADINGS, Study, cells, coefficient_lines, in_words
+from mixtura.report.study import COEFFICIENT_HEADINGS, Study, cells, in_words
 from mixtura.result.fitted import Result
 from mixtura.table import Table
 from mixtura.table.spelling import listed, plural
@@ -62,21 +62,15 @@ def show_fit(
 
 
 def show_study(study: Study, table: Table) -> None:
-    if study.coefficients is not None and len(study.names) > 1:
-        lines = zip(
-            study.coefficients["cluster"], coefficient_lines(study.coefficients), strict=True
-        )
+    if lines := study.coefficient_lines():
         title, header = f"Odds against cluster {study.names[0]}", ("cluster", *COEFFICIENT_HEADINGS)
-        show_table(title, header, ((cluster, *line) for cluster, line in lines), left=(0, 1))
+        show_table(title, header, ((study.names[k], *line) for k, line in lines), left=(0, 1))
     for outcome, counted in zip(study.outcomes, study.counted, strict=True):
         levels, texts = zip(*cells(outcome, table, _MOST_LEVELS), strict=True)
         title = f"{outcome.column} by cluster (95% intervals, corrected for uncertain membership)"
         show_table(title, ("cluster", *levels), zip(study.names, *texts, strict=True))
-        words = in_words(counted, table)
-        say(
-            "  As assigned, "
-            + "".join(w if isinstance(w, str) else str(study.names[w]) for w in words)
-        )
+        words = (w if isinstance(w, str) else str(study.names[w]) for w in in_words(counted, table))
+        say(f"  As assigned, {''.join(words)}")
 
 
 def show_sizes(names: Sequence[Any], sizes: Sequence[int], unit: str = "row") -> None:

@@ -38,8 +38,11 @@ def _literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def labels(texts: Iterable[Any], width: int = 22) -> list[str]:
-    """Shorten users' texts to one line each. Texts that would look alike show where they differ."""
+def labels(texts: Iterable[Any], width: int = 22, wrap: int | None = None) -> list[str]:
+    """Shorten users' texts to one line each, or to lines of `wrap` characters.
+
+    Texts that would look alike show where they differ.
+    """
     lines = [_line(text) for text in texts]
     cuts = [short(line, width) for line in lines]
     for cut in {cut for cut in cuts if cuts.count(cut) > 1}:
@@ -51,7 +54,8 @@ def labels(texts: Iterable[Any], width: int = 22) -> list[str]:
         for i in alike:
             rest = "…" * bool(start) + lines[i][start:]
             cuts[i] = rest if len(rest) <= width else f"{first_words(rest, width - 1)}…"
-    return [_literal(cut + f" ({i + 1})" * (cuts.count(cut) > 1)) for i, cut in enumerate(cuts)]
+    distinct = (cut + f" ({i + 1})" * (cuts.count(cut) > 1) for i, cut in enumerate(cuts))
+    return [_literal(textwrap.fill(text, wrap) if wrap else text) for text in distinct]
 
 
 def wrapped(text: Any, width: int) -> str:

@@ -90,7 +90,7 @@ def _importance(scene: Scene, names: list[str]) -> list[Panel]:
 
 def _profile(scene: Scene, names: list[str]) -> list[Panel]:
     names = names or scene.ranked[:_MOST_LINES]
-    draw = partial(measures.draw_profile, scene=scene, names=names)
+    draw = partial(measures.draw_profile, chart=scene.chart(names))
     return [Panel(draw, *measures.profile_size(len(scene.names), len(names) + 1))]
 
 

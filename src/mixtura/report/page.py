@@ -12,12 +12,12 @@ from mixtura.analysis.rows import weights_or_ones
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.families.regression.columns import Regression
 from mixtura.findings import Voice, keyword, reasons, sentences
-from mixtura.report import distributions, finding, pictures, scatter, tables
+from mixtura.report import distributions, finding, measures, pictures, scatter
 from mixtura.report.cards import cards
 from mixtura.report.markup import fill, marked_name
 from mixtura.report.results import Assignment
 from mixtura.report.scene import SURE, Scene
-from mixtura.report.study import COEFFICIENT_HEADINGS, Study, cells, coefficient_lines, in_words
+from mixtura.report.study import COEFFICIENT_HEADINGS, Study, cells, in_words
 from mixtura.result.fitted import Result
 from mixtura.table import Numbers
 
@@ -52,14 +52,10 @@ def render(
             fitted=fitted,
             summary=fitted.summary,
             study=study,
-            outcomes=[
-                (outcome, cells(outcome, table, _COMPARED_COLUMNS)) for outcome in study.outcomes
-            ],
+            outcomes=[(one, cells(one, table, _COMPARED_COLUMNS)) for one in study.outcomes],
             verdicts=[in_words(outcome, table) for outcome in study.counted],
             coefficient_headings=COEFFICIENT_HEADINGS,
-            coefficients=[]
-            if study.coefficients is None
-            else coefficient_lines(study.coefficients.head(_COEFFICIENTS)),
+            coefficients=study.coefficient_lines(_COEFFICIENTS),
             source=scene.table.source,
             document=document,
             command=command,
@@ -97,13 +93,13 @@ def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
         n for n in (*leading, *scene.ranked[:_TABLE_COLUMNS]) if not scene.variables[n].sketch()
     )
     shown = list(dict.fromkeys(plain))[:_TYPICAL_COLUMNS]
-    restated, read = scene.explanation.restated, (v.cells for v in scene.variables.values())
+    restated, arrangement = scene.explanation.restated, scene.fitted.schema.arrangement
+    read = (variable.cells for variable in scene.variables.values())
     return {
         "explanation": scene.explanation,
         "unit": scene.fitted.unit,
         "regressions": isinstance(scene.variables[scene.ranked[0]].column, Regression),
-        "adjusted_for": scene.fitted.schema.arrangement
-        and scene.fitted.schema.arrangement.adjusted_for,
+        "adjusted_for": arrangement and arrangement.adjusted_for,
         "names": names,
         "tags": scene.names,
         "labels": list(map(marked_name, range(len(names)), scene.names, names)),
@@ -116,11 +112,30 @@ def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
             isinstance(cells, Numbers) and cells.bounds is not None for cells in read
         ),
         "tabled": scene.names[:count],
-        "profiles": [tables.profile(scene, name, count) for name in scene.ranked[:_TABLE_COLUMNS]],
+        "profiles": list(map(scene.profile, scene.ranked[:_TABLE_COLUMNS])),
+        "shading": measures.shading,
         "typical_columns": shown,
-        "typical": tables.typical_rows(scene, count, shown) if shown else [],
+        "typical": _typical_rows(scene, count, shown) if shown else [],
         "clusters": pictures.clusters(scene),
     }
+
+
+def _typical_rows(scene: Scene, count: int, names: list[str]) -> list[tuple[int, str, list[str]]]:
+    """For the first clusters' typical rows: the cluster, the row's place and its cells."""
+    table = scene.table
+
+    def text(row: int, name: str) -> str:
+        cells = scene.variables[name].cells
+        if isinstance(cells, Numbers):
+            value = cells.values[row]
+            return table.text(row, name) if np.isnan(value) else table.show(name, value)
+        return table.text(row, name) if cells.incomplete[row] else cells.levels[cells.codes[row]]
+
+    return [
+        (k, table.row_name(row), [text(row, name) for name in names])
+        for k, rows in enumerate(scene.explanation.profiles.typical_rows[:count])
+        for row in rows
+    ]
 
 
 def _pictures(scene: Scene) -> dict[str, Any]:
@@ -130,11 +145,8 @@ def _pictures(scene: Scene) -> dict[str, Any]:
     drawn = ranked[:_DRAWN_COLUMNS] + sketched[:_FURTHER_CURVES]
     # The first figure has shown the terms.
     drawn = [name for name in drawn if scene.variables[name].column.width == 1]
-    filled = (
-        scatter.filled_columns(scene)[:_FILLED_COLUMNS]
-        if scene.imputed and not scene.table.arranged
-        else []
-    )
+    drawable = scene.imputed and not scene.table.arranged
+    filled = scatter.filled_columns(scene)[:_FILLED_COLUMNS] if drawable else []
     curves = [distributions.paths(scene, name) is not None for name in drawn]
     return {
         "has_curves": any(curves),

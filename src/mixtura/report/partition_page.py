@@ -36,27 +36,29 @@ def render(
     measured, labels, count = partition.measured, partition.labels, partition.n_clusters
     source = measured.table.source if measured.table else "a matrix of distances"
     silhouette = partition.silhouette
+    strength = silhouette is not None and next(w for low, w in _STRENGTHS if silhouette >= low)
     with single_threaded_blas():
         if portrait:
             rows = Assignment.of(portrait, portrait.read(None, 1))
-            content = described(Scene(portrait, rows, tags=portrait.cluster_names))
-            sizes = np.bincount(rows.labels, minlength=portrait.model.n_clusters)
+            content = described(Scene(portrait, rows))
+            sizes = rows.tally().sizes
         else:
-            names = list(range(count))
-            marked = list(map(marked_name, names, names, names))
-            content = {"names": names, "tags": names, "labels": marked, "explanation": None}
-            sizes = np.bincount(labels[labels >= 0])
+            content = {"names": list(range(count)), "tags": range(count), "explanation": None}
+            sizes = np.bincount(labels[labels >= 0]).tolist()
+        # Noise, and the small clusters that are described together, cannot be renamed.
+        content["labels"] = [
+            n if isinstance(n, str) else marked_name(n, n, n) for n in content["names"]
+        ]
         return fill(
             "partition.html",
             **content,
-            sizes=sizes.tolist(),
+            sizes=sizes,
             n_rows=len(labels),
             headline=f"{plural(count, 'cluster')} in {plural(len(labels), 'row')}",
             method=method,
             metric=measured.metric_name,
             partition=partition,
-            strength=silhouette is not None
-            and next(w for low, w in _STRENGTHS if silhouette >= low),
+            strength=strength,
             dendrogram=None if linkage is None else pictures.dendrogram(linkage, labels),
             comparisons=comparisons,
             notices=sentences(partition.notices, voice),

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -16,11 +17,11 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from mixtura.arrays import Floats, Ints
 from mixtura.families.multinomial import Multinomial
 from mixtura.families.regression.columns import Regression
-from mixtura.report import distributions, evidence, finding, items, measures, scatter, tables
+from mixtura.report import distributions, evidence, finding, items, measures, scatter
 from mixtura.report.dendrogram import draw_dendrogram, figure_size
 from mixtura.report.drawing import MOST_CLUSTERS, cover_glyphs
 from mixtura.report.palette import COLOURS, INK
-from mixtura.report.scene import SURE, Scene
+from mixtura.report.scene import SURE, Chart, Scene
 from mixtura.report.splits import draw_splits, shown_counts
 from mixtura.result.fitted import Result, Summary
 from mixtura.table.spelling import listed
@@ -49,6 +50,8 @@ class Picture(NamedTuple):
     width: int
     #: The same figure as PNG, if it is one to save.
     png: str | None
+    #: What it was drawn from, as JSON, if it can be drawn again.
+    chart: str = ""
 
 
 def _picture(
@@ -82,22 +85,19 @@ def _picture(
         png = None
         if with_png:
             figure.savefig(file := io.BytesIO(), format="png", dpi=_SLIDE_DPI)
-            png = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-    content = base64.b64encode(svg.getvalue().replace(b"</style>", _PAGE_FONT, 1)).decode()
-    return Picture(
-        f"data:image/svg+xml;base64,{content}",
-        alternative,
-        caption,
-        title,
-        round(96 * size[0]),
-        png,
-    )
+            png = _address("png", file.getvalue())
+    source = _address("svg+xml", svg.getvalue().replace(b"</style>", _PAGE_FONT, 1))
+    return Picture(source, alternative, caption, title, round(96 * size[0]), png)
+
+
+def _address(kind: str, image: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
 def profile(scene: Scene) -> Picture | None:
     """The figure for a slide. It has each cluster's leading column, then the most powerful; or if
     the clusters differ most in a regression or in terms, that."""
-    if (count := len(scene.names)) == 1:
+    if len(scene.names) == 1:
         return None
     column = scene.variables[name := scene.ranked[0]].column
     if isinstance(column, Regression | Multinomial):
@@ -107,13 +107,17 @@ def profile(scene: Scene) -> Picture | None:
         return _picture(draw, size, f"{finding.short(name)} by cluster: {sketches}.", with_png=True)
     leading = (traits[0].column for traits in scene.explanation.profiles.traits if traits)
     chosen = list(dict.fromkeys([*leading, *scene.ranked]))[:_PROFILE_COLUMNS]
-    names = [name for name in scene.ranked if name in chosen]
+    return charted(scene.chart([name for name in scene.ranked if name in chosen]))
+
+
+def charted(chart: Chart) -> Picture:
+    headings = listed(finding.short(profile.heading) for profile in chart.profiles)
     return _picture(
-        partial(measures.draw_profile, scene=scene, names=names),
-        measures.profile_size(count, len(names)),
-        f"Chart of each cluster against all rows, in {listed(map(finding.short, names))}.",
+        partial(measures.draw_profile, chart=chart),
+        measures.profile_size(len(chart.names), len(chart.profiles)),
+        f"Chart of each cluster against all rows, in {headings}.",
         with_png=True,
-    )
+    )._replace(chart=json.dumps(vars(chart), default=str))
 
 
 def _draw_keyed(ax: Axes, scene: Scene, name: str) -> None:
@@ -216,15 +220,18 @@ def convergence(summary: Summary) -> Picture | None:
 
 def column(scene: Scene, name: str, count: int) -> Picture:
     """The text alternative describes the first `count` clusters."""
-    heading, _, cells, _ = tables.profile(scene, name, count)
-    typical = scene.variables[name].sketch() or [cell.text for cell in cells]
-    values = "; ".join(
-        f"{k}: {text}" for k, text in zip(scene.names[:count], typical, strict=False)
+    profile = scene.profile(name)
+    typical = zip(
+        scene.names[:count], scene.variables[name].sketch() or profile.texts, strict=False
+    )
+    heading, values = (
+        finding.short(profile.heading),
+        "; ".join(f"{k}: {text}" for k, text in typical),
     )
     return _picture(
         partial(distributions.draw_column, scene=scene, name=name),
         (_NARROW, distributions.column_height(scene, name)),
-        f"Data and fitted distribution by cluster. {finding.short(heading)}, in cluster {values}.",
+        f"Data and fitted distribution by cluster. {heading}, in cluster {values}.",
         title=name,
     )
 

@@ -1,10 +1,13 @@
 """New names for the clusters in a folder of results. No number in the files changes."""
 
 import codecs
+import html
 import json
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ from mixtura.records import DamagedRecord, checked_record
 from mixtura.report.markup import MARKED_NAME, marked_name
 from mixtura.report.r_output import write_rdata
 from mixtura.report.results import Assignment, read_summary, write_json
+from mixtura.report.scene import Chart
 from mixtura.report.spreadsheet import WORKBOOK, renamed_sheets, write_workbook
 from mixtura.result import storage
 from mixtura.table import read_table
@@ -34,6 +38,15 @@ _TABLES = (
     "slopes",
     "subjects",
 )
+_DAMAGE = (
+    pl.exceptions.PolarsError,
+    UnicodeError,
+    CalamineError,
+    DamagedRecord,
+    json.JSONDecodeError,
+)
+_CHARTED = re.compile(r'(?s)<figure class="profile" data-chart="(?P<chart>[^"]+)">.*?</figure>')
+_IMAGE = re.compile(r'(?<=")data:image/(?P<png>png)?[^"]*')
 
 
 def write_renamed(
@@ -62,6 +75,7 @@ def write_renamed(
     if (name := "report.html") in present:
         with _still_readable(folder / name):
             page = _relabelled((folder / name).read_text(encoding="utf-8"), new)
+            page = _CHARTED.sub(partial(_redrawn, names), page)
         (stage / name).write_text(page, encoding="utf-8")
     if "rules" in renamed:
         with _still_readable(folder / "summary.json"):
@@ -81,7 +95,7 @@ def write_renamed(
 def _still_readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, UnicodeError, CalamineError, DamagedRecord):
+    except _DAMAGE:
         raise InputError(f"{path} is no longer as it was written. Move it away.") from None
 
 
@@ -92,6 +106,16 @@ def _relabelled(page: str, names: Sequence[Any]) -> str:
         return marked_name(k, tag, names[k]) if k < len(names) else match[0]
 
     return MARKED_NAME.sub(relabel, page)
+
+
+def _redrawn(names: Mapping[str, Any], figure: re.Match[str]) -> str:
+    """The profile figure, which is made to leave the page, with the new names in it."""
+    from mixtura.report.pictures import charted  # It loads Matplotlib.
+
+    chart = checked_record(Chart, json.loads(html.unescape(figure["chart"])))
+    picture = charted(replace(chart, names=[names.get(str(name), name) for name in chart.names]))
+    text = figure[0].replace(figure["chart"], html.escape(picture.chart))
+    return _IMAGE.sub(lambda old: str(picture.png if old["png"] else picture.source), text)
 
 
 def _renamed(value: Any, names: Mapping[str, Any], key: str = "") -> Any:
@@ -116,10 +140,8 @@ def _rewrite(source: Path, target: Path, column: str, names: Mapping[str, Any]) 
     if column in present:
         old, new = (guarded(pl.Series(list(map(str, side)))) for side in (names, names.values()))
         rows = rows.with_columns(pl.col(column).replace(old, new))
-    if (
-        source.stem in ("clusters", "subjects")
-        and (chances := [f"p_{n}" for n in names])[0] in present
-    ):
+    chances = [f"p_{name}" for name in names]
+    if source.stem in ("clusters", "subjects") and chances[0] in present:
         rows = rows.rename(dict(zip(chances, (f"p_{n}" for n in names.values()), strict=True)))
     rows.sink_csv(target, separator=separator, include_bom=header.startswith(codecs.BOM_UTF8))
 
@@ -128,10 +150,8 @@ def _rewrite_rdata(stage: Path) -> None:
     fitted = storage.read(stage / "model.json", storage.from_document)
     table = read_table(stage / "clustered.csv", header=True)
     table = table.select(table.names[:-2]).renamed(fitted.schema.names)
-    reading, rows = (
-        fitted.read(table, 1).by_visit(),
-        pl.read_csv(stage / "clusters.csv", infer_schema=False),
-    )
+    reading = fitted.read(table, 1).by_visit()
+    rows = pl.read_csv(stage / "clusters.csv", infer_schema=False)
     posterior = rows[:, -2 - fitted.model.n_clusters : -2].cast(pl.Float64).to_numpy()
     outliers = (rows["outlier"] == "true").to_numpy()
     assignment = Assignment(reading, posterior, posterior.argmax(axis=1), outliers)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,25 @@ from mixtura.table import Cells, Table
 #: A row is uncertain if its likeliest cluster has less than this probability.
 SURE = 0.8
 _DRAWN_ROWS, _DRAWN_A_CLUSTER = 2000, 30
+
+
+class Profile(NamedTuple):
+    """One column by cluster: its mean, or the share of its most telling level."""
+
+    heading: str
+    power: float
+    differences: list[float]  #: (K,) from all rows, in standard deviations
+    texts: list[str]  #: (K,)
+    overall: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    """What the profile figure draws. The page keeps it, so that renaming can draw it again."""
+
+    names: list[Any]
+    shares: list[float]
+    profiles: list[Profile]
 
 
 @dataclass(frozen=True)
@@ -73,15 +92,20 @@ class Scene:
         rows = self.assignment
         return Census.of(rows.reading, rows.labels, self.weights, rows.outliers)
 
-    def figures(self, name: str) -> list[str]:
-        """A column's mean, or its most telling level's share, in each cluster and in all rows."""
-        profiles = self.explanation.profiles
+    def profile(self, name: str) -> Profile:
+        profiles, j = self.explanation.profiles, self.explanation.columns.index(name)
+        differences, power = profiles.differences[:, j].tolist(), self.explanation.column_power[j]
         if self.variables[name].sketch():
-            differences = profiles.differences[:, self.explanation.columns.index(name)]
-            return [*(f"{difference:+z.1f} SD" for difference in differences), ""]
-        write = share_text if name in profiles.levels else number_format(self.table, name)
-        means = self.census.totals(name).means[:, profiles.levels.get(name, 0)]
-        return ["" if np.isnan(mean) else write(mean) for mean in means]
+            texts, overall = [f"{difference:+z.1f} SD" for difference in differences], ""
+        else:
+            write = share_text if name in profiles.levels else number_format(self.table, name)
+            means = self.census.totals(name).means[:, profiles.levels.get(name, 0)]
+            *texts, overall = ("" if np.isnan(mean) else write(mean) for mean in means)
+        return Profile(profiles.headings[j], float(power), differences, texts, overall)
+
+    def chart(self, columns: Sequence[str]) -> Chart:
+        shares = np.divide(self.assignment.tally().sizes, self.table.n_rows).tolist()
+        return Chart(self.fitted.cluster_names, shares, list(map(self.profile, columns)))
 
     def sampled(self, name: str) -> Cells:
         return self.variables[name].cells.take(self.sample.rows)

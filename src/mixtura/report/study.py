@@ -1,6 +1,6 @@
 """What a study reports besides the clusters: the table of fits, residuals, covariates, outcomes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -47,9 +47,7 @@ class Study:
             fit_table(fitted, reading) if of_the_fit(fitted, reading.table) else None,
             local_dependence(fitted, reading, posterior),
             coefficients(fitted) if isinstance(fitted.model.prior, Logit) else None,
-            outcomes.describe(fitted, reading, posterior, reading.table, compared)
-            if compared
-            else [],
+            outcomes.describe(fitted, reading, posterior, reading.table, compared),
             outcomes.tabulate(fitted, reading, posterior, compared),
             slopes(fitted) if fitted.schema.arrangement else None,
         )
@@ -70,6 +68,12 @@ class Study:
         if self.outcomes:
             record["comparisons"] = [outcome.record(self.names) for outcome in self.outcomes]
         return record
+
+    def coefficient_lines(self, most: int | None = None) -> list[tuple[int, list[str]]]:
+        """For each coefficient, the index of its cluster and the texts of its line."""
+        lines = [] if self.coefficients is None else self.coefficients[:most].to_dicts()
+        places = {str(name): k for k, name in enumerate(self.names)}
+        return [(places[str(line["cluster"])], _coefficient_texts(line)) for line in lines]
 
     @property
     def worst_pairs(self) -> list[dict[str, Any]]:
@@ -99,26 +103,23 @@ def in_words(outcome: Outcome, table: Table) -> list[str | int]:
     return [f"{outcome.column} {verb} in cluster ", most, figures, least, "."]
 
 
-def coefficient_lines(coefficients: pl.DataFrame) -> list[tuple[str, ...]]:
-    """Each term with its log-odds, their error, the odds ratio with its interval, and p."""
+def _coefficient_texts(line: Mapping[str, Any]) -> list[str]:
+    """A term with its log-odds, their error, the odds ratio with its interval, and p."""
 
     def short(value: float | None) -> str:
         if value is None:
             return ""
-        return (
-            "over 10,000" if value > 1e4 else "under 0.001" if 0 <= value < 1e-3 else rounded(value)
-        )
+        if value > 1e4:
+            return "over 10,000"
+        return "under 0.001" if 0 <= value < 1e-3 else rounded(value)
 
     return [
-        (
-            line["term"],
-            f"{line['estimate']:.4g}",
-            "" if line["se"] is None else f"{line['se']:.3g}",
-            short(line["odds_ratio"]),
-            " to ".join(filter(None, map(short, (line["lower"], line["upper"])))),
-            "" if line["p_value"] is None else p_text(line["p_value"]),
-        )
-        for line in coefficients.to_dicts()
+        line["term"],
+        f"{line['estimate']:.4g}",
+        "" if line["se"] is None else f"{line['se']:.3g}",
+        short(line["odds_ratio"]),
+        " to ".join(filter(None, map(short, (line["lower"], line["upper"])))),
+        "" if line["p_value"] is None else p_text(line["p_value"]),
     ]
 
 
