@@ -6,7 +6,9 @@ from typer.testing import CliRunner
 
 from mixtura import Mixture
 from mixtura.cli import app
-from mixtura.cli.explanation import Checks, show_checks, show_explanation
+from mixtura.cli.fit_options import Checks
+from mixtura.cli.outputs import run_checks
+from mixtura.cli.summary import show_checks, show_explanation
 
 
 def run(*arguments):
@@ -67,7 +69,7 @@ def test_bad_requests_are_refused_and_lose_nothing(penguins, tmp_path, options, 
 
 def test_the_terminal_shows_profiles_and_checks(model, tmp_path, capsys):
     checks = Checks(intervals=20, stability=2, test_k=19)
-    document = json.loads(json.dumps(checks.run(model.fitted_, tmp_path, 1)))
+    document = json.loads(json.dumps(run_checks(checks, model.fitted_, tmp_path, 1)))
     assert [file.name for file in tmp_path.iterdir()] == ["parameter_intervals.csv"]
     explanation = model.explain()
     show_explanation(explanation, model.cluster_names_)

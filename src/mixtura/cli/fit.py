@@ -37,9 +37,7 @@ def fit(
     descriptor: o.Descriptor = None,
     *,
     model: f.Modelling,
-    intervals: f.Intervals = None,
-    stability: f.Stability = None,
-    test_k: f.TestK = None,
+    checks: f.Checks,
     report: f.Report = True,
     r_output: f.ROutput = False,
     xlsx: f.Xlsx = None,
@@ -60,11 +58,10 @@ def fit(
     mixtura fit patients.csv
     mixtura fit patients.csv -k 2-5 --ignore site --compare stage -o results
     """
-    typed = locals() | vars(model)
+    typed = locals() | vars(model) | vars(checks)
     given = {name for name, value in typed.items() if value is not None and value is not False}
     from mixtura.analysis.completion import completed
     from mixtura.cli.destination import FIT_FILES, Destination
-    from mixtura.cli.explanation import Checks
     from mixtura.cli.outputs import write_fit
     from mixtura.columns.preparation import Inputs
     from mixtura.methods.kmeans import fit_kmeans
@@ -116,13 +113,12 @@ def fit(
             neighbours = _neighbours(model.edges, model.grid, table)
             inputs = Inputs(rows, o.weights(table, weights), None, neighbours)
             fitted = completed((fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec))
-            checks = Checks(intervals, stability, test_k, seed)
             show = write_fit(
                 fitted,
                 destination,
                 compare,
-                checks,
                 spec.threads,
+                checks=checks,
                 report=report,
                 r_output=r_output,
                 xlsx=workbook,

@@ -22,31 +22,38 @@ Device = Annotated[
     str | None,
     Option(metavar="NAME", help="cuda runs large Gaussian sweeps on a GPU.  [default: cpu]"),
 ]
-Intervals = Annotated[
-    int | None,
-    Option(
-        metavar="N",
-        min=20,
-        help=f"Write {INTERVALS_FILE}, 95% intervals from N resamples; try 200.",
-    ),
-]
-Stability = Annotated[
-    int | None,
-    Option(
-        metavar="N", min=1, help="Compare the clusters of N other starts and resamples; try 50."
-    ),
-]
-TestK = Annotated[
-    int | None,
-    Option(metavar="N", min=19, help="Test K against K + 1 clusters on N drawn tables; try 99."),
-]
-
 Report = Annotated[bool, Option(help="Write report.html.")]
 Xlsx = Annotated[
     bool | None,
     Option("--xlsx/--no-xlsx", help="Write results.xlsx.  [default: if DATA is a workbook]"),
 ]
 ROutput = Annotated[bool, Option("--r-output", help="Also write output.RData, for R.")]
+
+
+@dataclass(frozen=True)
+class Checks:
+    """The analyses that fit the model again, each with its number of resamples."""
+
+    intervals: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=20,
+            help=f"Write {INTERVALS_FILE}, 95% intervals from N resamples; try 200.",
+        ),
+    ] = None
+    stability: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, help="Compare the clusters of N other starts and resamples; try 50."
+        ),
+    ] = None
+    test_k: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=19, help="Test K against K + 1 clusters on N drawn tables; try 99."
+        ),
+    ] = None
 
 
 @dataclass(frozen=True)

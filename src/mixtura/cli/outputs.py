@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from mixtura.analysis.explanation import explain
 from mixtura.analysis.rules import find_rules
 from mixtura.cli.console import say, show_notes
 from mixtura.cli.destination import Destination
-from mixtura.cli.explanation import Checks, show_checks
-from mixtura.cli.summary import show_fit, show_study
+from mixtura.cli.fit_options import INTERVALS_FILE, Checks
+from mixtura.cli.summary import show_checks, show_fit, show_study
 from mixtura.compute import progress
 from mixtura.flags import flag, report_voice
 from mixtura.report.results import comparable, comparison, summary_document, write_json
@@ -29,10 +30,10 @@ def write_fit(
     fitted: Result,
     destination: Destination,
     compare: list[str],
-    checks: Checks,
     threads: int,
     *,
-    report: bool,
+    checks: Checks | None = None,
+    report: bool = True,
     r_output: bool,
     xlsx: bool,
     earlier_commands: Sequence[str] = (),
@@ -40,7 +41,7 @@ def write_fit(
     """Write a fit's results, and return a function that prints its summary."""
     reading, names = fitted.read(None, threads), fitted.cluster_names
     with destination.staged() as stage, ExitStack() as stack:
-        checked = checks.run(fitted, stage, threads)
+        checked = run_checks(checks, fitted, stage, threads) if checks else {}
         partitions = fitted.require_training().partitions
         rows = stack.enter_context(writing_rows(stage, fitted, reading, partitions))
         assignment, imputation = rows.assignment, rows.imputation
@@ -98,6 +99,27 @@ def write_fit(
         destination.conclude()
 
     return show
+
+
+def run_checks(checks: Checks, fitted: Result, stage: Path, threads: int) -> dict[str, Any]:
+    """Write any intervals into `stage`, and return the entries for summary.json."""
+    if checks == Checks():
+        return {}
+    from mixtura.analysis.intervals import parameter_intervals
+    from mixtura.analysis.ratio import ratio_test
+    from mixtura.analysis.stability import stability
+
+    entries, seed = {}, fitted.summary.options.get("random_state", 0)
+    # The test comes first, since it is the one that some models refuse.
+    if checks.test_k:
+        entries["likelihood_ratio_test"] = ratio_test(fitted, checks.test_k, seed, threads).record()
+    if checks.stability:
+        entries["stability"] = stability(fitted, checks.stability, seed, threads).record()
+    if checks.intervals:
+        table = parameter_intervals(fitted, checks.intervals, 0.95, seed, threads)
+        write_csv(table, stage / INTERVALS_FILE)
+        entries["parameter_intervals"] = {"level": 0.95, "n_resamples": checks.intervals}
+    return entries
 
 
 def command_line(destination: Destination) -> str:

@@ -32,7 +32,6 @@ def report(
     """
     from mixtura.analysis.completion import completed
     from mixtura.cli.destination import FIT_FILES, Destination
-    from mixtura.cli.explanation import Checks
     from mixtura.cli.outputs import write_fit
     from mixtura.compute.threads import thread_count
     from mixtura.methods.revisit import with_rows
@@ -54,9 +53,7 @@ def report(
             fitted,
             destination,
             compared,
-            Checks(),
             thread_count(jobs),
-            report=True,
             r_output=r_output,
             xlsx=xlsx,
             earlier_commands=earlier,

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mixtura.analysis.explanation import Explanation
+from mixtura.analysis.profiles import LEADING_TRAITS
 from mixtura.cli.console import say, show_table
-from mixtura.cli.explanation import show_explanation
 from mixtura.report.finding import (
     found_count,
     grouped,
@@ -21,6 +21,7 @@ from mixtura.table import Table
 from mixtura.table.spelling import listed, plural
 
 _MOST_COMPARED, _MOST_LEVELS, _MOST_NAMES = 12, 4, 20
+_MOST_COLUMNS, _MOST_CLUSTERS, _BAR = 8, 20, 20
 
 
 def show_fit(
@@ -59,6 +60,48 @@ def show_fit(
         _show_candidates(summary.candidates, summary.criterion)
     if "comparison" in document:
         show_comparison(document["comparison"])
+
+
+def show_explanation(explanation: Explanation, cluster_names: Sequence[Any]) -> None:
+    """Print the profiles and the columns that matter most. A single cluster has neither."""
+    if len(cluster_names) == 1:
+        return
+    rows = []
+    shown = cluster_names[:_MOST_CLUSTERS]
+    for name, traits in zip(shown, explanation.profiles.traits, strict=False):
+        texts = [trait.text for trait in traits[:LEADING_TRAITS]] or ["much like the whole table"]
+        rows += [(name, texts[0]), *(("", text) for text in texts[1:])]
+    cut = f" of the first {_MOST_CLUSTERS} clusters" * (len(cluster_names) > _MOST_CLUSTERS)
+    show_table(f"Profiles{cut}", ("", ""), rows, left=(0, 1))
+    powers = [(explanation.columns[j], explanation.column_power[j]) for j in explanation.ranking]
+    show_table(
+        f"Columns that matter most (1: enough alone; {explanation.baseline_power:.2f}: no help)",
+        ("", "", ""),
+        ((name, f"{p:.2f}", "#" * round(_BAR * p)) for name, p in powers[:_MOST_COLUMNS]),
+        left=(0, 2),
+    )
+    say()
+    say(f"By the model's own account, {explanation.uncertainty:.1%} of rows belong elsewhere.")
+
+
+def show_checks(document: Mapping[str, Any], cluster_names: Sequence[Any]) -> None:
+    if found := document.get("stability"):
+        kinds = "resamples", "starts"
+        labels = ["all (ARI)", *(f"cluster {name} (Jaccard)" for name in cluster_names)]
+        scores = ((found[kind]["ari"], *found[kind]["jaccard"]) for kind in kinds)
+        columns = ([f"{score:.2f}" for score in column] for column in scores)
+        title = f"Stability over {found['resamples']['n_runs']} runs (1: always the same rows)"
+        show_table(title, ("", *kinds), zip(labels, *columns, strict=True))
+    if test := document.get("likelihood_ratio_test"):
+        count = test["n_clusters"]
+        verdict = (
+            "fit clearly better" if test["p_value"] <= 0.05 else "fit no better than by chance"
+        )
+        say()
+        say(
+            f"{count + 1} clusters {verdict}: likelihood ratio {test['statistic']:.1f} against "
+            f"{count}, p = {test['p_value']:.3g} from {test['n_resamples']} drawn tables."
+        )
 
 
 def show_study(study: Study, table: Table) -> None:

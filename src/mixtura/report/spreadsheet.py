@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -67,20 +67,20 @@ def sheets_of(scene: Scene, study: Study) -> dict[str, Sheet]:
     traits = ("\n".join(t.text for t in found) for found in scene.explanation.profiles.traits)
     base = "weighted " if fitted.summary.weight_kind else ""
     clusters = zip(names, rows.tally().sizes, scene.shares.tolist(), traits, strict=True)
-    profiles = [["column", "level", f"{base}measure", "all rows", *(f"cluster {n}" for n in names)]]
-    for name, census in _censuses(scene, study, table).items():
-        for level, measure, figures in _profile(census, name):
-            *by_cluster, overall = _means(table, name, figures) if measure == "mean" else figures
-            profiles.append([name, level, measure, overall, *by_cluster])
     sheets: dict[str, Sheet] = {
         "Clusters": [
             ["cluster", f"{fitted.unit}s", f"{base}share", "what sets it apart"],
             *clusters,
         ],
-        "Profiles": profiles,
+        "Profiles": [
+            ["column", "level", f"{base}measure", "all rows", *(f"cluster {n}" for n in names)],
+            *_profiles(scene, study, table),
+        ],
     }
     if study.outcomes:
-        compared = [["column", "level", "measure", "cluster", "estimate", "95% from", "95% to"]]
+        compared: list[list[Any]] = [
+            ["column", "level", "measure", "cluster", "estimate", "95% from", "95% to"]
+        ]
         for found in study.outcomes:
             frame = found.frame(names).select("level", "cluster", "estimate", "lower", "upper")
             for level, cluster, *figures in frame.rows():
@@ -92,6 +92,30 @@ def sheets_of(scene: Scene, study: Study) -> dict[str, Sheet]:
     columns, rows = list(map(_cells, table.original(), table.native())), rows.by_visit()
     columns += [[names[k] for k in rows.labels], rows.posterior.max(axis=1).round(4).tolist()]
     return sheets | {"Rows": [header, *zip(*columns, strict=True)]}
+
+
+def _profiles(scene: Scene, study: Study, table: Table) -> Iterator[list[Any]]:
+    """For each column, its mean or its levels' shares, and then its share of missing cells."""
+    adjusted = scene.table.arranged.shifts if scene.table.arranged else {}
+
+    def line(name: str, level: str | None, measure: str, figures: Iterable[Any]) -> list[Any]:
+        *by_cluster, overall = figures
+        return [name, level, measure, overall, *by_cluster]
+
+    for name, census in _censuses(scene, study, table).items():
+        cells, means = census.cells[name], census.totals(name).means.T
+        if isinstance(cells, Numbers):
+            measure = "adjusted mean" if name in adjusted and census is scene.census else "mean"
+            yield line(name, None, measure, _means(table, name, means[0].tolist()))
+        else:
+            for code in largest(means[:, -1], _MOST_LEVELS):
+                yield line(name, cells.levels[code], "share", means[code].tolist())
+            if name in census.skipped:
+                yield line(
+                    name, "(does not apply)", "share", (1 - means.sum(axis=0)).round(12).tolist()
+                )
+        if (missing := ~census.known(name)).any():
+            yield line(name, "(missing)", "share", census.shares(missing).tolist())
 
 
 def _censuses(scene: Scene, study: Study, visits: Table) -> dict[str, Census]:
@@ -115,21 +139,6 @@ def _censuses(scene: Scene, study: Study, visits: Table) -> dict[str, Census]:
     compared = {one.column: cells(table, one.column, bool(one.levels)) for one in study.outcomes}
     of_compared = Census(compared, census.labels, scene.weights, census.n_clusters)
     return censuses | dict.fromkeys(compared, of_compared)
-
-
-def _profile(census: Census, name: str) -> Iterator[tuple[str | None, str, list[float]]]:
-    """A column's mean or its levels' shares, then its share of missing cells. The figures are for
-    each cluster, and last for all rows."""
-    cells, means = census.cells[name], census.totals(name).means.T
-    if isinstance(cells, Numbers):
-        yield None, "mean", means[0].tolist()
-    else:
-        for code in largest(means[:, -1], _MOST_LEVELS):
-            yield cells.levels[code], "share", means[code].tolist()
-        if name in census.skipped:
-            yield "(does not apply)", "share", (1 - means.sum(axis=0)).round(12).tolist()
-    if (missing := ~census.known(name)).any():
-        yield "(missing)", "share", census.shares(missing).tolist()
 
 
 def _means(table: Table, name: str, means: list[Any]) -> list[Any]:
