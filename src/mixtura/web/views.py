@@ -48,6 +48,7 @@ _FILE_CONTENTS = {
     "results.xlsx": "The rows, profiles and comparisons, as a workbook",
     "rules.sql": "The rules as a query, for a database",
     "rules.txt": "A few plain conditions that assign a row",
+    "slopes.csv": "Each cluster's slopes, with their intervals",
     "subjects.csv": "Each subject's cluster",
     "summary.json": "Parameters, criteria and candidates",
 }
@@ -169,10 +170,10 @@ def choose(request: HttpRequest, run: Run) -> HttpResponse:
         _act(request, run, choices)
     except runs.Refused as refusal:
         messages.error(request, str(refusal))
-    found = (
-        (1, posted.get("sought", "").strip()) if "find" in posted else (posted.get("turn"), None)
-    )
-    return redirect(choices.address(*found) + "#columns" * bool(_STAYING & posted.keys()))
+    page, search = posted.get("turn"), None
+    if "find" in posted:
+        page, search = 1, posted.get("sought", "").strip()
+    return redirect(choices.address(page, search) + "#columns" * bool(_STAYING & posted.keys()))
 
 
 def _act(request: HttpRequest, run: Run, choices: Choices) -> None:
