@@ -65,10 +65,8 @@ def standard_errors(fitted: Result) -> Floats:
 def with_errors(fitted: Result) -> Result:
     """The result with its coefficients' errors in its summary, and a notice of any separation."""
     prior, summary = fitted.model.prior, fitted.summary
-    if (
-        not (isinstance(prior, Logit) and fitted.training)
-        or "coefficient_errors" in summary.details
-    ):
+    known = "coefficient_errors" in summary.details
+    if known or not (isinstance(prior, Logit) and fitted.training):
         return fitted
     errors, terms = standard_errors(fitted), prior.design.terms
     notices = [notice for notice in summary.notices if notice.kind != "separation"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -26,9 +27,7 @@ def _usable(dependencies: Sequence[Dependency], table: Table) -> Iterator[Depend
 
 
 def deduce(dependencies: Sequence[Dependency], table: Table) -> dict[str, Fill]:
-    found = (
-        item for dependency in _usable(dependencies, table) for item in dependency.deduce(table)
-    )
+    found = chain.from_iterable(usable.deduce(table) for usable in _usable(dependencies, table))
     fills = gathered([(deduction.name, _as_fill(deduction)) for deduction in found])
     # Two dependencies may give the same cell.
     return {name: f.take(np.unique(f.rows, return_index=True)[1]) for name, f in fills.items()}
@@ -56,9 +55,8 @@ def reconciled(
     for dependency in _usable(dependencies, source):
         if any(guessed(name).any() for name in dependency.names):
             table = filled_table(source, {n: fills[n] for n in dependency.names if n in fills})
-            for name, rows, values, _ in dependency.reconcile(
-                Guesses(table, guessed, free, allowed)
-            ):
+            guesses = Guesses(table, guessed, free, allowed)
+            for name, rows, values, _ in dependency.reconcile(guesses):
                 if len(rows):
                     fills[name] = fills[name].overwritten(rows, values)
     return fills
@@ -73,18 +71,14 @@ def _as_fill(deduction: Deduction) -> Fill:
 def narrowed(reading: Reading, dependencies: Sequence[Dependency]) -> Reading:
     """With missing cells as intervals or sets, where a band or a coarser form is known."""
     table, hints = reading.table, dict[str, list[Hint]]()
-    for hint in (
-        item for dependency in _usable(dependencies, table) for item in dependency.hints(table)
-    ):
+    for hint in chain.from_iterable(usable.hints(table) for usable in _usable(dependencies, table)):
         hints.setdefault(hint.name, []).append(hint)
     for name in table.names:
         gate, *closed = table.amendments(name).get("gate", [None])
         if gate in table.names:
-            rows = np.flatnonzero(
-                plain_cells(table, gate).missing & ~plain_cells(table, name).missing
-            )
+            asked = plain_cells(table, gate).missing & ~plain_cells(table, name).missing
             levels = [level for level in table.categories(gate).levels if level not in closed]
-            hints.setdefault(gate, []).append(Hint(gate, rows, levels))
+            hints.setdefault(gate, []).append(Hint(gate, np.flatnonzero(asked), levels))
 
     def within(column: Column, cells: Cells) -> Cells:
         for hint in hints.get(column.name, ()):
@@ -119,9 +113,8 @@ def not_asked(table: Table, name: str) -> Bools:
     if gate not in table.names:
         return np.zeros(table.n_rows, dtype=bool)
     cells, keys = table.categories(gate), set(map(level_key, closed))
-    return np.isin(
-        cells.codes, [c for c, level in enumerate(cells.levels) if level_key(level) in keys]
-    )
+    closing = [code for code, level in enumerate(cells.levels) if level_key(level) in keys]
+    return np.isin(cells.codes, closing)
 
 
 def as_asked(source: Table, filled: Table, fills: Mapping[str, Fill]) -> dict[str, Fill]:

@@ -59,9 +59,8 @@ def check_fills(fitted: Result, reading: Reading, seed: int) -> list[Check]:
     for name, fill in filling.estimates(hidden, 0, ensemble).items():
         fill, others = fill.take(masks[name][fill.rows]), known[name].without(masks[name])
         if len(fill.rows) and not others.incomplete.all():
-            checks.append(
-                Check(name, values_at(known[name], fill.rows), fill.values, _plain(others))
-            )
+            observed = values_at(known[name], fill.rows)
+            checks.append(Check(name, observed, fill.values, _plain(others)))
     return sorted(checks, key=lambda check: fitted.schema.used.index(check.column))
 
 

@@ -207,10 +207,7 @@ def _outcome(
     name: str, values: _Values, counts: Floats, weights: Floats, squares: Floats, widening: Floats
 ) -> Outcome:
     overall = _estimates(values, np.ones((len(weights), 1)), weights)[0][0]
-    ends = [
-        end.reduce(values.cells[values.known], initial=np.nan, dtype=float)
-        for end in (np.fmin, np.fmax)
-    ]
+    ends = Numbers(values.cells[values.known].astype(float)).extent
     values = values if values.levels else values._replace(cells=values.cells - overall)
     estimates, parts = _estimates(values, counts, weights)
     pulls = squares[:, None] * parts**2

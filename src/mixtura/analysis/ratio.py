@@ -10,17 +10,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import logsumexp
 
 from mixtura.analysis import resampling
 from mixtura.analysis.resampling import Refitter, best, repeat, weighted_sample
 from mixtura.arrays import Floats, Ints
-from mixtura.engine.data import LocalData, Tile
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.engine.prior import UNLABELLED
-from mixtura.engine.sweep import joint_log_density, posterior
+from mixtura.engine.sweep import posterior
 from mixtura.errors import InputError
 from mixtura.families import assemble
 from mixtura.families.base import share
@@ -140,25 +138,19 @@ def _statistic(
     tiles = [resampling.encoded(variant, cells, known, rows.weights) for variant in variants]
     fewer = refitter.climb(model, tiles[0])
     trials = _trials(fewer.model, cells, posterior(fewer.model, tiles[0]), known is None, rng)
-    highest, its_data = fewer, tiles[0]
+    highest = fewer
     for variant, data in zip(variants, tiles, strict=True):
         starts = (Refitter(variant, "em").start(data, *trial) for trial in trials)
         leader = best(refitter.climb(start, data, _GLANCE) for start in starts)
         more = best([leader, refitter.climb(leader.model, data)])
         if not more.collapsed and more.log_likelihood > highest.log_likelihood:
-            highest, its_data = more, data
+            highest = more
     ratio = 2 * (highest.log_likelihood - fewer.log_likelihood)
     if rows.weights is not None:
-        gains = _log_densities(highest.model, its_data) - _log_densities(fewer.model, tiles[0])
-        ratio /= _design_effect(gains, rows.weights)
+        readings = (Reading(fit.model, rows.table, cells, {}, 1, known) for fit in (highest, fewer))
+        after, before = (reading.log_densities() for reading in readings)
+        ratio /= _design_effect(after - before, rows.weights)
     return ratio, fewer.model
-
-
-def _log_densities(model: Model, data: LocalData) -> Floats:
-    def of_tile(tile: Tile) -> Floats:
-        return logsumexp(joint_log_density(model, tile)[0][:, : tile.n_rows], axis=0)
-
-    return data.reduce(of_tile, np.concatenate)
 
 
 def _design_effect(gains: Floats, weights: Floats) -> float:

@@ -121,17 +121,12 @@ def find_rules(fitted: Result, reading: Reading, labels: Ints, explanation: Expl
     held = np.random.default_rng(0).binomial(repeats, _HELD_OUT)
     checking = weights * held / repeats
     members = np.eye(fitted.model.n_clusters)[labels] * (weights - checking)[:, None]
-    found = {
-        name: rule_column(
-            table, name, rows, fitted.families.get(name) in ("categorical", "logistic")
-        )
-        for name in _candidates(fitted, table, explanation)
-    }
+    nominal = {n for n, family in fitted.families.items() if family in ("categorical", "logistic")}
+    candidates = _candidates(fitted, table, explanation)
+    found = {name: rule_column(table, name, rows, name in nominal) for name in candidates}
     price = members.sum() * max(_WORTHWHILE, 1.1 / max(1, (repeats - held).sum()))
     rules, agreeing = [], 0.0
-    for path, leaf in grow(
-        [column for column in found.values() if column], members, price
-    ).leaves():
+    for path, leaf in grow(list(filter(None, found.values())), members, price).leaves():
         k, tests = int(leaf.counts.argmax()), [_sql(split) for split, passed in path if passed]
         agreeing += checking[leaf.rows] @ (labels[leaf.rows] == k)
         share = float(weights[leaf.rows].sum() / weights.sum())

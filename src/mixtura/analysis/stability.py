@@ -68,9 +68,8 @@ def stability(fitted: Result, n_resamples: int = 50, seed: int = 0, threads: int
     """Refit the chosen model `n_resamples` times from new starts, and as often to resamples."""
     count = whole_number("The number of resamples", n_resamples, 1)
     model, refitter = fitted.model, Refitter.of(fitted)
-    sample = resampling.weighted_sample(
-        resampling.rows_in_memory(fitted, "Stability"), _MOST_ROWS, seed
-    )
+    source = resampling.rows_in_memory(fitted, "Stability")
+    sample = resampling.weighted_sample(source, _MOST_ROWS, seed)
     data, starts = sample.encode(model.blocks, 1), Starts(sample, model.columns)
     labels = model.by_cluster(posterior(model, data).T).argmax(axis=1)
     # Pairs of rows are counted, so rows enter in proportion to their weight.

@@ -223,9 +223,8 @@ def _draw_curves(ax: Axes, scene: Scene, curves: Paths) -> None:
             ax.scatter(x, y, s=7, color=colour(k), alpha=0.45, lw=0, rasterized=True)
         # A cluster's curve is drawn no further than its own rows go.
         seen = np.concatenate([[], *(curves.rows[row][0] for row in np.flatnonzero(clusters == k))])
-        within = (curves.times >= seen.min(initial=np.inf)) & (
-            curves.times <= seen.max(initial=-np.inf)
-        )
+        first, last = seen.min(initial=np.inf), seen.max(initial=-np.inf)
+        within = (first <= curves.times) & (curves.times <= last)
         ax.plot(curves.times[within], curves.means[k, within], color="white", lw=3.4, zorder=3)
         ax.plot(curves.times[within], curves.means[k, within], color=colour(k), lw=2, zorder=4)
     dress(ax, "left", "bottom")

@@ -171,9 +171,8 @@ def on_the_rows(fitted: Result, sure: float, threshold: float, doubts: Floats) -
     if no_groups(fitted):
         return "No gap parts the clusters. Cuts through noise also give means that differ."
     if doubt < 0.05:
-        clear = (
-            clarity in (None, "clear", "fair") and found_count(fitted) == fitted.model.n_clusters
-        )
+        chosen = found_count(fitted) == fitted.model.n_clusters
+        clear = chosen and clarity in (None, "clear", "fair")
         words = "The clusters are well separated" if clear else "By the model’s own account"
     else:
         words = "The clusters overlap " + ("a little" if doubt < 0.15 else "a good deal")

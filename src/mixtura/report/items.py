@@ -32,9 +32,8 @@ def _profile(scene: Scene, name: str) -> tuple[str, Floats]:
     """
     cells, totals = scene.variables[name].cells, scene.census.totals(name)
     assert isinstance(cells, Categories)
-    ordered = (
-        len(cells.levels) - len(scene.table.off_scale(name)) if scene.table.ordered(name) else 0
-    )
+    on_scale = len(cells.levels) - len(scene.table.off_scale(name))
+    ordered = on_scale if scene.table.ordered(name) else 0
     if (steps := scene.variables[name].column.n_steps or ordered) > 2:
         counts = totals.sums[:, :steps]
         return name, share(counts @ np.linspace(0, 1, steps), counts.sum(axis=1), np.nan)

@@ -49,21 +49,15 @@ def _files(
     subjects, assignment = assignment, assignment.by_visit()
     table, clusters = assignment.reading.table, assignment.frame(fitted)
     chances = assignment.posterior.max(axis=1).round(_DECIMALS)
-    files = {
-        "clusters.csv": (clusters, PLAIN),
-        "clustered.csv": clustered_file(
-            table, {"cluster": clusters["cluster"], "probability": chances}
-        ),
-    }
+    added = {"cluster": clusters["cluster"], "probability": chances}
+    files = {"clusters.csv": (clusters, PLAIN), "clustered.csv": clustered_file(table, added)}
     if fitted.subject and table.arranged:
         visits = pl.Series("n_rows", table.arranged.grouping.sizes)
         files[SUBJECTS_FILE] = subjects.frame(fitted).with_columns(visits), PLAIN
     if others and len(fitted.alternatives) > 1:
         labels = subjects.reading.table.spread(fitted.other_labels(subjects.reading)).to_dict()
-        files["alternatives.csv"] = (
-            with_identifiers(table, fitted.summary.identifiers, labels),
-            PLAIN,
-        )
+        frame = with_identifiers(table, fitted.summary.identifiers, labels)
+        files["alternatives.csv"] = frame, PLAIN
     return files | imputation_files(imputation, start) if imputation else files
 
 
@@ -104,9 +98,8 @@ def _write_parts(stage: Path, fitted: Result, sample: Reading, partitions: Parti
     incomplete = any(partitions.stream(lambda table, _: has_incomplete(fitted.read(table, 1))))
     dependencies = dependencies_of(fitted, sample.table) if incomplete else None
     sizes, n_outliers = np.zeros(fitted.model.n_clusters, dtype=np.int64), 0
-    for files, tally in partitions.stream(
-        partial(_part, fitted, dependencies, bool(fitted.training))
-    ):
+    lines_of = partial(_part, fitted, dependencies, bool(fitted.training))
+    for files, tally in partitions.stream(lines_of):
         for name, content in files.items():
             with (stage / name).open("ab") as file:
                 file.write(content)

@@ -44,13 +44,11 @@ def wants_workbook(table: Table, asked: bool | None) -> bool:
     if not (table.dialect.workbook if asked is None else asked):
         return False
     texts = (cells for cells in table.original() if cells.dtype == pl.String)
-    longest = max(
-        (cells.str.len_chars().fill_null(0).to_numpy().max() for cells in texts), default=0
-    )
+    lengths = (cells.str.len_chars().fill_null(0).to_numpy().max() for cells in texts)
     for count, most, what in (
         (table.n_rows, _MOST_ROWS, "rows"),
         (len(table.given), _MOST_COLUMNS, "columns"),
-        (longest, _LONGEST_CELL, "characters in one cell"),
+        (max(lengths, default=0), _LONGEST_CELL, "characters in one cell"),
     ):
         if count > most and asked:
             text = f"{table.source} has {count:,} {what}, and Excel has room for {most:,}. "
@@ -175,9 +173,8 @@ def write_workbook(path: Path, sheets: Mapping[str, Sheet]) -> None:
             for j, cells in enumerate(zip(header, *lines[:_MEASURED_LINES], strict=True)):
                 side = _RIGHT if any(map(_fits_excel, cells)) else {}
                 sheet.set_column(j, j, min(_WIDEST, max(map(_width, cells)) + 6))
-                _write_text(
-                    sheet, 0, j, str(cells[0]), style(bold=True, bg_color="#E8ECF1", **side)
-                )
+                heading = style(bold=True, bg_color="#E8ECF1", **side)
+                _write_text(sheet, 0, j, str(cells[0]), heading)
             for i, line in enumerate(lines, 1):
                 if title == "Clusters":
                     sheet.set_row(i, _LINE_HEIGHT * (str(line[-1]).count("\n") + 1.5))
