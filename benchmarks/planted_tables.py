@@ -17,7 +17,7 @@ import troubles
 MARGINS = ("normal", "flat", "skewed", "bent", "heavy")
 
 
-def _log_uniform(rng, low, high):
+def log_uniform(rng, low, high):
     return int(np.exp(rng.uniform(np.log(low), np.log(high + 1))))
 
 
@@ -60,13 +60,13 @@ def _centres(rng, k, d, gap):
 
 
 def one_cloud(rng):
-    d = _log_uniform(rng, 60, 400) if rng.random() < 0.25 else _log_uniform(rng, 2, 40)
-    n = _log_uniform(rng, 20, 2500) if d < 10 else _log_uniform(rng, 50, 1200)
+    d = log_uniform(rng, 60, 400) if rng.random() < 0.25 else log_uniform(rng, 2, 40)
+    n = log_uniform(rng, 20, 2500) if d < 10 else log_uniform(rng, 50, 1200)
     return cloud(rng, rng.choice(MARGINS), n, d), np.zeros(n, dtype=int)
 
 
 def one_cloud_of_any_columns(rng):
-    n, d = _log_uniform(rng, 100, 1500), _log_uniform(rng, 1, 14)
+    n, d = log_uniform(rng, 100, 1500), log_uniform(rng, 1, 14)
     latent, columns = cloud(rng, "normal", n, d), {}
     kinds = rng.choice(5, rng.integers(1, 4))
     for j, z in enumerate(latent.T):
@@ -82,7 +82,7 @@ def one_cloud_of_any_columns(rng):
 
 def shaped_groups(rng):
     k = rng.integers(2, 6) if rng.random() < 0.8 else rng.integers(6, 19)
-    n, d = _log_uniform(rng, 30 * k, 2500), _log_uniform(rng, 1 + k // 3, 30)
+    n, d = log_uniform(rng, 30 * k, 2500), log_uniform(rng, 1 + k // 3, 30)
     kind, truth = rng.choice(["normal", "normal", *MARGINS]), _groups(rng, n, k)
     gap = rng.uniform(3.5, 9) if kind in ("normal", "flat") else rng.uniform(7, 12)
     values = cloud(rng, kind, n, d) if d > 1 else rng.normal(size=(n, 1))
@@ -92,12 +92,12 @@ def shaped_groups(rng):
 
 
 def named_shapes(rng):
-    k, n = rng.integers(1, 4), _log_uniform(rng, 400, 2500)
+    k, n = rng.integers(1, 4), log_uniform(rng, 400, 2500)
     return clouds.clouds(rng.choice(list(clouds.SHAPES)), n, k, rng.integers(100, 2**31))
 
 
 def moons_or_rings(rng):
-    n = _log_uniform(rng, 300, 2000)
+    n = log_uniform(rng, 300, 2000)
     truth, angle = rng.integers(2, size=n), rng.uniform(0, np.pi, n)
     if rng.random() < 0.6:
         sign = 1 - 2 * truth
@@ -113,28 +113,28 @@ def troubled(rng):
 
 
 def among_noise(rng):
-    n, k, d = _log_uniform(rng, 200, 1000), rng.integers(2, 5), rng.integers(1, 5)
+    n, k, d = log_uniform(rng, 200, 1000), rng.integers(2, 5), rng.integers(1, 5)
     truth = _groups(rng, n, k)
     telling = rng.normal(size=(n, d)) + _centres(rng, k, d, rng.uniform(4.5, 8))[truth]
     return np.c_[telling, rng.normal(size=(n, rng.integers(5, 45)))], truth
 
 
 def wide_groups(rng):
-    n, k, d = _log_uniform(rng, 40, 600), rng.integers(2, 6), _log_uniform(rng, 60, 400)
+    n, k, d = log_uniform(rng, 40, 600), rng.integers(2, 6), log_uniform(rng, 60, 400)
     truth, shifts = _groups(rng, n, k), rng.normal(0, rng.uniform(0.7, 1.5), (k, d))
     shifts *= rng.random(d) < rng.uniform(0.2, 1)
     return cloud(rng, rng.choice(["normal", "heavy", "skewed"]), n, d) + shifts[truth], truth
 
 
 def counts_of_any_depth(rng):
-    n, k, d = _log_uniform(rng, 150, 900), rng.integers(1, 6), _log_uniform(rng, 10, 150)
+    n, k, d = log_uniform(rng, 150, 900), rng.integers(1, 6), log_uniform(rng, 10, 150)
     truth = _groups(rng, n, k)
     rates = np.exp(rng.normal(0, 1, d) + rng.normal(0, rng.uniform(0.4, 0.9), (k, d)))[truth]
     return rng.poisson(rates * rng.lognormal(rng.uniform(0, 2), 0.6, (n, 1))), truth
 
 
 def latent_classes(rng):
-    n, k = _log_uniform(rng, 200, 2500), rng.integers(2, 6)
+    n, k = log_uniform(rng, 200, 2500), rng.integers(2, 6)
     truth, d, m = _groups(rng, n, k), rng.integers(2 + k, 16), rng.choice([2, 2, 3, 5])
     chances = rng.dirichlet([rng.uniform(0.3, 0.8)] * m, (k, d)).cumsum(axis=2)[truth]
     codes = (rng.random((n, d, 1)) > chances).sum(axis=2)
@@ -143,15 +143,15 @@ def latent_classes(rng):
 
 def scored_items(rng):
     gap = rng.choice([0, rng.uniform(0.6, 1.2)])
-    frame, truth = surveys.scored(rng.integers(100, 2**31), _log_uniform(rng, 300, 1500), gap)
+    frame, truth = surveys.scored(rng.integers(100, 2**31), log_uniform(rng, 300, 1500), gap)
     return frame[:, : rng.integers(8, 13)], truth * (gap > 0)
 
 
 def small_far_group(rng):
-    n, k, d = _log_uniform(rng, 300, 2000), rng.integers(1, 4), rng.integers(2, 6)
+    n, k, d = log_uniform(rng, 300, 2000), rng.integers(1, 4), rng.integers(2, 6)
     truth = np.r_[_groups(rng, n, k), [k] * max(6, int(n * rng.uniform(0.005, 0.04)))]
     centres = np.r_[_centres(rng, k + 1, d, 9)[:k], np.zeros((1, d))]
-    centres[k] = centres[0] + rng.choice([-1, 1], d) * _log_uniform(rng, 12, 60) / d**0.5
+    centres[k] = centres[0] + rng.choice([-1, 1], d) * log_uniform(rng, 12, 60) / d**0.5
     values = cloud(rng, rng.choice(["normal", "bent"]), len(truth), d)
     values[n:] *= rng.uniform(0.1, 1)
     frame = pl.DataFrame(values + centres[truth])
@@ -161,7 +161,7 @@ def small_far_group(rng):
 
 def crossed_by_a_category(rng):
     """As sex crosses species: it shifts the measurements a little, and makes no gap in them."""
-    n, k, d = _log_uniform(rng, 200, 1000), rng.integers(1, 5), rng.integers(2, 7)
+    n, k, d = log_uniform(rng, 200, 1000), rng.integers(1, 5), rng.integers(2, 7)
     truth, level = _groups(rng, n, k), rng.integers(m := rng.choice([2, 2, 3]), size=n)
     centres = _centres(rng, k + 1, d, rng.uniform(4, 7))
     centres[0] += rng.choice([0, 10]) * rng.choice([-1, 1], d) / d**0.5
@@ -175,7 +175,7 @@ def crossed_by_a_category(rng):
 
 def one_group_of_zeros(rng):
     """An amount that only one group has, beside measurements in which the groups overlap."""
-    n, d = _log_uniform(rng, 150, 800), rng.integers(1, 4)
+    n, d = log_uniform(rng, 150, 800), rng.integers(1, 4)
     truth = _groups(rng, n, 2)
     values = rng.normal(size=(n, d)) + _centres(rng, 2, d, rng.uniform(2.5, 4))[truth]
     return np.c_[truth * rng.lognormal(3, 1, n), values], truth
@@ -183,13 +183,13 @@ def one_group_of_zeros(rng):
 
 def long_cloud(rng):
     """With so many rows, BIC pays for components in any cloud that is not quite normal."""
-    shape, n = rng.choice(["arc", *clouds.SHAPES]), _log_uniform(rng, 800, 8000)
+    shape, n = rng.choice(["arc", *clouds.SHAPES]), log_uniform(rng, 800, 8000)
     return clouds.clouds(shape, n, 1, rng.integers(100, 2**31))
 
 
 def few_items(rng):
     """Classes that overlap too much to be told apart row by row, as in the textbooks' surveys."""
-    n, k, d = _log_uniform(rng, 250, 1500), rng.choice([2, 2, 3]), rng.integers(4, 9)
+    n, k, d = log_uniform(rng, 250, 1500), rng.choice([2, 2, 3]), rng.integers(4, 9)
     truth, leaning = _groups(rng, n, k), rng.uniform(0.9, 1.6) * rng.choice([-1, 1], (k, d))
     leaning[1] = -leaning[0]
     answers = rng.logistic(rng.normal(0, 0.7, d) + leaning[truth]) > 0
@@ -198,7 +198,7 @@ def few_items(rng):
 
 def near_and_far(rng):
     """Two or three groups that nearly touch, and one more far from them."""
-    n, k, d = _log_uniform(rng, 200, 700), rng.choice([3, 3, 4]), rng.integers(3, 8)
+    n, k, d = log_uniform(rng, 200, 700), rng.choice([3, 3, 4]), rng.integers(3, 8)
     truth, centres = _groups(rng, n, k), _centres(rng, k - 1, d, rng.uniform(3.4, 4.8))
     far = centres[0] + rng.choice([-1, 1], d) * rng.uniform(9, 16) / d**0.5
     values = rng.normal(size=(n, d)) + np.r_[centres, [far]][truth]
@@ -206,7 +206,7 @@ def near_and_far(rng):
 
 
 def unrelated_levels(rng):
-    n, d, m = _log_uniform(rng, 80, 1500), _log_uniform(rng, 4, 200), rng.choice([2, 2, 4])
+    n, d, m = log_uniform(rng, 80, 1500), log_uniform(rng, 4, 200), rng.choice([2, 2, 4])
     codes = (rng.random((n, d, 1)) > rng.dirichlet([1] * m, d).cumsum(axis=1)).sum(axis=2)
     values = codes if rng.random() < 0.5 else np.array(list("abcde"))[codes]
     return pl.DataFrame(values), np.zeros(n, dtype=int)
@@ -214,13 +214,13 @@ def unrelated_levels(rng):
 
 def plain_normal(rng):
     """What anyone tries first, and where a chance dip is most easily taken for a valley."""
-    n, d = _log_uniform(rng, 40, 1000), _log_uniform(rng, 1, 8)
+    n, d = log_uniform(rng, 40, 1000), log_uniform(rng, 1, 8)
     return cloud(rng, "normal", n, d), np.zeros(n, dtype=int)
 
 
 def heaped_answers(rng):
     """Long scales, on which many answers move to the ends or the middle."""
-    n, d, k = _log_uniform(rng, 200, 1000), rng.integers(6, 14), rng.integers(1, 5)
+    n, d, k = log_uniform(rng, 200, 1000), rng.integers(6, 14), rng.integers(1, 5)
     truth, top = _groups(rng, n, k), rng.integers(9, 14)
     latent = rng.normal(size=(n, d)) + _centres(rng, k + 1, d, rng.uniform(4, 6))[truth] * (k > 1)
     answers = np.rint((top + 1) / 2 + top / 5 * latent / latent.std()).clip(1, top)
@@ -234,9 +234,7 @@ def long_cloud_and_far_rows(rng):
     values, truth = map(np.asarray, long_cloud(rng))
     values, truth = values[:3000], truth[:3000]
     shape = int(len(truth) * rng.uniform(0.015, 0.08)), values.shape[1]
-    far = values.mean(axis=0) + values.std(axis=0) * rng.normal(
-        _log_uniform(rng, 8, 50), 0.5, shape
-    )
+    far = values.mean(axis=0) + values.std(axis=0) * rng.normal(log_uniform(rng, 8, 50), 0.5, shape)
     frame, truth = pl.DataFrame(np.r_[values, far]), np.r_[truth, np.ones(len(far), dtype=int)]
     marks = np.array(list("abcd"))[2 * truth + rng.integers(2, size=len(truth))]
     return frame.with_columns(mark=marks) if rng.random() < 0.5 else frame, truth

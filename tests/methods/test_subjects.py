@@ -329,6 +329,8 @@ def test_what_needs_lone_rows_is_refused(study):
         model.likelihood_ratio_test()
     with pytest.raises(InputError, match="changes from visit to visit"):
         model.compare("t")
+    with pytest.raises(InputError, match="changes from visit to visit"):
+        model.compare(frame["t"].to_frame("later"))
     with pytest.raises(InputError, match="same in all rows of a subject"):
         Mixture(**COURSES).fit(frame, sample_weight=np.arange(len(frame)))
 
@@ -422,3 +424,34 @@ def test_one_answer_can_have_more_courses_than_levels():
     chances = expit(np.take([4, -4, 0], classes) * t - 3 * (classes == 2))
     model = Mixture(**COURSES).fit({"id": owners, "t": t, "ill": rng.random(len(t)) < chances})
     assert adjusted_rand_score(model.labels_, classes) > 0.95
+
+
+def test_subjects_are_told_apart_as_written(tmp_path):
+    frame = cohort(n=40)[0]
+    frame.with_columns(id=pl.format("1.{}", "id")).write_csv(tmp_path / "visits.csv")
+    assert "40 subjects" in Mixture(1, **COURSES).fit(tmp_path / "visits.csv").notices_[0]
+
+
+def test_a_visits_number_is_no_measurement(study):
+    frame, _, plain = study
+    model = Mixture(**COURSES).fit(frame.with_columns(visit=pl.int_range(pl.len()).over("id")))
+    assert list(model.families_) == ["y"]
+    assert model.log_likelihood_ == pytest.approx(plain.log_likelihood_)
+
+
+def test_a_course_beyond_a_cubic_is_followed():
+    rng = np.random.default_rng(0)
+    owners, t = np.arange(80).repeat(12), rng.uniform(0, 24, 960)
+    y = 30 * np.exp(-t / 2) + rng.normal(size=80)[owners] + rng.normal(0, 0.5, 960)
+    model = Mixture(1, **COURSES).fit({"id": owners, "t": t, "y": y})
+    assert values(model, "y", "residual_sd")[0] == pytest.approx(0.5, abs=0.05)
+
+
+def test_numbered_batches_are_levels_and_an_age_is_not():
+    rng = np.random.default_rng(0)
+    batch, age, kind = rng.integers(1, 9, 600), rng.integers(20, 60, 600), rng.integers(2, size=600)
+    X = rng.normal(0, 5, (9, 3))[batch] + np.outer(age, [0.1, 0, 0.2]) + np.outer(kind, [6, -6, 0])
+    frame = pl.DataFrame(X + rng.normal(size=X.shape)).with_columns(batch=batch, age=age)
+    model = Mixture(adjust=["batch", "age"]).fit(frame)
+    assert model.slopes_["term"].n_unique() == 7 + 1
+    assert adjusted_rand_score(model.labels_, kind) > 0.98

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 from scipy.io import mmwrite
 
-from mixtura import InputError, read_table
+from mixtura import InputError, Mixture, read_table
 
 X = np.random.default_rng(0).poisson(0.7, (9, 4)) * 1.5
 
@@ -63,6 +63,12 @@ def test_raw_cytometry_is_compensated_and_scaled(tmp_path):
     assert numbers(table) == pytest.approx(np.c_[events[:, 0], np.arcsinh(true / 150)], abs=1e-4)
     write_fcs(tmp_path / "done.fcs", numbers(table), channels, metadata_dict=spill)
     assert numbers(read_table(tmp_path / "done.fcs")) == pytest.approx(numbers(table), abs=1e-4)
+
+
+def test_a_cytometers_clock_is_no_marker(tmp_path):
+    events = np.c_[np.random.default_rng(0).normal(50, 5, (300, 2)), np.linspace(0, 90, 300)]
+    write_fcs(tmp_path / "run.fcs", events, ["FSC-A", "SSC-A", "Time"])
+    assert list(Mixture(1).fit(tmp_path / "run.fcs").families_) == ["FSC-A", "SSC-A"]
 
 
 def test_a_turned_file_keeps_its_names_and_notation(tmp_path):

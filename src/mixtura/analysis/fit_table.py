@@ -149,7 +149,7 @@ def local_dependence(fitted: Result, reading: Reading, posterior: Floats) -> pl.
 
     Pairs whose dependence is part of the model are left out.
     """
-    sample = Sample.of(fitted, reading, posterior, None)
+    sample = Sample.of(fitted, reading, posterior)
     schema = {"column": pl.String, "other": pl.String, "residual": pl.Float64}
     tested = [v for v in variables(sample.reading) if v.sketch() is None][:_MOST_COLUMNS]
     if len(tested) < 2:

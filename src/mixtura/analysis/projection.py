@@ -52,7 +52,7 @@ def project(
     K clusters span K − 1 discriminant axes. An axis that they leave free is the principal
     component of what remains. In a wide table the rows are held out, and outliers left out.
     """
-    plane = Plane.of(sample := Sample.of(fitted, reading, posterior, None))
+    plane = Plane.of(sample := Sample.of(fitted, reading, posterior))
     wide = len(sample.rows) < _ROWS_A_FEATURE * len(plane.scaling.owners)
     if not (wide and (n_axes := _AXES.index(plane.empty.axes))):
         return plane.project(reading, posterior, rows)

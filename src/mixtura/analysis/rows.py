@@ -112,10 +112,8 @@ class Sample:
     repeats: Floats
 
     @classmethod
-    def of(
-        cls, fitted: Result, reading: Reading, posterior: Floats, weights: Floats | None
-    ) -> Self:
-        sample = cls.drawn(fitted, reading, posterior, weights)
+    def of(cls, fitted: Result, reading: Reading, posterior: Floats) -> Self:
+        sample = cls.drawn(fitted, reading, posterior, None)
         return sample.without(sample.reading.outliers())
 
     @classmethod

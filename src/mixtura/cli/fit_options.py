@@ -83,7 +83,7 @@ class Modelling:
     ] = None
     degree: Annotated[
         int | None,
-        Option(metavar="D", help="Of the courses' polynomials.  [default: chosen, 1 to 3]"),
+        Option(metavar="D", help="Of the courses' polynomials.  [default: chosen]"),
     ] = None
     predictors: Annotated[
         list[str] | None,

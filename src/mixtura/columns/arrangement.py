@@ -13,6 +13,7 @@ from mixtura.families.categorical import Categorical
 from mixtura.families.numeric import representative
 from mixtura.table import Table
 from mixtura.table.arranged import Arranged, Axis, Grouping
+from mixtura.table.numerals import all_whole
 from mixtura.table.spelling import listed, quoted
 
 
@@ -21,7 +22,9 @@ def grouping_of(table: Table, subject: str | None) -> Grouping:
     rows = np.arange(table.n_rows)
     if subject is None:
         return Grouping(rows)
-    cells = table.categories(subject)
+    # As names, 1.1 and 1.10 differ.
+    pointed = table.kind(subject) == "number" and not all_whole(table.numbers(subject).values)
+    cells = table.texts(subject) if pointed else table.categories(subject)
     return Grouping(numbered_as_met(np.where(cells.incomplete, -1 - rows, cells.codes)))
 
 

@@ -1,30 +1,34 @@
 """From the columns that the user named as covariates or predictors to the terms of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from mixtura.arrays import Floats
+from mixtura.columns.dependencies import sample_of
 from mixtura.engine.logit import Design, Term
 from mixtura.errors import InputError
 from mixtura.families.categorical import Categorical
 from mixtura.findings import Finding, Option
 from mixtura.table import Table
+from mixtura.table.numerals import all_whole
 from mixtura.table.spelling import plural, quoted
 
 #: The Newton step costs the square of the terms times the clusters, for every row.
 _MOST_TERMS = 100
+#: A batch effect that matters shows in some of so many columns.
+_MOST_RESPONSES = 200
 
 
 def design_of(
-    table: Table, names: Mapping[str, str], weights: Floats
+    table: Table, names: Mapping[str, str], weights: Floats, nominal: Collection[str]
 ) -> tuple[Design, list[Finding]]:
-    """Numbers and dates enter as they are, and other columns as indicators of their levels. Each
-    name comes with the option that gave it."""
+    """Numbers and dates enter as they are, and other or `nominal` columns as indicators of their
+    levels. Each name comes with the option that gave it."""
     levels = {
         name: Categorical.learn(table, name, None, "").levels
         for name in names
-        if table.kind(name) in ("text", "category")
+        if table.kind(name) in ("text", "category") or (name in nominal and names[name] != "time")
     }
     terms = [
         Term(name, level, centre=0, scale=1, reach=1)
@@ -54,6 +58,29 @@ def design_of(
     incomplete = int(np.isnan(raw).any(axis=1).sum())
     text = f"A covariate is missing in {plural(incomplete, 'row')}. There it counts as its mean."
     return design, [Finding.of("missing_covariate", text)] if incomplete else []
+
+
+def numbered_levels(table: Table, names: Sequence[str], responses: Sequence[str]) -> list[str]:
+    """The columns of whole numbers that name levels, as batches 1 to 8 do. For some response, BIC
+    then prefers a mean at each value to a smooth curve through the values."""
+    table, room, found = sample_of(table), _MOST_TERMS - len(names), []
+    numeric = [name for name in responses if table.kind(name) == "number"][:_MOST_RESPONSES]
+    for name in (name for name in names if table.kind(name) == "number" and numeric):
+        values = table.numbers(name).values
+        distinct, codes = np.unique(values[known := ~np.isnan(values)], return_inverse=True)
+        if not (2 < len(distinct) <= min(room, len(codes) / 3) and all_whole(distinct)):
+            continue
+        cells = np.ma.masked_invalid([table.numbers(other).values[known] for other in numeric])
+        centred, degree = cells.anom(axis=1).filled(0).T, min(max(len(distinct) // 3, 1), 3)
+        curve = np.vander((values[known] - distinct.mean()) / np.ptp(distinct), degree + 1)
+        smooth, free = (
+            ((centred - terms @ np.linalg.lstsq(terms, centred)[0]) ** 2).sum(axis=0)
+            for terms in (curve, np.eye(len(distinct))[codes])
+        )
+        if (smooth > free * len(codes) ** ((len(distinct) - degree - 1) / len(codes))).any():
+            found.append(name)
+            room -= len(distinct)
+    return found
 
 
 def _dependent(design: Design, matrix: Floats) -> list[Term]:

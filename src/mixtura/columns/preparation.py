@@ -97,7 +97,9 @@ class Preparation:
         if self.sparse and spec.method == "kmeans":
             raise InputError(NOT_COLUMNS)
         self.roles = Roles.of(inputs.table, spec.columns)
-        self.arrangement, on_the_rows = arrangement_of(inputs.table, spec.columns)
+        self.arrangement, on_the_rows = arrangement_of(
+            inputs.table, spec.columns, self.roles.nominal
+        )
         if self.arrangement:
             self.arrangement = self.arrangement.with_slopes(slopes or {})
             self.inputs = inputs = self._arranged(self.arrangement)
@@ -194,7 +196,8 @@ class Preparation:
             raise InputError(
                 Option("covariates"), " do not go with neighbours or equal proportions."
             )
-        design, notices = design_of(table, dict.fromkeys(names, "covariates"), source.row_weights)
+        options = dict.fromkeys(names, "covariates")
+        design, notices = design_of(table, options, source.row_weights, self.roles.nominal)
         self.given = self.source = replace(source, covariates=design.matrix(table))
         self.notices += notices
         return design

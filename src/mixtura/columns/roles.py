@@ -41,6 +41,8 @@ class Roles:
     labels: str | None = None
     #: How many times some columns count.
     weights: dict[str, float] = field(default_factory=dict)
+    #: The columns that were named as categorical, also among covariates and other terms.
+    nominal: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, table: Table, spec: ColumnSpec) -> Self:
@@ -67,6 +69,8 @@ class Roles:
         texts = texts if isinstance(texts, Mapping) else dict.fromkeys(table.names, texts)
         named = zip(column_names(table, list(texts)), map(_request, texts.values()), strict=True)
         requests = roles.requests | {name: request for name, request in named if request}
+        listed = requests.items() if isinstance(spec.families, Mapping) else ()
+        nominal = frozenset(name for name, request in listed if request.family == "categorical")
         requests = {name: request for name, request in requests.items() if name not in withheld}
         weights = _weights(table, spec.column_weights, withheld)
         # An export is known by all its names, so withholding some must not let the others in.
@@ -75,7 +79,7 @@ class Roles:
             rest = cls({}, withheld).offered(table)
             missed = recorded - bookkeeping(rest).keys() if recorded < set(rest.names) else ()
             withheld |= {name: reason for name, reason in export.items() if name in missed}
-        return cls(requests, withheld, labels, weights)
+        return cls(requests, withheld, labels, weights, nominal)
 
     def understand(self, table: Table) -> tuple[Table, list[Finding]]:
         """The table with the structure found in the columns that the user said nothing of."""

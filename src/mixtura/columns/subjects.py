@@ -7,8 +7,8 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.arrangement import Arrangement, Time, grouping_of, since_first
-from mixtura.columns.covariates import design_of
-from mixtura.columns.dependencies import plain_cells, sample_of
+from mixtura.columns.covariates import design_of, numbered_levels
+from mixtura.columns.dependencies import cell_keys, plain_cells, sample_of
 from mixtura.columns.roles import column_names
 from mixtura.columns.screening import Screening, screen
 from mixtura.engine.observations import DIGEST_ROWS
@@ -18,15 +18,20 @@ from mixtura.families.regression.columns import MOST_LEVELS
 from mixtura.findings import Finding, Option
 from mixtura.spec.spec import ColumnSpec
 from mixtura.table import Numbers, Table
-from mixtura.table.arranged import Axis, Grouping
+from mixtura.table.arranged import Arranged, Axis, Grouping
 from mixtura.table.spelling import plural, quoted
 
 #: A column that changes in a smaller share of the subjects is constant, with a few slips.
 _SLIPS = 0.02
+#: Where chance would repeat a value so often, to find no repeat is no luck.
+_FEWEST_REPEATS = 10
 _OPTIONS = ("subject", "time", "predictors", "adjust")
 
 
-def arrangement_of(table: Table, spec: ColumnSpec) -> tuple[Arrangement | None, list[Finding]]:
+def arrangement_of(
+    table: Table, spec: ColumnSpec, nominal: Collection[str]
+) -> tuple[Arrangement | None, list[Finding]]:
+    """Among the terms, the `nominal` columns are levels, even if they hold numbers."""
     options = _options(table, spec)
     if not options:
         return None, []
@@ -46,7 +51,12 @@ def arrangement_of(table: Table, spec: ColumnSpec) -> tuple[Arrangement | None, 
         return arrangement, notices
     if time and table.kind(time) not in ("number", "date"):
         table.numbers(time)  # This raises, and names the first cell that is no number.
-    design = design_of(visits, terms, np.ones(table.n_rows))[0]
+    adjusted = [name for name in terms if terms[name] == "adjust" and name not in nominal]
+    codes = numbered_levels(table.take(grouping.firsts), adjusted, regressed)
+    for name in codes:
+        text = f"Column {quoted(name)} numbers levels, each of which has an effect of its own."
+        notices.append(Finding.of("numbered_levels", text, column=name))
+    design = design_of(visits, terms, np.ones(table.n_rows), [*nominal, *codes])[0]
     for name, option in terms.items():
         effect = "counts as average" if option == "adjust" else "says nothing of its cluster"
         notices += _blanks(table, name, plain_cells(visits, name).missing, effect)
@@ -174,6 +184,16 @@ def require_constant(table: Table, names: Collection[str], option: str) -> None:
             raise InputError(Option(option), text, column=name)
 
 
+def by_subject(visits: Table, subjects: Table, option: str) -> Table:
+    """Further columns, given for each visit, with a row for each of the `subjects`."""
+    arranged = subjects.arranged
+    assert arranged is not None
+    varying = frozenset(_varying(visits, arranged.grouping, None, []))
+    table = visits.arrange(Arranged(arranged.subject, arranged.grouping, varying, frozenset()))
+    require_constant(table, table.names, option)
+    return table
+
+
 def screen_subjects(offered: Table, whole: Table, terms: list[str], keep: set[str]) -> Screening:
     """Varying columns are judged on the visits, beside the `terms`; the others on the subjects."""
     assert whole.arranged is not None
@@ -181,6 +201,10 @@ def screen_subjects(offered: Table, whole: Table, terms: list[str], keep: set[st
     if varying:
         visits = sample_of(whole.by_visit().select([*terms, *varying]), DIGEST_ROWS)
         left_out = screen(visits, {*keep, *terms}).left_out
+    for name in set(varying) - keep - left_out.keys():
+        if _labels_visits(cell_keys(whole.by_visit(), name), whole.arranged.grouping):
+            text = "a label of the visits: a subject has each value once"
+            left_out[name] = Finding.of("visit_label", text, column=name)
     for name in set(varying) - whole.arranged.regressed - left_out.keys():
         text = f"varying between visits, and neither a number nor up to {MOST_LEVELS} levels"
         left_out[name] = Finding.of("varying", text, column=name)
@@ -189,3 +213,15 @@ def screen_subjects(offered: Table, whole: Table, terms: list[str], keep: set[st
         raise InputError(f"{whole.source} has no column to cluster the subjects on: {listing}.")
     found = screen(offered.select(n for n in offered.names if n not in left_out), {*keep, *varying})
     return found._replace(left_out=found.left_out | left_out)
+
+
+def _labels_visits(keys: Floats, grouping: Grouping) -> bool:
+    """Whether no subject repeats a value, though there are hardly more values than it has visits.
+    A visit's number, its planned month or its name then describes the study and not the subject."""
+    owners, keys = grouping.owners[known := ~np.isnan(keys)], keys[known]
+    _, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    sizes, coincidence = np.bincount(owners), counts @ counts / max(len(keys), 1) ** 2
+    by_chance = coincidence * (sizes @ (sizes - 1)) / 2
+    if by_chance < _FEWEST_REPEATS or coincidence * (sizes @ sizes) < len(keys) / 2:
+        return False
+    return bool(len(keys) - len(np.unique(owners * len(counts) + codes)) <= _SLIPS * by_chance)

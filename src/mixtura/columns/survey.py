@@ -51,12 +51,15 @@ _OF_AN_EXPORT = {
     *("responseid", "respondentid", "collectorid", "duration(inseconds)", "recordeddate"),
     *("distributionchannel", "lastpage", "interviewtime", "startlanguage"),
 }
+#: Channels that only a cytometer has: scatter, or in mass cytometry an event's length.
+_OF_A_CYTOMETER = re.compile(r"[fs]sc\d*(\W?[ahw])?|[fs]s\W?(lin|log)|(event|cell)length")
 
 
 def bookkeeping(table: Table) -> dict[str, Finding]:
-    """The columns in which a survey tool records when and how each response came in.
+    """The columns in which a survey tool records when and how each response came in, or a
+    cytometer when each event did.
 
-    If two names show that the table is such a tool's export, these are the runs of columns with
+    If two names show that the table is a survey tool's export, these are the runs of columns with
     known names. Otherwise they are the dates with known names that precede the first question.
     """
     keys = list(map(name_key, table.names))
@@ -64,6 +67,8 @@ def bookkeeping(table: Table) -> dict[str, Finding]:
     if len(_OF_AN_EXPORT.intersection(keys)) > 1:
         in_run = [known[j] and sum(known[max(j - 1, 0) : j + 2]) > 1 for j in range(len(keys))]
         names = list(compress(table.names, in_run))
+    elif "time" in keys and any(map(_OF_A_CYTOMETER.fullmatch, keys)):
+        names = [table.names[keys.index("time")]]
     else:
         first = next((j for j, name in enumerate(table.names) if name.endswith("?")), 0)
         names = [n for n in compress(table.names[:first], known) if table.kind(n) == "date"]

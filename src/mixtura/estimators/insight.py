@@ -20,7 +20,7 @@ from mixtura.analysis.rows import Sample
 from mixtura.analysis.stability import Stability, stability
 from mixtura.arrays import Floats
 from mixtura.columns.roles import column_names
-from mixtura.columns.subjects import require_constant
+from mixtura.columns.subjects import by_subject, require_constant
 from mixtura.compute.progress import shown_if_long
 from mixtura.engine.logit import Logit
 from mixtura.engine.prediction import Reading
@@ -163,7 +163,7 @@ class Insight(ModelEstimator):
         if named:
             require_constant(table, names, "compare")
         elif fitted.subject and table.n_rows == reading.table.as_given().n_rows:
-            table = table.take(reading.table.places)
+            table = by_subject(table, reading.table, "compare")
         if table.n_rows != reading.table.n_rows or not names:
             raise InputError(
                 f"Give a column or more, with a cell for each of the {reading.table.n_rows} rows."
@@ -186,7 +186,7 @@ class Insight(ModelEstimator):
         """
         fitted, reading = self._fitted, self._read_and_warn(X)
         basis = self._read(None) if fitted.training and X is not None else reading
-        plane = Plane.of(Sample.of(fitted, basis, basis.posterior(), None))
+        plane = Plane.of(Sample.of(fitted, basis, basis.posterior()))
         return plane.project(reading, reading.posterior())
 
     def parameter_intervals(

@@ -66,7 +66,7 @@ class Scene:
     @cached_property
     def sample(self) -> Sample:
         """The rows behind histograms and means. It has no gross outlier to flatten a figure."""
-        return Sample.of(self.fitted, self.assignment.reading, self.assignment.posterior, None)
+        return Sample.of(self.fitted, self.assignment.reading, self.assignment.posterior)
 
     @cached_property
     def variables(self) -> dict[str, Variable]:

@@ -29,10 +29,11 @@ from mixtura.table.spelling import quoted
 
 #: Each level adds a set of slopes, and a Newton step costs the square of them all.
 MOST_LEVELS = 12
-#: Higher polynomials swing at the ends, and are fitted only if asked for.
+#: Higher polynomials swing at the ends, and are tried only if the course of all subjects needs one.
 _USUAL_DEGREES, MAX_DEGREE = (1, 2, 3), 8
-#: Within a narrower ratio of values a logarithm is nearly straight, and plain slopes read better.
-_LOG_RATIO = 10
+#: Within a narrower ratio of values a logarithm changes little, and plain slopes read better. But
+#: where clusters are counted, a slight bend passes for a further one, so there the second holds.
+_LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
 #: Starts look at so many of a subject's own coefficients, shrunk as by half a visit.
 _FEATURES, _RIDGE = 6, 0.5
 
@@ -90,7 +91,22 @@ class Regression(Column):
             text = f" needs {degree + 1} distinct times, and the table has {most + 1}."
             raise InputError(Option("degree", degree), text)
         degrees = [d for d in _USUAL_DEGREES if d <= most] if degree is None else [degree]
+        if degree is None and most > max(_USUAL_DEGREES):
+            degrees = sorted({*degrees, replace(self, degree=min(most, MAX_DEGREE))._needed(table)})
         return [replace(self, degree=d) for d in degrees or [0]]
+
+    def _needed(self, table: Table) -> int:
+        """The degree, up to its own, that BIC prefers for one course through all subjects, each
+        of which has a level of its own. The penalty is doubled, as visits are correlated."""
+        visits = self.read(table)[0].histories.visits
+        both = np.vstack([visits.design[1 : self.degree + 1], self.working(visits.responses)])
+        both -= (visits.sums(both) / visits.sizes.clip(1)).repeat(visits.sizes, axis=1)
+        if (n := both.shape[1] - np.count_nonzero(visits.sizes)) <= 2 * len(both):
+            return 1
+        # What is left of the response after each further power, by Gram and Schmidt.
+        parts = np.asarray(np.linalg.qr(both.T, "r"))[:, -1] ** 2
+        squares = parts[::-1].cumsum()[-2::-1] + 1e-9 * n
+        return 1 + int(np.argmin(n * np.log(squares) + 2 * np.arange(self.degree) * np.log(n)))
 
     @property
     def width(self) -> int:
@@ -276,8 +292,11 @@ class Logistic(Regression):
 REGRESSIONS: tuple[type[Regression], ...] = (Linear, PoissonRegression, LogLinear, Logistic)
 
 
-def regressions_for(table: Table, name: str, family: str | None) -> list[type[Regression]]:
-    """Those that suit the column as given, or the one that answers to the named `family`."""
+def regressions_for(
+    table: Table, name: str, family: str | None, counting: bool
+) -> list[type[Regression]]:
+    """Those that suit the column as given, or the one that answers to the named `family`.
+    `counting` says that the number of clusters is left open."""
     if family:
         if named := [kind for kind in REGRESSIONS if family in (kind.family, kind.plain.family)]:
             return named
@@ -293,5 +312,6 @@ def regressions_for(table: Table, name: str, family: str | None) -> list[type[Re
         return [Logistic]
     low, high = np.quantile(np.append(exact_values(cells), cells.extent), [0.01, 0.99])
     counted = cells.bounds is None and Poisson.suits(table, name)
-    logged = high > _LOG_RATIO * low and LogNormal.suits(table, name)
+    ratio = _LOG_RATIO_TO_COUNT if counting else _LOG_RATIO
+    logged = high > ratio * low and LogNormal.suits(table, name)
     return [*[PoissonRegression] * counted, Linear, *[LogLinear] * bool(logged)]
