@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from large_tables import counts
 from scipy import sparse, stats
@@ -75,6 +76,13 @@ def test_sparse_noise_has_no_clusters(seed):
     assert Mixture().fit(weights).n_clusters_ == 1
 
 
+def test_one_topic_whose_words_come_in_bursts_is_one_cluster():
+    rng, usual = np.random.default_rng(0), 1 / np.arange(1, 501)
+    shares = rng.dirichlet(10 * usual / usual.sum(), 400)
+    bursty = sparse.csr_array(rng.multinomial(rng.integers(20, 150, 400), shares))
+    assert Mixture().fit(bursty).n_clusters_ == 1
+
+
 def test_faint_groups_are_not_taken_for_noise():
     X, truth = counts(300, 5000, 3, depth=60, marked=100)
     assert adjusted_rand(Mixture().fit_predict(X), truth) > 0.4
@@ -129,10 +137,14 @@ def test_cell_rangers_files_on_the_command_line(tmp_path, monkeypatch):
     mmwrite("matrix.mtx", X.T)
     genes = "".join(f"ENSG{j}\t{name}\tGene Expression\n" for j, name in enumerate(NAMES))
     (tmp_path / "features.tsv.gz").write_bytes(gzip.compress(genes.encode()))
+    barcodes = [f"cell{i}-1" for i in range(X.shape[0])]
+    (tmp_path / "barcodes.tsv").write_text("\n".join(barcodes))
     assert "--transpose" in CliRunner().invoke(app, ["inspect", "matrix.mtx"]).output
     done = CliRunner().invoke(app, ["fit", "matrix.mtx", "--transpose", "-o", "out"])
     assert done.exit_code == 0 and "high in word" in done.output
     assert "high in word" in (tmp_path / "out" / "report.html").read_text()
+    assert pl.read_csv("out/clustered.csv")["barcode"].to_list() == barcodes
+    assert not (tmp_path / "out" / "rules.sql").exists()
     command = ["predict", "out/model.json", "matrix.mtx", "--transpose", "-o", "new"]
     assert CliRunner().invoke(app, command).exit_code == 0
     old, new = (json.loads((tmp_path / f / "summary.json").read_text()) for f in ("out", "new"))

@@ -16,6 +16,7 @@ from mixtura.arrays import Ints
 from mixtura.engine.logit import Logit
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
+from mixtura.families.multinomial import Multinomial
 from mixtura.result.fitted import Result
 from mixtura.table import Table, printable
 from mixtura.table.partitions import sample_positions
@@ -105,12 +106,18 @@ class Rules:
         return dict(zip(RULE_FILES, (self.text.encode(), self.sql.encode()), strict=True))
 
 
+def why_no_rules(fitted: Result) -> str | None:
+    if fitted.subject:
+        return "A subject's cluster depends on all its rows, so no rule on one row gives it."
+    if Multinomial.family in fitted.families.values():
+        return "A sparse matrix has no columns for a rule to test. The profiles name its terms."
+    return None
+
+
 def find_rules(fitted: Result, reading: Reading, labels: Ints, explanation: Explanation) -> Rules:
     """Grow a tree for the model's `labels` on some of the rows, and check it on the others."""
-    if fitted.subject:
-        raise InputError(
-            "A subject's cluster depends on all its rows, so no rule on one row gives it."
-        )
+    if reason := why_no_rules(fitted):
+        raise InputError(reason)
     table, weights = reading.table.as_given().as_written(), weights_or_ones(fitted, reading)
     rows = np.flatnonzero(weights > 0)
     rows = rows[sample_positions(len(rows), _MOST_ROWS, 0)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mixtura.analysis.explanation import explain
-from mixtura.analysis.rules import find_rules
+from mixtura.analysis.rules import find_rules, why_no_rules
 from mixtura.cli.console import say, show_notes
 from mixtura.cli.destination import Destination
 from mixtura.cli.fit_options import INTERVALS_FILE, Checks
@@ -55,7 +55,7 @@ def write_fit(
         for name, frame in study.frames().items():
             write_csv(frame, stage / name)
         rules = None
-        if not fitted.subject:
+        if not why_no_rules(fitted):
             rules = find_rules(fitted, reading, assignment.labels, explanation)
             document["rules"] = asdict(rules)
             for name, content in rules.files().items():

@@ -71,7 +71,7 @@ def with_identifiers(
     table: Table, identifiers: Sequence[str], results: Mapping[str, Any]
 ) -> pl.DataFrame:
     """The table's identifier columns, then the results. A name that clashes gets "_input"."""
-    columns = {}
+    columns = {} if table.barcodes is None else {"barcode": table.barcodes}
     present = set(table.names)
     for column in table.original(name for name in identifiers if name in present):
         name = column.name

@@ -23,6 +23,8 @@ _ALIKE = 0.8
 #: A leading axis must be so much stronger than with the terms permuted among rows. Planted noise
 #: reaches 1.02, and the faintest groups that the search can find 1.05.
 _BEYOND_CHANCE = 1.03
+#: Planted bursts begin to pass for clusters at about half of the distinct terms that are expected.
+_BURSTY = 0.6
 #: More counts than this are thinned first, to bound the memory of that permutation.
 _MOST_PERMUTED = 2_000_000
 #: By then a cluster that chance made has lost its rows. A few others may go on changing sides.
@@ -40,8 +42,9 @@ def without_chance_clusters(trial: Trial, race: Race) -> Race | None:
         return None
     (column,) = cast(list[Multinomial], race.fitter.columns)
     counts = column.counts(column.read(trial.sample.table)[0])
-    # Weights such as tf-idf vary by more than counts would, and only their presence is weighed.
-    counts = counts if column.unit == 1 else counts.sign()
+    # Weights such as tf-idf vary by more than counts would, and so do terms that come in bursts.
+    # Of those only the presence tells (Elkan, 2006).
+    counts = counts.sign() if column.unit != 1 or _bursty(counts) else counts
     labels = _beyond_chance(counts, trial.sample.row_weights, race.fitter.labels(model))
     if (count := int(labels.max()) + 1) == model.n_clusters:
         return None
@@ -50,6 +53,13 @@ def without_chance_clusters(trial: Trial, race: Race) -> Race | None:
     smaller.candidates = race.candidates | smaller.candidates
     smaller.appoint(others | {count: smaller.winner()}, count)
     return smaller
+
+
+def _bursty(counts: sparse.csr_array) -> bool:
+    """Whether the rows have far fewer distinct terms than independent draws would give them."""
+    lengths = np.quantile(counts.sum(axis=1), np.linspace(0.025, 0.975, 20))
+    expected = -np.expm1(-np.outer(lengths, counts.sum(axis=0) / counts.sum())).sum(axis=1).mean()
+    return bool(counts.nnz < _BURSTY * expected * counts.shape[0])
 
 
 def _beyond_chance(counts: sparse.csr_array, weights: Floats, labels: Ints) -> Ints:

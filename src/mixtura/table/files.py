@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -41,7 +41,6 @@ from mixtura.table.turning import turned
 
 FilePath = str | os.PathLike[str]
 
-_GENE_LISTS = ("features.tsv.gz", "features.tsv", "genes.tsv.gz", "genes.tsv")
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1"
 _NOT_TABLES = {b"%PDF-": "a PDF", b"\x89PNG": "a picture", b"\xff\xd8\xff": "a picture"}
@@ -122,8 +121,8 @@ def read_table(
         raise InputError(text, Option("sheet"), ".", kind="option")
     elif data.startswith(matrices.SIGNATURES):
         folder = None if os.fspath(path) == "-" else Path(path).expanduser().parent
-        genes = partial(_genes, folder)
-        return matrices.read(data, source, options, transpose, rules, genes).with_rules(rules)
+        listed = partial(_listed, folder)
+        return matrices.read(data, source, options, transpose, rules, listed).with_rules(rules)
     elif data.startswith(_PARQUET) and b"\0" in data[:4096]:
         table = _from_parquet(data, source, options)
     elif kind:
@@ -147,9 +146,9 @@ def read_table(
     return (turned(table, options) if transpose else table).with_rules(rules)
 
 
-def _genes(folder: Path | None) -> tuple[list[str], str]:
-    """The symbols in the list that Cell Ranger writes beside a matrix, and that file's name."""
-    for file in (folder / name for name in _GENE_LISTS if folder):
+def _listed(folder: Path | None, stems: Sequence[str]) -> tuple[list[str], str]:
+    """The names in a list that Cell Ranger writes beside a matrix, and that file's name."""
+    for file in (folder / (stem + end) for stem in stems for end in (".tsv.gz", ".tsv") if folder):
         if file.is_file():
             data, source = read_bytes(file)
             lines = data.decode(errors="replace").splitlines()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from mixtura.arrays import Floats
 from mixtura.errors import InputError
@@ -90,9 +91,10 @@ def read(
     options: Options,
     transpose: bool,
     rules: Rules,
-    genes: Callable[[], tuple[list[str], str]],
+    listed: Callable[[list[str]], tuple[list[str], str]],
 ) -> Table:
-    """`genes` reads the names that may lie beside a sparse matrix, and says from which file."""
+    """`listed` reads names from a file beside the matrix that has one of some stems, and says from
+    which."""
     kind, reader = next(entry for start, entry in _FORMATS.items() if data.startswith(start))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -104,14 +106,18 @@ def read(
         raise InputError(f"{text} Copy or save it again.", kind="unreadable") from None
     if transpose:
         matrix, names = matrix.T, None
-    symbols, listing = genes() if reader is _matrix_market else ([], "")
+    (symbols, listing), (cells, _) = (
+        listed(stems if reader is _matrix_market else [])
+        for stems in (["features", "genes"], ["barcodes"])
+    )
     if symbols and len(symbols) == matrix.shape[1]:
         names = symbols
         notices.append(Finding.of("gene_names", f"Took the columns' names from {listing}."))
     elif symbols and len(symbols) == matrix.shape[0] and not transpose:
         text = f"The rows are the genes of {listing}. To cluster the cells, add "
         notices.append(Finding.of("looks_turned", text, Option("transpose", True), "."))
-    origin = Origin(source, named=names is not None, notices=tuple(notices))
+    barcodes = pl.Series(cells) if cells and len(cells) == matrix.shape[0] else None
+    origin = Origin(source, named=names is not None, notices=tuple(notices), barcodes=barcodes)
     if terms := as_terms(matrix, names, source, rules):
         return of_terms(terms, origin)
     return assembled(names, containers.opened(sparse.dense(matrix, source))[2], origin, options)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from mixtura.arrays import Bools, Ints, Rows
 from mixtura.findings import Finding
@@ -43,6 +44,8 @@ class Origin:
         The rows of a file that have nothing in them.
     lines : (n,) int, or None
         For rows gathered from several files, the line of each in its own.
+    barcodes : (n,) polars.Series, or None
+        The rows' names, from a list beside a matrix.
     arranged : Arranged or None
         How the rows make subjects, if a model has arranged them.
     """
@@ -57,6 +60,7 @@ class Origin:
     empty: Bools | None = None
     dialect: Dialect = PLAIN
     lines: Ints | None = None
+    barcodes: pl.Series | None = None
     arranged: Arranged | None = None
 
     def take(self, rows: Rows, n_rows: int) -> Self:
@@ -67,5 +71,6 @@ class Origin:
             changed={position: cells[rows] for position, cells in self.changed.items()},
             empty=None if self.empty is None else self.empty[rows],
             lines=None if self.lines is None else self.lines[rows],
+            barcodes=None if self.barcodes is None else self.barcodes[rows],
             arranged=None,
         )

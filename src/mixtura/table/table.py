@@ -173,6 +173,10 @@ class Table:
         return None if self._origin.empty is None else self._origin.empty[self._index]
 
     @property
+    def barcodes(self) -> pl.Series | None:
+        return None if self._origin.barcodes is None else self._origin.barcodes[self._index]
+
+    @property
     def dialect(self) -> Dialect:
         dialect, conventions = self._origin.dialect, self._conventions
         if dialect.separator == ",":
