@@ -122,28 +122,31 @@ def case_of(folder, name):
     return Case(name, name.split("+")[0] in index(), fold_of(name), *found)
 
 
-def fit_partition_score(cases, terms, ridge=0.002):
-    """Cross-entropy against a softmax of the true indices. Real and planted tables weigh the same
-    in all, and a planted table's count is known for certain."""
+def fit_partition_score(cases, terms):
+    """Against a softmax of the true indices. Real and planted tables weigh the same in all, and a
+    planted table's count is known for certain."""
     cases = [case for case in cases if case.n_classes > 1]
-    tables = [
-        np.column_stack([decision.term(case.evidence, name) for name in terms]) for case in cases
+    real = np.array([case.real for case in cases])
+    weights = np.where(real, 1 / real.sum(), 1 / (~real).sum())
+    targets = [
+        softmax(
+            case.indices / 0.05
+            if case.real
+            else (case.indices - 0.08 * (case.evidence.counts != case.n_classes)) / 0.02
+        )
+        for case in cases
     ]
+    return fit_softmax([case.evidence for case in cases], targets, weights, terms, ridge=0.002)
+
+
+def fit_softmax(evidence, targets, weights, terms, ridge):
+    """The coefficients of least cross-entropy. The first three arguments have an item a table."""
+    tables = [np.column_stack([decision.term(found, name) for name in terms]) for found in evidence]
     X = np.vstack([table - table.mean(axis=0) for table in tables])
     X /= (scales := X.std(axis=0) + 1e-9)
-    lengths, real = np.array(list(map(len, tables))), np.array([case.real for case in cases])
+    lengths = np.array(list(map(len, tables)))
     starts = np.cumsum(lengths) - lengths
-    weights = np.where(real, 1 / real.sum(), 1 / (~real).sum()).repeat(lengths)
-    targets = np.concatenate(
-        [
-            softmax(
-                case.indices / 0.05
-                if case.real
-                else (case.indices - 0.08 * (case.evidence.counts != case.n_classes)) / 0.02
-            )
-            for case in cases
-        ]
-    )
+    weights, targets = weights.repeat(lengths), np.concatenate(targets)
 
     def loss(slopes):
         scores = X @ slopes
@@ -188,7 +191,9 @@ def write(coefficients):
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         writer.writeheader()
         for row in rows:
-            writer.writerow(row | {"coefficient": f"{coefficients[row['score']][row['term']]:.3f}"})
+            if row["score"] in coefficients:
+                row["coefficient"] = f"{coefficients[row['score']][row['term']]:.3f}"
+            writer.writerow(row)
 
 
 def from_evidence(case, coefficients):

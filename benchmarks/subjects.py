@@ -1,6 +1,6 @@
 """Subjects and regressions: against flexmix, on planted cohorts, and as the subjects grow many.
 
-python benchmarks/subjects.py [flexmix] [coverage] [counts] [panels] [scale]
+python benchmarks/subjects.py [flexmix] [coverage] [adjust] [scale]
 
 flexmix needs Debian's r-cran-flexmix, and reads ../shared.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from measuring import header, line
+from planted_courses import batches, index
 
 from mixtura import Mixture
 
@@ -28,7 +29,7 @@ cat(logLik(m), seconds[["elapsed"]])
 """
 
 
-def cohort(seed, n, count, gap=5.0, departure="none", visits=None):
+def cohort(seed, n, count, gap=5.0, visits=None):
     """Classes whose levels and slopes lie `gap` standard deviations apart, on a circle. Returns the
     visits, and the classes' slopes."""
     rng = np.random.default_rng(seed)
@@ -37,35 +38,10 @@ def cohort(seed, n, count, gap=5.0, departure="none", visits=None):
     radius = gap / 2 / np.sin(np.pi / max(count, 2))
     classes, t = rng.integers(count, size=n), rng.uniform(0, 5, len(owners))
     effects = rng.normal(size=(2, n))
-    if departure == "skewed subjects":
-        effects = (rng.gamma(3, size=(2, n)) - 3) / 3**0.5
-    noise = rng.standard_t(4, len(t)) if departure == "long tails" else rng.normal(size=len(t))
-    noise *= np.exp(rng.normal(0, 0.35, n))[owners] if departure == "unequal noise" else 1
+    noise = rng.normal(size=len(t))
     levels, slopes = radius * np.array([np.cos(angles), np.sin(angles)])[:, classes] + effects
     y = 20 + levels[owners] + slopes[owners] / 2 * (t - 2.5) + 0.7 * noise
     return pl.DataFrame({"id": owners, "t": t, "y": y}), radius * np.sin(angles) / 2
-
-
-def panel(seed, count, kinds, correlation, n=300):
-    """Several columns whose personal levels, and slopes, are correlated. Their `kinds` are numbers
-    (n), counts (c), yes or no (y), and numbers taken once (b). The classes lie five standard
-    deviations of those effects apart."""
-    rng, m = np.random.default_rng(seed), len(kinds)
-    owners = np.arange(n).repeat(rng.integers(2, 9, n))
-    t, classes = rng.uniform(0, 5, len(owners)), rng.integers(count, size=n)
-    root = np.linalg.cholesky(np.kron(np.eye(2), (1 - correlation) * np.eye(m) + correlation))
-    centres = np.linalg.qr(rng.normal(size=(2 * m, count)))[0].T * 5 / 2**0.5
-    effects = ((centres[classes] + rng.normal(size=(n, 2 * m))) @ root.T)[owners].T
-    columns = {"id": owners, "t": t}
-    for j, kind in enumerate(kinds):
-        course = effects[j] + effects[m + j] / 3 * (t - 2.5)
-        columns[f"{kind}{j}"] = {
-            "n": 20 + course + 0.7 * rng.normal(size=len(t)),
-            "c": rng.poisson(np.exp(0.3 + course / 2)),
-            "y": np.where(1.5 * course + rng.logistic(size=len(t)) > 0, "yes", "no"),
-            "b": effects[j],
-        }[kind]
-    return pl.DataFrame(columns)
 
 
 def timed(model, frame):
@@ -133,30 +109,17 @@ def coverage(n_tables=200):
         line(name, f"{np.mean(covered):.1%}")
 
 
-def counts(n_tables=10):
-    header("departure from the model", "right count, of 1 class", "of 3 classes")
-    for departure in ("none", "unequal noise", "long tails", "skewed subjects"):
-        model, right = Mixture(subject="id", time="t", n_jobs=1), []
-        for count in (1, 3):
-            frames = (cohort(100 + i, 200, count, 4, departure)[0] for i in range(n_tables))
-            right.append(f"{sum(model.fit(f).n_clusters_ == count for f in frames)} of {n_tables}")
-        line(departure, *right)
-
-
-def panels(n_tables=10):
-    header("columns", "right count, of 1 class", "of 3 classes")
-    model = Mixture(subject="id", time="t", n_jobs=1)
-    for name, kinds, correlation in (
-        ("five numbers", "nnnnn", 0.6),
-        ("two numbers, and two taken once", "nnbb", 0.6),
-        ("a number, a count and an answer", "ncy", 0.6),
-        ("three answers", "yyy", 0.6),
-    ):
-        right = []
-        for count in (1, 3):
-            frames = (panel(200 + i, count, kinds, correlation) for i in range(n_tables))
-            right.append(f"{sum(model.fit(f).n_clusters_ == count for f in frames)} of {n_tables}")
-        line(name, *right)
+def adjusting(n_tables=90):
+    """The ARI, or for one group whether it is left whole."""
+    header("groups over the batches", "adjusted", "had there been no batches", "seconds")
+    figures = {}
+    for frame, unshifted, groups, spread in map(batches, range(n_tables)):
+        model = Mixture(adjust=[name for name in ("batch", "age") if name in frame.columns])
+        seconds, plain = timed(model, frame), Mixture().fit(unshifted)
+        found = index(groups, model.labels_), index(groups, plain.labels_), seconds
+        figures.setdefault(spread, []).append(found)
+    for spread, found in figures.items():
+        line(spread, *(f"{mean:.2f}" for mean in np.mean(found, axis=0)))
 
 
 def scale():
@@ -172,7 +135,6 @@ def scale():
 
 
 if __name__ == "__main__":
-    parts = {"flexmix": against_flexmix, "coverage": coverage, "counts": counts}
-    parts |= {"panels": panels, "scale": scale}
+    parts = {"flexmix": against_flexmix, "coverage": coverage, "adjust": adjusting, "scale": scale}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -97,3 +97,16 @@ def test_one_large_cloud_gets_neither_many_clusters_nor_rare_ones(shape):
         "rounded": rng.normal(0, 3, (n, 3)).round(),
     }[shape]
     assert Mixture().fit(X).n_clusters_ == 1
+
+
+def test_the_end_of_a_bent_clouds_tail_is_no_group():
+    z = np.random.default_rng(1).normal(size=(100_000, 2))
+    assert Mixture().fit(np.c_[z[:, 0], z[:, 0] ** 2 + 0.3 * z[:, 1]]).n_clusters_ == 1
+
+
+@pytest.mark.parametrize(("n", "share"), [(1500, 0.01), (50_000, 0.001)])
+def test_a_rare_group_between_two_others_is_no_set_of_outliers(n, share):
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, n, p=[0.6 - share, 0.4, share])
+    X = rng.normal(size=(n, 3)) + np.outer(np.array([0, 100, 50])[truth], [1, 0, 0])
+    assert f1_scores(Mixture().fit(X).labels_, truth).min() == 1

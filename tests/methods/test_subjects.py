@@ -169,6 +169,36 @@ def test_crossing_regressions_and_a_single_one():
     assert Mixture(predictors="x").fit({"x": x, "y": x + rng.normal(size=400)}).n_clusters_ == 1
 
 
+def test_responses_with_correlated_noise_are_one_regression():
+    rng = np.random.default_rng(0)
+    x, covariance = rng.uniform(0, 5, 500), [[1, 1.6], [1.6, 4]]
+    Y = np.outer(x, [1, -2]) + rng.multivariate_normal([0, 0], covariance, 500)
+    frame = pl.DataFrame(Y, ["a", "b"]).with_columns(x=x)
+    model, design = Mixture(predictors="x").fit(frame), np.c_[np.ones(500), x]
+    residuals = Y - design @ np.linalg.lstsq(design, Y)[0]
+    best = stats.multivariate_normal(cov=np.cov(residuals.T, bias=True)).logpdf(residuals).sum()
+    assert (model.n_clusters_, model.n_parameters_) == (1, 7)
+    assert model.log_likelihood_ == pytest.approx(best, abs=0.05)
+    assert values(model, "b", "residual_sd") == pytest.approx(residuals[:, 1].std(), rel=0.01)
+    assert values(model, "a", "residual_correlation") == pytest.approx(0.8, abs=0.04)
+    assert (model.impute(frame.with_columns(b=None))["b"] - frame["b"]).std() < 1.35
+
+
+@pytest.mark.parametrize("noise", ["skewed", "long-tailed", "fanning"])
+def test_odd_noise_makes_no_second_regression(noise):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 5, 600)
+    errors = {
+        "skewed": rng.gamma(3, size=600),
+        "long-tailed": rng.standard_t(3, 600),
+        "fanning": rng.normal(0, x),
+    }[noise]
+    rows = {"x": x, "y": 2 * x - 8 + errors}
+    assert Mixture(predictors="x", criterion="bic").fit(rows).n_clusters_ > 1
+    model = Mixture(predictors="x").fit(rows)
+    assert model.n_clusters_ == 1 and sum(model.support_.values()) == pytest.approx(1)
+
+
 def batches(seed=3):
     """Correlated markers of two types, of which each batch holds mostly one."""
     rng = np.random.default_rng(seed)
@@ -195,6 +225,42 @@ def test_a_batch_is_seen_past_though_the_types_are_uneven(tmp_path):
     assert (filled["b"] - frame["b"]).std() < 1.5
     with pytest.raises(InputError, match=r'no batch "C".*Fit again'):
         loaded.predict(frame.with_columns(batch=pl.lit("C")))
+
+
+def test_batches_that_scale_the_markers_and_hold_mostly_one_type(tmp_path):
+    rng = np.random.default_rng(0)
+    batch, factors = rng.integers(12, size=900), rng.lognormal(0, 0.8, (12, 4))
+    kind = np.where(rng.random(900) < 0.8, batch % 3, rng.integers(3, size=900))
+    X = 50 * factors[batch] * rng.lognormal(1.2 * np.eye(3, 4)[kind], 0.2)
+    frame = pl.DataFrame(X, [*"abcd"]).with_columns(
+        plate=np.char.add("p", (10 + batch).astype(str))
+    )
+    Mixture(adjust="plate").fit(frame).save(tmp_path / "model.json")
+    model = mixtura.load(tmp_path / "model.json")
+    assert adjusted_rand_score(model.predict(frame), kind) > 0.98
+    found = model.slopes_.filter(column="d", scale="log")["estimate"].to_numpy()
+    assert found == pytest.approx(np.log(factors[1:, 3] / factors[0, 3]), abs=0.1)
+    assert np.log(model.impute(frame.with_columns(d=None))["d"] / frame["d"]).std() < 0.25
+
+
+def test_a_shifted_batch_of_skewed_values_is_not_taken_for_a_scaled_one():
+    rng = np.random.default_rng(0)
+    batch = rng.integers(2, size=600)
+    frame = pl.DataFrame(rng.lognormal(0, 0.7, (600, 3)) + 5 * batch[:, None])
+    model = Mixture(adjust="batch").fit(frame.with_columns(batch=batch))
+    assert model.n_clusters_ == 1 and set(model.slopes_["scale"]) == {"linear"}
+
+
+def test_a_mistyped_time_or_predictor_counts_as_blank(study):
+    frame, classes, _ = study
+    frame = frame.with_columns(frame["t"].clone().scatter(9, 4500))
+    model = Mixture(**COURSES).fit(frame)
+    assert adjusted_rand_score(model.labels_, classes) > 0.95
+    assert any("row 10" in notice and "counts as blank" in notice for notice in model.notices_)
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 9, 300)
+    model = Mixture(predictors="x").fit({"x": np.r_[650, x[1:]], "y": 2 * x + rng.normal(size=300)})
+    assert model.slopes_.filter(term="x")["estimate"].to_list() == pytest.approx([2], abs=0.1)
 
 
 def test_a_new_subject_is_placed_by_its_visits_so_far(study, tmp_path):

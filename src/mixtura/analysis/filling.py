@@ -17,6 +17,7 @@ from mixtura.ensemble.laws import pick
 from mixtura.families.base import Block
 from mixtura.families.conditional import Estimate, NumberEstimate
 from mixtura.table import Cells, Numbers, Table
+from mixtura.table.arranged import Shift
 from mixtura.table.spelling import number_text
 
 Returned = TypeVar("Returned")
@@ -64,10 +65,11 @@ class Fill:
             return replace(self, lower=self.values, upper=self.values)
         return replace(self, probability=np.ones(len(self.rows)))
 
-    def shifted(self, shifts: Floats) -> Self:
-        """With the `shifts` of all the table's rows added."""
-        by = shifts[self.rows]
-        return replace(self, values=self.values + by, lower=self.lower + by, upper=self.upper + by)
+    def shifted(self, shift: Shift) -> Self:
+        values, lower, upper = shift.added(
+            np.array([self.values, self.lower, self.upper]), self.rows
+        )
+        return replace(self, values=values, lower=lower, upper=upper)
 
     def _as_text(self) -> Self:
         """For numbers that are levels to the model, as a score deduced from its total is."""

@@ -25,7 +25,7 @@ from mixtura.result.fitted import Result
 _MOST_SUBJECTS = 5000
 #: The step of a derivative, on scales where the terms and the response are near 1.
 _STEP = 1e-6
-_SCHEMA = dict.fromkeys(("column", "term"), pl.String) | dict.fromkeys(
+_SCHEMA = dict.fromkeys(("column", "term", "scale"), pl.String) | dict.fromkeys(
     ("estimate", "se"), pl.Float64
 )
 
@@ -164,8 +164,8 @@ def with_slope_errors(fitted: Result) -> Result:
 
 
 def slopes(fitted: Result) -> pl.DataFrame:
-    """`cluster`, `column`, `term`, `estimate`, `se`, and the `lower` and `upper` ends of a 95%
-    interval. A slope that all clusters share is given once, with no cluster."""
+    """`cluster`, `column`, `term`, `scale`, `estimate`, `se`, and the `lower` and `upper` ends of a
+    95% interval. A slope that all clusters share is given once, with no cluster."""
     model, arrangement = fitted.model, fitted.schema.arrangement
     errors, clusters, lines = fitted.summary.details.get("slope_errors", {}), list[Any](), []
     regressions = (
@@ -182,12 +182,13 @@ def slopes(fitted: Result) -> pl.DataFrame:
             shared = j % column.width >= column.width - column.n_shared
             for g in range(1 if shared else model.n_components):
                 clusters.append(None if shared else fitted.cluster_names[model.clusters[g]])
-                lines.append((column.name, entry.level, entry.values[g], ses[g]))
+                lines.append((column.name, entry.level, column.link, entry.values[g], ses[g]))
     if arrangement and arrangement.design:
-        for name, pair in arrangement.slopes.items():
-            for term, slope, error in zip(arrangement.design.terms, *pair, strict=True):
+        for name, effect in arrangement.slopes.items():
+            scale, terms = "log" if effect.logged else "linear", arrangement.design.terms
+            for term, slope, error in zip(terms, effect.slopes, effect.errors, strict=True):
                 clusters.append(None)
-                lines.append((name, term.name, slope / term.scale, error / term.scale))
+                lines.append((name, term.name, scale, slope / term.scale, error / term.scale))
     estimate, margin = pl.col("estimate"), float(ndtri(0.975)) * pl.col("se")
     frame = pl.DataFrame(lines, _SCHEMA, orient="row").fill_nan(None)
     frame = frame.with_columns(lower=estimate - margin, upper=estimate + margin)

@@ -12,7 +12,7 @@ from mixtura.errors import InputError
 from mixtura.families.categorical import Categorical
 from mixtura.families.numeric import representative
 from mixtura.table import Table
-from mixtura.table.arranged import Arranged, Axis, Grouping
+from mixtura.table.arranged import Arranged, Axis, Grouping, Shift
 from mixtura.table.numerals import all_whole
 from mixtura.table.spelling import listed, quoted
 
@@ -46,18 +46,28 @@ class Time:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """The slopes of a column on the scaled terms, or of its logarithm; and their errors."""
+
+    slopes: list[float]
+    errors: list[float]
+    logged: bool
+
+
+@dataclass(frozen=True)
 class Arrangement:
     """See `Arranged` for the fields that it shares."""
 
     subject: str | None
     varying: tuple[str, ...]
     regressed: tuple[str, ...]
+    slips: dict[str, list[float]] = field(default_factory=dict)
     time: Time | None = None
     #: The terms of the predictors, and then of the columns that are adjusted for.
     design: Design | None = None
     n_shared: int = 0
-    #: Columns that are adjusted before the fit: the slopes on the scaled terms, and their errors.
-    slopes: dict[str, tuple[list[float], list[float]]] = field(default_factory=dict)
+    #: Columns that are adjusted before the fit.
+    slopes: dict[str, Effect] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -72,14 +82,14 @@ class Arrangement:
         terms = self.design.terms[-self.n_shared :] if self.design and self.n_shared else ()
         return list(dict.fromkeys(term.column for term in terms))
 
-    def with_slopes(self, slopes: dict[str, tuple[list[float], list[float]]]) -> Self:
+    def with_slopes(self, slopes: dict[str, Effect]) -> Self:
         regressed = tuple(name for name in self.regressed if name not in slopes)
         return replace(self, regressed=regressed, slopes=slopes)
 
     def grouped(self, table: Table) -> Arranged:
         """The subjects alone, with no terms yet."""
         names = frozenset(self.varying), frozenset(self.regressed)
-        return Arranged(self.subject, grouping_of(table, self.subject), *names)
+        return Arranged(self.subject, grouping_of(table, self.subject), *names, self.slips)
 
     def applied(self, table: Table) -> Table:
         """The table with a row for each subject."""
@@ -96,7 +106,10 @@ class Arrangement:
                 np.arange(len(axes)) < len(axes) - self.n_shared
             )
             design = np.hstack([design, np.where(own, np.nan, terms)])
-        shifts = {name: design[:, 1:] @ slopes for name, (slopes, _) in self.slopes.items()}
+        shifts = {
+            name: Shift(design[:, 1:] @ effect.slopes, effect.logged)
+            for name, effect in self.slopes.items()
+        }
         time = self.time.axis if self.time else None
         return table.arrange(
             replace(

@@ -23,7 +23,7 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.regression.columns import regressions_for
+from mixtura.families.regression.columns import Linear, regressions_for
 from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
 
@@ -197,6 +197,15 @@ class FamilyChoice:
         winners = (self._candidates[j][place] for j, place in enumerate(best.tolist()))
         return [winner.pooled if pooled[j] else winner.column for j, winner in enumerate(winners)]
 
+    def with_correlated_noise(self, columns: list[Column], named: Collection[str]) -> list[Column]:
+        """Where rows stand alone, a random level in each response is noise that they share. No
+        column gains by that on its own, so `given` cannot find it."""
+        linear = [c for c in columns if isinstance(c, Linear) and c.name not in named]
+        free = [column for column in linear if column.alone and not column.response.censored]
+        joined: dict[Column, Column] = {c: replace(c, random=1) for c in free if len(free) > 1}
+        self._prices |= {new: self._prices.get(old, 0) for old, new in joined.items()}
+        return [joined.get(column, column) for column in columns]
+
     def _weigh(self, responsibilities: Floats, joint: bool) -> tuple[Floats, Floats, Ints, Bools]:
         """The scores of the candidates that compete, and what correlation would add to them. Then,
         for each column, the plainest of those candidates, and whether it may be pooled."""
@@ -267,7 +276,7 @@ class FamilyChoice:
 
     def cost(self, fit: Fit, criterion: str) -> float:
         """The criterion, on a scale that all choices of families share."""
-        return fit.criterion(criterion) + sum(map(self._prices.__getitem__, fit.model.columns))
+        return fit.criterion(criterion) + sum(self._prices.get(c, 0) for c in fit.model.columns)
 
 
 def _by_the_others(residuals: Floats) -> tuple[Floats, int]:

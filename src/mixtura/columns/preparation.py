@@ -9,7 +9,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns import outliers
-from mixtura.columns.arrangement import Arrangement
+from mixtura.columns.arrangement import Arrangement, Effect
 from mixtura.columns.counts import allowed_counts, asked_counts, count_distinct
 from mixtura.columns.covariates import design_of
 from mixtura.columns.idle import idle_rows
@@ -20,7 +20,6 @@ from mixtura.columns.subjects import arrangement_of, require_constant, screen_su
 from mixtura.compute import progress
 from mixtura.compute.forking import require_threads
 from mixtura.engine import device
-from mixtura.engine.algorithms import Fit
 from mixtura.engine.data import Known
 from mixtura.engine.logit import Design
 from mixtura.engine.observations import DIGEST_ROWS, Observations, Source, sampling_unit
@@ -85,7 +84,7 @@ class Preparation:
         inputs: Inputs,
         spec: Spec,
         sift: Callable[[Table, Collection[str]], Screening] = screen,
-        slopes: dict[str, tuple[list[float], list[float]]] | None = None,
+        slopes: dict[str, Effect] | None = None,
     ) -> None:
         """`sift` picks the columns that the method can use. The `slopes` are taken off theirs."""
         require_threads()
@@ -318,14 +317,15 @@ class Preparation:
         alike = np.isclose(sample.total_weight, self.digest.total_weight, rtol=1e-12)
         return self.source.n_rows <= DIGEST_ROWS and bool(alike)
 
-    def exclude_outliers(self, fit: Fit, sample: Observations) -> bool:
-        """Set aside the rows far from every cluster, or first add them to the sample if they may be
-        a group. Return whether the rows to fit have changed."""
-        far = outliers.FarRows.of(fit, sample, self.spec.threads)
-        if not far.established.any():
-            return False
+    def exclude_outliers(self, far: outliers.FarRows, sample: Observations) -> bool:
+        """Set aside the `far` rows, or first add them to the sample if they may be a group. Return
+        whether the rows to fit have changed."""
+        detached = far.cut_off(sample)
         if not (self.is_whole(sample) or self._holds_outliers):
-            found = self.source.matching(far, _MOST_SUSPECTS)
+            # In a sample, the end of a long tail would pass for a group. Where the count is open,
+            # the groups that lie so near are sought among all rows afterwards.
+            open_count = self.robust and not self.spec.search.counts
+            found = self.source.matching(detached if open_count else far, _MOST_SUSPECTS)
             if found.total_weight >= outliers.SMALLEST_GROUP:
                 self._holds_outliers = True
                 step = -(-found.n_rows // _OF_FAR_ROWS)
@@ -333,9 +333,8 @@ class Preparation:
                 return True
             if not found.n_rows:
                 return False
-        far = far.cut_off(sample)
-        found = self.source.matching(far, _MOST_SUSPECTS)
-        return 0 < found.total_weight <= outliers.MOST * self.total_weight and self._exclude(far)
+        weight = self.source.matching(detached, _MOST_SUSPECTS).total_weight
+        return 0 < weight <= outliers.MOST * self.total_weight and self._exclude(detached)
 
     def _include(self, rows: Observations) -> None:
         self.rare = np.union1d(self.rare, rows.positions)

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
+from mixtura.columns import outliers
 from mixtura.columns.arrangement import Arrangement, Time, grouping_of, since_first
 from mixtura.columns.covariates import design_of, numbered_levels
 from mixtura.columns.dependencies import cell_keys, plain_cells, sample_of
 from mixtura.columns.roles import column_names
 from mixtura.columns.screening import Screening, screen
-from mixtura.engine.observations import DIGEST_ROWS
+from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.errors import InputError
 from mixtura.families.numeric import representative
 from mixtura.families.regression.columns import MOST_LEVELS
@@ -45,9 +46,11 @@ def arrangement_of(
         varying = _varying(table, grouping, time, notices)
         notices += _blanks(table, subject, table.categories(subject).incomplete, "stands alone")
     regressed = [name for name in varying if name not in options and _has_a_mean(table, name)]
-    arrangement = Arrangement(subject, tuple(varying), tuple(regressed))
+    terms = {name: option for name, option in options.items() if name != subject}
+    slips = _slips(table, [name for name in terms if name not in nominal], notices)
+    arrangement = Arrangement(subject, tuple(varying), tuple(regressed), slips)
     visits = table.arrange(arrangement.grouped(table)).by_visit()
-    if not (terms := {name: option for name, option in options.items() if name != subject}):
+    if not terms:
         return arrangement, notices
     if time and table.kind(time) not in ("number", "date"):
         table.numbers(time)  # This raises, and names the first cell that is no number.
@@ -59,11 +62,12 @@ def arrangement_of(
     design = design_of(visits, terms, np.ones(table.n_rows), [*nominal, *codes])[0]
     for name, option in terms.items():
         effect = "counts as average" if option == "adjust" else "says nothing of its cluster"
-        notices += _blanks(table, name, plain_cells(visits, name).missing, effect)
+        blank = plain_cells(table if name in slips else visits, name).missing
+        notices += _blanks(table, name, blank, effect)
     others = tuple(term for term in design.terms if term.column != time)
     return replace(
         arrangement,
-        time=_time(table, time, grouping) if time else None,
+        time=_time(visits, time, grouping) if time else None,
         design=replace(design, terms=others) if others else None,
         n_shared=sum(options[term.column] == "adjust" for term in others),
     ), notices
@@ -120,6 +124,23 @@ def _varying(
             )
             notices.append(Finding.of("nearly_constant", text, column=name))
     return varying
+
+
+def _slips(table: Table, names: list[str], notices: list[Finding]) -> dict[str, list[float]]:
+    """The gross outliers of the terms. One would give its row the say over every slope."""
+    rows, slips = Observations(table), {}
+    for name in names:
+        fences = outliers.Fences.around(rows, [name])
+        far = np.flatnonzero(fences.sparing_groups(rows)(rows))
+        if 0 < len(far) <= max(1, outliers.MOST * table.n_rows):
+            slips[name], row = np.unique(table.numbers(name).values[far]).tolist(), int(far[0])
+            others = f" So does any such value in {plural(len(far) - 1, 'other row')}."
+            text = (
+                f"{table.where(row, name)}: {quoted(table.text(row, name))} lies far outside the "
+                f"column's other values, and counts as blank.{others * (len(far) > 1)}"
+            )
+            notices.append(Finding.of("far_term", text, **table.place(row, name)))
+    return slips
 
 
 def _has_a_mean(table: Table, name: str) -> bool:

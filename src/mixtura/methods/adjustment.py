@@ -1,38 +1,44 @@
 """Slopes that all clusters share, taken off the measurements before the usual search.
 
 A regression on the terms alone would also take off the groups, where these are unevenly spread over
-the batches. So a mixture of regressions first finds rough groups in a few principal components,
-with shares that depend on the terms too. Its slopes are good enough for the usual search to find
-the real groups in those components, and the final slopes are those within these.
+the batches. So rough groups are found first, in a few principal components. Their slopes are good
+enough for the usual search to find the real groups, and the final slopes are those within these.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.columns.preparation import Inputs, Preparation
-from mixtura.families.gaussian.columns import Gaussian
+from mixtura.columns.arrangement import Effect
+from mixtura.columns.preparation import SAMPLE_ROWS, Inputs, Preparation
+from mixtura.families.gaussian.columns import Gaussian, LogNormal
 from mixtura.families.gaussian.normal import truncated_moments
 from mixtura.families.numeric import bounds_of, representative
 from mixtura.families.poisson import Poisson
 from mixtura.result.fitted import Result
+from mixtura.search.batches import rough_groups
 from mixtura.search.views import scaled_points
 from mixtura.spec.spec import Spec
-from mixtura.table import Numbers, as_table
+from mixtura.table import Numbers, Table, as_table
 
-#: Enough for a batch effect and the differences among several groups.
-_COMPONENTS = 6
+#: Enough for the differences among several groups.
+_COMPONENTS = 8
+#: What the rough groups are found in, if that is more than the usual sample.
+_ROWS_A_TERM = 80
 #: Counts with a greater share of zeros keep a regression. A shift would part their zeros by batch.
 _MANY_ZEROS = 0.2
 #: Steps of EM for a column with intervals. It slows as more of the cells are censored.
 _INTERVAL_STEPS = 100
+#: The gain in log-likelihood for which an effect is a factor (Kass and Raftery's "very strong").
+_FOR_A_FACTOR = 5
+#: Fewer values could hardly give that gain, and their entropy is ill defined.
+_FEWEST_VALUES = 20
 
 
 def shared_slopes(
     prepared: Preparation, fit: Callable[[Inputs, Spec], Result]
-) -> dict[str, tuple[list[float], list[float]]]:
+) -> dict[str, Effect]:
     """`Arrangement.slopes`. There are none if any cluster has slopes of its own, or subjects."""
     rows, arranged = prepared.digest, prepared.table.arranged
     if not arranged or arranged.subject or arranged.n_shared < len(arranged.terms):
@@ -40,25 +46,58 @@ def shared_slopes(
     if not (names := [name for name in prepared.screening.used if _is_measured(prepared, name)]):
         return {}
     table, weights, terms = rows.table, rows.row_weights, arranged.design[rows.table.places, 1:]
-    columns = [Gaussian.learn(table, name, rows.weights, "") for name in names]
-    points = scaled_points(table, columns)[:, :_COMPONENTS]
-    components, search = as_table(np.hstack([points, terms])), prepared.spec.search
-    responses, named = components.names[: points.shape[1]], components.names[points.shape[1] :]
-    spec = partial(
-        Spec.of,
-        "mixture",
-        weight_kind=prepared.weight_kind or "auto",
-        random_state=search.seed,
-        n_jobs=prepared.spec.threads,
-    )
-    linear = spec(adjust=named, covariates=named, families=dict.fromkeys(responses, "linear"))
-    rough = fit(Inputs(components, rows.weights), linear)
-    count = min(rough.alternatives, key=lambda count: rough.alternatives[count].figures["bic"])
-    posterior = rough.with_clusters(count).read(None, 1).posterior()
-    first = np.array([_within(Numbers(axis), terms, posterior, weights)[0] for axis in points.T])
-    adjusted = fit(Inputs(as_table(points - terms @ first.T), rows.weights), spec())
-    posterior = adjusted.read(None, 1).posterior()
-    return {name: _within(table.numbers(name), terms, posterior, weights) for name in names}
+    positive = {n for n in names if n not in prepared.requests and _is_positive(table, n)}
+    seed, alone = prepared.spec.search.seed, np.ones((rows.n_rows, 1))
+
+    def effects(posterior: Floats) -> dict[str, Effect]:
+        given = terms, posterior, weights
+        return {name: _effect(table, name, name in positive, *given) for name in names}
+
+    left = np.array([_left(table.numbers(n), e, terms) for n, e in effects(alone).items()]).T
+    residuals, rng = as_table(left), np.random.default_rng(seed)
+    columns = [Gaussian.learn(residuals, name, rows.weights, "") for name in residuals.names]
+    some = rng.permutation(np.flatnonzero(weights))[: max(SAMPLE_ROWS, _ROWS_A_TERM * len(terms.T))]
+    points = scaled_points(residuals.take(some), columns)[:, :_COMPONENTS]
+    rough = terms[some], rough_groups(points, terms[some], weights[some], rng), weights[some]
+    left -= terms @ np.array([_within(Numbers(column), *rough)[0] for column in left[some].T]).T
+    kind, threads = prepared.weight_kind or "auto", prepared.spec.threads
+    spec = Spec.of("mixture", weight_kind=kind, random_state=seed, n_jobs=threads)
+    return effects(fit(Inputs(as_table(left), rows.weights), spec).read(None, 1).posterior())
+
+
+def _effect(
+    table: Table, name: str, positive: bool, terms: Floats, posterior: Floats, weights: Floats
+) -> Effect:
+    """A shift of the column, or of its logarithm if that leaves clearly less entropy. A normal
+    likelihood would take the logarithm of any skewed column, though its batches were only shifted.
+    """
+    cells = table.numbers(name)
+    shift = Effect(*_within(cells, terms, posterior, weights), logged=False)
+    if not positive:
+        return shift
+    factor = Effect(*_within(_logs(cells), terms, posterior, weights), logged=True)
+    values = representative(cells)
+    known = np.flatnonzero((weights > 0) & ~np.isnan(values))
+    # Spread over their step, rounded values have a finite entropy.
+    step, noise = LogNormal.learn(table, name, None, "").step, np.random.default_rng(0).random
+    spread = Numbers(np.fmax(values[known] + step * (noise(len(known)) - 0.5), values[known] / 2))
+    # It takes half a second to import, which other tables need not pay on the command line.
+    from scipy.stats import differential_entropy
+
+    left = [_left(spread, effect, terms[known]) for effect in (shift, factor)]
+    shifted, scaled = differential_entropy(left, axis=1)
+    gain = len(known) * (shifted - scaled) - np.log(spread.values).sum()
+    return factor if gain > _FOR_A_FACTOR else shift
+
+
+def _logs(cells: Numbers) -> Numbers:
+    bounds = None if cells.bounds is None else np.log(cells.bounds.clip(0))
+    return Numbers(np.log(cells.values), bounds)
+
+
+def _left(cells: Numbers, effect: Effect, terms: Floats) -> Floats:
+    """The values less the effect, on its scale."""
+    return representative(_logs(cells) if effect.logged else cells) - terms @ effect.slopes
 
 
 def _within(
@@ -90,6 +129,12 @@ def _within(
     information = products - (weighted * variances / noise) @ design
     errors = np.sqrt(noise * np.diag(np.linalg.pinv(information, hermitian=True)).clip(0))
     return slopes[count:].tolist(), errors[count:].tolist()
+
+
+def _is_positive(table: Table, name: str) -> bool:
+    values = representative(table.numbers(name))
+    enough = (values > 0).sum() >= _FEWEST_VALUES
+    return bool(enough and not (values <= 0).any() and LogNormal.suits(table, name))
 
 
 def _is_measured(prepared: Preparation, name: str) -> bool:

@@ -4,11 +4,13 @@ import numpy as np
 
 from mixtura.columns.preparation import Inputs, Preparation
 from mixtura.compute.threads import single_threaded_blas
+from mixtura.families.base import Column
 from mixtura.methods.adjustment import shared_slopes
 from mixtura.methods.conclusion import conclude
 from mixtura.methods.notices import mixture_notices, on_the_device
 from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
+from mixtura.search.exploration import Exploration
 from mixtura.search.pool import gather
 from mixtura.search.race import Outcome, Race
 from mixtura.search.scout import scout
@@ -18,6 +20,7 @@ from mixtura.selection.evidence import weigh_up
 from mixtura.selection.many import many_clusters
 from mixtura.selection.model import models_for, models_of_many
 from mixtura.selection.rare import with_rare_groups
+from mixtura.selection.regressions import decide_count, weigh_counts
 from mixtura.selection.terms import without_chance_clusters
 from mixtura.spec.spec import Spec
 
@@ -38,7 +41,7 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
             if prepared.weighs_evidence:
                 race, choice = _by_evidence(trial)
             else:
-                race, agreement = _by_criterion(trial)
+                race, choice, agreement = _by_criterion(trial)
             race.move_to_all_rows()
             race.finish(spec.search.budget)
         if prepared.design:
@@ -77,14 +80,24 @@ def _by_score(trial: Trial) -> tuple[Race, Decision]:
     return models_for(trial, pool, decision, race), decision
 
 
-def _by_criterion(trial: Trial) -> tuple[Race, float]:
-    race = (exploration := trial.explore(trial.likeliest_families)).race
+def _by_criterion(trial: Trial) -> tuple[Race, dict[str, object] | None, float]:
+    found = [_explored(trial, trial.likeliest_families)]
     if trial.prepared.regresses:
-        # The degrees and random effects were chosen on short runs, perhaps at another count.
-        memberships = np.nan_to_num(race.fitter.posterior(race.winner().fit.model).memberships)
-        if (columns := trial.families_given(memberships)) != race.fitter.columns:
-            both = exploration, trial.explore(columns)
-            exploration = min(both, key=lambda e: trial.choice.cost(e.race.winner().fit, "bic"))
-            race = exploration.race
-    exploration.settle_starts(race.winner())
-    return race, race.agreement(race.winner())
+        found += [_explored(trial, columns) for columns in trial.second_thoughts(found[0][0].race)]
+    exploration, choice = min(
+        found, key=lambda pair: trial.choice.cost(pair[0].race.winner().fit, "bic")
+    )
+    exploration.settle_starts(winner := exploration.race.winner())
+    return exploration.race, choice, exploration.race.agreement(winner)
+
+
+def _explored(trial: Trial, columns: list[Column]) -> tuple[Exploration, dict[str, object] | None]:
+    """Where the number of regressions is left open, evidence chooses among the best of each."""
+    race = (exploration := trial.explore(columns)).race
+    if not (
+        trial.prepared.regresses and trial.search.criterion == "auto" and len(trial.counts) > 1
+    ):
+        return exploration, None
+    decision = decide_count(weigh_counts(race), fitted_coefficients()["count"])
+    race.appoint({c.fit.model.n_clusters: c for c in race.finalists()}, decision.n_clusters)
+    return exploration, decision.record()

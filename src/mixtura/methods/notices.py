@@ -92,12 +92,6 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
             f"A fit with {min(better)} clusters scores better, but one of them has too few rows to "
             "count as a group. Ask for that number to see it."
         )
-    gapless = (c for c in outcome.entrants if c.gapless and not (c.dropped or c.fit.collapsed))
-    if better := [c.count for c in gapless if c.fit.criterion(prepared.criterion) < to_beat]:
-        texts["gapless"] = (
-            f"A fit with {min(better)} clusters scores better, but they are not all clearly "
-            "apart, so some may be slices of one group. Ask for that number to see it."
-        )
     if outcome.winner.anchored:
         texts["anchored"] = (
             "The model is fitted to the chosen clusters, and is not at a maximum of the likelihood."

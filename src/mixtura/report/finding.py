@@ -155,7 +155,8 @@ def _on_the_support(choice: Mapping[str, Any], count: int) -> str:
         return "One cluster was not allowed. The rows show no groups, so these are mere slices."
     others = support_of(choice)
     support = percent(others.pop(count))
-    text = f"{_CLARITY[verdict(choice)]} This number has {support} of the support"
+    clarity = _CLARITY[verdict(choice) if count > 1 else "none"]
+    text = f"{clarity} This number has {support} of the support"
     if others and (share := max(others.values())) >= _SOME_SUPPORT:
         text += f", and {max(others, key=others.__getitem__)} has {percent(share)}"
     return f"{text}."

@@ -33,7 +33,6 @@ _OF_THE_WINNER = (
     "doubtful",
     "collapsed",
     "tiny_cluster",
-    "gapless",
     "unconverged",
     "unstable",
     "anchored",

@@ -25,8 +25,6 @@ class Candidate:
     dropped: bool = False
     #: Whether a cluster too small to be a group keeps it from being chosen.
     tiny: bool = False
-    #: Whether two clusters with no gap between them keep it from being chosen.
-    gapless: bool = False
     #: Whether it was fitted to a given partition, from which EM would lead it away.
     anchored: bool = False
     _scores: dict[str, tuple[Fit, tuple[float, int]]] = field(default_factory=dict, init=False)
@@ -53,7 +51,7 @@ class Candidate:
             value = fit.criterion(criterion)
             score = math.inf if math.isnan(value) else round(value, 4), fit.model.n_parameters
             known = self._scores[criterion] = fit, score
-        return self.dropped, fit.collapsed, self.tiny or self.gapless, known[1]
+        return self.dropped, fit.collapsed, self.tiny, known[1]
 
     @property
     def starts(self) -> tuple[int, int]:
@@ -70,12 +68,11 @@ class Candidate:
             "behind on a sample": self.dropped,
             "collapsed": fit.collapsed,
             "has a tiny cluster": self.tiny,
-            "has clusters with no gap": self.gapless,
             "fitted to a partition": self.anchored,
             "converged": fit.converged and fit.tolerance <= 1e-6,
         }
         scored = not self.dropped and math.isfinite(fit.log_likelihood)
-        eligible = scored and not (fit.collapsed or self.tiny or self.gapless)
+        eligible = scored and not (fit.collapsed or self.tiny)
         return {
             "n_clusters": fit.model.n_clusters if joined else self.count,
             "n_components": self.count,

@@ -18,7 +18,6 @@ from mixtura.findings import Option
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
 from mixtura.search.fitter import Fitter, Start
-from mixtura.search.gaps import borders_stay, stand_apart
 from mixtura.search.shapes import Shape
 from mixtura.search.shares import enlarged, smallest_cluster
 
@@ -80,25 +79,6 @@ class Race:
             small = fit.sizes.min() < least * fit.total_weight
             candidate.tiny = bool(small or (searched and specks(fit).any()))
 
-    def mark_gapless(self) -> None:
-        """Where the count of subjects' clusters is left open, only those that stand apart count."""
-        prepared, arranged = self.prepared, self.prepared.table.arranged
-        left_open = prepared.spec.search.criterion == "auto" and len(prepared.counts) > 1
-        if not (prepared.regresses and arranged and arranged.subject and left_open):
-            return
-        least = max(1, prepared.n_classes)
-        free = [candidate for candidate in self.candidates.values() if candidate.count > least]
-        for candidate in free:
-            candidate.gapless = not stand_apart(candidate.fit.model, self.fitter.data)
-        while (leader := self.winner()).count > least and not leader.gapless:
-            labels, weights = self.fitter.labels(leader.fit.model), self.sample.row_weights
-            at_count = {c.count: c for c in self.ranked("bic")[::-1]}
-            finer = (at_count[k].fit.model for k in at_count if 0 < k - leader.count <= 2)
-            if all(borders_stay(labels, self.fitter.labels(model), weights) for model in finer):
-                return
-            for candidate in free:
-                candidate.gapless |= candidate.count >= leader.count
-
     def winner(self) -> Candidate:
         if self._elected:
             return self._elected
@@ -112,9 +92,7 @@ class Race:
         """The best sound candidate for each number of clusters, and the winner in any case."""
         winner = self.winner()
         best = self._finalists or {c.count: c for c in reversed(self.ranked(self.criterion))}
-        sound = (
-            c for c in best.values() if not (c.dropped or c.fit.collapsed or c.tiny or c.gapless)
-        )
+        sound = (c for c in best.values() if not (c.dropped or c.fit.collapsed or c.tiny))
         return list({c.fit.model.n_clusters: c for c in (*sound, winner)}.values())
 
     def entrants(self) -> list[Candidate]:

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from mixtura.arrays import Floats
 from mixtura.columns.family_choice import FamilyChoice, candidate_families
+from mixtura.columns.outliers import SMALLEST_GROUP, FarRows
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
-from mixtura.engine.algorithms import Budget
+from mixtura.engine.algorithms import Budget, Fit
 from mixtura.families.structure import EEE
 from mixtura.search.fitter import Fitter, Start
 from mixtura.search.race import EVALUATE
@@ -17,6 +19,8 @@ from mixtura.search.starts import Starts
 _COMPONENTS = 8
 #: Rows that were set aside may have hidden others.
 _ROUNDS = 3
+#: Far rows that are given a component each, in case they belong to groups.
+_FOUNDERS = 4
 
 
 def scout(prepared: Preparation) -> None:
@@ -33,12 +37,28 @@ def scout(prepared: Preparation) -> None:
         columns = FamilyChoice(rows, families, ()).given(np.ones((1, rows.n_rows)), correlated=True)
         counts = prepared.possible_counts(columns)
         count = max((count for count in counts if count <= _COMPONENTS), default=counts[0])
-        start = Start(Starts(rows, columns).draw("kmeans++", prepared.prior(count).classes, rng))
-        fitter = Fitter(prepared, rows, columns)
-        # With a covariance of its own, one diffuse component would sweep up the far rows. With
-        # normal tails, they would widen the covariance that they are measured by.
-        heavy = fitter.plan(count, Shape(EEE, fitter.freedom), start, Budget(10, 1e-4))
-        robust = fitter.run_all([heavy])[0].model
-        normal = replace(robust, blocks=fitter.blocks(Shape(EEE)))
-        if not prepared.exclude_outliers(fitter.run(normal, EVALUATE), sample):
+        start = Starts(rows, columns).draw("kmeans++", prepared.prior(count).classes, rng)
+        fit = _robustly(fitter := Fitter(prepared, rows, columns), start)
+        far = FarRows.of(fit, rows, prepared.spec.threads)
+        if not far.established.any():
             return
+        picked = np.flatnonzero(far(rows))
+        if not len(picked) and prepared.is_whole(sample):
+            return
+        if rows.row_weights[picked].sum() >= SMALLEST_GROUP and not prepared.n_classes:
+            # A group between two others is far from both, yet near the middle of the table.
+            founders = rng.permutation(picked)[:_FOUNDERS, None] == np.arange(rows.n_rows)
+            others = np.nan_to_num(fitter.posterior(fit.model).memberships)
+            others[:, picked] = 0
+            fit = _robustly(fitter, np.vstack([others, founders]))
+            far = FarRows.of(fit, rows, prepared.spec.threads)
+        if not prepared.exclude_outliers(far, sample):
+            return
+
+
+def _robustly(fitter: Fitter, memberships: Floats) -> Fit:
+    """With a covariance of its own, one diffuse component would sweep up the far rows. With normal
+    tails, they would widen the covariance that they are measured by."""
+    shape, budget = Shape(EEE, fitter.freedom), Budget(10, 1e-4)
+    (heavy,) = fitter.run_all([fitter.plan(len(memberships), shape, Start(memberships), budget)])
+    return fitter.run(replace(heavy.model, blocks=fitter.blocks(Shape(EEE))), EVALUATE)

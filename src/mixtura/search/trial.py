@@ -85,7 +85,6 @@ class Trial:
     def explore(self, columns: list[Column]) -> Exploration:
         race = Race(self.fitter(columns), self.sample)
         (exploration := Exploration(race, self.counts)).run()
-        race.mark_gapless()
         return exploration
 
     def run_straight(self) -> Race:
@@ -110,6 +109,15 @@ class Trial:
 
     def families_given(self, responsibilities: Floats, correlated: bool = True) -> list[Column]:
         return self.choice.given(responsibilities, correlated and self._correlated)
+
+    def second_thoughts(self, race: Race) -> list[list[Column]]:
+        """Other families of regressions that the winner's clusters suggest. Those of the race were
+        chosen on short runs, perhaps at another count, and one column at a time."""
+        memberships = race.fitter.posterior(race.winner().fit.model).memberships
+        plain = self.families_given(np.nan_to_num(memberships))
+        joined = self.choice.with_correlated_noise(plain, self.prepared.requests)
+        found = [plain] if joined == plain else [plain, joined]
+        return [columns for columns in found if columns != race.fitter.columns]
 
     @property
     def _correlated(self) -> bool:

@@ -19,7 +19,7 @@ from mixtura.arrays import Floats
 from mixtura.result.clarity import NO_GROUPS
 from mixtura.selection.evidence import Evidence
 
-#: For the scores "partition" and "groups", each term's coefficient.
+#: For the scores "partition", "groups" and "count", each term's coefficient.
 Coefficients = Mapping[str, Mapping[str, float]]
 #: Expected adjusted Rand indices this close are a tie, which the better supported count wins.
 TIE = 0.02
@@ -77,14 +77,14 @@ def term(evidence: Evidence, name: str) -> Any:
     return math.prod(known[factor] for factor in name.split(":"))
 
 
-def _score(evidence: Evidence, coefficients: Mapping[str, float]) -> Any:
+def score(evidence: Evidence, coefficients: Mapping[str, float]) -> Any:
     return sum(term(evidence, name) * coefficient for name, coefficient in coefficients.items())
 
 
 def decide(evidence: Evidence, allowed: Collection[int], coefficients: Coefficients) -> Decision:
     """The partition with the highest expected adjusted Rand index (Wade and Ghahramani, 2018)."""
-    counts, scores = evidence.counts, _score(evidence, coefficients["partition"])
-    no_groups = float(expit(-_score(evidence, coefficients["groups"])))
+    counts, scores = evidence.counts, score(evidence, coefficients["partition"])
+    no_groups = float(expit(-score(evidence, coefficients["groups"])))
     if not (possible := np.isin(counts, list(allowed))).any():
         return Decision(1, {1: 1.0}, no_groups, {}, 1.0)
 

@@ -1,13 +1,13 @@
 """A table's rows as the visits of subjects, with the terms that their means depend on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Floats, Ints, Rows
 from mixtura.table.cells import Cells, Numbers
 
 
@@ -18,6 +18,22 @@ class Axis(NamedTuple):
     centre: float
     scale: float
     reach: float
+
+
+class Shift(NamedTuple):
+    """What the terms add to a column in each row, or to its logarithm."""
+
+    amounts: Floats
+    logged: bool
+
+    def added(self, values: Floats, rows: Rows) -> Floats:
+        """`values` is (..., rows)."""
+        return values * np.exp(self.amounts[rows]) if self.logged else values + self.amounts[rows]
+
+    def taken_off(self, cells: Numbers) -> Numbers:
+        back, every = self._replace(amounts=-self.amounts), slice(None)
+        bounds = None if cells.bounds is None else back.added(cells.bounds.T, every).T
+        return Numbers(back.added(cells.values, every), bounds)
 
 
 @dataclass(frozen=True)
@@ -67,6 +83,8 @@ class Arranged:
     #: The columns that change from visit to visit, and those that a regression models.
     varying: frozenset[str]
     regressed: frozenset[str]
+    #: Values of the time and the terms that count as blank.
+    slips: Mapping[str, Sequence[float]] = field(default_factory=dict)
     time: Axis | None = None
     #: The last `n_shared` terms have the same slopes in all clusters.
     terms: tuple[Axis, ...] = ()
@@ -74,7 +92,7 @@ class Arranged:
     #: (N, 1 + terms): the time and the terms, scaled; NaN where one is blank.
     design: Floats = field(default_factory=lambda: np.empty((0, 1)))
     #: What is taken off some columns' numbers.
-    shifts: Mapping[str, Floats] = field(default_factory=dict)
+    shifts: Mapping[str, Shift] = field(default_factory=dict)
     #: Whether the table has a row for each visit, and not for each subject.
     by_visit: bool = False
     #: What `seen` has given, for each column and reading of it.
@@ -86,9 +104,10 @@ class Arranged:
         Of varying numbers, the one furthest from the median stands for the subject, so that a
         test for gross outliers meets it.
         """
-        if isinstance(cells, Numbers) and (shift := self.shifts.get(name)) is not None:
-            bounds = None if cells.bounds is None else cells.bounds - shift[:, None]
-            return Numbers(cells.values - shift, bounds)
+        if isinstance(cells, Numbers) and name in self.shifts:
+            return self.shifts[name].taken_off(cells)
+        if isinstance(cells, Numbers) and name in self.slips:
+            cells = cells.without(np.isin(cells.values, self.slips[name]))
         if self.subject is None or (self.by_visit and name in self.varying):
             return cells
         merits = ~cells.missing * 1.0

@@ -55,6 +55,8 @@ class Regression(Column):
 
     #: The family of the response, were it to depend on nothing.
     plain: ClassVar[type[Column]]
+    #: The scale on which the terms add up.
+    link: ClassVar[str] = "linear"
 
     def __post_init__(self) -> None:
         degree = 0 <= self.degree <= MAX_DEGREE * bool(self.time)
@@ -111,6 +113,11 @@ class Regression(Column):
     @property
     def width(self) -> int:
         return 1 + self.degree + len(self.terms)
+
+    @property
+    def alone(self) -> bool:
+        """Whether a subject has no more than one row."""
+        return self.time is None and self.n_visits <= 1
 
     @property
     def work(self) -> float:
@@ -237,6 +244,8 @@ class Linear(Regression):
 
     @property
     def remark(self) -> str | None:
+        if self.random and self.alone:
+            return "Within a cluster, the noise is correlated from column to column"
         effects = ("", "a level", "a level and a slope")[self.random]
         return f"Within a cluster, each subject has {effects} of its own" if effects else None
 
@@ -254,6 +263,7 @@ class LogLinear(Linear):
 
     family = "log_linear"
     plain = LogNormal
+    link = "log"
     support = LogNormal.support
 
 
@@ -263,6 +273,7 @@ class PoissonRegression(Regression):
 
     family = "poisson_regression"
     plain = Poisson
+    link = "log"
     support = Poisson.support
 
     def read(self, table: Table) -> tuple[Visited, Ints]:
@@ -284,6 +295,7 @@ class Logistic(Regression):
 
     family = "logistic"
     plain = Categorical
+    link = "log-odds"
     support = Categorical.support
     learns_support = lumpy = True
     ordered = False

@@ -127,7 +127,9 @@ class MixedBlock(Block[Linear, MixedLines]):
     def n_parameters(self, n_clusters: int) -> int:
         random = sum(column.random for column in self.columns)
         slopes = sum(member.n_parameters(n_clusters) - n_clusters for member in self._members)
-        return slopes + len(self.columns) + random * (random + 1) // 2
+        # In a lone row, the noise cannot be told from the level.
+        noises = sum(not column.alone for column in self.columns)
+        return slopes + noises + random * (random + 1) // 2
 
     def log_density(
         self, parameters: MixedLines, tile: MixedTile, out: Floats
@@ -298,18 +300,27 @@ class MixedBlock(Block[Linear, MixedLines]):
         names = [(c.name, term) for c in self.columns for term in c.term_names[: c.random]]
         units = np.zeros((2 * len(self.columns), len(names)))
         for j, column in enumerate(self.columns):
-            yield from self._members[j].describe(self._lines(parameters, j))
             first, random = names.index((column.name, "intercept")), column.random
             scaled = column.to_units[:random, :random] * column.response.scale
             units[2 * j : 2 * j + random, first : first + random] = scaled
-        effects = units.T @ parameters.effects @ units
+        effects, alone = parameters.effects.copy(), all(column.alone for column in self.columns)
+        for j, member in enumerate(self._members):
+            lines = self._lines(parameters, j)
+            if alone:
+                effects[:, 2 * j, 2 * j] += lines.variances
+                lines = replace(lines, variances=effects[:, 2 * j, 2 * j])
+            yield from member.describe(lines)
+        effects = units.T @ effects @ units
         deviations = np.sqrt(np.diagonal(effects, axis1=1, axis2=2).clip(0))
         for a, (name, term) in enumerate(names):
-            yield Entry(name, "random_sd", deviations[:, a], term)
+            yield from () if alone else [Entry(name, "random_sd", deviations[:, a], term)]
             for b, (other, its_term) in enumerate(names[a + 1 :], a + 1):
                 correlations = share(effects[:, a, b], deviations[:, a] * deviations[:, b], 0)
-                pair = f"{term} with {its_term} of {other}"
-                yield Entry(name, "random_correlation", correlations, pair)
+                if alone:
+                    yield Entry(name, "residual_correlation", correlations, other)
+                else:
+                    pair = f"{term} with {its_term} of {other}"
+                    yield Entry(name, "random_correlation", correlations, pair)
 
     def sketch(self, parameters: MixedLines, index: int) -> list[str]:
         return self._members[index].sketch(self._lines(parameters, index), 0)
