@@ -159,6 +159,13 @@ def test_counts_and_answers_have_courses():
     assert filled["n"].to_numpy()[sign[t == 5] > 0].mean() == pytest.approx(np.exp(1.5), abs=0.8)
 
 
+def test_the_report_draws_every_columns_course_and_names_typical_subjects():
+    options = {"subject": "patient", "time": "month", "ignore": ["sex", "transplant"]}
+    page = Mixture(3, **options).fit(Path(__file__).parents[2] / "examples/visits.csv").report()
+    assert page.count("Data and fitted distribution by cluster") >= 4
+    assert "Typical subjects" in page and ">patient " in page
+
+
 def test_crossing_regressions_and_a_single_one():
     rng = np.random.default_rng(2)
     x, sign = rng.uniform(-3, 3, 400), rng.choice([-1, 1], 400)

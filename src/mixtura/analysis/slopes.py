@@ -179,7 +179,7 @@ def slopes(fitted: Result) -> pl.DataFrame:
         for j, (entry, ses) in enumerate(
             zip(entries, found.reshape(len(entries), -1), strict=True)
         ):
-            shared = j % column.width >= column.width - column.n_shared
+            shared = j % column.n_terms >= column.n_terms - column.n_shared
             for g in range(1 if shared else model.n_components):
                 clusters.append(None if shared else fitted.cluster_names[model.clusters[g]])
                 lines.append((column.name, entry.level, column.link, entry.values[g], ses[g]))

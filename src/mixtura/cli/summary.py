@@ -50,7 +50,7 @@ def show_fit(
     if explanation.restated:
         say(on_restating(explanation.restated))
     show_sizes(fitted.cluster_names, document["sizes"], fitted.unit)
-    show_explanation(explanation, fitted.cluster_names)
+    show_explanation(explanation, fitted.cluster_names, fitted.unit)
     show_columns(fitted.families, document["left_out"])
     if shared := fitted.shared_columns:
         show_table("The same in all clusters", ("",), [(_names(shared),)])
@@ -62,7 +62,7 @@ def show_fit(
         show_comparison(document["comparison"])
 
 
-def show_explanation(explanation: Explanation, cluster_names: Sequence[Any]) -> None:
+def show_explanation(explanation: Explanation, cluster_names: Sequence[Any], unit: str) -> None:
     """Print the profiles and the columns that matter most. A single cluster has neither."""
     if len(cluster_names) == 1:
         return
@@ -81,7 +81,7 @@ def show_explanation(explanation: Explanation, cluster_names: Sequence[Any]) -> 
         left=(0, 2),
     )
     say()
-    say(f"By the model's own account, {explanation.uncertainty:.1%} of rows belong elsewhere.")
+    say(f"By the model's own account, {explanation.uncertainty:.1%} of {unit}s belong elsewhere.")
 
 
 def show_checks(document: Mapping[str, Any], cluster_names: Sequence[Any]) -> None:

@@ -122,7 +122,10 @@ def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
 
 def _typical_rows(scene: Scene, count: int, names: list[str]) -> list[tuple[int, str, list[str]]]:
     """For the first clusters' typical rows: the cluster, the row's place and its cells."""
-    table = scene.table
+    table, subject = scene.table, scene.fitted.subject
+
+    def place(row: int) -> str:
+        return f"{subject} {table.text(row, subject)}" if subject else table.row_name(row)
 
     def text(row: int, name: str) -> str:
         cells = scene.variables[name].cells
@@ -132,7 +135,7 @@ def _typical_rows(scene: Scene, count: int, names: list[str]) -> list[tuple[int,
         return table.text(row, name) if cells.incomplete[row] else cells.levels[cells.codes[row]]
 
     return [
-        (k, table.row_name(row), [text(row, name) for name in names])
+        (k, place(row), [text(row, name) for name in names])
         for k, rows in enumerate(scene.explanation.profiles.typical_rows[:count])
         for row in rows
     ]

@@ -111,7 +111,7 @@ class Regression(Column):
         return 1 + int(np.argmin(n * np.log(squares) + 2 * np.arange(self.degree) * np.log(n)))
 
     @property
-    def width(self) -> int:
+    def n_terms(self) -> int:
         return 1 + self.degree + len(self.terms)
 
     @property
@@ -121,7 +121,7 @@ class Regression(Column):
 
     @property
     def work(self) -> float:
-        return 10 * self.width * self.n_visits
+        return 10 * self.n_terms * self.n_visits
 
     @property
     def term_names(self) -> list[str]:
@@ -132,7 +132,7 @@ class Regression(Column):
     @property
     def to_units(self) -> Floats:
         """Coefficients times this, (p, p), are those of the terms in their own units."""
-        matrix = np.eye(self.width)
+        matrix = np.eye(self.n_terms)
         if self.time:
             scaled = Polynomial([-self.time.centre, 1]) / self.time.scale
             for power in range(1, self.degree + 1):
@@ -191,7 +191,7 @@ class Regression(Column):
     def features(self, cells: Visited) -> Floats:
         """Each subject's own coefficients, less those of all visits together."""
         visits, links = cells.histories.gathered()
-        count = min(self.width - self.n_shared, _FEATURES)
+        count = min(self.n_terms - self.n_shared, _FEATURES)
         features = np.full((len(cells), count), np.nan)
         if len(values := self.working(visits.responses)):
             residuals = values - np.linalg.lstsq(visits.design.T, values)[0] @ visits.design

@@ -100,7 +100,7 @@ class PoissonRegressionBlock(GeneralizedBlock[PoissonRegression]):
         return GeneralizedTile(links, visits, visits.responses[None], constants)
 
     def initial(self, n_clusters: int) -> Slopes:
-        coefficients = np.zeros((n_clusters, self.column.width, 1))
+        coefficients = np.zeros((n_clusters, self.column.n_terms, 1))
         coefficients[:, 0] = math.log(self.column.response.mean)
         return Slopes(coefficients)
 
@@ -139,7 +139,7 @@ class LogisticBlock(GeneralizedBlock[Logistic]):
         return GeneralizedTile(links, visits, indicators * 1.0, np.zeros(len(visits.sizes)))
 
     def initial(self, n_clusters: int) -> Slopes:
-        return Slopes(np.zeros((n_clusters, self.column.width, len(self.outcomes))))
+        return Slopes(np.zeros((n_clusters, self.column.n_terms, len(self.outcomes))))
 
     def cumulant(self, predictors: Floats) -> tuple[Floats, Floats]:
         totals = 1 + (odds := np.exp(predictors)).sum(axis=1)

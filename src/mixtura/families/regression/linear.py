@@ -93,7 +93,7 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
         return LinearTile(links, sizes, visits.sums(constants), products, intervals)
 
     def initial(self, n_clusters: int) -> Lines:
-        return Lines(np.zeros((n_clusters, self.column.width, 1)), np.ones(n_clusters))
+        return Lines(np.zeros((n_clusters, self.column.n_terms, 1)), np.ones(n_clusters))
 
     def n_parameters(self, n_clusters: int) -> int:
         return super().n_parameters(n_clusters) + n_clusters
