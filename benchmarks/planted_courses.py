@@ -17,7 +17,7 @@ _CHANCE = 0.3
 def _classes(rng, n):
     """The count, each row's class, and a factor on the gaps. A rare class needs wider ones."""
     count = rng.choice(8, p=[0.3, 0.24, 0.23, 0.11, 0.05, 0.03, 0.02, 0.02]) + 1
-    count = min(count, max(2, n // 25))
+    count = min(count, max(2, n // 15))
     shares = rng.dirichlet([rng.choice([4, 20])] * count)
     if rare := count > 1 and n > 150 and rng.random() < 0.2:
         shares[0] = max(rng.uniform(0.01, 0.06), 10 / n)
@@ -82,7 +82,7 @@ def _visits(rng, n):
 
 
 def cohort(rng, departures):
-    departs, n = _departing(rng, departures), log_uniform(rng, 40, 1500)
+    departs, n = _departing(rng, departures), log_uniform(rng, 12, 1200)
     (count, classes, wider), (owners, t) = _classes(rng, n), _visits(rng, n)
     kinds = rng.choice([*"nacy"], rng.choice([1, 1, 1, 2, 3, 5]), p=[0.55, 0.15, 0.17, 0.13])
     m, correlation = len(kinds), rng.choice([0, rng.uniform(0.2, 0.7)])
@@ -95,7 +95,7 @@ def cohort(rng, departures):
     discrete = np.tile(np.isin(kinds, [*"cy"]), 2)
     if discrete.any() and not departs("personal counts or answers", 2.5):
         spreads = spreads * ~discrete
-    noise_size, per_subject = rng.uniform(0.3, 1.5), len(t) / n
+    noise_size, per_subject = log_uniform(rng, 10, 150) / 100, len(t) / n
     errors = np.where(discrete, 2.2, noise_size) ** 2 / per_subject * np.repeat([1, 3], m)
     centres = _centres(rng, count, 2 * m, wider * rng.uniform(3, 8)) * np.sqrt(spreads**2 + errors)
     levels, slopes = np.split((centres[classes] + spreads * effects)[owners], 2, axis=1)
@@ -103,7 +103,7 @@ def cohort(rng, departures):
     means += rng.choice([0, 0, 1]) * rng.normal(size=(count, m))[classes[owners]] * t[:, None] ** 2
     if departs("a course beyond a cubic", 0.6):
         means += rng.normal(0, 6, m) * np.exp(-rng.uniform(2, 6) * (t[:, None] + 1))
-    if departs("personal bends", 0.6):
+    if departs("personal bends", 1.3):
         means += rng.normal(0, 1, (n, m))[owners] * t[:, None] ** 2
     noise = _correlated(rng, len(t), m, 0.5 * (m > 1 and departs("correlated noise")))
     if departs("serial noise", 0.6):
@@ -112,6 +112,8 @@ def cohort(rng, departures):
         noise /= noise.std()
     if departs("long-tailed noise"):
         noise /= np.sqrt(rng.chisquare(4, noise.shape) / 3)
+    if departs("noise that grows with time", 0.6):
+        noise *= np.exp(0.8 * t[:, None] - 0.2)
     if departs("noisier subjects"):
         noise *= np.exp(rng.normal(0, 0.4, (n, 1)))[owners]
     noise *= (
@@ -121,7 +123,7 @@ def cohort(rng, departures):
     for j, kind in enumerate(kinds):
         columns[f"{kind}{j}"] = _response(rng, kind, means[:, j], noise[:, j])
     if kinds[0] == "n" and departs("a ceiling", 0.4):
-        columns["n0"] = columns["n0"].clip(max=np.quantile(columns["n0"], rng.uniform(0.85, 0.97)))
+        columns["n0"] = columns["n0"].clip(max=np.quantile(columns["n0"], rng.uniform(0.75, 0.97)))
     if rng.random() < 0.3:
         tie = 0.6 * departs("constants that follow the levels", 2.5)
         age = tie * effects[:, 0] + rng.normal(size=count)[classes] + 0.8 * rng.normal(size=n)
@@ -131,7 +133,7 @@ def cohort(rng, departures):
 
 
 def regressions(rng, departures):
-    departs, n = _departing(rng, departures), log_uniform(rng, 80, 3000)
+    departs, n = _departing(rng, departures), log_uniform(rng, 50, 3000)
     (count, classes, wider), p = _classes(rng, n), rng.choice([1, 1, 1, 2, 3])
     x = rng.choice([rng.uniform(-1.7, 1.7, (n, p)), rng.normal(size=(n, p))])
     kinds = rng.choice([*"nac"], rng.choice([1, 1, 1, 2, 4]), p=[0.7, 0.1, 0.2])

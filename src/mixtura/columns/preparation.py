@@ -282,6 +282,12 @@ class Preparation:
         return self._unconstrained and not self.requests.keys() >= set(self.screening.used)
 
     @property
+    def seeks_rare(self) -> bool:
+        """Whether groups that the sample hid are sought among all rows, after the search."""
+        left_open = self.robust and not (self.spec.search.counts or self.spec.search.min_share)
+        return left_open and self.source.n_rows > 2 * SAMPLE_ROWS and not self.screening.long
+
+    @property
     def leaves_model_open(self) -> bool:
         """Whether the user named no part of the model, so that an ensemble may fill the cells."""
         placed = self.spatial or self.n_classes or self.design or self.requests or self.arrangement
@@ -322,10 +328,8 @@ class Preparation:
         whether the rows to fit have changed."""
         detached = far.cut_off(sample)
         if not (self.is_whole(sample) or self._holds_outliers):
-            # In a sample, the end of a long tail would pass for a group. Where the count is open,
-            # the groups that lie so near are sought among all rows afterwards.
-            open_count = self.robust and not self.spec.search.counts
-            found = self.source.matching(detached if open_count else far, _MOST_SUSPECTS)
+            # In a sample of a long table, the end of a tail would pass for a group.
+            found = self.source.matching(detached if self.seeks_rare else far, _MOST_SUSPECTS)
             if found.total_weight >= outliers.SMALLEST_GROUP:
                 self._holds_outliers = True
                 step = -(-found.n_rows // _OF_FAR_ROWS)

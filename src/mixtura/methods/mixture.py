@@ -94,9 +94,8 @@ def _by_criterion(trial: Trial) -> tuple[Race, dict[str, object] | None, float]:
 def _explored(trial: Trial, columns: list[Column]) -> tuple[Exploration, dict[str, object] | None]:
     """Where the number of regressions is left open, evidence chooses among the best of each."""
     race = (exploration := trial.explore(columns)).race
-    if not (
-        trial.prepared.regresses and trial.search.criterion == "auto" and len(trial.counts) > 1
-    ):
+    left_open = trial.search.criterion == "auto" and len(trial.counts) > 1
+    if not (trial.prepared.regresses and left_open):
         return exploration, None
     decision = decide_count(weigh_counts(race), fitted_coefficients()["count"])
     race.appoint({c.fit.model.n_clusters: c for c in race.finalists()}, decision.n_clusters)

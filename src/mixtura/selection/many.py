@@ -70,25 +70,10 @@ def many_clusters(trial: Trial) -> Fine | None:
     size = min(counts[-1] * ROWS_A_CLUSTER, _MOST_ROWS)
     rows = trial.distinct.sample(size, trial.search.seed, trial.prepared.rare)
     points, whole = _points(trial, rows)
-    many, splits = counts >= _MANY, []
-    for split in range(_MOST_SPLITS):
-        found, dimension = _replication(points[whole], counts, split, trial.threads)
-        splits.append(found)
-        agreements = np.mean(splits, axis=0)
-        peak, few = float(agreements[many].max()), agreements[~many]
-        # The less the halves agree, the more their agreement varies by chance from one count to the
-        # next. At a few clusters, where one merge moves many rows, it varies four times as much.
-        noise = (1 - peak) / 15 + 1e-3
-        if asked:
-            break
-        chance = max(_BY_CHANCE / dimension, _BY_LUMPS * _discrete(trial) * trial.wide)
-        shortfall = max(few.mean() + _RISE, few.max() - TIE - 4 * noise) - peak
-        if peak < chance + _SURPLUS or shortfall > 3 * noise:
-            return None
-        if shortfall <= 0:
-            break
-    else:
+    if (agreements := _agreements(trial, points[whole], counts)) is None:
         return None
+    many = counts >= _MANY
+    noise = _noise(agreements[many].max())
     weights = softmax(np.where(many, agreements, -np.inf) / noise)
     median = int(weights.cumsum().searchsorted(0.5))
     partitions = _partitions(trial, int(counts[median]), rows, points, whole)
@@ -102,6 +87,32 @@ def many_clusters(trial: Trial) -> Fine | None:
     return Fine(
         partitions, Decision(int(counts[median]), support, 0.0, {}, float(agreements[median]))
     )
+
+
+def _noise(agreement: float) -> float:
+    """The less the halves agree, the more their agreement varies by chance from one count to the
+    next. At a few clusters, where one merge moves many rows, it varies four times as much."""
+    return (1 - agreement) / 15 + 1e-3
+
+
+def _agreements(trial: Trial, points: Floats, counts: Ints) -> Floats | None:
+    """How well halves of the points agree at each count; None unless many clusters are asked for,
+    or agree best. While that is a close call, further splits into halves are averaged in."""
+    many, splits = counts >= _MANY, []
+    for split in range(_MOST_SPLITS):
+        found, dimension = _replication(points, counts, split, trial.threads)
+        splits.append(found)
+        agreements = np.mean(splits, axis=0)
+        if trial.search.counts:
+            return agreements
+        peak, few = float(agreements[many].max()), agreements[~many]
+        chance = max(_BY_CHANCE / dimension, _BY_LUMPS * _discrete(trial) * trial.wide)
+        needed = max(few.mean() + _RISE, few.max() - TIE - 4 * _noise(peak))
+        if peak < chance + _SURPLUS or peak < needed - 3 * _noise(peak):
+            return None
+        if peak >= needed:
+            return agreements
+    return None
 
 
 def _partitions(
