@@ -72,7 +72,7 @@ def test_the_terminal_shows_profiles_and_checks(model, tmp_path, capsys):
     document = json.loads(json.dumps(run_checks(checks, model.fitted_, tmp_path, 1)))
     assert [file.name for file in tmp_path.iterdir()] == ["parameter_intervals.csv"]
     explanation = model.explain()
-    show_explanation(explanation, model.cluster_names_)
+    show_explanation(explanation, model.cluster_names_, "row")
     show_checks(document, model.cluster_names_)
     shown = capsys.readouterr().out
     assert explanation.profiles.traits[1][0].text in shown

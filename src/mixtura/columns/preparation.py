@@ -329,7 +329,8 @@ class Preparation:
         detached = far.cut_off(sample)
         if not (self.is_whole(sample) or self._holds_outliers):
             # In a sample of a long table, the end of a tail would pass for a group.
-            found = self.source.matching(detached if self.seeks_rare else far, _MOST_SUSPECTS)
+            strict = self.seeks_rare and far.in_a_long_tail(sample)
+            found = self.source.matching(detached if strict else far, _MOST_SUSPECTS)
             if found.total_weight >= outliers.SMALLEST_GROUP:
                 self._holds_outliers = True
                 step = -(-found.n_rows // _OF_FAR_ROWS)

@@ -42,10 +42,11 @@ def scout(prepared: Preparation) -> None:
         far = FarRows.of(fit, rows, prepared.spec.threads)
         if not far.established.any():
             return
-        picked = np.flatnonzero(far(rows))
-        if not len(picked) and prepared.is_whole(sample):
+        picked, whole = np.flatnonzero(far(rows)), prepared.is_whole(sample)
+        if whole and not len(picked):
             return
-        if rows.row_weights[picked].sum() >= SMALLEST_GROUP and not prepared.n_classes:
+        several = rows.row_weights[picked].sum() >= SMALLEST_GROUP
+        if several and (whole or len(prepared.rare)) and not prepared.n_classes:
             # A group between two others is far from both, yet near the middle of the table.
             founders = rng.permutation(picked)[:_FOUNDERS, None] == np.arange(rows.n_rows)
             others = np.nan_to_num(fitter.posterior(fit.model).memberships)
