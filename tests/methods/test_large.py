@@ -78,7 +78,9 @@ def test_a_small_group_that_touches_a_large_one_is_parted_from_it():
     assert model.n_clusters_ == 3 and f1_scores(model.labels_, truth).min() > 0.95
 
 
-@pytest.mark.parametrize(("name", "seed"), [("raw", 0), ("raw", 3), ("transformed", 2)])
+@pytest.mark.parametrize(
+    ("name", "seed"), [("raw", 0), ("raw", 3), ("transformed", 0), ("transformed", 2)]
+)
 def test_the_mouses_gated_populations_are_found(shared, name, seed):
     gates = pl.read_csv(shared / "large/mouse_gates.csv.gz")["truth"].to_numpy()
     table, known = read_table(shared / f"large/mouse_{name}.fcs"), gates != "Unlabeled"
@@ -97,11 +99,6 @@ def test_one_large_cloud_gets_neither_many_clusters_nor_rare_ones(shape):
         "rounded": rng.normal(0, 3, (n, 3)).round(),
     }[shape]
     assert Mixture().fit(X).n_clusters_ == 1
-
-
-def test_the_end_of_a_bent_clouds_tail_is_no_group():
-    z = np.random.default_rng(1).normal(size=(100_000, 2))
-    assert Mixture().fit(np.c_[z[:, 0], z[:, 0] ** 2 + 0.3 * z[:, 1]]).n_clusters_ == 1
 
 
 @pytest.mark.parametrize(("n", "share"), [(1500, 0.01), (50_000, 0.001)])

@@ -282,12 +282,6 @@ class Preparation:
         return self._unconstrained and not self.requests.keys() >= set(self.screening.used)
 
     @property
-    def seeks_rare(self) -> bool:
-        """Whether groups that the sample hid are sought among all rows, after the search."""
-        left_open = self.robust and not (self.spec.search.counts or self.spec.search.min_share)
-        return left_open and self.source.n_rows > 2 * SAMPLE_ROWS and not self.screening.long
-
-    @property
     def leaves_model_open(self) -> bool:
         """Whether the user named no part of the model, so that an ensemble may fill the cells."""
         placed = self.spatial or self.n_classes or self.design or self.requests or self.arrangement
@@ -326,11 +320,8 @@ class Preparation:
     def exclude_outliers(self, far: outliers.FarRows, sample: Observations) -> bool:
         """Set aside the `far` rows, or first add them to the sample if they may be a group. Return
         whether the rows to fit have changed."""
-        detached = far.cut_off(sample)
         if not (self.is_whole(sample) or self._holds_outliers):
-            # In a sample of a long table, the end of a tail would pass for a group.
-            strict = self.seeks_rare and far.in_a_long_tail(sample)
-            found = self.source.matching(detached if strict else far, _MOST_SUSPECTS)
+            found = self.source.matching(far, _MOST_SUSPECTS)
             if found.total_weight >= outliers.SMALLEST_GROUP:
                 self._holds_outliers = True
                 step = -(-found.n_rows // _OF_FAR_ROWS)
@@ -338,6 +329,7 @@ class Preparation:
                 return True
             if not found.n_rows:
                 return False
+        detached = far.cut_off(sample)
         weight = self.source.matching(detached, _MOST_SUSPECTS).total_weight
         return 0 < weight <= outliers.MOST * self.total_weight and self._exclude(detached)
 

@@ -35,7 +35,8 @@ def with_rare_groups(trial: Trial, race: Race) -> Race | None:
     prepared, winner = trial.prepared, race.winner()
     model, n_rows = winner.fit.model, prepared.source.n_rows
     columns = [c for c in model.columns if isinstance(c, Gaussian) and not (c.lumpy or c.censored)]
-    if not (prepared.seeks_rare and columns and n_rows > 2 * trial.sample.n_rows):
+    left_open = prepared.robust and not (trial.search.counts or trial.search.min_share)
+    if not (left_open and columns and n_rows > 2 * trial.sample.n_rows) or prepared.screening.long:
         return None
     progress.report("Looking for rare groups", 0.9)
     rows = prepared.sample(np.clip(_MOST_CELLS // len(model.columns), DIGEST_ROWS, _MOST_ROWS))
