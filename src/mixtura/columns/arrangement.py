@@ -61,7 +61,7 @@ class Arrangement:
     subject: str | None
     varying: tuple[str, ...]
     regressed: tuple[str, ...]
-    slips: dict[str, list[float]] = field(default_factory=dict)
+    far_values: dict[str, list[float]] = field(default_factory=dict)
     time: Time | None = None
     #: The terms of the predictors, and then of the columns that are adjusted for.
     design: Design | None = None
@@ -89,7 +89,7 @@ class Arrangement:
     def grouped(self, table: Table) -> Arranged:
         """The subjects alone, with no terms yet."""
         names = frozenset(self.varying), frozenset(self.regressed)
-        return Arranged(self.subject, grouping_of(table, self.subject), *names, self.slips)
+        return Arranged(self.subject, grouping_of(table, self.subject), *names, self.far_values)
 
     def applied(self, table: Table) -> Table:
         """The table with a row for each subject."""

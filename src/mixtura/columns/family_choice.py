@@ -201,7 +201,7 @@ class FamilyChoice:
         """Where rows stand alone, a random level in each response is noise that they share. No
         column gains by that on its own, so `given` cannot find it."""
         linear = [c for c in columns if isinstance(c, Linear) and c.name not in named]
-        free = [column for column in linear if column.alone and not column.response.censored]
+        free = [column for column in linear if column.single_row and not column.response.censored]
         joined: dict[Column, Column] = {c: replace(c, random=1) for c in free if len(free) > 1}
         self._prices |= {new: self._prices.get(old, 0) for old, new in joined.items()}
         return [joined.get(column, column) for column in columns]

@@ -47,8 +47,8 @@ def arrangement_of(
         notices += _blanks(table, subject, table.categories(subject).incomplete, "stands alone")
     regressed = [name for name in varying if name not in options and _has_a_mean(table, name)]
     terms = {name: option for name, option in options.items() if name != subject}
-    slips = _slips(table, [name for name in terms if name not in nominal], notices)
-    arrangement = Arrangement(subject, tuple(varying), tuple(regressed), slips)
+    far_values = _far_values(table, [name for name in terms if name not in nominal], notices)
+    arrangement = Arrangement(subject, tuple(varying), tuple(regressed), far_values)
     visits = table.arrange(arrangement.grouped(table)).by_visit()
     if not terms:
         return arrangement, notices
@@ -62,7 +62,7 @@ def arrangement_of(
     design = design_of(visits, terms, np.ones(table.n_rows), [*nominal, *codes])[0]
     for name, option in terms.items():
         effect = "counts as average" if option == "adjust" else "says nothing of its cluster"
-        blank = plain_cells(table if name in slips else visits, name).missing
+        blank = plain_cells(table if name in far_values else visits, name).missing
         notices += _blanks(table, name, blank, effect)
     others = tuple(term for term in design.terms if term.column != time)
     return replace(
@@ -126,21 +126,21 @@ def _varying(
     return varying
 
 
-def _slips(table: Table, names: list[str], notices: list[Finding]) -> dict[str, list[float]]:
+def _far_values(table: Table, names: list[str], notices: list[Finding]) -> dict[str, list[float]]:
     """The gross outliers of the terms. One would give its row the say over every slope."""
-    rows, slips = Observations(table), {}
+    rows, found = Observations(table), {}
     for name in names:
         fences = outliers.Fences.around(rows, [name])
         far = np.flatnonzero(fences.sparing_groups(rows)(rows))
         if 0 < len(far) <= max(1, outliers.MOST * table.n_rows):
-            slips[name], row = np.unique(table.numbers(name).values[far]).tolist(), int(far[0])
+            found[name], row = np.unique(table.numbers(name).values[far]).tolist(), int(far[0])
             others = f" So does any such value in {plural(len(far) - 1, 'other row')}."
             text = (
                 f"{table.where(row, name)}: {quoted(table.text(row, name))} lies far outside the "
                 f"column's other values, and counts as blank.{others * (len(far) > 1)}"
             )
             notices.append(Finding.of("far_term", text, **table.place(row, name)))
-    return slips
+    return found
 
 
 def _has_a_mean(table: Table, name: str) -> bool:

@@ -24,7 +24,7 @@ from mixtura.table import Numbers, Table, as_table
 
 #: Enough for the differences among several groups.
 _COMPONENTS = 8
-#: What the rough groups are found in, if that is more than the usual sample.
+#: The rough groups' sample has so many rows for each term, if that is more than the usual sample.
 _ROWS_A_TERM = 80
 #: Counts with a greater share of zeros keep a regression. A shift would part their zeros by batch.
 _MANY_ZEROS = 0.2

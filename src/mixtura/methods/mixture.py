@@ -83,7 +83,7 @@ def _by_score(trial: Trial) -> tuple[Race, Decision]:
 def _by_criterion(trial: Trial) -> tuple[Race, dict[str, object] | None, float]:
     found = [_explored(trial, trial.likeliest_families)]
     if trial.prepared.regresses:
-        found += [_explored(trial, columns) for columns in trial.second_thoughts(found[0][0].race)]
+        found += [_explored(trial, columns) for columns in trial.other_families(found[0][0].race)]
     exploration, choice = min(
         found, key=lambda pair: trial.choice.cost(pair[0].race.winner().fit, "bic")
     )

@@ -40,11 +40,12 @@ class _Rows:
         self.residuals = points - self.basis @ (self.weighted.T @ points)
         self.scatter = (self.residuals.T * weights) @ self.residuals
         self.scatter += 1e-4 * np.diag(self.scatter.diagonal() + 1e-12)
-        #: The rows of each combination of the terms that are indicators, as numbers.
         levels = [term for term in terms.T if len(np.unique(term)) == 2]
+        #: Each row's batch: the number of its combination of the terms that are indicators.
         self.batches = np.unique([np.zeros(len(terms)), *levels], axis=1, return_inverse=True)[1]
 
     def climb(self, memberships: Floats, steps: int) -> _Fit:
+        """So many iterations of EM, from responsibilities, (K, n)."""
         weights, total = self.weights, self.weights.sum()
         for _ in range(steps):
             loadings = memberships @ self.weighted
@@ -65,6 +66,7 @@ class _Rows:
         )
 
     def best(self, starts: list[Floats]) -> _Fit:
+        """The best start run further, or its realignment if that fits better."""
         fits = (self.climb(start, _SHORT) for start in starts)
         fit = self.climb(max(fits, key=_likelihood).memberships, _LONG)
         return max(fit, self.climb(self.realigned(fit), _LONG), key=_likelihood)
@@ -76,8 +78,8 @@ class _Rows:
         moves = (fit.means[:, None] - fit.means).reshape(count**2, -1)
         targets = moves[:, None] + fit.means
         scores = targets @ fit.points.T - (targets**2).sum(axis=2, keepdims=True) / 2
-        costs = [np.bincount(self.batches, top * self.weights, n_batches) for top in scores.max(1)]
-        chosen = np.argmax(costs, axis=0)[self.batches]
+        gains = [np.bincount(self.batches, top * self.weights, n_batches) for top in scores.max(1)]
+        chosen = np.argmax(gains, axis=0)[self.batches]
         return np.eye(count)[:, scores[chosen, :, np.arange(len(chosen))].argmax(axis=1)]
 
     def criterion(self, price: float, fit: _Fit) -> float:

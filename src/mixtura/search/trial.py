@@ -110,7 +110,7 @@ class Trial:
     def families_given(self, responsibilities: Floats, correlated: bool = True) -> list[Column]:
         return self.choice.given(responsibilities, correlated and self._correlated)
 
-    def second_thoughts(self, race: Race) -> list[list[Column]]:
+    def other_families(self, race: Race) -> list[list[Column]]:
         """Other families of regressions that the winner's clusters suggest. Those of the race were
         chosen on short runs, perhaps at another count, and one column at a time."""
         memberships = race.fitter.posterior(race.winner().fit.model).memberships

@@ -20,12 +20,11 @@ from mixtura.search.agreement import rand_indices
 from mixtura.search.race import Race
 from mixtura.selection.decision import Decision, score
 from mixtura.selection.evidence import Evidence
+from mixtura.selection.separation import BANDWIDTH, GRID
 
 #: Clusters are wholly apart at this divergence, so a greater one says no more. Log-ratios are cut
 #: off at ten times that, lest a few rows that a cluster cannot hold make up its divergence.
 _APART, _STEEPEST = 30, 300
-#: Where the density is taken between two clusters at 0 and 1, and how widely. As in `separation`.
-_GRID, _BANDWIDTH = np.linspace(0, 1, 13), 0.125
 _OF_SEVERAL = ("entropy", "evenness", "divergence", "overlap", "valley")
 
 
@@ -75,11 +74,12 @@ def _apart(scores: Floats, weights: Floats) -> list[float]:
     means = members @ densities.T / sizes[:, None]
     divergences = (means.diagonal()[:, None] - means).clip(0.01)
     shared = members @ posterior.T / np.minimum(sizes, sizes[:, None])
+    # The rows of each pair are placed by their log-ratio, with the clusters' means at 0 and 1.
     floors, pairs = [], np.triu_indices(count, 1)
     for a, b in zip(*pairs, strict=True):
         span = divergences[a, b] + divergences[b, a]
         places = (densities[a] - densities[b] + divergences[b, a]) / span
-        kernels = np.exp(-0.5 * ((_GRID[:, None] - places) / _BANDWIDTH) ** 2)
+        kernels = np.exp(-0.5 * ((GRID[:, None] - places) / BANDWIDTH) ** 2)
         heights = kernels @ (members[a] + members[b]) + 0.5
         peaks = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
         floors.append((heights / np.minimum(*peaks)).min())

@@ -15,10 +15,10 @@ from mixtura.compute.simd import LANES, load, splat, store
 #: On the line between two clusters, their means are at 0 and 1. The kernel is narrow enough to show
 #: the valley between normal groups three standard deviations apart. Peaks are not sought beyond the
 #: means, where the ends of a bent group pile up.
-_BINS, _GRID, _BANDWIDTH = np.linspace(-0.75, 1.75, 61), np.linspace(0, 1, 13), 0.125
+_BINS, GRID, BANDWIDTH = np.linspace(-0.75, 1.75, 61), np.linspace(0, 1, 13), 0.125
 #: (bins, 16), with the grid padded to two vectors.
-_SMOOTHER = np.pad(np.exp(-0.5 * ((_BINS[:, None] - _GRID) / _BANDWIDTH) ** 2), ((0, 0), (0, 3)))
-_N_POINTS = len(_GRID)
+_SMOOTHER = np.pad(np.exp(-0.5 * ((_BINS[:, None] - GRID) / BANDWIDTH) ** 2), ((0, 0), (0, 3)))
+_N_POINTS = len(GRID)
 #: Partitions are taken together while their arrays stay within a processor's second cache.
 _CELLS = 100_000
 

@@ -84,7 +84,7 @@ class Arranged:
     varying: frozenset[str]
     regressed: frozenset[str]
     #: Values of the time and the terms that count as blank.
-    slips: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    far_values: Mapping[str, Sequence[float]] = field(default_factory=dict)
     time: Axis | None = None
     #: The last `n_shared` terms have the same slopes in all clusters.
     terms: tuple[Axis, ...] = ()
@@ -106,8 +106,8 @@ class Arranged:
         """
         if isinstance(cells, Numbers) and name in self.shifts:
             return self.shifts[name].taken_off(cells)
-        if isinstance(cells, Numbers) and name in self.slips:
-            cells = cells.without(np.isin(cells.values, self.slips[name]))
+        if isinstance(cells, Numbers) and name in self.far_values:
+            cells = cells.without(np.isin(cells.values, self.far_values[name]))
         if self.subject is None or (self.by_visit and name in self.varying):
             return cells
         merits = ~cells.missing * 1.0

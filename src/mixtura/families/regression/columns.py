@@ -32,7 +32,7 @@ MOST_LEVELS = 12
 #: Higher polynomials swing at the ends, and are tried only if the course of all subjects needs one.
 _USUAL_DEGREES, MAX_DEGREE = (1, 2, 3), 8
 #: Within a narrower ratio of values a logarithm changes little, and plain slopes read better. But
-#: where clusters are counted, a slight bend passes for a further one, so there the second holds.
+#: where clusters are counted, a slight bend passes for a further one, so the lower ratio holds.
 _LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
 #: Starts look at so many of a subject's own coefficients, shrunk as by half a visit.
 _FEATURES, _RIDGE = 6, 0.5
@@ -94,10 +94,12 @@ class Regression(Column):
             raise InputError(Option("degree", degree), text)
         degrees = [d for d in _USUAL_DEGREES if d <= most] if degree is None else [degree]
         if degree is None and most > max(_USUAL_DEGREES):
-            degrees = sorted({*degrees, replace(self, degree=min(most, MAX_DEGREE))._needed(table)})
+            degrees = sorted(
+                {*degrees, replace(self, degree=min(most, MAX_DEGREE))._needed_degree(table)}
+            )
         return [replace(self, degree=d) for d in degrees or [0]]
 
-    def _needed(self, table: Table) -> int:
+    def _needed_degree(self, table: Table) -> int:
         """The degree, up to its own, that BIC prefers for one course through all subjects, each
         of which has a level of its own. The penalty is doubled, as visits are correlated."""
         visits = self.read(table)[0].histories.visits
@@ -115,7 +117,7 @@ class Regression(Column):
         return 1 + self.degree + len(self.terms)
 
     @property
-    def alone(self) -> bool:
+    def single_row(self) -> bool:
         """Whether a subject has no more than one row."""
         return self.time is None and self.n_visits <= 1
 
@@ -244,7 +246,7 @@ class Linear(Regression):
 
     @property
     def remark(self) -> str | None:
-        if self.random and self.alone:
+        if self.random and self.single_row:
             return "Within a cluster, the noise is correlated from column to column"
         effects = ("", "a level", "a level and a slope")[self.random]
         return f"Within a cluster, each subject has {effects} of its own" if effects else None

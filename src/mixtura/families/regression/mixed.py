@@ -128,7 +128,7 @@ class MixedBlock(Block[Linear, MixedLines]):
         random = sum(column.random for column in self.columns)
         slopes = sum(member.n_parameters(n_clusters) - n_clusters for member in self._members)
         # In a lone row, the noise cannot be told from the level.
-        noises = sum(not column.alone for column in self.columns)
+        noises = sum(not column.single_row for column in self.columns)
         return slopes + noises + random * (random + 1) // 2
 
     def log_density(
@@ -303,7 +303,10 @@ class MixedBlock(Block[Linear, MixedLines]):
             first, random = names.index((column.name, "intercept")), column.random
             scaled = column.to_units[:random, :random] * column.response.scale
             units[2 * j : 2 * j + random, first : first + random] = scaled
-        effects, alone = parameters.effects.copy(), all(column.alone for column in self.columns)
+        effects, alone = (
+            parameters.effects.copy(),
+            all(column.single_row for column in self.columns),
+        )
         for j, member in enumerate(self._members):
             lines = self._lines(parameters, j)
             if alone:
