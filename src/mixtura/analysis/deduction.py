@@ -8,14 +8,8 @@ import numpy as np
 
 from mixtura.analysis.filling import Fill, filled_table, gathered
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns.dependencies import (
-    Deduction,
-    Dependency,
-    Guesses,
-    Hint,
-    as_values,
-    plain_cells,
-)
+from mixtura.columns.dependencies import Deduction, Dependency, Guesses, Hint
+from mixtura.columns.plain_cells import as_values, plain_cells
 from mixtura.engine.prediction import Reading
 from mixtura.families.base import Column
 from mixtura.families.numeric import NumericColumn

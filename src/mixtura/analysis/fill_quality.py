@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mixtura.analysis import filling
 from mixtura.analysis.rows import subset
-from mixtura.columns.dependencies import values_at
+from mixtura.columns.plain_cells import values_at
 from mixtura.engine.prediction import Reading
 from mixtura.result.fitted import Result
 from mixtura.table import Cells

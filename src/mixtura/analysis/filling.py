@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mixtura.analysis.rows import subset, variables
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns.dependencies import values_at
+from mixtura.columns.plain_cells import values_at
 from mixtura.compute.threads import single_threaded_blas, thread_map
 from mixtura.engine.prediction import Reading
 from mixtura.ensemble.ensemble import Ensemble

@@ -13,14 +13,9 @@ from mixtura.analysis.deduction import as_asked, deduce, narrowed, not_asked, re
 from mixtura.analysis.filling import Fill, filled_table, gathered
 from mixtura.analysis.rows import variables
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import (
-    Dependency,
-    find_dependencies,
-    plain_cells,
-    sample_of,
-    values_at,
-)
+from mixtura.columns.dependencies import Dependency, find_dependencies
 from mixtura.columns.domains import Domain
+from mixtura.columns.plain_cells import plain_cells, sample_of, values_at
 from mixtura.columns.regularities import find_regularities
 from mixtura.engine.prediction import Reading
 from mixtura.ensemble.ensemble import Ensemble

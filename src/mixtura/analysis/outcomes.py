@@ -17,7 +17,7 @@ from scipy.special import chdtrc, ndtri
 from mixtura.analysis.resampling import Refitter, drawn_weights, matched, repeat, squared_weights
 from mixtura.analysis.rows import given_weights, weights_or_ones
 from mixtura.arrays import Floats
-from mixtura.columns.dependencies import plain_cells
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
 from mixtura.engine.sweep import posterior as posterior_of

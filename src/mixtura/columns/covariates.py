@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.columns.dependencies import sample_of
+from mixtura.columns.plain_cells import sample_of
 from mixtura.engine.logit import Design, Term
 from mixtura.errors import InputError
 from mixtura.families.categorical import Categorical

@@ -3,7 +3,6 @@ them. Each is learnt from rows, so a model need store only which columns take pa
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,50 +11,21 @@ from numpy.typing import NDArray
 
 from mixtura.arrays import Bools, Floats, Ints, distinct_rows
 from mixtura.columns.domains import decimals_of
-from mixtura.errors import InputError
+from mixtura.columns.plain_cells import (
+    SCREENED_ROWS,
+    as_values,
+    plain_cells,
+    sample_of,
+    values_at,
+)
 from mixtura.families.numeric import exact_values, few_whole_values
 from mixtura.findings import Finding
-from mixtura.table import Cells, Numbers, Table
-from mixtura.table.partitions import sample_positions
+from mixtura.table import Numbers, Table
 
-_ROWS = 4000
 #: An exact relation leaves no more of a column's spread than this to rounding.
 _ROUNDING = 0.03
 #: The share of rows that may break a relation, as slips of the hand do.
 SLIPS = 0.01
-
-
-def sample_of(table: Table, size: int = _ROWS) -> Table:
-    """Drawn at random, because every tenth row may be one wave of a panel."""
-    return table.take(sample_positions(table.n_rows, size, 0)) if table.n_rows > size else table
-
-
-def plain_cells(table: Table, name: str) -> Cells:
-    """A column that no family reads, as whatever it holds."""
-    with suppress(InputError):
-        if table.is_numeric(name):
-            return table.numbers(name)
-    return table.categories(name)
-
-
-def cell_keys(table: Table, name: str) -> Floats:
-    """The column's numbers or level codes, with NaN for the incomplete cells."""
-    cells = plain_cells(table, name)
-    if isinstance(cells, Numbers):
-        return cells.values
-    return np.where(cells.incomplete, np.nan, cells.codes)
-
-
-def values_at(cells: Cells, rows: Ints) -> NDArray[Any]:
-    """Complete cells as numbers or as text."""
-    if isinstance(cells, Numbers):
-        return cells.values[rows]
-    return np.array(cells.levels, dtype=object)[cells.codes[rows]]
-
-
-def as_values(value: Any) -> NDArray[Any]:
-    """One number or text, (1,), in the type that `values_at` gives."""
-    return np.array([value], dtype=object if isinstance(value, str) else float)
 
 
 class Deduction(NamedTuple):
@@ -395,7 +365,7 @@ BY_KIND: dict[str, type[Dependency]] = {
 
 def find_dependencies(table: Table, left_out: Mapping[str, Finding]) -> list[Dependency]:
     """The dependencies that hold in these rows, among those for which columns were left out."""
-    table, dependencies = sample_of(table, 5 * _ROWS), list[Dependency]()
+    table, dependencies = sample_of(table, 5 * SCREENED_ROWS), list[Dependency]()
     for name, reason in left_out.items():
         finer = reason.kind == "finer"
         names = [*reason.others, name] if finer else [name, *reason.others]

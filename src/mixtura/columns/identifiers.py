@@ -13,7 +13,7 @@ import polars as pl
 from scipy.special import chdtr, fdtrc
 
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import plain_cells
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.engine.observations import DIGEST_ROWS
 from mixtura.findings import Finding
 from mixtura.table import Numbers, Table

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns.dependencies import plain_cells
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.findings import Finding
 from mixtura.table import Numbers, Table
 from mixtura.table.heading import SUMS

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixtura.columns.dependencies import plain_cells
 from mixtura.columns.family_choice import suitable_families
 from mixtura.columns.idle import idle_rows
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.columns.preparation import Preparation
 from mixtura.columns.roles import Roles
 from mixtura.columns.screening import Screening, screen

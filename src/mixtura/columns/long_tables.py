@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import plain_cells
 from mixtura.columns.identifiers import FEWEST_CELLS, NAMES_A_KEY
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.findings import Finding, Option
 from mixtura.table import Numbers, Table
 from mixtura.table.spelling import quoted

@@ -10,17 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from mixtura.arrays import Floats, distinct_rows
-from mixtura.columns.dependencies import (
-    SLIPS,
-    Band,
-    Linear,
-    Lookup,
-    Product,
-    cell_keys,
-    sample_of,
-    without_slips,
-)
+from mixtura.columns.dependencies import SLIPS, Band, Linear, Lookup, Product, without_slips
 from mixtura.columns.identifiers import repeats_evenly
+from mixtura.columns.plain_cells import cell_keys, sample_of
 from mixtura.families.numeric import FEW_VALUES, exact_values, recording_step, whole
 from mixtura.findings import Finding
 from mixtura.table import Table

@@ -8,15 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns.dependencies import (
-    BY_KIND,
-    Deduction,
-    Dependency,
-    Guesses,
-    cell_keys,
-    plain_cells,
-    values_at,
-)
+from mixtura.columns.dependencies import BY_KIND, Deduction, Dependency, Guesses
+from mixtura.columns.plain_cells import cell_keys, plain_cells, values_at
 from mixtura.table import Numbers, Table
 
 #: The rows, or pairs of rows, that would break a relation if it were chance. So many never all

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from mixtura.columns.arrangement import Arrangement
-from mixtura.columns.dependencies import plain_cells
 from mixtura.columns.domains import Domain
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.errors import InputError
 from mixtura.table import Numbers, Table
 

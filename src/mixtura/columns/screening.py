@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtura.columns.dependencies import sample_of
 from mixtura.columns.identifiers import FEWEST_CELLS, NAMES_A_KEY, identifier, numeric_identifier
 from mixtura.columns.long_tables import LongTable, long_table
+from mixtura.columns.plain_cells import sample_of
 from mixtura.columns.redundancy import redundant_columns
 from mixtura.columns.survey import bookkeeping
 from mixtura.errors import InputError

@@ -9,7 +9,7 @@ from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns import outliers
 from mixtura.columns.arrangement import Arrangement, Time, grouping_of, since_first
 from mixtura.columns.covariates import design_of, numbered_levels
-from mixtura.columns.dependencies import cell_keys, plain_cells, sample_of
+from mixtura.columns.plain_cells import cell_keys, plain_cells, sample_of
 from mixtura.columns.roles import column_names
 from mixtura.columns.screening import Screening, screen
 from mixtura.engine.observations import DIGEST_ROWS, Observations

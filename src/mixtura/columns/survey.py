@@ -13,7 +13,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats
 from mixtura.columns.batteries import Changes, shared_scales, structure_notices
-from mixtura.columns.dependencies import plain_cells, sample_of
+from mixtura.columns.plain_cells import plain_cells, sample_of
 from mixtura.families.numeric import few_whole_values
 from mixtura.findings import Finding
 from mixtura.table import Categories, Numbers, Table

@@ -8,7 +8,7 @@ import fastcluster
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import plain_cells
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.compute import progress
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.engine.model import Model

@@ -8,7 +8,7 @@ from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from mixtura.analysis.imputation import dependencies_of, impute
-from mixtura.columns.dependencies import as_values, plain_cells, values_at
+from mixtura.columns.plain_cells import as_values, plain_cells, values_at
 from mixtura.columns.preparation import Inputs
 from mixtura.columns.regularities import dependency_from_record
 from mixtura.compute.progress import shown_if_long

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from mixtura.arrays import Ints
-from mixtura.columns.dependencies import Linear, Product, sample_of
+from mixtura.columns.dependencies import Linear, Product
 from mixtura.columns.labels import cluster_names
+from mixtura.columns.plain_cells import sample_of
 from mixtura.columns.preparation import Preparation
 from mixtura.columns.schema import Schema
 from mixtura.columns.screening import identifiers_among

@@ -10,7 +10,7 @@ import polars as pl
 
 from mixtura import __version__
 from mixtura.analysis.imputation import Imputation
-from mixtura.columns.dependencies import plain_cells
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.errors import InputError
 from mixtura.families.regression.columns import Regression
 from mixtura.findings import reasons, sentences

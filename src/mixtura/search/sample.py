@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import entr
 
 from mixtura.arrays import Floats, Ints
-from mixtura.columns.dependencies import plain_cells
+from mixtura.columns.plain_cells import plain_cells
 from mixtura.compute.threads import thread_map
 from mixtura.engine.observations import Observations
 from mixtura.families.numeric import representative
