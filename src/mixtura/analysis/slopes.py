@@ -46,14 +46,15 @@ class _Part(NamedTuple):
         return first + np.hstack([np.arange(count * own).reshape(count, own), shared])
 
 
-def _steps(block: Block[Any, Any], name: str, array: Floats) -> Floats:
+def _steps(block: Any, name: str, array: Floats) -> Floats:
     """A small step in each free entry of a field. Of the random effects' covariance, the entries
     between columns are taken as known: they are many, and hardly bear on the slopes."""
     steps = _STEP * np.eye(array[0].size).reshape(-1, *array.shape[1:])
     if name != "effects":
         return steps * array.min() if name == "variances" else steps
+    r = block.n_effects
     free = [
-        (2 * j + a) * array.shape[1] + 2 * j + b
+        (r * j + a) * array.shape[1] + r * j + b
         for j, column in enumerate(block.columns)
         for a in range(column.random)
         for b in range(a + 1)

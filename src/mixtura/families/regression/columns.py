@@ -36,6 +36,7 @@ _USUAL_DEGREES, MAX_DEGREE = (1, 2, 3), 8
 _LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
 #: Starts look at so many of a subject's own coefficients, shrunk as by half a visit.
 _FEATURES, _RIDGE = 6, 0.5
+_EFFECTS = ("a level", "a level and a slope", "a level, a slope and a bend")
 
 
 @dataclass(frozen=True)
@@ -208,7 +209,7 @@ class Regression(Column):
 @dataclass(frozen=True)
 class Linear(Regression):
     response: Gaussian
-    #: Each subject has so many random effects: an intercept, and then a slope in time.
+    #: Each subject has so many random effects: a level, then a slope in time, then a bend.
     random: int = 0
 
     family = "linear"
@@ -218,7 +219,7 @@ class Linear(Regression):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.random <= min(2, 1 + self.degree):
+        if not 0 <= self.random <= min(len(_EFFECTS), 1 + self.degree):
             raise ValueError(f'column "{self.name}" has impossible random effects')
 
     @property
@@ -231,7 +232,7 @@ class Linear(Regression):
         repeated = bool(table.arranged and table.arranged.subject)
         forms = [
             replace(form, random=count)
-            for count in range(3 if repeated else 1)
+            for count in range(1 + len(_EFFECTS) * repeated)
             for form in fixed
             if count <= 1 + form.degree
         ]
@@ -239,7 +240,8 @@ class Linear(Regression):
         if not (named := [form for form in forms if asked in ("", f"random={form.random}")]):
             raise InputError(
                 f"Column {quoted(self.name)} cannot have {quoted(settings)}. Give random=0; with "
-                "subjects, random=1 for an intercept; or with a time, random=2 for a slope too.",
+                "subjects, random=1 for a level; or with a time, random=2 for a slope too, and "
+                "random=3 for a bend.",
                 column=self.name,
             )
         return named
@@ -248,7 +250,7 @@ class Linear(Regression):
     def remark(self) -> str | None:
         if self.random and self.single_row:
             return "Within a cluster, the noise is correlated from column to column"
-        effects = ("", "a level", "a level and a slope")[self.random]
+        effects = self.random and _EFFECTS[self.random - 1]
         return f"Within a cluster, each subject has {effects} of its own" if effects else None
 
     def working(self, responses: Floats) -> Floats:

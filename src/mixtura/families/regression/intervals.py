@@ -11,6 +11,7 @@ import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.families.gaussian.normal import log_mass, truncated_moments
+from mixtura.families.regression.effects import cholesky_steps, invert
 from mixtura.families.regression.visits import Visits
 
 #: All of a subject's intervals are revised at once, and would overshoot with whole steps.
@@ -44,31 +45,26 @@ class StandIns(NamedTuple):
 
 
 def stand_ins(intervals: Intervals, means: Floats, spreads: Floats, noise: Floats) -> StandIns:
-    """Given the exact visits alone: the responses' `means`, (K, C), and the entries 00, 01 and 11
-    of the effects' covariance, (3, K, V). `noise` is (K, 1)."""
-    visits, (a, b, c) = intervals.visits, spreads
-    # Without a random slope, its entries are zero, and the term that stands for the time is idle.
-    times = visits.design[min(1, len(visits.design) - 1)]
-    powers = np.array([np.ones(len(times)), times, times * times])[:, None]
+    """Given the exact visits alone: the responses' `means`, (K, C), and the covariance of the r
+    effects, (K, r, r, V). `noise` is (K, 1)."""
+    visits, r = intervals.visits, spreads.shape[1]
+    # The effects are taken as independent standard normals, which load on the visits.
+    roots = cholesky_steps(spreads, r)[0].repeat(visits.sizes, axis=3)
+    loadings = np.einsum("kcev,ev->kcv", roots, visits.design[:r])
+    pairs = loadings[:, None] * loadings[:, :, None]
     lower, upper = intervals.limits[:, None] - means
     # The stand-ins' natural parameters: their precisions, and those times their means.
     precisions, weighted_means = np.zeros((2, *means.shape))
-    prior_determinants = a * c - b * b
     last = np.full(means.shape, np.inf)
     for iteration in range(_MOST_ROUNDS):
-        (p, q, r), sums = visits.sums(powers * precisions), visits.sums(powers[:2] * weighted_means)
-        determinants = 1 + a * p + 2 * b * q + c * r + prior_determinants * (p * r - q * q)
-        covariance = (
-            np.array(
-                [a + prior_determinants * r, b - prior_determinants * q, c + prior_determinants * p]
-            )
-            / determinants
-        )
-        effects = covariance[:2] * sums[0] + covariance[1:] * sums[1]
-        shifts = (effects.repeat(visits.sizes, axis=2) * powers[:2]).sum(axis=0)
-        s00, s01, s11 = covariance.repeat(visits.sizes, axis=2) * powers
+        covariances = visits.sums(pairs * precisions[:, None, None]) + np.eye(r)[..., None]
+        log_determinants = invert(covariances)
+        sums = visits.sums(loadings * weighted_means[:, None])
+        effects = np.einsum("kcev,kev->kcv", covariances, sums)
+        shifts = np.einsum("kcv,kcv->kv", effects.repeat(visits.sizes, axis=2), loadings)
+        marginal = np.einsum("kcev,kcev->kv", covariances.repeat(visits.sizes, axis=3), pairs)
         # The cavity: the effects' part of the response, without the visit's own stand-in.
-        kept = 1 - precisions * (marginal := s00 + 2 * s01 + s11)
+        kept = 1 - precisions * marginal
         cavity_means = (shifts - marginal * weighted_means) / kept
         cavity_variances = marginal / kept
         scales = np.sqrt(variances := noise + cavity_variances)
@@ -80,7 +76,7 @@ def stand_ins(intervals: Intervals, means: Floats, spreads: Floats, noise: Float
             1 - curvatures * cavity_variances
         )
         moved = np.abs(shifts - last) > _SETTLED * np.sqrt(noise)
-        if iteration == _MOST_ROUNDS - 1 or not (spreads.any() and moved.any()):
+        if iteration == _MOST_ROUNDS - 1 or not (r and moved.any()):
             break
         precisions += _DAMPING * (revised[0] - precisions)
         weighted_means, last = weighted_means + _DAMPING * (revised[1] - weighted_means), shifts
@@ -90,7 +86,7 @@ def stand_ins(intervals: Intervals, means: Floats, spreads: Floats, noise: Float
         - precisions * cavity_means**2
     )
     scalings = log_mass(*ends) - (np.log(kept) + exponents * kept) / 2
-    together = ((effects * sums).sum(axis=0) - np.log(determinants)) / 2
+    together = ((effects * sums).sum(axis=1) - log_determinants) / 2
     responses = (means + revised[1] / revised[0])[:, None]
     both = np.concatenate([visits.design[None].repeat(len(means), axis=0), responses], axis=1)
     return StandIns(

@@ -104,7 +104,7 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
         densities = tile.constants - (squares / noise + np.log(noise) * tile.sizes) / 2
         if intervals := tile.intervals:
             means = parameters.coefficients[..., 0] @ intervals.visits.design
-            spreads = np.zeros((3, len(noise), len(intervals.subjects)))
+            spreads = np.zeros((len(noise), 0, 0, len(intervals.subjects)))
             found = stand_ins(intervals, means, spreads, noise)
             densities[:, intervals.subjects] += found.log_masses
         out[:, tile.links.rows] += densities[:, tile.links.subjects]

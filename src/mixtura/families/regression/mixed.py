@@ -1,4 +1,4 @@
-"""Normal responses in which each subject has a level, and perhaps a slope in time, of its own.
+"""Normal responses in which each subject has a level of its own, and perhaps a slope and a bend.
 
 These random effects are correlated, also from column to column. If they were not, subjects who are
 merely high in several columns would make a cluster. Their covariance and the noise are the same in
@@ -8,16 +8,18 @@ all clusters, or subjects who are merely noisier would.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import Block, Constraints, Entry, Paths, Statistics, share
 from mixtura.families.conditional import Conditional
 from mixtura.families.regression.block import Slopes, newton_step
 from mixtura.families.regression.columns import Linear
-from mixtura.families.regression.effects import Rotated, Solved
+from mixtura.families.regression.effects import Rotated, Solved, cholesky_steps
 from mixtura.families.regression.intervals import Intervals, StandIns, stand_ins
 from mixtura.families.regression.linear import LinearBlock, Lines, contrasts_of
 from mixtura.families.regression.visits import Links, VisitedNumbers
@@ -35,7 +37,7 @@ class MixedLines(Slopes):
     the highest degree, and zero where a column's is lower."""
 
     variances: Floats  #: (K, m)
-    effects: Floats  #: (K, 2m, 2m), the covariance of each column's level and slope in turn
+    effects: Floats  #: (K, m r, m r), the covariance of each column's r effects in turn
 
     def solved(self, rotated: Rotated) -> Solved:
         return Solved.of(rotated, contrasts_of(self.coefficients), self.variances, self.effects)
@@ -48,6 +50,11 @@ class MixedTile(NamedTuple):
     rotated: Rotated
     #: Only a column that is alone in its block may have any.
     intervals: Intervals | None
+
+
+def _correlations(covariances: Floats) -> Floats:
+    deviations = np.sqrt(np.einsum("kaa->ka", covariances).clip(0))
+    return share(covariances, deviations[:, None] * deviations[..., None], 0)
 
 
 @dataclass(frozen=True)
@@ -80,14 +87,19 @@ class MixedBlock(Block[Linear, MixedLines]):
         return [LinearBlock((column,), self.constraints) for column in self.columns]
 
     @cached_property
+    def n_effects(self) -> int:
+        """r, for which each column has room."""
+        return max(column.random for column in self.columns)
+
+    @cached_property
     def _places(self) -> list[Ints]:
-        """Where each column's terms stand among the p. There is always room for the time."""
-        powers = 1 + max(1, *(column.degree for column in self.columns))
+        """Where each column's terms stand among the p."""
+        powers = 1 + max(column.degree for column in self.columns)
         return [np.r_[: 1 + c.degree, powers : powers + len(c.terms)] for c in self.columns]
 
     @cached_property
     def _width(self) -> int:
-        return max(2, *(int(places[-1]) + 1 for places in self._places))
+        return max(int(places[-1]) + 1 for places in self._places)
 
     @cached_property
     def _floors(self) -> Floats:
@@ -112,17 +124,17 @@ class MixedBlock(Block[Linear, MixedLines]):
         ]
         products = np.array([[self._widened(tile.products, j) for j, tile in enumerate(tiles)]])
         sizes, constants = np.array([[tile.sizes, tile.constants] for tile in tiles]).swapaxes(0, 1)
-        return MixedTile(
-            tiles[0].links, sizes, constants.sum(axis=0), Rotated.of(products), tiles[0].intervals
-        )
+        rotated = Rotated(*cholesky_steps(products, self.n_effects))
+        return MixedTile(tiles[0].links, sizes, constants.sum(axis=0), rotated, tiles[0].intervals)
 
     def initial(self, n_clusters: int) -> MixedLines:
-        m = len(self.columns)
-        effects = np.diag([spread for c in self.columns for spread in (0.5, 0.1 * (c.random > 1))])
-        noise = np.full((n_clusters, m), 0.2)
-        return MixedLines(
-            np.zeros((n_clusters, self._width, m)), noise, np.tile(effects, (n_clusters, 1, 1))
+        m, powers = len(self.columns), range(self.n_effects)
+        spreads = [(0.1 if a else 0.5) * (a < c.random) for c in self.columns for a in powers]
+        effects, noise = (
+            np.tile(np.diag(spreads), (n_clusters, 1, 1)),
+            np.full((n_clusters, m), 0.2),
         )
+        return MixedLines(np.zeros((n_clusters, self._width, m)), noise, effects)
 
     def n_parameters(self, n_clusters: int) -> int:
         random = sum(column.random for column in self.columns)
@@ -140,7 +152,8 @@ class MixedBlock(Block[Linear, MixedLines]):
             len(noise), -1
         )
         deviances = pairs @ tile.rotated.rest.reshape(pairs.shape[1], -1) + solved.deviances
-        densities = tile.constants - (deviances + np.log(noise) @ (tile.sizes - 2)) / 2
+        deviances += np.log(noise) @ (tile.sizes - self.n_effects)
+        densities = tile.constants - deviances / 2
         if (found := self._stand_ins(parameters, tile, solved)) and tile.intervals:
             densities[:, tile.intervals.subjects] += found.log_masses
         out[:, tile.links.rows] += densities[:, tile.links.subjects]
@@ -155,11 +168,13 @@ class MixedBlock(Block[Linear, MixedLines]):
         effects, spreads = (
             a[..., subjects] for a in solved.effects(tile.rotated, parameters.effects, 0)
         )
-        personal = (
-            effects.repeat(visits.sizes, axis=2)[: len(visits.design)] * visits.design[:2, None]
-        )
-        means = self._lines(parameters, 0).coefficients[..., 0] @ visits.design
-        return stand_ins(intervals, means + personal.sum(axis=0), spreads, parameters.variances)
+        means = self._personal(parameters, 0, effects.repeat(visits.sizes, axis=2), visits.design)
+        return stand_ins(intervals, means, spreads, parameters.variances)
+
+    def _personal(self, parameters: MixedLines, j: int, effects: Floats, design: Floats) -> Floats:
+        """Column j's means, (K, n), at a design, (w, n), for subjects with `effects`, (K, r, n)."""
+        random, slopes = self.columns[j].random, self._lines(parameters, j).coefficients[..., 0]
+        return slopes @ design + np.einsum("kcn,cn->kn", effects[:, :random], design[:random])
 
     def _completed(self, tile: MixedTile, found: StandIns | None) -> Rotated:
         """With the intervals' stand-ins among the visits."""
@@ -168,7 +183,7 @@ class MixedBlock(Block[Linear, MixedLines]):
         products = tile.rotated.products.repeat(len(found.visits), axis=0)
         more = tile.intervals.visits.sums(found.visits[:, None] * found.visits[:, :, None])
         products[..., tile.intervals.subjects] += self._widened(more, 0)[:, None]
-        return Rotated.of(products)
+        return Rotated(*cholesky_steps(products, self.n_effects))
 
     def accumulate(
         self,
@@ -178,12 +193,13 @@ class MixedBlock(Block[Linear, MixedLines]):
         scratch: tuple[Solved, StandIns | None],
     ) -> Statistics:
         """For the coefficients, their information and gradient. For the noise, the products of the
-        later visits, the expected squares of the leading two, and the number of visits. For D, the
+        later visits, the expected squares of the leading ones, and the number of visits. For D, the
         sums of the effects' scores, their squares less the information, and the subjects."""
         weights, (solved, found) = responsibilities[:, tile.links.rows], scratch
         noise, rotated = parameters.variances, self._completed(tile, found)
         (count, p, m), n_subjects = parameters.coefficients.shape, weights.sum(axis=1)
-        n_visits, squares = weights @ tile.sizes.T, 2 * noise * n_subjects[:, None]
+        r = self.n_effects
+        n_visits, squares = weights @ tile.sizes.T, r * noise * n_subjects[:, None]
         if found and (intervals := tile.intervals):
             shares = weights[:, intervals.subjects].repeat(intervals.visits.sizes, axis=1)
             n_visits += shares.sum(axis=1, keepdims=True)
@@ -198,11 +214,9 @@ class MixedBlock(Block[Linear, MixedLines]):
         )
         gradient = (rotated.leading[:, :, :, :-1] @ weighted[..., None]).sum(axis=2)[..., 0]
         # D times a score is the subject's expected effects.
-        scores = np.einsum(
-            "kjacu,kjau->kjcu", rotated.leading[:, :, :, :2], solved.scaled_residuals
-        )
-        scores, sums = scores.reshape(count, 2 * m, -1), gradient[..., :2].reshape(count, -1).copy()
-        of_effects = information[:, :, :2, :, :2].reshape(count, 2 * m, 2 * m)
+        scores = np.einsum("kjacu,kjau->kjcu", rotated.loadings, solved.scaled_residuals)
+        scores, sums = scores.reshape(count, m * r, -1), gradient[..., :r].reshape(count, -1).copy()
+        of_effects = information[:, :, :r, :, :r].reshape(count, m * r, m * r)
         surplus, j = (scores * weights[:, None]) @ scores.mT - of_effects, np.arange(m)
         scaled = rest[:, :, :-1] / noise[..., None, None]
         gradient += (scaled @ contrasts_of(parameters.coefficients)[..., None])[..., 0]
@@ -255,18 +269,10 @@ class MixedBlock(Block[Linear, MixedLines]):
             effects, spreads = (
                 a[..., subjects] for a in solved.effects(rotated, parameters.effects, j)
             )
-            design = column.histories.design[rows].T
-            times = design[1] if member.column.random > 1 else 0
-            means = (
-                self._lines(parameters, j).coefficients[..., 0] @ design
-                + effects[0]
-                + times * effects[1]
-            )
-            variances = (
-                parameters.variances[:, j, None]
-                + spreads[0]
-                + times * (2 * spreads[1] + times * spreads[2])
-            )
+            design, random = column.histories.design[rows].T, member.column.random
+            means, powers = self._personal(parameters, j, effects, design), design[:random]
+            variances = np.einsum("kcen,cn,en->kn", spreads[:, :random, :random], powers, powers)
+            variances += parameters.variances[:, j, None]
             if found and tile.intervals and (ranks := column.histories.ranks) is not None:
                 # An interval must not also count among the other visits.
                 own = ranks[rows] >= 0
@@ -285,45 +291,39 @@ class MixedBlock(Block[Linear, MixedLines]):
         return [column.holding(values) for column, values in zip(cells, drawn, strict=True)]
 
     def marginal(self, parameters: MixedLines, index: int) -> tuple[Self, MixedLines]:
-        block, own = replace(self, columns=(self.columns[index],)), slice(2 * index, 2 * index + 2)
-        lines, coefficients = (
-            self._lines(parameters, index),
-            np.zeros((len(parameters.effects), block._width, 1)),
-        )
-        coefficients[:, block._places[0]] = lines.coefficients
-        return block, MixedLines(
-            coefficients, lines.variances[:, None], parameters.effects[:, own, own]
-        )
+        column, first = self.columns[index], index * self.n_effects
+        lines, kept = self._lines(parameters, index), slice(first, first + column.random)
+        effects = parameters.effects[:, kept, kept]
+        alone = MixedLines(lines.coefficients, lines.variances[:, None], effects)
+        return replace(self, columns=(column,)), alone
 
     def describe(self, parameters: MixedLines) -> Iterator[Entry]:
-        """The correlation of two effects is listed under the first, and names the second."""
-        names = [(c.name, term) for c in self.columns for term in c.term_names[: c.random]]
-        units = np.zeros((2 * len(self.columns), len(names)))
-        for j, column in enumerate(self.columns):
-            first, random = names.index((column.name, "intercept")), column.random
-            scaled = column.to_units[:random, :random] * column.response.scale
-            units[2 * j : 2 * j + random, first : first + random] = scaled
-        effects, alone = (
-            parameters.effects.copy(),
-            all(column.single_row for column in self.columns),
-        )
+        lone_rows = all(column.single_row for column in self.columns)
+        return self._describe_noise(parameters) if lone_rows else self._describe_effects(parameters)
+
+    def _describe_noise(self, parameters: MixedLines) -> Iterator[Entry]:
+        """In a lone row, the level is a part of the noise."""
+        noise = parameters.effects + parameters.variances[..., None] * np.eye(len(self.columns))
+        variances, correlations = np.einsum("kjj->kj", noise), _correlations(noise)
         for j, member in enumerate(self._members):
-            lines = self._lines(parameters, j)
-            if alone:
-                effects[:, 2 * j, 2 * j] += lines.variances
-                lines = replace(lines, variances=effects[:, 2 * j, 2 * j])
-            yield from member.describe(lines)
-        effects = units.T @ effects @ units
-        deviations = np.sqrt(np.diagonal(effects, axis1=1, axis2=2).clip(0))
+            yield from member.describe(self._lines(replace(parameters, variances=variances), j))
+        for (j, first), (i, second) in combinations(enumerate(self.columns), 2):
+            yield Entry(first.name, "residual_correlation", correlations[:, j, i], second.name)
+
+    def _describe_effects(self, parameters: MixedLines) -> Iterator[Entry]:
+        """The correlation of two effects is listed under the first, and names the second."""
+        for j, member in enumerate(self._members):
+            yield from member.describe(self._lines(parameters, j))
+        names = [(c.name, term) for c in self.columns for term in c.term_names[: c.random]]
+        scaled = (c.to_units[: c.random, : c.random] * c.response.scale for c in self.columns)
+        units = block_diag(*(np.eye(self.n_effects, len(part)) @ part for part in scaled))
+        effects = units.T @ parameters.effects @ units
+        correlations = _correlations(effects)
         for a, (name, term) in enumerate(names):
-            yield from () if alone else [Entry(name, "random_sd", deviations[:, a], term)]
+            yield Entry(name, "random_sd", np.sqrt(effects[:, a, a].clip(0)), term)
             for b, (other, its_term) in enumerate(names[a + 1 :], a + 1):
-                correlations = share(effects[:, a, b], deviations[:, a] * deviations[:, b], 0)
-                if alone:
-                    yield Entry(name, "residual_correlation", correlations, other)
-                else:
-                    pair = f"{term} with {its_term} of {other}"
-                    yield Entry(name, "random_correlation", correlations, pair)
+                pair = f"{term} with {its_term} of {other}"
+                yield Entry(name, "random_correlation", correlations[:, a, b], pair)
 
     def sketch(self, parameters: MixedLines, index: int) -> list[str]:
         return self._members[index].sketch(self._lines(parameters, index), 0)
