@@ -18,7 +18,7 @@ from mixtura.engine.data import LocalData, Tile
 from mixtura.engine.observations import Observations
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Block, Entry
-from mixtura.families.regression.columns import Regression
+from mixtura.families.regression.columns import Linear, Regression
 from mixtura.result.fitted import Result
 
 #: Beyond so many subjects, the errors are those of a sample, scaled. It fits in one tile.
@@ -34,9 +34,21 @@ class _Part(NamedTuple):
     """J parameters of each cluster."""
 
     scores: Floats  #: (K, J, n), of each cluster's log-density
-    #: (K, J, J), were the clusters known; None where the scores' products must stand for it.
+    #: (K, s, s), of the first s of them, were the clusters known.
     information: Floats | None
     n_shared: int
+
+    def complete(self, k: int, weights: Floats) -> Floats:
+        """The information on all J, (J, J), were cluster k known to have these `weights`. The
+        scores' products stand for it, but for what the first s scores explain."""
+        products: Floats = (self.scores[k] * weights) @ self.scores[k].T
+        if self.information is None:
+            return products
+        known, s = self.information[k], self.information.shape[1]
+        slopes = np.hstack(
+            [np.eye(s), np.linalg.pinv(np.nan_to_num(products[:s, :s])) @ products[:s, s:]]
+        )
+        return products + slopes.T @ (known - products[:s, :s]) @ slopes
 
     def places(self, first: int) -> Ints:
         """Each parameter's place among the free ones, (K, J)."""
@@ -80,16 +92,22 @@ def _parts(
     padded[:], size = 0, parameters.coefficients[0].size
     padded[:, : tile.n_rows] = weights * column.weight
     information = block.accumulate(parameters, part, padded, kept)[0][:, :size, :size]
-    for name in parameters.arrays():
-        scores = _scores(block, parameters, part, name, tile)
-        if column.pooled:
-            # Its statistics are those of all clusters together.
-            shares = information.repeat(len(weights), axis=0) / len(weights)
-            yield _Part(scores, shares if name == "coefficients" else None, scores.shape[1])
-        elif name == "coefficients":
-            yield _Part(scores, information, column.n_shared * parameters.coefficients.shape[2])
-        else:
-            yield _Part(scores, None, scores.shape[1] * bool(column.random))
+    coefficients, *others = (
+        _scores(block, parameters, part, name, tile)
+        for name, array in parameters.arrays().items()
+        if array.size
+    )
+    n_shared = column.n_shared * parameters.coefficients.shape[2]
+    if not isinstance(column, Linear):
+        # Unlike a normal response's variances, that of the levels bears on the coefficients.
+        coefficients, others = np.hstack([coefficients, *others]), []
+        n_shared += column.random
+    if column.pooled:
+        # Its statistics are those of all clusters together.
+        information = information.repeat(len(weights), axis=0) / len(weights)
+    yield _Part(coefficients, information, coefficients.shape[1] if column.pooled else n_shared)
+    for scores in others:
+        yield _Part(scores, None, scores.shape[1] * bool(column.pooled or column.random))
 
 
 def _covariance(
@@ -103,10 +121,7 @@ def _covariance(
     information, means = np.zeros((size, size)), np.zeros((size, len(weights)))
     for k, chances in enumerate(memberships):
         weighted = chances * weights
-        complete = [
-            (p.scores[k] * weighted) @ p.scores[k].T if p.information is None else p.information[k]
-            for p in parts
-        ]
+        complete = [part.complete(k, weighted) for part in parts]
         scores, at = np.vstack([p.scores[k] for p in parts]), np.hstack([p[k] for p in places])
         information[np.ix_(at, at)] += block_diag(*complete) - (scores * weighted) @ scores.T
         means[at] += scores * chances
@@ -134,7 +149,8 @@ def slope_errors(fitted: Result) -> dict[str, list[float | None]]:
     covariance *= data.total_weight / source.total_weight
     errors: dict[str, list[float | None]] = {}
     for index, block, parameters in firsts:
-        at, zero = places[index], np.zeros_like(parameters.coefficients)
+        zero = np.zeros_like(parameters.coefficients)
+        at = places[index][:, : zero[0].size]
         # The description is linear in the coefficients, so unit steps give its derivatives.
         units = np.eye(at.shape[1]).reshape(-1, *zero.shape[1:])
         moved = [_described(block, replace(parameters, coefficients=zero + unit)) for unit in units]

@@ -53,7 +53,8 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
             degree = prepared.spec.columns.degree
             kinds = regressions_for(table.as_given(), name, family, len(prepared.counts) > 1)
             learnt = (kind.learn(table, name, weights, settings) for kind in kinds)
-            return [form for column in learnt for form in column.forms(table, degree, settings)]
+            forms = [form for column in learnt for form in column.forms(table, degree, settings)]
+            return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]
         if request:
             return [FAMILIES[request.family].learn(table, name, weights, request.settings)]
         normal = joint and Gaussian.suits(table, name)

@@ -53,16 +53,35 @@ class Regression(Column):
     n_visits: float
     #: The scaled time by which nine visits in ten are over. Later, courses rest on few rows.
     late: float
+    #: Each subject has so many random effects: a level, then a slope in time, then a bend.
+    random: int = 0
 
     #: The family of the response, were it to depend on nothing.
     plain: ClassVar[type[Column]]
     #: The scale on which the terms add up.
     link: ClassVar[str] = "linear"
+    takes_settings = True
 
     def __post_init__(self) -> None:
         degree = 0 <= self.degree <= MAX_DEGREE * bool(self.time)
         if not (degree and 0 <= self.n_shared <= len(self.terms)):
             raise ValueError(f'column "{self.name}" has impossible terms')
+        if not 0 <= self.random <= self.most_effects:
+            raise ValueError(f'column "{self.name}" has impossible random effects')
+
+    @property
+    def most_effects(self) -> int:
+        return 1
+
+    @property
+    def converges_slowly(self) -> bool:
+        """The covariance of random effects may creep towards a boundary."""
+        return bool(self.random)
+
+    @property
+    def remark(self) -> str | None:
+        effects = self.random and _EFFECTS[self.random - 1]
+        return f"Within a cluster, each subject has {effects} of its own" if effects else None
 
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
@@ -85,6 +104,25 @@ class Regression(Column):
         return cls(name, response, arranged.time, int(bool(arranged.time)), *terms)
 
     def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
+        """This column with each degree and each number of random effects, or with those given."""
+        repeated, fixed = table.arranged and table.arranged.subject, self._by_degree(table, degree)
+        forms = [
+            replace(form, random=count)
+            for count in range(1 + len(_EFFECTS) if repeated else 1)
+            for form in fixed
+            if count <= form.most_effects
+        ]
+        asked = re.sub(r"\s", "", settings.lower())
+        if not (named := [form for form in forms if asked in ("", f"random={form.random}")]):
+            effects = enumerate(("no random effects", *_EFFECTS)[: 1 + forms[-1].random])
+            raise InputError(
+                f"Column {quoted(self.name)} cannot have {quoted(settings)}. In this fit it takes "
+                f"{'; '.join(f'random={count} for {words}' for count, words in effects)}.",
+                column=self.name,
+            )
+        return named
+
+    def _by_degree(self, table: Table, degree: int | None) -> list[Self]:
         """This column with each degree that the times can carry, or with the one that is given."""
         if not (self.time and table.arranged):
             return [self]
@@ -209,49 +247,20 @@ class Regression(Column):
 @dataclass(frozen=True)
 class Linear(Regression):
     response: Gaussian
-    #: Each subject has so many random effects: a level, then a slope in time, then a bend.
-    random: int = 0
 
     family = "linear"
     plain: ClassVar[type[Column]] = Gaussian
     support = Gaussian.support
-    takes_settings = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not 0 <= self.random <= min(len(_EFFECTS), 1 + self.degree):
-            raise ValueError(f'column "{self.name}" has impossible random effects')
 
     @property
-    def converges_slowly(self) -> bool:
-        """The covariance of random effects may creep towards a boundary."""
-        return bool(self.random)
-
-    def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
-        fixed = super().forms(table, degree, settings)
-        repeated = bool(table.arranged and table.arranged.subject)
-        forms = [
-            replace(form, random=count)
-            for count in range(1 + len(_EFFECTS) * repeated)
-            for form in fixed
-            if count <= 1 + form.degree
-        ]
-        asked = re.sub(r"\s", "", settings.lower())
-        if not (named := [form for form in forms if asked in ("", f"random={form.random}")]):
-            raise InputError(
-                f"Column {quoted(self.name)} cannot have {quoted(settings)}. Give random=0; with "
-                "subjects, random=1 for a level; or with a time, random=2 for a slope too, and "
-                "random=3 for a bend.",
-                column=self.name,
-            )
-        return named
+    def most_effects(self) -> int:
+        return min(len(_EFFECTS), 1 + self.degree)
 
     @property
     def remark(self) -> str | None:
         if self.random and self.single_row:
             return "Within a cluster, the noise is correlated from column to column"
-        effects = self.random and _EFFECTS[self.random - 1]
-        return f"Within a cluster, each subject has {effects} of its own" if effects else None
+        return super().remark
 
     def working(self, responses: Floats) -> Floats:
         return (self.response.to_normal(responses) - self.response.centre) / self.response.scale
@@ -280,6 +289,16 @@ class PoissonRegression(Regression):
     link = "log"
     support = Poisson.support
 
+    def variants(self, table: Table, weights: Floats | None) -> list[Self]:
+        """In a lone row, a level of its own makes a count overdispersed."""
+        return [] if table.arranged and table.arranged.subject else [replace(self, random=1)]
+
+    @property
+    def remark(self) -> str | None:
+        if self.random and self.single_row:
+            return "Within a cluster, the counts vary more than Poisson's: the rate is log-normal"
+        return super().remark
+
     def read(self, table: Table) -> tuple[Visited, Ints]:
         if (rows := np.flatnonzero(table.as_given().numbers(self.name).intervals)).size:
             raise InputError(
@@ -303,6 +322,10 @@ class Logistic(Regression):
     support = Categorical.support
     learns_support = lumpy = True
     ordered = False
+
+    @property
+    def most_effects(self) -> int:
+        return int(len(self.response.levels) == 2)
 
 
 REGRESSIONS: tuple[type[Regression], ...] = (Linear, PoissonRegression, LogLinear, Logistic)

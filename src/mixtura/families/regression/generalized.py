@@ -1,17 +1,20 @@
-"""Counts with a log link, and levels with a multinomial logit against the first."""
+"""Counts with a log link, and levels with a multinomial logit against the first.
+
+A subject may have a normal level of its own, whose variance is the same in all clusters.
+"""
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, softmax
 
-from mixtura.arrays import Floats, Ints
-from mixtura.families.base import Statistics
+from mixtura.arrays import Bools, Floats, Ints
+from mixtura.families.base import Entry, Statistics, share
 from mixtura.families.conditional import Conditional, Counts, Levels, Outcomes, groups
 from mixtura.families.regression.block import (
     R,
@@ -21,15 +24,26 @@ from mixtura.families.regression.block import (
     weighted_products,
 )
 from mixtura.families.regression.columns import Logistic, PoissonRegression
+from mixtura.families.regression.levels import NODE_WEIGHTS, NODES, SAFE_STEP, Integrated
 from mixtura.families.regression.visits import Links, Visited, VisitedLevels, VisitedNumbers, Visits
 from mixtura.families.runs import Runs
 
-#: A Newton step that moves no linear predictor further than this cannot lose (Bach, 2010).
-_SAFE = 1.5
 #: Keeps odds and rates, and their products, from overflowing.
 _HIGHEST = 100
 #: A count that is filled lies within so many standard deviations of a cluster's mean.
 _REACH = 9
+#: The variance of the levels starts here, and stays above the second, where it is as good as none.
+_FIRST_VARIANCE, _LEAST_VARIANCE = 0.5, 1e-8
+
+
+@dataclass(frozen=True)
+class GeneralizedLines(Slopes):
+    #: (K, 1), of the subjects' levels; (K, 0) if they have none.
+    variances: Floats
+
+
+#: Some missing cells; the linear predictors that they may have, (Q, K, m); and their chances, (Q,).
+_Alike = tuple[Ints, Floats, Floats]
 
 
 class GeneralizedTile(NamedTuple):
@@ -40,8 +54,10 @@ class GeneralizedTile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GeneralizedBlock(RegressionBlock[R, Slopes]):
+class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
     """The log-density is the responses times the linear predictors, less their cumulant."""
+
+    binary: ClassVar[bool]
 
     @abstractmethod
     def cumulant(self, predictors: Floats) -> tuple[Floats, Floats]:
@@ -55,54 +71,116 @@ class GeneralizedBlock(RegressionBlock[R, Slopes]):
     def _reaches(self) -> Floats:
         return np.array([1] * (1 + self.column.degree) + [t.reach for t in self.column.terms])
 
-    def log_density(self, parameters: Slopes, tile: GeneralizedTile, out: Floats) -> Floats:
-        predictors = np.minimum(parameters.coefficients.mT @ tile.visits.design, _HIGHEST)
-        cumulant, means = self.cumulant(predictors)
-        terms = np.einsum("kmn,mn->kn", predictors, tile.responses) - cumulant
-        densities = tile.visits.sums(terms) + tile.constants
-        out[:, tile.links.rows] += densities[:, tile.links.subjects]
-        return means
+    def initial(self, n_clusters: int) -> GeneralizedLines:
+        coefficients = np.zeros((n_clusters, self.column.n_terms, len(self.outcomes)))
+        variances = np.full((n_clusters, self.column.random), _FIRST_VARIANCE)
+        return GeneralizedLines(coefficients, variances)
+
+    def n_parameters(self, n_clusters: int) -> int:
+        return super().n_parameters(n_clusters) + self.column.random
+
+    def _integrated(self, parameters: GeneralizedLines, visits: Visits) -> Integrated:
+        rates = np.exp(np.minimum(parameters.coefficients[..., 0] @ visits.design, _HIGHEST))
+        return Integrated.of(rates, visits, parameters.variances[:, 0], self.binary)
+
+    def log_density(
+        self, parameters: GeneralizedLines, tile: GeneralizedTile, out: Floats
+    ) -> Floats | Integrated:
+        visits = tile.visits
+        kept: Floats | Integrated
+        predictors = np.minimum(parameters.coefficients.mT @ visits.design, _HIGHEST)
+        terms = np.einsum("kmn,mn->kn", predictors, tile.responses)
+        if self.column.random:
+            rates, variances = np.exp(predictors[:, 0]), parameters.variances[:, 0]
+            kept = Integrated.of(rates, visits, variances, self.binary)
+            densities: Floats = visits.sums(terms) + kept.log_masses
+        else:
+            cumulant, kept = self.cumulant(predictors)
+            densities = visits.sums(terms - cumulant)
+        out[:, tile.links.rows] += (densities + tile.constants)[:, tile.links.subjects]
+        return kept
 
     def accumulate(
-        self, parameters: Slopes, tile: GeneralizedTile, responsibilities: Floats, scratch: Floats
+        self,
+        parameters: GeneralizedLines,
+        tile: GeneralizedTile,
+        responsibilities: Floats,
+        scratch: Floats | Integrated,
     ) -> Statistics:
+        """The information and the gradient. With levels, then their sums and sums of squares."""
         visits, size = tile.visits, parameters.coefficients[0].size
-        weights = responsibilities[:, tile.links.rows].repeat(visits.sizes, axis=1)[:, None]
-        gradient = visits.design @ (weights * (tile.responses - scratch)).mT
-        blocks = weighted_products(weights[:, None] * self.covariance(scratch), visits.design)
-        return blocks.transpose(0, 3, 1, 4, 2).reshape(-1, size, size), gradient.reshape(-1, size)
+        of_subjects = responsibilities[:, tile.links.rows]
+        weights = of_subjects.repeat(visits.sizes, axis=1)[:, None]
+        if isinstance(scratch, Integrated):
+            means, covariance = scratch.means[:, None], scratch.variances[:, None, None]
+        else:
+            means, covariance = scratch, self.covariance(scratch)
+        gradient = (visits.design @ (weights * (tile.responses - means)).mT).reshape(-1, size)
+        blocks = weighted_products(weights[:, None] * covariance, visits.design)
+        information = blocks.transpose(0, 3, 1, 4, 2).reshape(-1, size, size)
+        if not isinstance(scratch, Integrated):
+            return information, gradient
+        # What a subject's level could explain as well is no information on the coefficients.
+        with_level = visits.sums(covariance[:, 0] * visits.design)
+        lost = of_subjects / (with_level[:, 0] + 1 / parameters.variances)
+        information -= (with_level * lost[:, None]) @ with_level.mT
+        moments = scratch.level_means, scratch.level_means**2 + scratch.level_variances
+        return information, gradient, *(np.vecdot(of_subjects, moment) for moment in moments)
 
     def maximize(
-        self, statistics: Statistics, sizes: Floats, previous: Slopes, runs: Runs
-    ) -> Slopes:
-        n_shared = self.column.n_shared * len(self.outcomes)
-        step = newton_step(statistics[0], statistics[1], n_shared, runs)
+        self, statistics: Statistics, sizes: Floats, previous: GeneralizedLines, runs: Runs
+    ) -> GeneralizedLines:
+        information, gradient, *of_levels = statistics
+        n_shared, variances = self.column.n_shared * len(self.outcomes), previous.variances
+        step = newton_step(information, gradient, n_shared, runs)
         step = np.nan_to_num(step).reshape(previous.coefficients.shape)
         reach = self._reaches @ np.abs(step).max(axis=2).T
         if n_shared:
             reach = np.maximum.reduceat(reach, runs.firsts)[runs.owners]
-        return Slopes(previous.coefficients + step * (_SAFE / reach.clip(_SAFE))[:, None, None])
+        step *= (SAFE_STEP / reach.clip(SAFE_STEP))[:, None, None]
+        if of_levels:
+            # The levels are taken about their cluster's mean, which the intercept absorbs.
+            sums, squares = of_levels
+            scatter = runs.total(squares - sums * share(sums, sizes, 0))
+            variances = share(scatter, runs.total(sizes), 0).clip(_LEAST_VARIANCE)[:, None]
+        return GeneralizedLines(previous.coefficients + step, variances)
 
-    def _open(self, parameters: Slopes, cells: Visited) -> list[tuple[Ints, Floats]]:
-        """For each distinct set of terms among the missing cells: which of those cells have it,
-        and the linear predictors there, (K, m)."""
-        designs, which = np.unique(
-            cells.histories.design[cells.missing], axis=0, return_inverse=True
-        )
-        return [(members, designs[i] @ parameters.coefficients) for i, members in groups(which)]
+    def invalid(self, parameters: GeneralizedLines) -> Bools:
+        return parameters.variances.min(axis=1, initial=1) <= 0
+
+    def describe(self, parameters: GeneralizedLines) -> Iterator[Entry]:
+        yield from super().describe(parameters)
+        for variances in parameters.variances.T:
+            yield Entry(self.column.name, "random_sd", np.sqrt(variances), "intercept")
+
+    def _open(self, parameters: GeneralizedLines, cells: Visited) -> Iterator[_Alike]:
+        """The missing cells, by their terms and what their subjects' visits show."""
+        histories = cells.histories.take(np.flatnonzero(cells.missing))
+        subjects, levels = np.zeros(len(histories.design), int), np.zeros((1, 1, 1))
+        chances = NODE_WEIGHTS if self.column.random else np.ones(1)
+        if self.column.random:
+            distinct, subjects = np.unique(histories.subjects, return_inverse=True)
+            found = self._integrated(parameters, histories.visits.of(distinct))
+            levels = found.level_means.T + np.sqrt(found.level_variances.T) * NODES[:, None, None]
+        which = np.unique(np.c_[histories.design, subjects], axis=0, return_inverse=True)[1]
+        for _, members in groups(which):
+            predictors = histories.design[members[0]] @ parameters.coefficients
+            yield members, predictors + levels[:, subjects[members[0]], :, None], chances
 
 
 @dataclass(frozen=True)
 class PoissonRegressionBlock(GeneralizedBlock[PoissonRegression]):
+    binary = False
+
     def encode(self, cells: Sequence[VisitedNumbers], width: int) -> GeneralizedTile:
         visits, links = cells[0].histories.gathered()
         constants = -visits.sums(gammaln(visits.responses + 1))
         return GeneralizedTile(links, visits, visits.responses[None], constants)
 
-    def initial(self, n_clusters: int) -> Slopes:
-        coefficients = np.zeros((n_clusters, self.column.n_terms, 1))
-        coefficients[:, 0] = math.log(self.column.response.mean)
-        return Slopes(coefficients)
+    def initial(self, n_clusters: int) -> GeneralizedLines:
+        parameters = super().initial(n_clusters)
+        parameters.coefficients[:, 0] = math.log(self.column.response.mean)
+        return parameters
 
     def cumulant(self, predictors: Floats) -> tuple[Floats, Floats]:
         means = np.exp(predictors)
@@ -115,20 +193,22 @@ class PoissonRegressionBlock(GeneralizedBlock[PoissonRegression]):
         return np.exp(predictors[..., 0])
 
     def conditionals(
-        self, parameters: Slopes, cells: Sequence[VisitedNumbers]
+        self, parameters: GeneralizedLines, cells: Sequence[VisitedNumbers]
     ) -> list[Conditional]:
         outcomes = []
-        for members, predictors in self._open(parameters, cells[0]):
+        for members, predictors, chances in self._open(parameters, cells[0]):
             logs = predictors.clip(-30, math.log(1000 * self.column.response.mean + 1000))
             low, high = math.exp(logs.min() / 2), math.exp(logs.max() / 2)
             support = np.arange(max(0, int(low * (low - _REACH))), (high + _REACH) * (high + 1))
-            masses = softmax(logs * support - gammaln(support + 1), axis=1)
-            outcomes.append(Outcomes(members, support, masses))
+            masses = softmax(logs * support - gammaln(support + 1), axis=2)
+            outcomes.append(Outcomes(members, support, np.tensordot(chances, masses, 1)))
         return [Counts(cells[0], np.flatnonzero(cells[0].missing), outcomes)]
 
 
 @dataclass(frozen=True)
 class LogisticBlock(GeneralizedBlock[Logistic]):
+    binary = True
+
     @property
     def outcomes(self) -> Sequence[str]:
         return self.column.response.levels[1:]
@@ -137,9 +217,6 @@ class LogisticBlock(GeneralizedBlock[Logistic]):
         visits, links = cells[0].histories.gathered()
         indicators = visits.responses == np.arange(1, 1 + len(self.outcomes))[:, None]
         return GeneralizedTile(links, visits, indicators * 1.0, np.zeros(len(visits.sizes)))
-
-    def initial(self, n_clusters: int) -> Slopes:
-        return Slopes(np.zeros((n_clusters, self.column.n_terms, len(self.outcomes))))
 
     def cumulant(self, predictors: Floats) -> tuple[Floats, Floats]:
         totals = 1 + (odds := np.exp(predictors)).sum(axis=1)
@@ -151,10 +228,11 @@ class LogisticBlock(GeneralizedBlock[Logistic]):
     def expected(self, predictors: Floats) -> Floats:
         return self.cumulant(predictors.mT.clip(max=_HIGHEST))[1][:, -1]
 
-    def conditionals(self, parameters: Slopes, cells: Sequence[VisitedLevels]) -> list[Conditional]:
-        support = np.arange(1 + len(self.outcomes))
-        outcomes = [
-            Outcomes(members, support, softmax(np.pad(predictors, ((0, 0), (1, 0))), axis=1))
-            for members, predictors in self._open(parameters, cells[0])
-        ]
+    def conditionals(
+        self, parameters: GeneralizedLines, cells: Sequence[VisitedLevels]
+    ) -> list[Conditional]:
+        support, outcomes = np.arange(1 + len(self.outcomes)), []
+        for members, predictors, chances in self._open(parameters, cells[0]):
+            masses = softmax(np.insert(predictors, 0, 0, axis=2), axis=2)
+            outcomes.append(Outcomes(members, support, np.tensordot(chances, masses, 1)))
         return [Levels(cells[0], np.flatnonzero(cells[0].missing), outcomes)]

@@ -1,0 +1,119 @@
+"""Personal bends in courses, and personal levels in counts and answers."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import optimize, stats
+from scipy.special import expit, logsumexp
+from sklearn.metrics import adjusted_rand_score
+
+import mixtura
+from mixtura import InputError, Mixture
+
+COURSES = {"subject": "id", "time": "t"}
+LEVELS = np.linspace(-7, 7, 281)
+
+
+def visits(seed, n, per_subject=6):
+    owners, t = np.arange(n).repeat(per_subject), np.tile(np.linspace(-1, 1, per_subject), n)
+    return np.random.default_rng(seed), owners, t
+
+
+def parameter(model, name):
+    return model.parameters_.filter(parameter=name)["value"].to_numpy()
+
+
+def test_personal_bends_make_no_classes_and_have_the_likelihood_of_brute_force():
+    rng, owners, t = visits(0, 120, 8)
+    powers = np.vander(t, 3, increasing=True)
+    y = (powers * rng.normal([0, 3, 1], 1, (120, 3))[owners]).sum(axis=1) + rng.normal(0, 0.2, 960)
+    kept = t <= rng.choice([-1, -0.7, 1, 1, 1], 120)[owners]
+    model = Mixture(**COURSES).fit({"id": owners[kept], "t": t[kept], "y": y[kept]})
+    assert model.n_clusters_ == 1
+    spreads, correlations = parameter(model, "random_sd"), np.eye(3)
+    correlations[[0, 0, 1], [1, 2, 2]] = parameter(model, "random_correlation")
+    effects = np.outer(spreads, spreads) * (correlations + np.triu(correlations, 1).T)
+    means, total = powers @ parameter(model, "coefficient"), 0
+    for subject in range(120):
+        rows = kept & (owners == subject)
+        noise = parameter(model, "residual_sd") ** 2 * np.eye(rows.sum())
+        law = stats.multivariate_normal(
+            means[rows], powers[rows] @ effects @ powers[rows].T + noise
+        )
+        total += law.logpdf(y[rows])
+    assert model.log_likelihood_ == pytest.approx(total, abs=1e-5)
+
+
+def drawn(rng, family, predictors):
+    if family == "logistic":
+        return 1 * (rng.random(predictors.shape) < expit(predictors))
+    return rng.poisson(np.exp(predictors))
+
+
+def integrated(family, y, t, intercept, slope, spread):
+    """Each subject's log-likelihood, on a fine grid of levels. `y` and `t` are (n, visits)."""
+    predictors = (intercept + slope * t)[..., None] + spread * LEVELS
+    if family == "logistic":
+        terms = stats.bernoulli.logpmf(y[..., None], expit(predictors))
+    else:
+        terms = stats.poisson.logpmf(y[..., None], np.exp(predictors))
+    return logsumexp(terms.sum(axis=1), axis=1, b=stats.norm.pdf(LEVELS) * (LEVELS[1] - LEVELS[0]))
+
+
+@pytest.mark.parametrize(("family", "spread"), [("logistic", 1.5), ("poisson_regression", 0.7)])
+def test_a_personal_level_is_fitted_as_by_brute_force(family, spread):
+    rng, owners, t = visits(1, 150)
+    y = drawn(rng, family, 1.5 - t + rng.normal(0, spread, 150)[owners])
+    model = Mixture(1, **COURSES, degree=1, families=f"{family}:random=1")
+    model.fit({"id": owners, "t": t, "y": y})
+    found = np.append(parameter(model, "coefficient"), parameter(model, "random_sd"))
+
+    def cost(guess):
+        return -integrated(family, y.reshape(150, 6), t.reshape(150, 6), *guess).sum()
+
+    hessian = optimize.approx_fprime(found, lambda x: optimize.approx_fprime(x, cost, 1e-3), 1e-3)
+    errors = np.linalg.inv(hessian).diagonal() ** 0.5
+    assert model.log_likelihood_ == pytest.approx(-cost(found), abs=0.03)
+    assert (
+        np.abs(np.linalg.solve(hessian, optimize.approx_fprime(found, cost)) / errors).max() < 0.05
+    )
+    assert model.slopes_["se"].to_numpy() == pytest.approx(errors[:2], rel=0.1)
+
+
+@pytest.mark.parametrize(("family", "spread"), [("logistic", 2), ("poisson_regression", 0.8)])
+def test_personal_levels_make_no_classes_and_inform_the_fills(family, spread, tmp_path):
+    rng, owners, t = visits(2, 300, 12)
+    predictors = 0.5 + t + rng.normal(0, spread, 300)[owners]
+    frame = pl.DataFrame({"id": owners, "t": t, "y": drawn(rng, family, predictors)})
+    assert Mixture(**COURSES, families=f"{family}:random=0").fit(frame).n_clusters_ > 1
+    Mixture(**COURSES).fit(frame).save(tmp_path / "model.json")
+    model = mixtura.load(tmp_path / "model.json")
+    assert (model.n_clusters_, model.families_["y"]) == (1, family)
+    filled = model.impute(frame.with_columns(pl.when(pl.col("t") != t[5]).then("y")))["y"]
+    assert np.corrcoef(filled.to_numpy()[5::12], predictors[5::12])[0, 1] > 0.7
+
+
+def test_classes_of_counts_are_found_among_personal_levels():
+    rng, owners, t = visits(3, 200)
+    signs = rng.choice([-1, 1], 200)[owners]
+    y = rng.poisson(np.exp(2 + 0.7 * signs * t + rng.normal(0, 0.7, 200)[owners]))
+    model = Mixture(**COURSES).fit({"id": owners, "t": t, "y": y})
+    assert model.n_clusters_ == 2 and adjusted_rand_score(model.labels_, signs) > 0.85
+
+
+def test_overdispersed_counts_are_one_regression():
+    rng = np.random.default_rng(4)
+    x = rng.uniform(0, 2, 800)
+    rows = {"x": x, "y": rng.poisson(np.exp(0.5 + x + rng.normal(0, 0.8, 800)))}
+    assert Mixture(predictors="x", families="poisson", criterion="bic").fit(rows).n_clusters_ > 1
+    model = Mixture(predictors="x").fit(rows)
+    assert model.n_clusters_ == 1
+    assert parameter(model, "random_sd") == pytest.approx([0.8], abs=0.08)
+
+
+def test_effects_that_a_column_cannot_have_are_refused():
+    rng, owners, t = visits(5, 30)
+    with pytest.raises(InputError, match="random=1 for a level"):
+        Mixture(**COURSES, families="logistic:random=2").fit(
+            {"id": owners, "t": t, "y": rng.choice(["no", "yes"], 180)}
+        )
