@@ -163,6 +163,7 @@ def test_the_report_draws_every_columns_course_and_names_typical_subjects():
     options = {"subject": "patient", "time": "month", "ignore": ["sex", "transplant"]}
     page = Mixture(3, **options).fit(Path(__file__).parents[2] / "examples/visits.csv").report()
     assert page.count("Data and fitted distribution by cluster") >= 4
+    assert page.count('<td class="sketch">from ') == 2 * 3
     assert "Typical subjects" in page and ">patient " in page
 
 

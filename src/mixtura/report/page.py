@@ -112,7 +112,10 @@ def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
             isinstance(cells, Numbers) and cells.bounds is not None for cells in read
         ),
         "tabled": scene.names[:count],
-        "profiles": list(map(scene.profile, scene.ranked[:_TABLE_COLUMNS])),
+        "profiles": [
+            (scene.profile(name), scene.variables[name].sketch())
+            for name in scene.ranked[:_TABLE_COLUMNS]
+        ],
         "shading": measures.shading,
         "typical_columns": shown,
         "typical": _typical_rows(scene, count, shown) if shown else [],
