@@ -65,10 +65,12 @@ class Roles:
             withheld |= {n: Finding.of(kind, text, column=n) for n in column_names(table, given)}
         if len(withheld) == len(table.names):
             raise InputError(f"Every column of {table.source} is kept out of the fit. Keep one in.")
-        texts = spec.families
-        texts = texts if isinstance(texts, Mapping) else dict.fromkeys(table.names, texts)
-        named = zip(column_names(table, list(texts)), map(_request, texts.values()), strict=True)
-        requests = roles.requests | {name: request for name, request in named if request}
+        if isinstance(texts := spec.families, Mapping):
+            chosen = column_names(table, list(texts))
+            named = dict(zip(chosen, map(_request, texts.values()), strict=True))
+        else:
+            named = dict.fromkeys(table.names, _request(texts))
+        requests = roles.requests | {name: request for name, request in named.items() if request}
         listed = requests.items() if isinstance(spec.families, Mapping) else ()
         nominal = frozenset(name for name, request in listed if request.family == "categorical")
         requests = {name: request for name, request in requests.items() if name not in withheld}

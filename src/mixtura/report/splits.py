@@ -39,7 +39,11 @@ def draw_splits(ax: Axes, scene: Scene) -> None:
     # In this order, fewer bands cross.
     columns = list(accumulate(columns, partial(_ranked, weights=weights)))
     for x, (left, right) in enumerate(pairwise(columns)):
-        bands, which = np.unique([left, chosen, right], axis=1, return_inverse=True)
+        shape = left.max() + 1, chosen.max() + 1, right.max() + 1
+        keys, which = np.unique(
+            np.ravel_multi_index((left, chosen, right), shape), return_inverse=True
+        )
+        bands = np.array(np.unravel_index(keys, shape))
         heights = np.bincount(which, weights)
         starts, ends = _stacked(bands[0], bands[2], heights), _stacked(bands[2], bands[0], heights)
         shown = heights > _THINNEST

@@ -206,6 +206,9 @@ class Outline:
     def summary(self, row: Row) -> tuple[int, str] | None:
         """For a row at the end that is labelled as a summary: the label's column, and "sum",
         "mean" or "median"."""
+        # One search clears a row of data, which may have thousands of cells.
+        if not _SUMMARY.search(" ".join(row).lower()):
+            return None
         words = {j: c.lower() for j, c in enumerate(row) if _is_filled(c) and not _is_value(c)}
         if len(words) != 1 or _size(row) < 2 or not self.measured:
             return None
