@@ -513,6 +513,17 @@ def test_a_visits_number_is_no_measurement(study):
     assert model.log_likelihood_ == pytest.approx(plain.log_likelihood_)
 
 
+def test_an_age_at_each_visit_is_no_measurement_but_a_reaction_time_is(study):
+    frame, _, _ = study
+    rng = np.random.default_rng(0)
+    frame = frame.with_columns(
+        age=(pl.col("t") + rng.uniform(30, 70, 91)[frame["id"]]).floor(),
+        reaction_time=300 + 8 * pl.col("t") + rng.normal(0, 20, len(frame)),
+    )
+    assert list(Mixture(1, **COURSES).fit(frame).families_) == ["y", "reaction_time"]
+    assert "age" in Mixture(1, **COURSES, families={"age": "gaussian"}).fit(frame).families_
+
+
 def test_a_course_beyond_a_cubic_is_followed():
     rng = np.random.default_rng(0)
     owners, t = np.arange(80).repeat(12), rng.uniform(0, 24, 960)

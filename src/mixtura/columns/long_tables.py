@@ -16,11 +16,9 @@ from mixtura.table.spelling import quoted
 _NAMES_A_SUBJECT = re.compile(
     r"(?i)^(subj(ect)?|patient|participant|person|animal)(\W|_|no|nr|num|$)"
 )
-_NAMES_A_TIME = re.compile(
-    r"(?i)(^|[\W_])(time|day|week|month|year|age|visit|wave|date)s?($|[\W_])"
-)
+NAMES_A_TIME = re.compile(r"(?i)(^|[\W_])(time|day|week|month|year|age|visit|wave|date)s?($|[\W_])")
 #: The share of the steps from one visit to the next in which a time must rise.
-_RISING = 0.95
+RISING = 0.95
 #: Subjects and times stand among the first columns, however wide the table.
 _MOST_COLUMNS = 50
 
@@ -57,7 +55,7 @@ def long_table(table: Table, identifiers: Collection[str]) -> LongTable | None:
             NAMES_A_KEY.search(name) or _NAMES_A_SUBJECT.search(name)
         )
         n_runs = np.count_nonzero(np.diff(keys)) + 1
-        if not named and (3 * n_runs > len(rows) or _NAMES_A_TIME.search(name)):
+        if not named and (3 * n_runs > len(rows) or NAMES_A_TIME.search(name)):
             continue
         counts = np.unique(keys, return_counts=True)[1]
         if (
@@ -68,7 +66,7 @@ def long_table(table: Table, identifiers: Collection[str]) -> LongTable | None:
             continue
         order = np.argsort(keys, kind="stable")
         time = min(_times(table, name, rows[order], keys[order], named), default=(0, 0, None))[-1]
-        timed, numbered = bool(_NAMES_A_TIME.search(time or "")), isinstance(cells, Numbers)
+        timed, numbered = bool(NAMES_A_TIME.search(time or "")), isinstance(cells, Numbers)
         # Plots in a field repeat their columns' numbers, and their rows' numbers rise.
         if name in identifiers or (time and (named or timed or not numbered)):
             serial = numbered and keys.min() <= 1 and np.ptp(keys) < 2 * len(counts)
@@ -84,7 +82,7 @@ def _times(
     for name in table.given[:_MOST_COLUMNS]:
         if name == subject or not isinstance(cells := plain_cells(table, name), Numbers):
             continue
-        steps, called = np.diff(cells.values[rows]), bool(_NAMES_A_TIME.search(name))
+        steps, called = np.diff(cells.values[rows]), bool(NAMES_A_TIME.search(name))
         within = steps[same & ~np.isnan(steps)]
         # Row numbers rise too, but do not start again with the next subject.
         if not len(within) or (steps[~same] < 0).mean() < 0.3:
@@ -92,6 +90,6 @@ def _times(
         n_distinct = len(np.unique(cells.values[rows]))
         if n_distinct == len(rows) and not (called or cells.fractional):
             continue
-        ordered = (within > 0).mean() > _RISING and (named or called or 3 * n_distinct < len(rows))
+        ordered = (within > 0).mean() > RISING and (named or called or 3 * n_distinct < len(rows))
         if ordered or (named and called and (within != 0).mean() > 0.6):
             yield not called, n_distinct, name

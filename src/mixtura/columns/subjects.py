@@ -4,11 +4,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns import outliers
 from mixtura.columns.arrangement import Arrangement, Time, grouping_of, since_first
 from mixtura.columns.covariates import design_of, numbered_levels
+from mixtura.columns.long_tables import NAMES_A_TIME, RISING
 from mixtura.columns.plain_cells import cell_keys, plain_cells, sample_of
 from mixtura.columns.roles import column_names
 from mixtura.columns.screening import Screening, screen
@@ -26,6 +28,8 @@ from mixtura.table.spelling import plural, quoted
 _SLIPS = 0.02
 #: Where chance would repeat a value so often, to find no repeat is no luck.
 _FEWEST_REPEATS = 10
+#: The least correlation of two clocks within subjects. An age in whole years has it over two years.
+_IN_STEP = 0.9
 _OPTIONS = ("subject", "time", "predictors", "adjust")
 
 
@@ -226,6 +230,10 @@ def screen_subjects(offered: Table, whole: Table, terms: list[str], keep: set[st
         if _labels_visits(cell_keys(whole.by_visit(), name), whole.arranged.grouping):
             text = "a label of the visits: a subject has each value once"
             left_out[name] = Finding.of("visit_label", text, column=name)
+    measured = whole.arranged.regressed & (set(varying) - left_out.keys())
+    clocks = {name for name in measured - keep if _keeps_time(whole.by_visit(), name)}
+    for name in clocks if clocks < measured else ():
+        left_out[name] = Finding.of("clock", "another clock: it runs with the time", column=name)
     for name in set(varying) - whole.arranged.regressed - left_out.keys():
         text = f"varying between visits, and neither a number nor up to {MOST_LEVELS} levels"
         left_out[name] = Finding.of("varying", text, column=name)
@@ -236,13 +244,32 @@ def screen_subjects(offered: Table, whole: Table, terms: list[str], keep: set[st
     return found._replace(left_out=found.left_out | left_out)
 
 
+def _keeps_time(visits: Table, name: str) -> bool:
+    """Whether the column is named like a time, and advances with the time in every subject, as an
+    age or a visit's exact day does. Its clusters would be those of the appointments."""
+    arranged = visits.arranged
+    if not (arranged and arranged.time and NAMES_A_TIME.search(name) and visits.is_numeric(name)):
+        return False
+    values = representative(visits.numbers(name))
+    rows = pl.DataFrame({"subject": arranged.grouping.owners, "time": arranged.design[:, 0]})
+    rows = rows.with_columns(value=values).drop_nans().sort("subject", "time")
+    both = pl.col("time", "value")
+    steps = rows.select(pl.col("value").diff().over("subject")).to_series()
+    in_step = rows.select(both - both.mean().over("subject")).select(pl.corr("time", "value"))
+    return bool((steps > 0).sum() > RISING * (steps != 0).sum() and in_step.item() > _IN_STEP)
+
+
 def _labels_visits(keys: Floats, grouping: Grouping) -> bool:
     """Whether no subject repeats a value, though there are hardly more values than it has visits.
     A visit's number, its planned month or its name then describes the study and not the subject."""
-    owners, keys = grouping.owners[known := ~np.isnan(keys)], keys[known]
-    _, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    sizes, coincidence = np.bincount(owners), counts @ counts / max(len(keys), 1) ** 2
-    by_chance = coincidence * (sizes @ (sizes - 1)) / 2
-    if by_chance < _FEWEST_REPEATS or coincidence * (sizes @ sizes) < len(keys) / 2:
+    known = ~np.isnan(keys)
+    owners, (_, codes) = grouping.owners[known], np.unique(keys[known], return_inverse=True)
+    shares, sizes = np.bincount(codes) / len(codes), np.bincount(owners)
+    # The chance that two visits have the same value, and the pairs of one subject that then would.
+    coincidence = shares @ shares
+    repeats_by_chance = coincidence * (sizes @ (sizes - 1)) / 2
+    few_values = coincidence * (sizes @ sizes) >= len(codes) / 2
+    if repeats_by_chance < _FEWEST_REPEATS or not few_values:
         return False
-    return bool(len(keys) - len(np.unique(owners * len(counts) + codes)) <= _SLIPS * by_chance)
+    repeats = len(codes) - len(np.unique(owners * len(shares) + codes))
+    return bool(repeats <= _SLIPS * repeats_by_chance)
