@@ -109,6 +109,41 @@ def test_overdispersed_counts_are_one_regression():
     model = Mixture(predictors="x").fit(rows)
     assert model.n_clusters_ == 1
     assert parameter(model, "random_sd") == pytest.approx([0.8], abs=0.08)
+    fill = model.imputation(pl.DataFrame(rows).with_columns(y=None)).fills["y"]
+    assert 0.93 < ((fill.lower <= rows["y"]) & (rows["y"] <= fill.upper)).mean() < 0.99
+    assert fill.values.mean() == pytest.approx(rows["y"].mean(), rel=0.07)
+
+
+def test_counts_that_vary_from_visit_to_visit_are_fitted_on_a_started_log(tmp_path):
+    rng, owners, t = visits(6, 200)
+    signs = rng.choice([-1, 1], 200)[owners]
+    y = rng.poisson(
+        np.exp(1.5 + signs * t + rng.normal(0, 0.5, 200)[owners]) * rng.gamma(3, 1 / 3, 1200)
+    )
+    frame = pl.DataFrame({"id": owners, "t": t, "y": y})
+    Mixture(**COURSES).fit(frame).save(tmp_path / "model.json")
+    model = mixtura.load(tmp_path / "model.json")
+    assert adjusted_rand_score(model.predict(frame), signs) > 0.9
+    assert set(model.slopes_["scale"]) == {"log(y + 1)"}
+    fill = model.imputation(frame.with_columns(pl.when(pl.col("t") < 1).then("y"))).fills["y"]
+    assert (
+        (fill.lower <= y[5::6]) & (y[5::6] <= fill.upper)
+    ).mean() > 0.9 and fill.lower.min() == 0
+    started, plain = (
+        Mixture(1, **COURSES, degree=1, families=f"{family}:random=1").fit(rows).log_likelihood_
+        for family, rows in (
+            ("started_log_linear", frame),
+            ("linear", frame.with_columns(y=np.log1p(y))),
+        )
+    )
+    assert started == pytest.approx(plain - np.log1p(y).sum(), abs=1e-3)
+
+
+def test_a_long_diary_of_yes_and_no_is_no_label_of_the_visits():
+    rng, owners, t = visits(7, 30, 400)
+    y = drawn(rng, "logistic", rng.normal(0, 2, 30)[owners])
+    model = Mixture(**COURSES).fit({"id": owners, "t": t, "y": y})
+    assert (model.n_clusters_, model.families_) == (1, {"y": "logistic"})
 
 
 def test_effects_that_a_column_cannot_have_are_refused():

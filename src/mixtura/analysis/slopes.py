@@ -41,6 +41,8 @@ class _Part(NamedTuple):
     def complete(self, k: int, weights: Floats) -> Floats:
         """The information on all J, (J, J), were cluster k known to have these `weights`. The
         scores' products stand for it, but for what the first s scores explain."""
+        if self.information is not None and self.information.shape[1] == self.scores.shape[1]:
+            return np.asarray(self.information[k])
         products: Floats = (self.scores[k] * weights) @ self.scores[k].T
         if self.information is None:
             return products

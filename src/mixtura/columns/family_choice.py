@@ -51,7 +51,7 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
         if table.arranged and name in table.arranged.regressed:
             family, settings = request or (None, "")
             degree = prepared.spec.columns.degree
-            kinds = regressions_for(table.as_given(), name, family, len(prepared.counts) > 1)
+            kinds = regressions_for(table, name, family, len(prepared.counts) > 1)
             learnt = (kind.learn(table, name, weights, settings) for kind in kinds)
             forms = [form for column in learnt for form in column.forms(table, degree, settings)]
             return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]

@@ -254,7 +254,7 @@ def _keeps_time(visits: Table, name: str) -> bool:
     rows = pl.DataFrame({"subject": arranged.grouping.owners, "time": arranged.design[:, 0]})
     rows = rows.with_columns(value=values).drop_nans().sort("subject", "time")
     both = pl.col("time", "value")
-    steps = rows.select(pl.col("value").diff().over("subject")).to_series()
+    steps = rows.select(pl.col("value").diff().over("subject")).drop_nulls().to_numpy()
     in_step = rows.select(both - both.mean().over("subject")).select(pl.corr("time", "value"))
     return bool((steps > 0).sum() > RISING * (steps != 0).sum() and in_step.item() > _IN_STEP)
 
@@ -271,5 +271,5 @@ def _labels_visits(keys: Floats, grouping: Grouping) -> bool:
     few_values = coincidence * (sizes @ sizes) >= len(codes) / 2
     if repeats_by_chance < _FEWEST_REPEATS or not few_values:
         return False
-    repeats = len(codes) - len(np.unique(owners * len(shares) + codes))
-    return bool(repeats <= _SLIPS * repeats_by_chance)
+    copies = np.unique(owners * len(shares) + codes, return_counts=True)[1]
+    return bool(copies @ (copies - 1) / 2 <= _SLIPS * repeats_by_chance)

@@ -19,7 +19,13 @@ from mixtura.families.poisson import Poisson, PoissonBlock
 from mixtura.families.pooled import Pooled
 from mixtura.families.ranking.block import RankingBlock
 from mixtura.families.ranking.column import Ranking
-from mixtura.families.regression.columns import Linear, Logistic, LogLinear, PoissonRegression
+from mixtura.families.regression.columns import (
+    Linear,
+    Logistic,
+    LogLinear,
+    PoissonRegression,
+    StartedLogLinear,
+)
 from mixtura.families.regression.generalized import LogisticBlock, PoissonRegressionBlock
 from mixtura.families.regression.mixed import MixedBlock
 from mixtura.families.spiked import Spiked
@@ -52,6 +58,7 @@ register(Ordinal, OrdinalBlock)
 register(Categorical, CategoricalBlock)
 register(Linear, MixedBlock)
 register(LogLinear, MixedBlock)
+register(StartedLogLinear, MixedBlock)
 register(PoissonRegression, PoissonRegressionBlock)
 register(Logistic, LogisticBlock)
 

@@ -79,7 +79,7 @@ class Gaussian(NumericColumn):
 
     def _placed(self, values: Floats, weights: Floats) -> Self:
         """This column, with the centre, scale and floor of these values on the normal scale."""
-        bent = self.logged or self.warp
+        bent = self.logged or self.warped
         log_slope = self.log_slope(np.median(values, keepdims=True)) if bent else None
         step = self.step if log_slope is None else self.step * math.exp(log_slope[0])
         floor, normal = max(step, 1e-140) ** 2 / (2 * math.pi), self.to_normal(values)
@@ -103,6 +103,11 @@ class Gaussian(NumericColumn):
     def remark(self) -> str | None:
         stretched = "Too flat, skewed or long-tailed to be normal, so modelled on a stretched scale"
         return stretched if self.warp else None
+
+    @property
+    def warped(self) -> bool:
+        """Whether it is normal on another scale than its own, or its logarithm's."""
+        return bool(self.warp)
 
     @property
     def n_parameters(self) -> int:
@@ -129,7 +134,7 @@ class Gaussian(NumericColumn):
         limits = self.to_normal(lower), self.to_normal(upper)
         normal = TruncatedNormal.of(mean, variance, *limits, self.logged)
         law: Law = normal if freedom is None else TruncatedStudent(normal, freedom)
-        return Warped(law, Warp(*self.warp)) if self.warp else law
+        return Warped(law, self.to_normal, self.from_normal) if self.warped else law
 
     def entries(self, mean: Floats, variance: Floats) -> Iterator[Entry]:
         """The parameters to show, from each cluster's moments on the normal scale."""

@@ -5,7 +5,8 @@ Without it, several Gaussians would tile one such group. The sinh-arcsinh map (J
 cannot explain away real groups.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -111,17 +112,19 @@ class Warped:
     """Distributions on a warped scale, seen in the data's units."""
 
     law: Law
-    warp: Warp
+    #: From the data's units to the law's scale, and back.
+    forward: Callable[[Floats], Floats]
+    backward: Callable[[Floats], Floats]
 
     def __getitem__(self, index: Ints | tuple[Ints, Ints]) -> Self:
-        return type(self)(self.law[index], self.warp)
+        return replace(self, law=self.law[index])
 
     def mean(self) -> Floats:
         terms = (w * self.quantile(ndtr(node)) for node, w in zip(_NODES, _WEIGHTS, strict=True))
         return sum(terms, np.zeros(1))
 
     def cdf(self, x: Floats) -> Floats:
-        return self.law.cdf(self.warp.forward(x))
+        return self.law.cdf(self.forward(x))
 
     def quantile(self, probability: Floats | float) -> Floats:
-        return self.warp.backward(self.law.quantile(probability))
+        return self.backward(self.law.quantile(probability))

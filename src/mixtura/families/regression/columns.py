@@ -15,6 +15,7 @@ from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
 from mixtura.families.numeric import exact_values, representative
 from mixtura.families.poisson import Poisson
+from mixtura.families.regression.started_log import StartedLog, start_for
 from mixtura.families.regression.visits import (
     Histories,
     Visited,
@@ -58,8 +59,6 @@ class Regression(Column):
 
     #: The family of the response, were it to depend on nothing.
     plain: ClassVar[type[Column]]
-    #: The scale on which the terms add up.
-    link: ClassVar[str] = "linear"
     takes_settings = True
 
     def __post_init__(self) -> None:
@@ -68,6 +67,11 @@ class Regression(Column):
             raise ValueError(f'column "{self.name}" has impossible terms')
         if not 0 <= self.random <= self.most_effects:
             raise ValueError(f'column "{self.name}" has impossible random effects')
+
+    @property
+    def link(self) -> str:
+        """The scale on which the terms add up."""
+        return "linear"
 
     @property
     def most_effects(self) -> int:
@@ -281,6 +285,24 @@ class LogLinear(Linear):
 
 
 @dataclass(frozen=True)
+class StartedLogLinear(Linear):
+    response: StartedLog
+
+    family = StartedLog.family
+    plain = StartedLog
+    support = StartedLog.support
+
+    @property
+    def link(self) -> str:
+        return f"log({self.name} + {self.response.start:g})"
+
+    def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
+        """Without random effects, a cluster of zeros would have a noise of its own, of 0."""
+        forms = super().forms(table, degree, settings)
+        return [form for form in forms if form.random] or forms
+
+
+@dataclass(frozen=True)
 class PoissonRegression(Regression):
     response: Poisson
 
@@ -328,7 +350,13 @@ class Logistic(Regression):
         return int(len(self.response.levels) == 2)
 
 
-REGRESSIONS: tuple[type[Regression], ...] = (Linear, PoissonRegression, LogLinear, Logistic)
+REGRESSIONS: tuple[type[Regression], ...] = (
+    Linear,
+    PoissonRegression,
+    LogLinear,
+    StartedLogLinear,
+    Logistic,
+)
 
 
 def regressions_for(
@@ -344,13 +372,21 @@ def regressions_for(
             f"{', '.join(kind.plain.family for kind in REGRESSIONS)}.",
             column=name,
         )
+    repeated, table = bool(table.arranged and table.arranged.subject), table.as_given()
     if table.kind(name) != "number":
         return [Logistic]
     cells = table.numbers(name)
     if cells.bounds is None and len(cells.glimpse) <= 2 and len(table.categories(name).levels) <= 2:
         return [Logistic]
-    low, high = np.quantile(np.append(exact_values(cells), cells.extent), [0.01, 0.99])
+    values = np.append(exact_values(cells), cells.extent)
+    low, high = np.quantile(values, [0.01, 0.99])
     counted = cells.bounds is None and Poisson.suits(table, name)
-    ratio = _LOG_RATIO_TO_COUNT if counting else _LOG_RATIO
-    logged = high > ratio * low and LogNormal.suits(table, name)
-    return [*[PoissonRegression] * counted, Linear, *[LogLinear] * bool(logged)]
+    kinds: list[type[Regression]] = [PoissonRegression, Linear] if counted else [Linear]
+    if LogNormal.suits(table, name):
+        return kinds + [LogLinear] * bool(
+            high > (_LOG_RATIO_TO_COUNT if counting else _LOG_RATIO) * low
+        )
+    if repeated and StartedLog.holds(table, name):
+        start = start_for(values)
+        return kinds + [StartedLogLinear] * bool(high + start > _LOG_RATIO * (low + start))
+    return kinds

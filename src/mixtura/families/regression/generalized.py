@@ -24,7 +24,7 @@ from mixtura.families.regression.block import (
     weighted_products,
 )
 from mixtura.families.regression.columns import Logistic, PoissonRegression
-from mixtura.families.regression.levels import NODE_WEIGHTS, NODES, SAFE_STEP, Integrated
+from mixtura.families.regression.levels import SAFE_STEP, Integrated
 from mixtura.families.regression.visits import Links, Visited, VisitedLevels, VisitedNumbers, Visits
 from mixtura.families.runs import Runs
 
@@ -42,8 +42,12 @@ class GeneralizedLines(Slopes):
     variances: Floats
 
 
-#: Some missing cells; the linear predictors that they may have, (Q, K, m); and their chances, (Q,).
-_Alike = tuple[Ints, Floats, Floats]
+class _Alike(NamedTuple):
+    """Missing cells whose linear predictors have one normal distribution."""
+
+    members: Ints
+    means: Floats  #: (K, m)
+    variances: Floats  #: (K, 1), zero without personal levels
 
 
 class GeneralizedTile(NamedTuple):
@@ -79,20 +83,25 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
     def n_parameters(self, n_clusters: int) -> int:
         return super().n_parameters(n_clusters) + self.column.random
 
-    def _integrated(self, parameters: GeneralizedLines, visits: Visits) -> Integrated:
-        rates = np.exp(np.minimum(parameters.coefficients[..., 0] @ visits.design, _HIGHEST))
-        return Integrated.of(rates, visits, parameters.variances[:, 0], self.binary)
+    def _predictors(self, parameters: GeneralizedLines, visits: Visits) -> Floats:
+        """(K, m, N)"""
+        return np.minimum(parameters.coefficients.mT @ visits.design, _HIGHEST)
+
+    def _integrated(
+        self, parameters: GeneralizedLines, predictors: Floats, visits: Visits
+    ) -> Integrated:
+        rates, variances = np.exp(predictors[:, 0]), parameters.variances[:, 0]
+        return Integrated.of(rates, visits, variances, self.binary)
 
     def log_density(
         self, parameters: GeneralizedLines, tile: GeneralizedTile, out: Floats
     ) -> Floats | Integrated:
         visits = tile.visits
         kept: Floats | Integrated
-        predictors = np.minimum(parameters.coefficients.mT @ visits.design, _HIGHEST)
+        predictors = self._predictors(parameters, visits)
         terms = np.einsum("kmn,mn->kn", predictors, tile.responses)
         if self.column.random:
-            rates, variances = np.exp(predictors[:, 0]), parameters.variances[:, 0]
-            kept = Integrated.of(rates, visits, variances, self.binary)
+            kept = self._integrated(parameters, predictors, visits)
             densities: Floats = visits.sums(terms) + kept.log_masses
         else:
             cumulant, kept = self.cumulant(predictors)
@@ -156,16 +165,18 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
     def _open(self, parameters: GeneralizedLines, cells: Visited) -> Iterator[_Alike]:
         """The missing cells, by their terms and what their subjects' visits show."""
         histories = cells.histories.take(np.flatnonzero(cells.missing))
-        subjects, levels = np.zeros(len(histories.design), int), np.zeros((1, 1, 1))
-        chances = NODE_WEIGHTS if self.column.random else np.ones(1)
+        subjects = np.zeros(len(histories.design), int)
+        levels, variances = np.zeros((2, len(parameters.coefficients), 1))
         if self.column.random:
             distinct, subjects = np.unique(histories.subjects, return_inverse=True)
-            found = self._integrated(parameters, histories.visits.of(distinct))
-            levels = found.level_means.T + np.sqrt(found.level_variances.T) * NODES[:, None, None]
+            visits = histories.visits.of(distinct)
+            found = self._integrated(parameters, self._predictors(parameters, visits), visits)
+            levels, variances = found.level_means, found.level_variances
         which = np.unique(np.c_[histories.design, subjects], axis=0, return_inverse=True)[1]
         for _, members in groups(which):
-            predictors = histories.design[members[0]] @ parameters.coefficients
-            yield members, predictors + levels[:, subjects[members[0]], :, None], chances
+            design, subject = histories.design[members[0]], subjects[members[0]]
+            means = design @ parameters.coefficients + levels[:, subject, None]
+            yield _Alike(members, means, variances[:, subject, None])
 
 
 @dataclass(frozen=True)
@@ -195,13 +206,18 @@ class PoissonRegressionBlock(GeneralizedBlock[PoissonRegression]):
     def conditionals(
         self, parameters: GeneralizedLines, cells: Sequence[VisitedNumbers]
     ) -> list[Conditional]:
-        outcomes = []
-        for members, predictors, chances in self._open(parameters, cells[0]):
-            logs = predictors.clip(-30, math.log(1000 * self.column.response.mean + 1000))
-            low, high = math.exp(logs.min() / 2), math.exp(logs.max() / 2)
-            support = np.arange(max(0, int(low * (low - _REACH))), (high + _REACH) * (high + 1))
-            masses = softmax(logs * support - gammaln(support + 1), axis=2)
-            outcomes.append(Outcomes(members, support, np.tensordot(chances, masses, 1)))
+        """A log-normal rate gives way to the gamma of its mean and variance, which makes the
+        count negative binomial."""
+        outcomes, most = [], 1000 * (self.column.response.mean + 1)
+        for members, logs, variances in self._open(parameters, cells[0]):
+            means = np.exp((logs + variances / 2).clip(-30, math.log(most)))
+            excess = np.expm1(variances.clip(max=_HIGHEST))
+            reach = _REACH * (1 + np.sqrt(means) + means * (np.sqrt(excess) + excess))
+            ends = max(0, int((means - reach).min())), min((means + reach).max(), 2 * most)
+            support = np.arange(*ends)
+            ratios = means * (1 + excess * support) / ((support + 1) * (1 + excess * means))
+            steps = np.log(ratios)
+            outcomes.append(Outcomes(members, support, softmax(steps.cumsum(axis=1) - steps, 1)))
         return [Counts(cells[0], np.flatnonzero(cells[0].missing), outcomes)]
 
 
@@ -231,8 +247,9 @@ class LogisticBlock(GeneralizedBlock[Logistic]):
     def conditionals(
         self, parameters: GeneralizedLines, cells: Sequence[VisitedLevels]
     ) -> list[Conditional]:
+        """Doubt about a level shrinks the log-odds, nearly as it would a probit (MacKay, 1992)."""
         support, outcomes = np.arange(1 + len(self.outcomes)), []
-        for members, predictors, chances in self._open(parameters, cells[0]):
-            masses = softmax(np.insert(predictors, 0, 0, axis=2), axis=2)
-            outcomes.append(Outcomes(members, support, np.tensordot(chances, masses, 1)))
+        for members, means, variances in self._open(parameters, cells[0]):
+            log_odds = np.insert(means / np.sqrt(1 + np.pi * variances / 8), 0, 0, axis=1)
+            outcomes.append(Outcomes(members, support, softmax(log_odds, axis=1)))
         return [Levels(cells[0], np.flatnonzero(cells[0].missing), outcomes)]

@@ -20,8 +20,8 @@ SAFE_STEP = 1.5
 #: The mode only places the nodes, and need not be exact.
 _NEAR_THE_MODE, _MOST_STEPS = 1e-3, 100
 #: Of the standard normal distribution, ascending.
-NODES, _WEIGHTS = hermegauss(LANES)
-NODE_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_NODES, _WEIGHTS = hermegauss(LANES)
+_WEIGHTS /= _WEIGHTS.sum()
 
 
 class Integrated(NamedTuple):
@@ -80,8 +80,8 @@ def _integrate(
     of_subjects: Floats,
     of_visits: Floats,
 ) -> None:
-    nodes, last, lanes = load(NODES, 0), NODES[-1], np.empty(LANES)
-    log_weights = log(load(NODE_WEIGHTS, 0)) + nodes * nodes / 2
+    nodes, last, lanes = load(_NODES, 0), _NODES[-1], np.empty(LANES)
+    log_weights = log(load(_WEIGHTS, 0)) + nodes * nodes / 2
     for k in range(len(rates)):
         for u in range(len(totals)):
             first, end = edges[u], edges[u + 1]

@@ -14,7 +14,7 @@ import numpy as np
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import Entry, Statistics, share
 from mixtura.families.conditional import Conditional, Continuous
-from mixtura.families.gaussian.normal import LOG_2PI, TruncatedNormal
+from mixtura.families.gaussian.normal import LOG_2PI
 from mixtura.families.numeric import bounds_of
 from mixtura.families.regression.block import (
     RegressionBlock,
@@ -160,9 +160,8 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
     ) -> Continuous:
         """Of the incomplete `rows`, from moments on the working scale, (K, rows)."""
         response = self.column.response
-        lower, upper = map(response.to_normal, bounds_of(cells, rows))
         moments = response.centre + response.scale * means.T, response.scale**2 * variances.T
-        return Continuous(cells, rows, TruncatedNormal.of(*moments, lower, upper, response.logged))
+        return Continuous(cells, rows, response.law(*moments, *bounds_of(cells, rows), None))
 
     def describe(self, parameters: Lines) -> Iterator[Entry]:
         yield from super().describe(parameters)
