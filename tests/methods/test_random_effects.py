@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import optimize, stats
-from scipy.special import expit, logsumexp
+from scipy.special import expit, log_softmax, logsumexp
 from sklearn.metrics import adjusted_rand_score
 
 import mixtura
@@ -137,6 +137,29 @@ def test_counts_that_vary_from_visit_to_visit_are_fitted_on_a_started_log(tmp_pa
         )
     )
     assert started == pytest.approx(plain - np.log1p(y).sum(), abs=1e-3)
+
+
+def test_a_random_walk_is_one_class():
+    rng, owners, t = visits(8, 200, 30)
+    y = rng.normal(size=(200, 30)).cumsum(axis=1).ravel()
+    assert Mixture(**COURSES).fit({"id": owners, "t": t, "y": y}).n_clusters_ == 1
+
+
+def test_a_leaning_along_a_scale_makes_no_class_and_has_the_likelihood_of_brute_force():
+    rng, owners, t = visits(9, 200)
+    scale = ["never", "sometimes", "often", "always"]
+    codes = np.digitize(t + rng.normal(0, 1.5, 200)[owners] + rng.normal(size=1200), [-1, 0, 1.5])
+    frame = pl.DataFrame({"id": owners, "t": t, "y": np.take(scale, codes)})
+    model = Mixture(**COURSES, degree=1).fit(frame)
+    assert model.n_clusters_ == 1
+    lines = np.vstack([[0, 0], parameter(model, "coefficient").reshape(3, 2)]) @ [t**0, t]
+    leanings = np.outer(range(4), parameter(model, "random_sd") * LEVELS)
+    terms = log_softmax(lines[..., None] + leanings[:, None], axis=0)[codes, np.arange(1200)]
+    masses = stats.norm.pdf(LEVELS) * (LEVELS[1] - LEVELS[0])
+    total = logsumexp(terms.reshape(200, 6, -1).sum(axis=1), axis=1, b=masses).sum()
+    assert model.log_likelihood_ == pytest.approx(total, abs=0.1)
+    filled = model.impute(frame.with_columns(pl.when(pl.col("t") < 1).then("y")))["y"]
+    assert np.corrcoef([*map(scale.index, filled[5::6])], codes[5::6])[0, 1] > 0.6
 
 
 def test_a_long_diary_of_yes_and_no_is_no_label_of_the_visits():

@@ -340,6 +340,22 @@ def test_time_may_be_dates(staggered):
     assert ("days since the first visit" in model.slopes_["term"]) == staggered
 
 
+def test_time_may_be_labels(tmp_path):
+    frame = cohort(5)[0].with_columns(pl.col("t").round().cast(int))
+    labels = pl.when(pl.col("t") == 0).then(pl.lit("Baseline")).otherwise(pl.format("Week {}", "t"))
+    labelled = frame.with_columns(t=labels)
+    Mixture(3, **COURSES).fit(labelled).save(tmp_path / "model.json")
+    model, plain = mixtura.load(tmp_path / "model.json"), Mixture(3, **COURSES).fit(frame)
+    assert model.log_likelihood_ == pytest.approx(plain.log_likelihood_)
+    assert (model.predict(labelled) == plain.labels_).all()
+    later = {"id": [1, 1], "y": [20.0, 35]}
+    assert model.predict_proba(later | {"t": ["baseline", "8 weeks"]}) == pytest.approx(
+        plain.predict_proba(later | {"t": [0, 8]})
+    )
+    with pytest.raises(InputError, match='"Month 2" is not a time in "week"'):
+        model.predict(later | {"t": ["Baseline", "Month 2"]})
+
+
 def test_blank_subjects_and_times_keep_their_lines(study):
     frame, _, _ = study
     frame = frame.with_columns(
@@ -359,7 +375,7 @@ def test_blank_subjects_and_times_keep_their_lines(study):
         ({"predictors": "one"}, '"one" does not vary'),
         ({"predictors": ["t", "twice"]}, '"twice" follows from'),
         ({"subject": "id", "time": "t", "adjust": "t"}, "Choose one"),
-        ({"subject": "id", "time": "word"}, "not a number"),
+        ({"subject": "id", "time": "word"}, r'"day 2" is not a time in "week"'),
         ({"subject": "id", "time": "t", "families": {"y": "weibull"}}, "cannot be weibull"),
         ({"families": {"y": "linear"}}, "is not one"),
     ],
@@ -367,7 +383,9 @@ def test_blank_subjects_and_times_keep_their_lines(study):
 def test_bad_settings_name_their_cause(study, options, message):
     frame = study[0].with_row_index("row").with_columns(one=1, twice=2 * pl.col("t"))
     with pytest.raises(InputError, match=message):
-        Mixture(2, **options).fit(frame.with_columns(word=pl.format("week {}x", pl.col("row") % 3)))
+        Mixture(2, **options).fit(
+            frame.with_columns(word=np.resize(["week 0", "week 1", "day 2"], len(frame)))
+        )
 
 
 def test_an_answer_that_is_alike_in_all_clusters_has_the_errors_of_one_regression():

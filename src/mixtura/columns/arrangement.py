@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from mixtura.arrays import Floats, numbered_as_met
+from mixtura.columns.visit_times import times_of
 from mixtura.engine.logit import Design
 from mixtura.errors import InputError
 from mixtura.families.categorical import Categorical
-from mixtura.families.numeric import representative
 from mixtura.table import Table
 from mixtura.table.arranged import Arranged, Axis, Grouping, Shift
 from mixtura.table.numerals import all_whole
@@ -38,9 +38,11 @@ class Time:
     axis: Axis
     #: What is taken off the column first; None for the time of the subject's first visit.
     origin: float | None
+    #: If the column holds labels, the words beside their numbers.
+    unit: str | None = None
 
     def scaled(self, table: Table, grouping: Grouping) -> Floats:
-        times = representative(table.numbers(self.column))
+        times = times_of(table, self.column, self.unit)
         times = since_first(times, grouping) if self.origin is None else times - self.origin
         return (times - self.axis.centre) / self.axis.scale
 

@@ -14,6 +14,8 @@ from mixtura.columns.long_tables import NAMES_A_TIME, RISING
 from mixtura.columns.plain_cells import cell_keys, plain_cells, sample_of
 from mixtura.columns.roles import column_names
 from mixtura.columns.screening import Screening, screen
+from mixtura.columns.visit_times import times_of, unit_of
+from mixtura.engine.logit import Design
 from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.errors import InputError
 from mixtura.families.numeric import representative
@@ -56,14 +58,17 @@ def arrangement_of(
     visits = table.arrange(arrangement.grouped(table)).by_visit()
     if not terms:
         return arrangement, notices
-    if time and table.kind(time) not in ("number", "date"):
-        table.numbers(time)  # This raises, and names the first cell that is no number.
+    timing = _time(visits, time, grouping) if time else None
     adjusted = [name for name in terms if terms[name] == "adjust" and name not in nominal]
     codes = numbered_levels(table.take(grouping.firsts), adjusted, regressed)
     for name in codes:
         text = f"Column {quoted(name)} numbers levels, each of which has an effect of its own."
         notices.append(Finding.of("numbered_levels", text, column=name))
-    design = design_of(visits, terms, np.ones(table.n_rows), [*nominal, *codes])[0]
+    # A time in labels would count as levels.
+    checked = {n: option for n, option in terms.items() if n != time or table.is_numeric(n)}
+    design = Design((), {})
+    if checked:
+        design = design_of(visits, checked, np.ones(table.n_rows), [*nominal, *codes])[0]
     for name, option in terms.items():
         effect = "counts as average" if option == "adjust" else "says nothing of its cluster"
         blank = plain_cells(table if name in far_values else visits, name).missing
@@ -71,7 +76,7 @@ def arrangement_of(
     others = tuple(term for term in design.terms if term.column != time)
     return replace(
         arrangement,
-        time=_time(visits, time, grouping) if time else None,
+        time=timing,
         design=replace(design, terms=others) if others else None,
         n_shared=sum(options[term.column] == "adjust" for term in others),
     ), notices
@@ -167,7 +172,8 @@ def _blanks(table: Table, name: str, blank: Bools, effect: str) -> list[Finding]
 def _time(table: Table, name: str, grouping: Grouping) -> Time:
     """Dates count from the table's first. If subjects enter over longer than half of what they
     are followed for, each counts from its own."""
-    times, label, origin = representative(table.numbers(name)), name, 0.0
+    unit = unit_of(table, name)
+    times, label, origin = times_of(table, name, unit), name, 0.0
     if table.rules([name])[name].get("form", "time") in ("date", "datetime"):
         elapsed = since_first(times, grouping)
         entries = np.nanquantile((times - elapsed)[grouping.firsts], [0.1, 0.9])
@@ -178,7 +184,7 @@ def _time(table: Table, name: str, grouping: Grouping) -> Time:
             return Time(name, _axis("days since the first visit", elapsed), None)
         origin = float(np.nanmin(times))
         label = f"days since {table.show(name, origin)}"
-    return Time(name, _axis(label, times - origin), origin)
+    return Time(name, _axis(label, times - origin), origin, unit)
 
 
 def _axis(name: str, times: Floats) -> Axis:

@@ -37,7 +37,7 @@ _USUAL_DEGREES, MAX_DEGREE = (1, 2, 3), 8
 _LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
 #: Starts look at so many of a subject's own coefficients, shrunk as by half a visit.
 _FEATURES, _RIDGE = 6, 0.5
-_EFFECTS = ("a level", "a level and a slope", "a level, a slope and a bend")
+_EFFECTS = ("a level", "a level and a slope", "a level, a slope and a bend", "a cubic course")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Regression(Column):
     n_visits: float
     #: The scaled time by which nine visits in ten are over. Later, courses rest on few rows.
     late: float
-    #: Each subject has so many random effects: a level, then a slope in time, then a bend.
+    #: Each subject has so many random effects: the first coefficients of its course.
     random: int = 0
 
     #: The family of the response, were it to depend on nothing.
@@ -337,6 +337,8 @@ class PoissonRegression(Regression):
 @dataclass(frozen=True)
 class Logistic(Regression):
     response: Categorical
+    #: Whether the levels stand in an order, along which a subject may lean.
+    graded: bool = False
 
     family = "logistic"
     plain = Categorical
@@ -345,9 +347,15 @@ class Logistic(Regression):
     learns_support = lumpy = True
     ordered = False
 
+    @classmethod
+    def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
+        column = super().learn(table, name, weights, settings)
+        ordered = table.ordered(name) and not table.off_scale(name)
+        return replace(column, graded=ordered or len(column.response.levels) == 2)
+
     @property
     def most_effects(self) -> int:
-        return int(len(self.response.levels) == 2)
+        return int(self.graded)
 
 
 REGRESSIONS: tuple[type[Regression], ...] = (

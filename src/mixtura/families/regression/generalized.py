@@ -24,7 +24,7 @@ from mixtura.families.regression.block import (
     weighted_products,
 )
 from mixtura.families.regression.columns import Logistic, PoissonRegression
-from mixtura.families.regression.levels import SAFE_STEP, Integrated
+from mixtura.families.regression.levels import NODE_WEIGHTS, NODES, SAFE_STEP, Integrated
 from mixtura.families.regression.visits import Links, Visited, VisitedLevels, VisitedNumbers, Visits
 from mixtura.families.runs import Runs
 
@@ -61,7 +61,8 @@ class GeneralizedTile(NamedTuple):
 class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
     """The log-density is the responses times the linear predictors, less their cumulant."""
 
-    binary: ClassVar[bool]
+    #: Whether the response is an answer, as opposed to a count.
+    answers: ClassVar[bool]
 
     @abstractmethod
     def cumulant(self, predictors: Floats) -> tuple[Floats, Floats]:
@@ -74,6 +75,11 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
     @cached_property
     def _reaches(self) -> Floats:
         return np.array([1] * (1 + self.column.degree) + [t.reach for t in self.column.terms])
+
+    @cached_property
+    def _scores(self) -> Floats:
+        """How many times the level enters each linear predictor, (m,)."""
+        return np.arange(1.0, 1 + len(self.outcomes))
 
     def initial(self, n_clusters: int) -> GeneralizedLines:
         coefficients = np.zeros((n_clusters, self.column.n_terms, len(self.outcomes)))
@@ -90,8 +96,8 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
     def _integrated(
         self, parameters: GeneralizedLines, predictors: Floats, visits: Visits
     ) -> Integrated:
-        rates, variances = np.exp(predictors[:, 0]), parameters.variances[:, 0]
-        return Integrated.of(rates, visits, variances, self.binary)
+        rates, variances = np.exp(predictors), parameters.variances[:, 0]
+        return Integrated.of(rates, visits, variances, self.answers)
 
     def log_density(
         self, parameters: GeneralizedLines, tile: GeneralizedTile, out: Floats
@@ -121,7 +127,10 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         of_subjects = responsibilities[:, tile.links.rows]
         weights = of_subjects.repeat(visits.sizes, axis=1)[:, None]
         if isinstance(scratch, Integrated):
-            means, covariance = scratch.means[:, None], scratch.variances[:, None, None]
+            # The information is taken at the subjects' expected levels, as by Laplace's method.
+            levels = scratch.level_means.repeat(visits.sizes, axis=1)[:, None]
+            predictors = self._predictors(parameters, visits) + self._scores[:, None] * levels
+            means, covariance = scratch.means, self.covariance(self.cumulant(predictors)[1])
         else:
             means, covariance = scratch, self.covariance(scratch)
         gradient = (visits.design @ (weights * (tile.responses - means)).mT).reshape(-1, size)
@@ -130,9 +139,11 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         if not isinstance(scratch, Integrated):
             return information, gradient
         # What a subject's level could explain as well is no information on the coefficients.
-        with_level = visits.sums(covariance[:, 0] * visits.design)
-        lost = of_subjects / (with_level[:, 0] + 1 / parameters.variances)
-        information -= (with_level * lost[:, None]) @ with_level.mT
+        with_score = np.einsum("kmln,l->kmn", covariance, self._scores)
+        precisions = visits.sums(self._scores @ with_score) + 1 / parameters.variances
+        with_level = visits.sums(visits.design[:, None] * with_score[:, None])
+        with_level = with_level.reshape(len(means), size, -1)
+        information -= (with_level * (of_subjects / precisions)[:, None]) @ with_level.mT
         moments = scratch.level_means, scratch.level_means**2 + scratch.level_variances
         return information, gradient, *(np.vecdot(of_subjects, moment) for moment in moments)
 
@@ -166,6 +177,8 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         """The missing cells, by their terms and what their subjects' visits show."""
         histories = cells.histories.take(np.flatnonzero(cells.missing))
         subjects = np.zeros(len(histories.design), int)
+        levels: Floats
+        variances: Floats
         levels, variances = np.zeros((2, len(parameters.coefficients), 1))
         if self.column.random:
             distinct, subjects = np.unique(histories.subjects, return_inverse=True)
@@ -175,13 +188,13 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         which = np.unique(np.c_[histories.design, subjects], axis=0, return_inverse=True)[1]
         for _, members in groups(which):
             design, subject = histories.design[members[0]], subjects[members[0]]
-            means = design @ parameters.coefficients + levels[:, subject, None]
+            means = design @ parameters.coefficients + levels[:, subject, None] * self._scores
             yield _Alike(members, means, variances[:, subject, None])
 
 
 @dataclass(frozen=True)
 class PoissonRegressionBlock(GeneralizedBlock[PoissonRegression]):
-    binary = False
+    answers = False
 
     def encode(self, cells: Sequence[VisitedNumbers], width: int) -> GeneralizedTile:
         visits, links = cells[0].histories.gathered()
@@ -223,7 +236,7 @@ class PoissonRegressionBlock(GeneralizedBlock[PoissonRegression]):
 
 @dataclass(frozen=True)
 class LogisticBlock(GeneralizedBlock[Logistic]):
-    binary = True
+    answers = True
 
     @property
     def outcomes(self) -> Sequence[str]:
@@ -247,9 +260,9 @@ class LogisticBlock(GeneralizedBlock[Logistic]):
     def conditionals(
         self, parameters: GeneralizedLines, cells: Sequence[VisitedLevels]
     ) -> list[Conditional]:
-        """Doubt about a level shrinks the log-odds, nearly as it would a probit (MacKay, 1992)."""
         support, outcomes = np.arange(1 + len(self.outcomes)), []
         for members, means, variances in self._open(parameters, cells[0]):
-            log_odds = np.insert(means / np.sqrt(1 + np.pi * variances / 8), 0, 0, axis=1)
-            outcomes.append(Outcomes(members, support, softmax(log_odds, axis=1)))
+            levels = np.sqrt(variances) * NODES[:, None, None] * support
+            chances = softmax(np.insert(means, 0, 0, axis=1) + levels, axis=2)
+            outcomes.append(Outcomes(members, support, np.tensordot(NODE_WEIGHTS, chances, 1)))
         return [Levels(cells[0], np.flatnonzero(cells[0].missing), outcomes)]
