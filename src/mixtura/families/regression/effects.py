@@ -16,7 +16,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.compute.jit import kernel
+from mixtura.compute.jit import kernel, step
+from mixtura.compute.scratch import scratch
+from mixtura.compute.simd import LANES, load, store
 
 
 def cholesky_steps(products: Floats, count: int) -> tuple[Floats, Floats]:
@@ -62,10 +64,9 @@ class Solved(NamedTuple):
         changes = (noise[1:] != noise[:-1]).any(axis=1) | (effects[1:] != effects[:-1]).any((1, 2))
         edges = np.flatnonzero(np.r_[True, changes | (len(B) > 1), True])
         firsts, spans = edges[:-1], [slice(*ends) for ends in pairwise(edges.tolist())]
-        half = np.einsum("kjcle,klbeu->kjclbu", effects[firsts].reshape(-1, m, r, m, r), B)
-        inverses = np.einsum("kjacu,kjclbu->kjalbu", B, half, order="C")
-        flat, diagonal = inverses.reshape(len(spans), q, q, -1), np.arange(q)
-        flat[:, diagonal, diagonal] += noise[firsts].repeat(r, axis=1)[..., None]
+        inverses = np.empty((len(spans), m, r, m, r, B.shape[-1]))
+        _covariances(B.copy(), effects[firsts].reshape(-1, m, r, m, r), noise[firsts], inverses)
+        flat = inverses.reshape(len(spans), q, q, -1)
         log_determinants = invert(flat).repeat(np.diff(edges), axis=0)
         residuals = (contrasts[:, :, None, None] @ rotated.leading).reshape(count, q, -1)
         scaled = np.empty(residuals.shape)
@@ -101,28 +102,65 @@ class Solved(NamedTuple):
         return found.reshape(count, m, p, m, p), traces
 
 
+@kernel
+def _covariances(loadings: Floats, effects: Floats, noise: Floats, out: Floats) -> None:
+    """The lower triangles of V. A column's B is upper triangular."""
+    count, m, r, _, _, n = out.shape
+    for k in range(count):
+        B = loadings[k % len(loadings)]
+        for row in range(m * r):
+            j, a = row // r, row % r
+            for column in range(row + 1):
+                i, b = column // r, column % r
+                entries = out[k, j, a, i, b]
+                entries[:] = noise[k, j] if row == column else 0.0
+                for c in range(a, r):
+                    for e in range(b, r):
+                        effect = effects[k, j, c, i, e]
+                        for u in range(n if effect else 0):
+                            entries[u] += effect * B[j, a, c, u] * B[i, b, e, u]
+
+
 def invert(matrices: Floats) -> Floats:
-    """In place, for positive definite (K, q, q, U). Returns the log-determinants, (K, U)."""
-    _gauss_jordan(matrices, pivots := np.empty(matrices.shape[:2] + matrices.shape[3:]))
+    """In place, from the lower triangles of positive definite (K, q, q, U). Returns the
+    log-determinants, (K, U)."""
+    count, q, _, n = matrices.shape
+    _invert(matrices, scratch("sweep", q + 1, q, LANES), pivots := np.empty((count, q, n)))
     return np.log(pivots).sum(axis=1)
 
 
 @kernel
-def _gauss_jordan(matrices: Floats, pivots: Floats) -> None:
+def _invert(matrices: Floats, work: Floats, pivots: Floats) -> None:
+    """With a subject in each lane of `work`, (q + 1, q, lanes)."""
     count, q, _, n = matrices.shape
-    factors = np.empty(n)
     for k in range(count):
-        for a in range(q):
-            for u in range(n):
-                pivots[k, a, u] = matrices[k, a, a, u]
-                factors[u], matrices[k, a, a, u] = 1 / matrices[k, a, a, u], 1
-            for c in range(q):
-                for u in range(n):
-                    matrices[k, a, c, u] *= factors[u]
-            for b in range(q):
-                if b != a:
-                    for u in range(n):
-                        factors[u], matrices[k, b, a, u] = matrices[k, b, a, u], 0
-                    for c in range(q):
-                        for u in range(n):
-                            matrices[k, b, c, u] -= factors[u] * matrices[k, a, c, u]
+        for first in range(0, n, LANES):
+            lanes = min(LANES, n - first)
+            for a in range(q):
+                for b in range(a + 1):
+                    for lane in range(LANES):
+                        work[a, b, lane] = matrices[k, a, b, min(first + lane, n - 1)]
+            for a in range(q):
+                for lane in range(lanes):
+                    pivots[k, a, first + lane] = work[a, a, lane]
+                _sweep(work, a)
+            for a in range(q):
+                for b in range(q):
+                    for lane in range(lanes):
+                        matrices[k, a, b, first + lane] = -work[max(a, b), min(a, b), lane]
+
+
+@step
+def _sweep(work: Floats, a: int) -> None:
+    """The sweep operator on pivot a, whose line is kept in the last row. After all pivots, the lower
+    triangle holds minus the inverse."""
+    q, inverse = work.shape[1], 1 / load(work, (a, a, 0))
+    for b in range(q):
+        store(work, (q, b, 0), load(work, (max(a, b), min(a, b), 0)))
+    for b in range(q):
+        factor = load(work, (q, b, 0)) * inverse
+        for c in range(b + 1):
+            store(work, (b, c, 0), load(work, (b, c, 0)) - factor * load(work, (q, c, 0)))
+    for b in range(q):
+        store(work, (max(a, b), min(a, b), 0), load(work, (q, b, 0)) * inverse)
+    store(work, (a, a, 0), 0.0 - inverse)

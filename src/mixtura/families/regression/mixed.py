@@ -26,9 +26,9 @@ from mixtura.families.regression.visits import Links, VisitedNumbers
 from mixtura.families.runs import Runs
 from mixtura.table import Cells
 
-#: A sweep costs the cube of the columns that are correlated. With fewer subjects for each, a
+#: A sweep costs the cube of the effects that are correlated. With fewer subjects for each column, a
 #: mixture could gain by making their covariance singular.
-_MOST_COLUMNS, _SUBJECTS_A_COLUMN = 12, 16
+_MOST_EFFECTS, _SUBJECTS_A_COLUMN = 36, 16
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ class MixedBlock(Block[Linear, MixedLines]):
         mixed = [column for column in columns if column.random]
         exact = [column for column in mixed if not column.response.censored]
         fewest = min(column.n_subjects for column in columns)
-        most = int(np.clip(fewest // _SUBJECTS_A_COLUMN, 1, _MOST_COLUMNS))
+        room = _MOST_EFFECTS // max((column.random for column in exact), default=1)
+        most = int(np.clip(fewest // _SUBJECTS_A_COLUMN, 1, room))
         count = -(-len(exact) // most)
         groups = [exact[first::count] for first in range(count)]
         groups += [[column] for column in mixed if column.response.censored]
