@@ -152,8 +152,8 @@ def _invert(matrices: Floats, work: Floats, pivots: Floats) -> None:
 
 @step
 def _sweep(work: Floats, a: int) -> None:
-    """The sweep operator on pivot a, whose line is kept in the last row. After all pivots, the lower
-    triangle holds minus the inverse."""
+    """The sweep operator on pivot a, whose line is kept in the last row. After all pivots, the
+    lower triangle holds minus the inverse."""
     q, inverse = work.shape[1], 1 / load(work, (a, a, 0))
     for b in range(q):
         store(work, (q, b, 0), load(work, (max(a, b), min(a, b), 0)))
