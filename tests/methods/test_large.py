@@ -101,6 +101,14 @@ def test_one_large_cloud_gets_neither_many_clusters_nor_rare_ones(shape):
     assert Mixture().fit(X).n_clusters_ == 1
 
 
+def test_the_end_of_a_bent_clouds_tail_is_no_group_but_a_clump_beside_it_is():
+    z = np.random.default_rng(1).normal(size=(100_000, 2))
+    X = np.c_[z[:, 0], z[:, 0] ** 2 + 0.3 * z[:, 1]]
+    assert Mixture().fit(X).n_clusters_ == 1
+    X[:200] = [8, -8] + 0.3 * z[:200]
+    assert f1_scores(Mixture().fit_predict(X), 1 * (np.arange(len(X)) < 200)).min() > 0.95
+
+
 @pytest.mark.parametrize(("n", "share"), [(1500, 0.01), (50_000, 0.001)])
 def test_a_rare_group_between_two_others_is_no_set_of_outliers(n, share):
     rng = np.random.default_rng(0)

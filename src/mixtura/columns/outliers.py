@@ -180,6 +180,12 @@ class FarRows:
         least = _fence(sizes, np.sqrt(distance_limit(self.model, _FAR)), _ONE_IN / 100, ratio=3)
         return replace(self, least=min(least, 1e150) ** 2)
 
+    def in_a_long_tail(self, sample: Observations) -> bool:
+        """Whether several of the sample's rows lie beyond every cluster, yet are not picked."""
+        nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
+        uncovered = nearest > distance_limit(self.model, _COVERED)
+        return bool(np.count_nonzero(uncovered & ~self(sample)) >= SMALLEST_GROUP)
+
     def _nearest(self, reading: Reading) -> Floats:
         return np.concatenate(
             reading.map(lambda tile: distances(self.model, tile)[self.established].min(axis=0))

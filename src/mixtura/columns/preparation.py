@@ -1,9 +1,10 @@
 """The rows and columns that a model is fitted to: screened, sampled, and rid of gross outliers."""
 
 from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -142,6 +143,8 @@ class Preparation:
         # Rows that a random sample may miss, and that every sample holds.
         self.rare: Ints = np.empty(0, dtype=np.intp)
         self._holds_outliers = False
+        #: Whether the `rare` rows may be only the end of a tail that every sample shows.
+        self.long_tailed = False
         if known and offered.n_rows > SAMPLE_ROWS:
             for code in range(known.allowed.shape[1]):
                 self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
@@ -312,6 +315,12 @@ class Preparation:
             return self.source.at(np.union1d(sample.positions, self.rare))
         return sample
 
+    def sampled_at_random(self) -> Self:
+        """The same preparation, whose samples need not hold the `rare` rows."""
+        other = copy(self)
+        other.rare = self.rare[:0]
+        return other
+
     def is_whole(self, sample: Observations) -> bool:
         """Whether the sample holds every row that has any weight."""
         alike = np.isclose(sample.total_weight, self.digest.total_weight, rtol=1e-12)
@@ -323,7 +332,7 @@ class Preparation:
         if not (self.is_whole(sample) or self._holds_outliers):
             found = self.source.matching(far, _MOST_SUSPECTS)
             if found.total_weight >= outliers.SMALLEST_GROUP:
-                self._holds_outliers = True
+                self._holds_outliers, self.long_tailed = True, far.in_a_long_tail(sample)
                 step = -(-found.n_rows // _OF_FAR_ROWS)
                 self._include(found.take(np.arange(0, found.n_rows, step)))
                 return True

@@ -19,10 +19,13 @@ from mixtura.selection.decision import Decision, decide, fitted_coefficients
 from mixtura.selection.evidence import weigh_up
 from mixtura.selection.many import many_clusters
 from mixtura.selection.model import models_for, models_of_many
-from mixtura.selection.rare import with_rare_groups
+from mixtura.selection.rare import seeks_rare_groups, with_rare_groups
 from mixtura.selection.regressions import decide_count, weigh_counts
 from mixtura.selection.terms import without_chance_clusters
 from mixtura.spec.spec import Spec
+
+#: Far rows that are forced into the sample can cut one long-tailed cloud into up to so many.
+_PIECES_OF_A_CLOUD = 3
 
 
 def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
@@ -59,6 +62,12 @@ def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
         race = models_of_many(trial, fine.partitions, decision.n_clusters)
     else:
         race, decision = _by_score(trial)
+        few = 1 < decision.n_clusters <= _PIECES_OF_A_CLOUD
+        if few and trial.prepared.long_tailed and seeks_rare_groups(trial):
+            # Whether there are groups at all is for a random sample to say.
+            fair_race, verdict = _by_score(fair := Trial(trial.prepared.sampled_at_random()))
+            if verdict.n_clusters == 1:
+                trial, race, decision = fair, fair_race, verdict
     if smaller := without_chance_clusters(trial, race):
         race, decision = smaller, decision.cut_to(smaller.winner().fit.model.n_clusters)
     if larger := with_rare_groups(trial, race):

@@ -30,13 +30,17 @@ _ROUNDS = 4
 _OTHERS = 10_000
 
 
+def seeks_rare_groups(trial: Trial) -> bool:
+    prepared = trial.prepared
+    left_open = prepared.robust and not (trial.search.counts or trial.search.min_share)
+    return left_open and prepared.source.n_rows > 2 * trial.sample.n_rows
+
+
 def with_rare_groups(trial: Trial, race: Race) -> Race | None:
     """A race whose winner has a further cluster for each rare group; None if there is none."""
-    prepared, winner = trial.prepared, race.winner()
-    model, n_rows = winner.fit.model, prepared.source.n_rows
+    prepared, model = trial.prepared, race.winner().fit.model
     columns = [c for c in model.columns if isinstance(c, Gaussian) and not (c.lumpy or c.censored)]
-    left_open = prepared.robust and not (trial.search.counts or trial.search.min_share)
-    if not (left_open and columns and n_rows > 2 * trial.sample.n_rows) or prepared.screening.long:
+    if not (columns and seeks_rare_groups(trial)) or prepared.screening.long:
         return None
     progress.report("Looking for rare groups", 0.9)
     rows = prepared.sample(np.clip(_MOST_CELLS // len(model.columns), DIGEST_ROWS, _MOST_ROWS))
