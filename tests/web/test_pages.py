@@ -66,6 +66,20 @@ def test_choices_outlive_a_sign_in_and_a_second_tab(browser, show):
     assert [field(browser, name).get_attribute("value") for name in "abcd"] == [*["ignore"] * 3, ""]
 
 
+def test_a_choice_that_is_made_before_the_script_arrives_is_kept(browser, show):
+    show(two_groups("a,b,c"))
+    # The page is "interactive" just before its deferred scripts run.
+    early = f"""document.addEventListener("readystatechange", () => {{
+        document.getElementById("{field(browser, "a").get_attribute("id")}").value = "ignore";
+    }}, {{once: true}})"""
+    added = browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": early})
+    browser.refresh()
+    browser.execute_cdp_cmd("Page.removeScriptToEvaluateOnNewDocument", added)
+    read(browser, "2 of 3 columns")
+    browser.refresh()
+    assert field(browser, "a").get_attribute("value") == "ignore"
+
+
 def test_names_times_and_the_way_back(browser, show):
     name = "AverageMonthlyChargesInEuros"
     show(two_groups(f"{name},{'long' * 40}"))

@@ -112,6 +112,11 @@ for (const form of document.querySelectorAll("form[data-keep]")) {
     remember();
     keep(false);
   });
+  // On a slow line a choice can be made before this script arrives.
+  for (const option of form.querySelectorAll("option[selected]:not(:checked)")) {
+    const list = option.closest("select");
+    if (!unsaved.has(list.name)) list.dispatchEvent(new Event("change", { bubbles: true }));
+  }
   // A late request would undo what a button then does.
   form.addEventListener("submit", (event) => {
     if (!waiting) return;
