@@ -373,6 +373,7 @@ def test_blank_subjects_and_times_keep_their_lines(study):
         ({"subject": "row"}, "no rows belong together"),
         ({"time": "t"}, "needs subject"),
         ({"predictors": "one"}, '"one" does not vary'),
+        ({"subject": "id", "time": "blank"}, '"blank" does not vary'),
         ({"predictors": ["t", "twice"]}, '"twice" follows from'),
         ({"subject": "id", "time": "t", "adjust": "t"}, "Choose one"),
         ({"subject": "id", "time": "word"}, r'"day 2" is not a time in "week"'),
@@ -381,7 +382,7 @@ def test_blank_subjects_and_times_keep_their_lines(study):
     ],
 )
 def test_bad_settings_name_their_cause(study, options, message):
-    frame = study[0].with_row_index("row").with_columns(one=1, twice=2 * pl.col("t"))
+    frame = study[0].with_row_index("row").with_columns(one=1, blank=None, twice=2 * pl.col("t"))
     with pytest.raises(InputError, match=message):
         Mixture(2, **options).fit(
             frame.with_columns(word=np.resize(["week 0", "week 1", "day 2"], len(frame)))

@@ -23,7 +23,8 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.regression.columns import Linear, regressions_for
+from mixtura.families.regression.choice import regressions_for
+from mixtura.families.regression.columns import Linear
 from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
 

@@ -174,6 +174,9 @@ def _time(table: Table, name: str, grouping: Grouping) -> Time:
     are followed for, each counts from its own."""
     unit = unit_of(table, name)
     times, label, origin = times_of(table, name, unit), name, 0.0
+    if not np.fmax.reduce(times) > np.fmin.reduce(times):
+        text = f"{table.source}: the column {quoted(name)} does not vary. Leave it out of "
+        raise InputError(text, Option("time"), ".", column=name)
     if table.rules([name])[name].get("form", "time") in ("date", "datetime"):
         elapsed = since_first(times, grouping)
         entries = np.nanquantile((times - elapsed)[grouping.firsts], [0.1, 0.9])

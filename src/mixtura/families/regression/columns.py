@@ -13,9 +13,9 @@ from mixtura.errors import InputError
 from mixtura.families.base import Column
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
-from mixtura.families.numeric import exact_values, representative
+from mixtura.families.numeric import representative
 from mixtura.families.poisson import Poisson
-from mixtura.families.regression.started_log import StartedLog, start_for
+from mixtura.families.regression.started_log import StartedLog
 from mixtura.families.regression.visits import (
     Histories,
     Visited,
@@ -32,9 +32,6 @@ from mixtura.table.spelling import quoted
 MOST_LEVELS = 12
 #: Higher polynomials swing at the ends, and are tried only if the course of all subjects needs one.
 _USUAL_DEGREES, MAX_DEGREE = (1, 2, 3), 8
-#: Within a narrower ratio of values a logarithm changes little, and plain slopes read better. But
-#: where clusters are counted, a slight bend passes for a further one, so the lower ratio holds.
-_LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
 #: Starts look at so many of a subject's own coefficients, shrunk as by half a visit.
 _FEATURES, _RIDGE = 6, 0.5
 _EFFECTS = ("a level", "a level and a slope", "a level, a slope and a bend", "a cubic course")
@@ -356,45 +353,3 @@ class Logistic(Regression):
     @property
     def most_effects(self) -> int:
         return int(self.graded)
-
-
-REGRESSIONS: tuple[type[Regression], ...] = (
-    Linear,
-    PoissonRegression,
-    LogLinear,
-    StartedLogLinear,
-    Logistic,
-)
-
-
-def regressions_for(
-    table: Table, name: str, family: str | None, counting: bool
-) -> list[type[Regression]]:
-    """Those that suit the column as given, or the one that answers to the named `family`.
-    `counting` says that the number of clusters is left open."""
-    if family:
-        if named := [kind for kind in REGRESSIONS if family in (kind.family, kind.plain.family)]:
-            return named
-        raise InputError(
-            f"Column {quoted(name)} is a response, which cannot be {family}. Choose from "
-            f"{', '.join(kind.plain.family for kind in REGRESSIONS)}.",
-            column=name,
-        )
-    repeated, table = bool(table.arranged and table.arranged.subject), table.as_given()
-    if table.kind(name) != "number":
-        return [Logistic]
-    cells = table.numbers(name)
-    if cells.bounds is None and len(cells.glimpse) <= 2 and len(table.categories(name).levels) <= 2:
-        return [Logistic]
-    values = np.append(exact_values(cells), cells.extent)
-    low, high = np.quantile(values, [0.01, 0.99])
-    counted = cells.bounds is None and Poisson.suits(table, name)
-    kinds: list[type[Regression]] = [PoissonRegression, Linear] if counted else [Linear]
-    if LogNormal.suits(table, name):
-        return kinds + [LogLinear] * bool(
-            high > (_LOG_RATIO_TO_COUNT if counting else _LOG_RATIO) * low
-        )
-    if repeated and StartedLog.holds(table, name):
-        start = start_for(values)
-        return kinds + [StartedLogLinear] * bool(high + start > _LOG_RATIO * (low + start))
-    return kinds

@@ -176,15 +176,14 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
     def _open(self, parameters: GeneralizedLines, cells: Visited) -> Iterator[_Alike]:
         """The missing cells, by their terms and what their subjects' visits show."""
         histories = cells.histories.take(np.flatnonzero(cells.missing))
-        subjects = np.zeros(len(histories.design), int)
-        levels: Floats
-        variances: Floats
-        levels, variances = np.zeros((2, len(parameters.coefficients), 1))
         if self.column.random:
             distinct, subjects = np.unique(histories.subjects, return_inverse=True)
             visits = histories.visits.of(distinct)
             found = self._integrated(parameters, self._predictors(parameters, visits), visits)
             levels, variances = found.level_means, found.level_variances
+        else:
+            subjects = np.zeros(len(histories.design), int)
+            levels = variances = np.zeros((len(parameters.coefficients), 1))
         which = np.unique(np.c_[histories.design, subjects], axis=0, return_inverse=True)[1]
         for _, members in groups(which):
             design, subject = histories.design[members[0]], subjects[members[0]]

@@ -1,0 +1,57 @@
+"""The regressions that a response may have."""
+
+import numpy as np
+
+from mixtura.errors import InputError
+from mixtura.families.gaussian.columns import LogNormal
+from mixtura.families.numeric import exact_values
+from mixtura.families.poisson import Poisson
+from mixtura.families.regression.columns import (
+    Linear,
+    Logistic,
+    LogLinear,
+    PoissonRegression,
+    Regression,
+    StartedLogLinear,
+)
+from mixtura.families.regression.started_log import StartedLog, start_for
+from mixtura.table import Table
+from mixtura.table.spelling import quoted
+
+Kinds = list[type[Regression]]
+
+_REGRESSIONS: Kinds = [Linear, PoissonRegression, LogLinear, StartedLogLinear, Logistic]
+#: Within a narrower ratio of values a logarithm changes little, and plain slopes read better. But
+#: where clusters are counted, a slight bend passes for a further one, so the lower ratio holds.
+_LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
+
+
+def regressions_for(table: Table, name: str, family: str | None, counting: bool) -> Kinds:
+    """Those that suit the column as given, or the one that answers to the named `family`.
+    `counting` says that the number of clusters is left open."""
+    if family:
+        if named := [kind for kind in _REGRESSIONS if family in (kind.family, kind.plain.family)]:
+            return named
+        raise InputError(
+            f"Column {quoted(name)} is a response, which cannot be {family}. Choose from "
+            f"{', '.join(kind.plain.family for kind in _REGRESSIONS)}.",
+            column=name,
+        )
+    repeated, table = bool(table.arranged and table.arranged.subject), table.as_given()
+    if table.kind(name) != "number":
+        return [Logistic]
+    cells = table.numbers(name)
+    if cells.bounds is None and len(cells.glimpse) <= 2 and len(table.categories(name).levels) <= 2:
+        return [Logistic]
+    values = np.append(exact_values(cells), cells.extent)
+    low, high = np.quantile(values, [0.01, 0.99])
+    counted = cells.bounds is None and Poisson.suits(table, name)
+    kinds: Kinds = [PoissonRegression, Linear] if counted else [Linear]
+    if LogNormal.suits(table, name):
+        if high > (_LOG_RATIO_TO_COUNT if counting else _LOG_RATIO) * low:
+            kinds.append(LogLinear)
+    elif repeated and StartedLog.holds(table, name):
+        start = start_for(values)
+        if high + start > _LOG_RATIO * (low + start):
+            kinds.append(StartedLogLinear)
+    return kinds
