@@ -347,7 +347,7 @@ def test_time_may_be_labels(tmp_path):
     Mixture(3, **COURSES).fit(labelled).save(tmp_path / "model.json")
     model, plain = mixtura.load(tmp_path / "model.json"), Mixture(3, **COURSES).fit(frame)
     assert model.log_likelihood_ == pytest.approx(plain.log_likelihood_)
-    assert (model.predict(labelled) == plain.labels_).all()
+    assert (model.predict(labelled) == plain.labels_).all() and "week" in model.slopes_["term"]
     later = {"id": [1, 1], "y": [20.0, 35]}
     assert model.predict_proba(later | {"t": ["baseline", "8 weeks"]}) == pytest.approx(
         plain.predict_proba(later | {"t": [0, 8]})

@@ -173,7 +173,8 @@ def _time(table: Table, name: str, grouping: Grouping) -> Time:
     """Dates count from the table's first. If subjects enter over longer than half of what they
     are followed for, each counts from its own."""
     unit = unit_of(table, name)
-    times, label, origin = times_of(table, name, unit), name, 0.0
+    times, origin = times_of(table, name, unit), 0.0
+    label = unit if unit and NAMES_A_TIME.fullmatch(unit) else name
     if not np.fmax.reduce(times) > np.fmin.reduce(times):
         text = f"{table.source}: the column {quoted(name)} does not vary. Leave it out of "
         raise InputError(text, Option("time"), ".", column=name)
