@@ -248,20 +248,17 @@ class _Rows:
         return totals.means[-1], f"overall{base}"
 
     def echoes(self, one: Contrast, other: Contrast, k: int) -> bool:
-        pair = np.array([one.values(k), other.values(k)])
-        seen = ~np.isnan(pair)
-        pair = np.where(seen, pair, 0)
+        pair = np.column_stack([one.values(k), other.values(k)])
+        means = np.nan_to_num(moments(pair, np.column_stack([self.memberships, self.bulk]))[0])
 
         def correlation(centres: Floats) -> float:
-            x, y = (pair - centres) * seen
+            x, y = np.nan_to_num(pair - centres).T
             norm = np.sqrt((self.bulk @ x**2) * (self.bulk @ y**2))
             return abs(float(share(self.bulk @ (x * y), norm, 0)))
 
-        overall = correlation(share(pair @ self.bulk, seen @ self.bulk, 0)[:, None])
         if one.level is not None and other.level is not None:
-            return overall > _TWIN
-        means = share(pair @ self.memberships, seen @ self.memberships, 0)
-        return overall > _ECHO and correlation(means[:, self.labels]) > _ECHO
+            return correlation(means[-1]) > _TWIN
+        return min(correlation(means[self.labels]), correlation(means[-1])) > _ECHO
 
     def numeric(self, table: Table, name: str) -> Contrast:
         census = self.census

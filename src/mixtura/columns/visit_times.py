@@ -1,6 +1,7 @@
 """The times of visits, from numbers, dates, or labels such as "Baseline" and "Week 4"."""
 
 import re
+import statistics
 
 import numpy as np
 
@@ -16,22 +17,21 @@ _END = re.compile(r"(?i)after|post[\W_]?(?:test|treatment)?")
 
 
 def _read(label: str) -> tuple[float, str | None]:
-    """A label's time, or NaN; and its unit, which a start does not show."""
+    """A label's time, or NaN; and its unit, or None for a baseline, which suits every unit."""
     if match := _NUMBERED.fullmatch(label):
         words = re.findall(r"[^\W_]+", f"{match['before']} {match['after']}".lower())
         return float(match["number"]), " ".join(words).removesuffix("s")
-    return (
-        (0, None) if _START.fullmatch(label) else (1 if _END.fullmatch(label) else np.nan, "post")
-    )
+    if _END.fullmatch(label):
+        return 1, "post"
+    return 0 if _START.fullmatch(label) else np.nan, None
 
 
 def unit_of(table: Table, name: str) -> str | None:
     """The words beside the number in most labels; None for a column of numbers or dates."""
     if table.is_numeric(name):
         return None
-    read = map(_read, table.categories(name).levels)
-    units = [unit for time, unit in read if unit is not None and not np.isnan(time)]
-    return max(units, key=units.count, default="")
+    units = [unit for _, unit in map(_read, table.categories(name).levels) if unit is not None]
+    return statistics.mode(units or [""])
 
 
 def times_of(table: Table, name: str, unit: str | None) -> Floats:

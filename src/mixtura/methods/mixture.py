@@ -61,18 +61,26 @@ def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
         decision = fine.decision
         race = models_of_many(trial, fine.partitions, decision.n_clusters)
     else:
-        race, decision = _by_score(trial)
-        few = 1 < decision.n_clusters <= _PIECES_OF_A_CLOUD
-        if few and trial.prepared.long_tailed and seeks_rare_groups(trial):
-            # Whether there are groups at all is for a random sample to say.
-            fair_race, verdict = _by_score(fair := Trial(trial.prepared.sampled_at_random()))
-            if verdict.n_clusters == 1:
-                trial, race, decision = fair, fair_race, verdict
+        trial, race, decision = _checked_at_random(trial, *_by_score(trial))
     if smaller := without_chance_clusters(trial, race):
         race, decision = smaller, decision.cut_to(smaller.winner().fit.model.n_clusters)
     if larger := with_rare_groups(trial, race):
         race, decision = larger, decision.grown_to(larger.winner().fit.model.n_clusters)
     return race, decision.record()
+
+
+def _checked_at_random(
+    trial: Trial, race: Race, decision: Decision
+) -> tuple[Trial, Race, Decision]:
+    """A sample that holds the far end of a long tail can show groups where there are none. If a
+    plain random sample finds one cluster, its answer stands instead."""
+    few = 1 < decision.n_clusters <= _PIECES_OF_A_CLOUD
+    if few and trial.prepared.long_tailed and seeks_rare_groups(trial):
+        plain = Trial(trial.prepared.sampled_at_random())
+        plain_race, plain_decision = _by_score(plain)
+        if plain_decision.n_clusters == 1:
+            return plain, plain_race, plain_decision
+    return trial, race, decision
 
 
 def _by_score(trial: Trial) -> tuple[Race, Decision]:

@@ -106,7 +106,7 @@ class Gaussian(NumericColumn):
 
     @property
     def warped(self) -> bool:
-        """Whether it is normal on another scale than its own, or its logarithm's."""
+        """Whether it is transformed to be normal, other than by the plain logarithm."""
         return bool(self.warp)
 
     @property

@@ -294,7 +294,7 @@ class StartedLogLinear(Linear):
         return f"log({self.name} + {self.response.start:g})"
 
     def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
-        """Without random effects, a cluster of zeros would have a noise of its own, of 0."""
+        """Those with random effects. Without any, a cluster of zeros would get a variance of 0."""
         forms = super().forms(table, degree, settings)
         return [form for form in forms if form.random] or forms
 

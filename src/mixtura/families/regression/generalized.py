@@ -1,6 +1,7 @@
-"""Counts with a log link, and levels with a multinomial logit against the first.
+"""Counts with a log link, and answers with a multinomial logit against the first.
 
-A subject may have a normal level of its own, whose variance is the same in all clusters.
+A subject may have a level of its own: a normal random intercept, whose variance is the same in all
+clusters.
 """
 
 import math
@@ -77,7 +78,7 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         return np.array([1] * (1 + self.column.degree) + [t.reach for t in self.column.terms])
 
     @cached_property
-    def _scores(self) -> Floats:
+    def _loadings(self) -> Floats:
         """How many times the level enters each linear predictor, (m,)."""
         return np.arange(1.0, 1 + len(self.outcomes))
 
@@ -129,7 +130,7 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         if isinstance(scratch, Integrated):
             # The information is taken at the subjects' expected levels, as by Laplace's method.
             levels = scratch.level_means.repeat(visits.sizes, axis=1)[:, None]
-            predictors = self._predictors(parameters, visits) + self._scores[:, None] * levels
+            predictors = self._predictors(parameters, visits) + self._loadings[:, None] * levels
             means, covariance = scratch.means, self.covariance(self.cumulant(predictors)[1])
         else:
             means, covariance = scratch, self.covariance(scratch)
@@ -139,9 +140,9 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         if not isinstance(scratch, Integrated):
             return information, gradient
         # What a subject's level could explain as well is no information on the coefficients.
-        with_score = np.einsum("kmln,l->kmn", covariance, self._scores)
-        precisions = visits.sums(self._scores @ with_score) + 1 / parameters.variances
-        with_level = visits.sums(visits.design[:, None] * with_score[:, None])
+        with_response = np.einsum("kmln,l->kmn", covariance, self._loadings)
+        precisions = visits.sums(self._loadings @ with_response) + 1 / parameters.variances
+        with_level = visits.sums(visits.design[:, None] * with_response[:, None])
         with_level = with_level.reshape(len(means), size, -1)
         information -= (with_level * (of_subjects / precisions)[:, None]) @ with_level.mT
         moments = scratch.level_means, scratch.level_means**2 + scratch.level_variances
@@ -187,7 +188,7 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         which = np.unique(np.c_[histories.design, subjects], axis=0, return_inverse=True)[1]
         for _, members in groups(which):
             design, subject = histories.design[members[0]], subjects[members[0]]
-            means = design @ parameters.coefficients + levels[:, subject, None] * self._scores
+            means = design @ parameters.coefficients + levels[:, subject, None] * self._loadings
             yield _Alike(members, means, variances[:, subject, None])
 
 
@@ -218,8 +219,8 @@ class PoissonRegressionBlock(GeneralizedBlock[PoissonRegression]):
     def conditionals(
         self, parameters: GeneralizedLines, cells: Sequence[VisitedNumbers]
     ) -> list[Conditional]:
-        """A log-normal rate gives way to the gamma of its mean and variance, which makes the
-        count negative binomial."""
+        """A count whose rate is log-normal is taken as the negative binomial of the same mean and
+        variance. Each probability follows from the one before it."""
         outcomes, most = [], 1000 * (self.column.response.mean + 1)
         for members, logs, variances in self._open(parameters, cells[0]):
             means = np.exp((logs + variances / 2).clip(-30, math.log(most)))

@@ -1,5 +1,5 @@
-"""A subject's normal level on the log of its counts, or on the log-odds of each of a scale's m + 1
-answers against the one below (the adjacent-category logit).
+"""A subject's level: a normal random intercept on the log of its counts, or on the log-odds of each
+of a scale's m + 1 answers against the one below (the adjacent-category logit).
 
 The level is integrated out by Gauss-Hermite quadrature around its mode (Liu and Pierce, 1994), with
 a node in each lane of a vector.
@@ -45,7 +45,7 @@ class Integrated(NamedTuple):
 
 
 @step
-def _raised(rates: Floats, v: int, factors: Any) -> tuple[Any, Any, Any]:
+def _power_sums(rates: Floats, v: int, factors: Any) -> tuple[Any, Any, Any]:
     """For visit v, where e^level is `factors`: Σ rateⱼ factorsʲ times j⁰, j¹ and j², from j = 1."""
     powers, plain = factors, 0.0 * factors
     by_score = by_square = plain
@@ -65,7 +65,7 @@ def _mode(
     for _ in range(_MOST_STEPS):
         factor, slope, precision = math.exp(level), observed - level / variance, 1 / variance
         for v in range(first, end):
-            plain, by_score, by_square = _raised(rates, v, factor)
+            plain, by_score, by_square = _power_sums(rates, v, factor)
             scale = 1 / (1 + answers * plain)
             slope -= by_score * scale
             precision += by_square * scale - answers * (by_score * scale) ** 2
@@ -77,9 +77,10 @@ def _mode(
 
 @step
 def _cumulants(rates: Floats, first: int, end: int, factors: Any, answers: bool) -> Any:
+    """The sum over a subject's visits, at each node."""
     sums = splat(0.0)
     for v in range(first, end):
-        plain = _raised(rates, v, factors)[0]
+        plain = _power_sums(rates, v, factors)[0]
         sums += log(1 + plain) if answers else plain
     return sums
 
@@ -87,7 +88,7 @@ def _cumulants(rates: Floats, first: int, end: int, factors: Any, answers: bool)
 @step
 def _expect(rates: Floats, v: int, factors: Any, chances: Any, answers: bool, out: Floats) -> None:
     """Visit v's means, (m,), over nodes that have these `chances`."""
-    weights = chances / (1 + _raised(rates, v, factors)[0]) if answers else chances
+    weights = chances / (1 + _power_sums(rates, v, factors)[0]) if answers else chances
     for j in range(len(rates)):
         weights = weights * factors
         out[j, v] = rates[j, v] * total(weights)

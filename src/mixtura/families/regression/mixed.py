@@ -1,4 +1,4 @@
-"""Normal responses in which each subject has a level of its own, and perhaps a slope and a bend.
+"""Normal responses in which each subject has a level of its own, and perhaps a course in time.
 
 These random effects are correlated, also from column to column. If they were not, subjects who are
 merely high in several columns would make a cluster. Their covariance and the noise are the same in
@@ -17,6 +17,7 @@ from scipy.linalg import block_diag
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import Block, Constraints, Entry, Paths, Statistics, share
 from mixtura.families.conditional import Conditional
+from mixtura.families.gaussian.matrices import diagonals
 from mixtura.families.regression.block import Slopes, newton_step
 from mixtura.families.regression.columns import Linear
 from mixtura.families.regression.effects import Rotated, Solved, cholesky_steps
@@ -53,7 +54,7 @@ class MixedTile(NamedTuple):
 
 
 def _correlations(covariances: Floats) -> Floats:
-    deviations = np.sqrt(np.einsum("kaa->ka", covariances).clip(0))
+    deviations = np.sqrt(diagonals(covariances).clip(0))
     return share(covariances, deviations[:, None] * deviations[..., None], 0)
 
 
@@ -305,7 +306,7 @@ class MixedBlock(Block[Linear, MixedLines]):
     def _describe_noise(self, parameters: MixedLines) -> Iterator[Entry]:
         """In a lone row, the level is a part of the noise."""
         noise = parameters.effects + parameters.variances[..., None] * np.eye(len(self.columns))
-        variances, correlations = np.einsum("kjj->kj", noise), _correlations(noise)
+        variances, correlations = diagonals(noise), _correlations(noise)
         for j, member in enumerate(self._members):
             yield from member.describe(self._lines(replace(parameters, variances=variances), j))
         for (j, first), (i, second) in combinations(enumerate(self.columns), 2):
