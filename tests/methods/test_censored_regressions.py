@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 from sklearn.metrics import adjusted_rand_score
 
-from mixtura import InputError, Mixture
+from mixtura import InputError, Mixture, load
 
 COURSES = {"subject": "id", "time": "t", "degree": 1}
 
@@ -99,3 +99,50 @@ def test_a_poisson_regression_refuses_an_interval():
     table = {"x": np.arange(40) % 7, "n": ["<3", *map(str, range(39))]}
     with pytest.raises(InputError, match="takes exact counts"):
         Mixture(1, predictors="x", families="poisson").fit(table)
+
+
+def test_censored_columns_with_correlated_levels_have_the_likelihood_of_quadrature():
+    rng, n = np.random.default_rng(5), 48
+    levels = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], n)
+    y = (levels[:, None] + rng.normal(0, 0.6, (n, 4, 2))).round(4)
+    table = {"id": np.arange(n).repeat(4), "a": below(y[..., 0].ravel(), -0.3)}
+    table["b"] = below(y[..., 1].ravel(), -0.3)
+    model = Mixture(1, subject="id", families="linear:random=1").fit(table)
+    (r,), grid = parameter(model, "random_correlation"), np.linspace(-6, 6, 121)
+    first, second = (axis.ravel() for axis in np.meshgrid(grid, grid))
+    masses = stats.norm.pdf(first) * stats.norm.pdf(second) * (grid[1] - grid[0]) ** 2
+    effects = np.c_[first, r * first + np.sqrt(1 - r * r) * second] * parameter(model, "random_sd")
+    law = stats.norm(parameter(model, "coefficient") + effects, parameter(model, "residual_sd"))
+    terms = np.where(y[:, :, None] < -0.3, law.cdf(-0.3), law.pdf(y[:, :, None]))
+    assert r > 0.5
+    # Expectation propagation errs most where, as here, many subjects have no exact visit.
+    exact = np.log(terms.prod(axis=(1, 3)) @ masses).mean()
+    assert model.log_likelihood_ / n == pytest.approx(exact, abs=0.005)
+
+
+@pytest.mark.parametrize("ends", [(22, None), (None, 24), (21, 25)])
+def test_a_pile_at_the_end_of_a_scale_is_no_class_and_flattens_no_slope(ends):
+    frame, y, _ = falling(6, 250)
+    model = Mixture(subject="id", time="t").fit(frame.with_columns(y=y.clip(*ends).round(1)))
+    assert model.n_clusters_ == 1
+    assert model.slopes_["estimate"].to_list() == pytest.approx([25, -1], abs=0.12)
+
+
+def test_fills_stay_on_the_scale_and_a_saved_model_keeps_its_ends(tmp_path):
+    frame, y, _ = falling(7, 250)
+    y, hidden = y.clip(22).round(1), np.random.default_rng(7).random(len(y)) < 0.25
+    frame = frame.with_columns(y=np.where(hidden, np.nan, y))
+    model = Mixture(1, **COURSES).fit(frame)
+    fill, truth = model.imputation().fills["y"], y[hidden]
+    assert fill.lower.min() == 22
+    assert np.mean(fill.values - truth) == pytest.approx(0, abs=0.06)
+    assert 0.93 < ((fill.lower <= truth) & (truth <= fill.upper)).mean() < 0.99
+    model.save(path := tmp_path / "model.json")
+    assert load(path).score(frame) == pytest.approx(model.score(frame))
+
+
+def test_a_named_family_takes_a_pile_as_exact():
+    x = np.linspace(-2, 2, 200)
+    y = (x + np.random.default_rng(8).normal(size=200)).clip(0).round(3)
+    model = Mixture(1, predictors="x", families="gaussian").fit({"x": x, "y": y})
+    assert model.slopes_["estimate"].to_numpy() == pytest.approx(np.polyfit(x, y, 1)[::-1])

@@ -7,7 +7,7 @@ the probability of the recorded value, so that they compete fairly with mass fun
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from hashlib import sha256
 from itertools import chain, compress
 from typing import Any, cast
@@ -24,7 +24,7 @@ from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.regression.choice import regressions_for
-from mixtura.families.regression.columns import Linear
+from mixtura.families.regression.columns import Linear, Regression
 from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
 
@@ -53,7 +53,8 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
             family, settings = request or (None, "")
             degree = prepared.spec.columns.degree
             kinds = regressions_for(table, name, family, len(prepared.counts) > 1)
-            learnt = (kind.learn(table, name, weights, settings) for kind in kinds)
+            learnt = [kind.learn(table, name, weights, settings) for kind in kinds]
+            learnt = learnt if request else [column.with_ends(table) for column in learnt]
             forms = [form for column in learnt for form in column.forms(table, degree, settings)]
             return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]
         if request:
@@ -203,7 +204,7 @@ class FamilyChoice:
         """Where rows stand alone, a random level in each response is noise that they share. No
         column gains by that on its own, so `given` cannot find it."""
         linear = [c for c in columns if isinstance(c, Linear) and c.name not in named]
-        free = [column for column in linear if column.single_row and not column.response.censored]
+        free = [column for column in linear if column.single_row]
         joined: dict[Column, Column] = {c: replace(c, random=1) for c in free if len(free) > 1}
         self._prices |= {new: self._prices.get(old, 0) for old, new in joined.items()}
         return [joined.get(column, column) for column in columns]
@@ -218,10 +219,30 @@ class FamilyChoice:
         shareable = self._shareable & ~bound & several
         rivals = self._exists & (self._normal | ~bound[:, None])
         contested = rivals & ((rivals.sum(axis=1) > 1) | shareable)[:, None]
-        score = partial(self._scores, responsibilities) if several else self._scores_alone
-        scores = np.where(contested, score(contested), -np.inf)
+        found = (
+            self._climb(responsibilities, contested) if several else self._scores_alone(contested)
+        )
+        scores = np.where(contested, found, -np.inf)
         bonuses: Floats = self._normal * np.where(bound, 0, gains)[:, None]
         return scores, bonuses, rivals.argmax(axis=1), shareable
+
+    def _climb(self, responsibilities: Floats, wanted: Bools) -> Floats:
+        """The `wanted` scores. A regression has dozens of forms, so of these only the ones are
+        scored that lie beside the best so far, which at first is the best for one cluster."""
+        scores, left = np.full(wanted.shape, -np.inf), wanted.copy()
+        regressed = np.array([isinstance(column, Regression) for column in self.plainest])
+        guide = np.where(wanted, self._scores_alone(wanted & regressed[:, None]), -np.inf)
+        while left.any():
+            due, plain = left.copy(), self._plainest_of_the_best(guide, wanted.argmax(axis=1))[0]
+            for j in np.flatnonzero(regressed).tolist():
+                forms = [cast(Regression, candidate.column) for candidate in self._candidates[j]]
+                leaders = forms[plain[j]], forms[guide[j].argmax()]
+                due[j, : len(forms)] &= [any(map(form.beside, leaders)) for form in forms]
+            if not due.any():
+                break
+            scores[due] = self._scores(responsibilities, due)[due]
+            guide, left = scores, left & ~due
+        return scores
 
     def _plainest_of_the_best(self, scores: Floats, default: Ints) -> tuple[Ints, Floats]:
         """Each column's best candidate and its score. A later candidate must win by the margin."""

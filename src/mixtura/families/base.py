@@ -176,9 +176,9 @@ class Column(ABC):
         return 10
 
     @property
-    def remark(self) -> str | None:
+    def remarks(self) -> list[str]:
         """What the user should know of how this column is modelled."""
-        return None
+        return []
 
     @abstractmethod
     def read(self, table: Table) -> tuple[Cells, Ints]:

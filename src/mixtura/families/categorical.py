@@ -73,9 +73,9 @@ class Categorical(Column):
         return [replace(self, pooled=True)] if len(self.levels) > _MANY_LEVELS else []
 
     @property
-    def remark(self) -> str | None:
+    def remarks(self) -> list[str]:
         many = "Many levels that do not differ clearly between clusters share their probabilities"
-        return many if self.pooled and len(self.levels) > _MANY_LEVELS else None
+        return [many] if self.pooled and len(self.levels) > _MANY_LEVELS else []
 
     def read(self, table: Table) -> tuple[Categories, Ints]:
         cells = table.categories(self.name)

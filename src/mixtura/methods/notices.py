@@ -113,8 +113,8 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
         )
     notices = [Finding.of(kind, text) for kind, text in texts.items()]
     columns = fit.model.columns
-    for remark in dict.fromkeys(column.remark for column in columns if column.remark):
-        names = [column.name for column in columns if column.remark == remark]
+    for remark in dict.fromkeys(remark for column in columns for remark in column.remarks):
+        names = [column.name for column in columns if remark in column.remarks]
         text = f"{remark}: {counted('column', list(map(quoted, names)))}."
         notices.append(Finding.of("column_form", text, others=tuple(names)))
     return notices

@@ -100,9 +100,9 @@ class Gaussian(NumericColumn):
         return replace(plain, pooled=self.pooled, weight=self.weight)
 
     @property
-    def remark(self) -> str | None:
+    def remarks(self) -> list[str]:
         stretched = "Too flat, skewed or long-tailed to be normal, so modelled on a stretched scale"
-        return stretched if self.warp else None
+        return [stretched] if self.warp else []
 
     @property
     def warped(self) -> bool:

@@ -8,29 +8,67 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from mixtura.arrays import Floats, Ints
+from mixtura.compute.jit import kernel, step
 
 LOG_2PI = math.log(2 * math.pi)
-
+_ROOT_HALF, _HALF_ROOT_2PI = math.sqrt(0.5), math.sqrt(math.pi / 2)
+#: Below this, probabilities near the least number, and the series for them is exact to 14 digits.
+_FAR = -30.0
 
 #: The limits of distributions that are all whole.
 _BELOW, _ABOVE = np.array(-np.inf), np.array(np.inf)
 
 
-def log_mass(a: Floats, b: Floats) -> Floats:
-    """ln P(a ≤ Z ≤ b), from whichever tail is nearer."""
-    upper = a > -b
-    low, high = log_ndtr(np.where(upper, -b, a)), log_ndtr(np.where(upper, -a, b))
-    return high + np.log(np.maximum(-np.expm1(low - high), 1e-300))
+@step
+def _mills_ratio(z: float) -> float:
+    """Φ(z) / φ(z) below `_FAR`, by its asymptotic series."""
+    w = 1 / (z * z)
+    return -(1 - w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w * (1 - 9 * w))))) / z
 
 
-def truncated_moments(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-    """E[Z] and E[Z²] given a ≤ Z ≤ b."""
-    scale = log_mass(a, b) + LOG_2PI / 2
-    at_a, at_b = (np.exp(np.minimum(-end * end / 2 - scale, 300)) for end in (a, b))
-    first = np.clip(at_a - at_b, a, b)
-    second = 1 + np.where(at_a > 0, a, 0) * at_a - np.where(at_b > 0, b, 0) * at_b
+@step
+def within(a: float, b: float) -> tuple[float, float, float]:
+    """ln P(a ≤ Z ≤ b), from whichever tail is nearer; and E[Z] and E[Z²] given that."""
+    low, high, sign = (-b, -a, -1.0) if a > -b else (a, b, 1.0)
+    # The mass and the densities at the ends, all divided by e^scale.
+    if high < _FAR:
+        scale, at_low, at_high = -high * high / 2, math.exp((high - low) * (high + low) / 2), 1.0
+        mass = _mills_ratio(high) - at_low * _mills_ratio(low)
+    else:
+        scale, at_low, at_high = 0.0, 0.0, math.exp(-high * high / 2)
+        mass = _HALF_ROOT_2PI * math.erfc(-high * _ROOT_HALF)
+        if low > -math.inf:
+            at_low = math.exp(-low * low / 2)
+            mass -= _HALF_ROOT_2PI * math.erfc(-low * _ROOT_HALF)
+    mass = 1e-300 if mass < 1e-300 else mass
+    first = min(max((at_low - at_high) / mass, low), high)
+    second = 1 + ((low * at_low if at_low else 0.0) - (high * at_high if at_high else 0.0)) / mass
     # Rounding, in a far or narrow interval, must not give a variance that no interval has.
-    return first, np.clip(second, first**2, first**2 + np.minimum(1, (b - a) ** 2 / 4))
+    second = min(max(second, first**2), first**2 + min(1.0, (high - low) ** 2 / 4))
+    return scale + math.log(mass) - LOG_2PI / 2, sign * first, second
+
+
+@kernel
+def _each_within(ends: Floats, out: Floats) -> None:
+    for i in range(ends.shape[1]):
+        out[0, i], out[1, i], out[2, i] = within(ends[0, i], ends[1, i])
+
+
+def _all_within(a: Floats, b: Floats) -> Floats:
+    ends = np.array(np.broadcast_arrays(a, b), dtype=float, order="C")
+    out = np.empty((3, *ends.shape[1:]))
+    _each_within(ends.reshape(2, -1), out.reshape(3, -1))
+    return out
+
+
+def log_mass(a: Floats, b: Floats) -> Floats:
+    """ln P(a ≤ Z ≤ b)."""
+    return _all_within(a, b)[0]
+
+
+def truncated_moments(a: Floats, b: Floats) -> Floats:
+    """E[Z] and E[Z²] given a ≤ Z ≤ b, along a new first axis."""
+    return _all_within(a, b)[1:]
 
 
 @dataclass(frozen=True)

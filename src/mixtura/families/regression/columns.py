@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from mixtura.errors import InputError
 from mixtura.families.base import Column
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
-from mixtura.families.numeric import representative
+from mixtura.families.numeric import exact_values, representative
 from mixtura.families.poisson import Poisson
+from mixtura.families.regression.scale_ends import ScaleEnds
 from mixtura.families.regression.started_log import StartedLog
 from mixtura.families.regression.visits import (
     Histories,
@@ -80,9 +81,9 @@ class Regression(Column):
         return bool(self.random)
 
     @property
-    def remark(self) -> str | None:
+    def remarks(self) -> list[str]:
         effects = self.random and _EFFECTS[self.random - 1]
-        return f"Within a cluster, each subject has {effects} of its own" if effects else None
+        return [f"Within a cluster, each subject has {effects} of its own"] if effects else []
 
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
@@ -122,6 +123,16 @@ class Regression(Column):
                 column=self.name,
             )
         return named
+
+    def beside(self, other: "Regression") -> bool:
+        """Whether the other form has a degree or a random effect more, or both, or fewer; or else
+        is the same form on another scale, as far as that allows."""
+        highest, most = 1 + max(_USUAL_DEGREES), min(self.most_effects, other.most_effects)
+        degrees = min(other.degree, highest) - min(self.degree, highest)
+        if self.family != other.family:
+            return not degrees and min(self.random, most) == min(other.random, most)
+        effects = other.random - self.random
+        return max(abs(degrees), abs(effects)) <= 1 and degrees * effects >= 0
 
     def _by_degree(self, table: Table, degree: int | None) -> list[Self]:
         """This column with each degree that the times can carry, or with the one that is given."""
@@ -187,6 +198,14 @@ class Regression(Column):
         """From the time and the other terms, (n, 1 + terms), to all terms, (n, p)."""
         return np.hstack([np.vander(design[:, 0], self.degree + 1, increasing=True), design[:, 1:]])
 
+    def with_ends(self, table: Table) -> Self:
+        """With the floor and the ceiling that its values show, if the family can have any."""
+        return self
+
+    def _bounds(self, responses: Numbers) -> Floats | None:
+        """Of the responses that enter the likelihood as intervals."""
+        return responses.bounds
+
     def read(self, table: Table) -> tuple[Visited, Ints]:
         arranged, places = table.arranged, table.places
         assert arranged is not None
@@ -196,7 +215,7 @@ class Regression(Column):
         answers = self.response.read(table.as_given().take(rows))[0]
         bounds = ranks = None
         if isinstance(answers, Numbers):
-            responses, bounds = representative(answers), answers.bounds
+            responses, bounds = representative(answers), self._bounds(answers)
         else:
             responses = np.where(answers.incomplete, np.nan, answers.codes)
         design = arranged.design[rows]
@@ -248,6 +267,7 @@ class Regression(Column):
 @dataclass(frozen=True)
 class Linear(Regression):
     response: Gaussian
+    ends: ScaleEnds = field(default_factory=ScaleEnds)
 
     family = "linear"
     plain: ClassVar[type[Column]] = Gaussian
@@ -258,10 +278,16 @@ class Linear(Regression):
         return min(len(_EFFECTS), 1 + self.degree)
 
     @property
-    def remark(self) -> str | None:
-        if self.random and self.single_row:
-            return "Within a cluster, the noise is correlated from column to column"
-        return super().remark
+    def remarks(self) -> list[str]:
+        correlated = "Within a cluster, the noise is correlated from column to column"
+        on_effects = [correlated] if self.random and self.single_row else super().remarks
+        return [self.ends.remark, *on_effects] if self.ends else on_effects
+
+    def with_ends(self, table: Table) -> Self:
+        return replace(self, ends=ScaleEnds.of(exact_values(table.as_given().numbers(self.name))))
+
+    def _bounds(self, responses: Numbers) -> Floats | None:
+        return self.ends.bounds(responses, self.response.step) if self.ends else responses.bounds
 
     def working(self, responses: Floats) -> Floats:
         return (self.response.to_normal(responses) - self.response.centre) / self.response.scale
@@ -313,10 +339,10 @@ class PoissonRegression(Regression):
         return [] if table.arranged and table.arranged.subject else [replace(self, random=1)]
 
     @property
-    def remark(self) -> str | None:
+    def remarks(self) -> list[str]:
         if self.random and self.single_row:
-            return "Within a cluster, the counts vary more than Poisson's: the rate is log-normal"
-        return super().remark
+            return ["Within a cluster, the counts vary more than Poisson's: the rate is log-normal"]
+        return super().remarks
 
     def read(self, table: Table) -> tuple[Visited, Ints]:
         if (rows := np.flatnonzero(table.as_given().numbers(self.name).intervals)).size:

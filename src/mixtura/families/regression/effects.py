@@ -10,12 +10,13 @@ The U subjects are always the last axis, so that each step works on all of them 
 and p and q terms.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
 from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, load, store
@@ -45,9 +46,30 @@ class Rotated(NamedTuple):
         """B, (·, m, r, r, U)."""
         return self.leading[:, :, :, : self.leading.shape[2]]
 
-    @property
-    def products(self) -> Floats:
-        return self.rest + np.einsum("kjapu,kjaqu->kjpqu", self.leading, self.leading)
+
+@kernel
+def add_visits(visits: Floats, columns: Ints, owners: Ints, leading: Floats, rest: Floats) -> None:
+    """Add C visits, (K, p + 1, C), to the arrays of a `Rotated`, by Givens rotations."""
+    count, size, n = visits.shape
+    visit = np.empty(size)
+    for k in range(count):
+        for c in range(n):
+            j, u = columns[c], owners[c]
+            for p in range(size):
+                visit[p] = visits[k, p, c]
+            first = abs(visit[0])
+            for a in range(leading.shape[2]):
+                length = math.sqrt(leading[k, j, a, a, u] ** 2 + visit[a] ** 2)
+                # As in `cholesky_steps`, rounding error makes no pivot.
+                if length > 1e-12 * first:
+                    cosine, sine = leading[k, j, a, a, u] / length, visit[a] / length
+                    for p in range(a, size):
+                        kept = leading[k, j, a, p, u]
+                        leading[k, j, a, p, u] = cosine * kept + sine * visit[p]
+                        visit[p] = cosine * visit[p] - sine * kept
+            for p in range(size):
+                for q in range(size):
+                    rest[k, j, p, q, u] += visit[p] * visit[q]
 
 
 class Solved(NamedTuple):
@@ -75,18 +97,20 @@ class Solved(NamedTuple):
         deviances = np.einsum("kau,kau->ku", scaled, residuals) + log_determinants
         return cls(spans, inverses, scaled.reshape(count, m, r, -1), deviances)
 
-    def effects(self, rotated: Rotated, prior: Floats, j: int) -> tuple[Floats, Floats]:
-        """Given the visits, column j's effects: their means, (K, r, U), and their covariances,
-        (K, r, r, U). `prior` is D."""
-        count, m, r = self.scaled_residuals.shape[:3]
-        prior = prior.reshape(count, m, r, m, r)[:, j]
-        with_visits = np.einsum("kcle,klbeu->kclbu", prior, rotated.loadings)
-        covariances = np.empty((count, r, r, self.deviances.shape[1]))
-        for span, inverse in zip(self.spans, self.inverses, strict=True):
-            gains = np.einsum("jalbu,kclbu->kcjau", inverse, with_visits[span])
-            explained = np.einsum("kcjau,kejau->kceu", gains, with_visits[span])
-            covariances[span] = prior[span, :, j, :, None] - explained
-        return np.einsum("kclbu,klbu->kcu", with_visits, self.scaled_residuals), covariances
+    def effects(self, rotated: Rotated, prior: Floats, columns: Ints) -> tuple[Floats, Floats]:
+        """Given the visits, the effects of c columns: their means, (K, c r, U), and their
+        covariances, (K, U, c r, c r). `prior` is D."""
+        count, m, r, n = self.scaled_residuals.shape
+        places, B = (columns[:, None] * r + np.arange(r)).ravel(), rotated.loadings
+        size = len(places)
+        means, covariances = np.empty((count, size, n)), np.empty((count, n, size, size))
+        for s, (span, inverse) in enumerate(zip(self.spans, self.inverses, strict=True)):
+            rows = prior[span.start, places]
+            with_visits = np.einsum("cle,lbeu->clbu", rows.reshape(size, m, r), B[s % len(B)])
+            gains = np.einsum("jalbu,clbu->cjau", inverse, with_visits)
+            covariances[span] = rows[:, places] - np.einsum("cjau,ejau->uce", gains, with_visits)
+            means[span] = np.einsum("clbu,klbu->kcu", with_visits, self.scaled_residuals[span])
+        return means, covariances
 
     def information(self, rotated: Rotated, weights: Floats) -> tuple[Floats, Floats]:
         """Summed over the subjects with `weights`, (K, U): xᵀ V⁻¹ x of the leading visits,

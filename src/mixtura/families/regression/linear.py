@@ -84,7 +84,8 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
         if visits.bounds is not None and not exact.all():
             subjects = np.flatnonzero(counts := visits.counts(~exact))
             bounded = Visits(counts[subjects], visits.design[:, ~exact], visits.responses[~exact])
-            intervals = Intervals(subjects, bounded, column.working(visits.bounds[~exact].T))
+            limits = column.working(visits.bounds[~exact].T)
+            intervals = Intervals(subjects, bounded, limits, np.zeros(counts.sum(), int))
             both[:, ~exact], constants[~exact], sizes = 0, 0, sizes - counts
         if visits.sizes.max(initial=0) > 1 or column.random:
             products = np.array([visits.sums(term * both) for term in both])
@@ -104,7 +105,7 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
         densities = tile.constants - (squares / noise + np.log(noise) * tile.sizes) / 2
         if intervals := tile.intervals:
             means = parameters.coefficients[..., 0] @ intervals.visits.design
-            spreads = np.zeros((len(noise), 0, 0, len(intervals.subjects)))
+            spreads = np.zeros((len(noise), len(intervals.subjects), 0, 0))
             found = stand_ins(intervals, means, spreads, noise)
             densities[:, intervals.subjects] += found.log_masses
         out[:, tile.links.rows] += densities[:, tile.links.subjects]
@@ -121,7 +122,7 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
         weights, noise = responsibilities[:, tile.links.rows], parameters.variances
         total, n_visits, excess = tile.total(weights), weights @ tile.sizes, np.zeros(len(noise))
         if scratch and (intervals := tile.intervals):
-            shares = weights[:, intervals.subjects].repeat(intervals.visits.sizes, axis=1)
+            shares = weights[:, intervals.owners]
             total += (scratch.visits * shares[:, None]) @ scratch.visits.mT
             n_visits, excess = n_visits + shares.sum(axis=1), (shares * scratch.excess).sum(axis=1)
         return total / noise[:, None, None], excess, n_visits
@@ -143,7 +144,8 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
 
     def expected(self, predictors: Floats) -> Floats:
         response = self.column.response
-        return response.from_normal(response.centre + response.scale * predictors[..., 0])
+        normal = response.centre + response.scale * predictors[..., 0]
+        return self.column.ends.clip(response.from_normal(normal))
 
     def in_units(self, coefficients: Floats) -> Floats:
         found = super().in_units(coefficients) * self.column.response.scale
@@ -161,7 +163,8 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
         """Of the incomplete `rows`, from moments on the working scale, (K, rows)."""
         response = self.column.response
         moments = response.centre + response.scale * means.T, response.scale**2 * variances.T
-        return Continuous(cells, rows, response.law(*moments, *bounds_of(cells, rows), None))
+        law = response.law(*moments, *bounds_of(cells, rows), None)
+        return Continuous(cells, rows, self.column.ends.recorded(law))
 
     def describe(self, parameters: Lines) -> Iterator[Entry]:
         yield from super().describe(parameters)

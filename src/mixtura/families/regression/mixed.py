@@ -20,7 +20,7 @@ from mixtura.families.conditional import Conditional
 from mixtura.families.gaussian.matrices import diagonals
 from mixtura.families.regression.block import Slopes, newton_step
 from mixtura.families.regression.columns import Linear
-from mixtura.families.regression.effects import Rotated, Solved, cholesky_steps
+from mixtura.families.regression.effects import Rotated, Solved, add_visits, cholesky_steps
 from mixtura.families.regression.intervals import Intervals, StandIns, stand_ins
 from mixtura.families.regression.linear import LinearBlock, Lines, contrasts_of
 from mixtura.families.regression.visits import Links, VisitedNumbers
@@ -49,7 +49,6 @@ class MixedTile(NamedTuple):
     sizes: Floats  #: (m, U), the exact visits
     constants: Floats  #: (U,), the part of the log-density that has no parameter
     rotated: Rotated
-    #: Only a column that is alone in its block may have any.
     intervals: Intervals | None
 
 
@@ -69,15 +68,13 @@ class MixedBlock(Block[Linear, MixedLines]):
     def assemble(
         cls, columns: tuple[Linear, ...], constraints: Constraints
     ) -> list[Block[Any, Any]]:
-        """A column with no random effects, or with intervals, is independent of the others."""
+        """A column with no random effects is independent of the others."""
         mixed = [column for column in columns if column.random]
-        exact = [column for column in mixed if not column.response.censored]
         fewest = min(column.n_subjects for column in columns)
-        room = _MOST_EFFECTS // max((column.random for column in exact), default=1)
+        room = _MOST_EFFECTS // max((column.random for column in mixed), default=1)
         most = int(np.clip(fewest // _SUBJECTS_A_COLUMN, 1, room))
-        count = -(-len(exact) // most)
-        groups = [exact[first::count] for first in range(count)]
-        groups += [[column] for column in mixed if column.response.censored]
+        count = -(-len(mixed) // most)
+        groups = [mixed[first::count] for first in range(count)]
         fixed = tuple(column for column in columns if not column.random)
         return [
             *LinearBlock.assemble(fixed, constraints),
@@ -127,7 +124,16 @@ class MixedBlock(Block[Linear, MixedLines]):
         products = np.array([[self._widened(tile.products, j) for j, tile in enumerate(tiles)]])
         sizes, constants = np.array([[tile.sizes, tile.constants] for tile in tiles]).swapaxes(0, 1)
         rotated = Rotated(*cholesky_steps(products, self.n_effects))
-        return MixedTile(tiles[0].links, sizes, constants.sum(axis=0), rotated, tiles[0].intervals)
+        parts = [self._placed(tile.intervals, j) for j, tile in enumerate(tiles) if tile.intervals]
+        intervals = Intervals.joined(parts) if parts else None
+        return MixedTile(tiles[0].links, sizes, constants.sum(axis=0), rotated, intervals)
+
+    def _placed(self, intervals: Intervals, j: int) -> Intervals:
+        """Column j's, with all p terms."""
+        design = np.zeros((self._width, len(intervals.columns)))
+        design[self._places[j]] = intervals.visits.design
+        visits = intervals.visits._replace(design=design)
+        return intervals._replace(visits=visits, columns=intervals.columns + j)
 
     def initial(self, n_clusters: int) -> MixedLines:
         m, powers = len(self.columns), range(self.n_effects)
@@ -166,26 +172,21 @@ class MixedBlock(Block[Linear, MixedLines]):
     ) -> StandIns | None:
         if not (intervals := tile.intervals):
             return None
-        subjects, visits, _ = intervals
-        effects, spreads = (
-            a[..., subjects] for a in solved.effects(tile.rotated, parameters.effects, 0)
-        )
-        means = self._personal(parameters, 0, effects.repeat(visits.sizes, axis=2), visits.design)
-        return stand_ins(intervals, means, spreads, parameters.variances)
-
-    def _personal(self, parameters: MixedLines, j: int, effects: Floats, design: Floats) -> Floats:
-        """Column j's means, (K, n), at a design, (w, n), for subjects with `effects`, (K, r, n)."""
-        random, slopes = self.columns[j].random, self._lines(parameters, j).coefficients[..., 0]
-        return slopes @ design + np.einsum("kcn,cn->kn", effects[:, :random], design[:random])
+        design, r = intervals.visits.design, self.n_effects
+        columns, ranks = np.unique(intervals.columns, return_inverse=True)
+        effects, spreads = solved.effects(tile.rotated, parameters.effects, columns)
+        coefficients = parameters.coefficients[..., intervals.columns]
+        coefficients[:, :r] += effects[:, ranks * r + np.arange(r)[:, None], intervals.owners]
+        means = np.einsum("kpn,pn->kn", coefficients, design)
+        return stand_ins(intervals, means, spreads[:, intervals.subjects], parameters.variances)
 
     def _completed(self, tile: MixedTile, found: StandIns | None) -> Rotated:
         """With the intervals' stand-ins among the visits."""
-        if not (found and tile.intervals):
+        if not (found and (intervals := tile.intervals)):
             return tile.rotated
-        products = tile.rotated.products.repeat(len(found.visits), axis=0)
-        more = tile.intervals.visits.sums(found.visits[:, None] * found.visits[:, :, None])
-        products[..., tile.intervals.subjects] += self._widened(more, 0)[:, None]
-        return Rotated(*cholesky_steps(products, self.n_effects))
+        leading, rest = (part.repeat(len(found.visits), axis=0) for part in tile.rotated)
+        add_visits(found.visits, intervals.columns, intervals.owners, leading, rest)
+        return Rotated(leading, rest)
 
     def accumulate(
         self,
@@ -203,9 +204,9 @@ class MixedBlock(Block[Linear, MixedLines]):
         r = self.n_effects
         n_visits, squares = weights @ tile.sizes.T, r * noise * n_subjects[:, None]
         if found and (intervals := tile.intervals):
-            shares = weights[:, intervals.subjects].repeat(intervals.visits.sizes, axis=1)
-            n_visits += shares.sum(axis=1, keepdims=True)
-            squares += (shares * found.excess).sum(axis=1, keepdims=True)
+            shares, of_column = weights[:, intervals.owners], np.eye(m)[intervals.columns]
+            n_visits += shares @ of_column
+            squares += (shares * found.excess) @ of_column
             solved = parameters.solved(rotated)
         flat = rotated.rest.reshape(len(rotated.rest), m * (p + 1) ** 2, -1)
         rest = (flat @ weights[..., None]).reshape(count, m, p + 1, p + 1)
@@ -268,20 +269,22 @@ class MixedBlock(Block[Linear, MixedLines]):
         for j, (member, column) in enumerate(zip(self._members, cells, strict=True)):
             rows = opened[wanted := column.incomplete[opened]]
             subjects = np.arange(len(tile.constants))[tile.links.subjects][wanted]
-            effects, spreads = (
-                a[..., subjects] for a in solved.effects(rotated, parameters.effects, j)
-            )
+            effects, spreads = solved.effects(rotated, parameters.effects, np.array([j]))
             design, random = column.histories.design[rows].T, member.column.random
-            means, powers = self._personal(parameters, j, effects, design), design[:random]
-            variances = np.einsum("kcen,cn,en->kn", spreads[:, :random, :random], powers, powers)
+            means, powers = (
+                self._lines(parameters, j).coefficients[..., 0] @ design,
+                design[:random],
+            )
+            means += np.einsum("kcn,cn->kn", effects[:, :random, subjects], powers)
+            spreads = spreads[:, subjects, :random, :random]
+            variances = np.einsum("knce,cn,en->kn", spreads, powers, powers)
             variances += parameters.variances[:, j, None]
             if found and tile.intervals and (ranks := column.histories.ranks) is not None:
                 # An interval must not also count among the other visits.
-                own = ranks[rows] >= 0
-                at = tile.intervals.visits.starts[
-                    tile.intervals.subjects.searchsorted(subjects[own])
+                own, ours = ranks[rows] >= 0, np.flatnonzero(tile.intervals.columns == j)
+                at = ours[
+                    tile.intervals.owners[ours].searchsorted(subjects[own]) + ranks[rows[own]]
                 ]
-                at += ranks[rows[own]]
                 means[:, own], variances[:, own] = found.means[:, at], found.variances[:, at]
             laws.append(member.law(column, rows, means, variances))
         return laws
