@@ -132,6 +132,27 @@ def cohort(rng, departures):
     return pl.DataFrame(columns), classes[owners], {"subject": "id", "time": "t"}
 
 
+def accounts(rng, departures):
+    """Periodic counts, amounts and answers of customers or patients. Some subjects are high in all
+    columns, and so may some periods be, and no model holds that."""
+    n, m = log_uniform(rng, 50, 600), rng.integers(2, 6)
+    (count, classes, wider), (owners, t) = _classes(rng, n), _visits(rng, n)
+    departures.append("subjects who are high in all columns")
+    effects = [_correlated(rng, n, m, rng.uniform(0.3, 0.95)) for _ in range(2)]
+    spreads = np.repeat([rng.uniform(1, 2.5), rng.choice([0, 0, 0.7])], m)
+    errors = 2.2**2 * n / len(t) * np.repeat([1, 3], m)
+    centres = _centres(rng, count, 2 * m, wider * rng.uniform(4, 8)) * np.sqrt(spreads**2 + errors)
+    levels, slopes = np.split((centres[classes] + spreads * np.hstack(effects))[owners], 2, axis=1)
+    means = levels + slopes * t[:, None] + rng.choice([0, 1]) * rng.normal(size=(len(t), 1))
+    columns = {"id": owners, "t": 5 * (t + 1), "c0": _response(rng, "c", means[:, 0] - 2, None)}
+    for j, kind in enumerate(rng.choice([*"ncy"], m - 1), 1):
+        columns[f"{kind}{j}"] = _response(rng, kind, means[:, j], rng.normal(0, 1.5, len(t)))
+    if rng.random() < 0.4:
+        prices = 30 * np.exp(rng.normal(0, 0.3, n)[owners] + rng.normal(0, 0.3, len(t)))
+        columns["spend"] = (columns["c0"] * prices).round(2)
+    return pl.DataFrame(columns), classes[owners], {"subject": "id", "time": "t"}
+
+
 def regressions(rng, departures):
     departs, n = _departing(rng, departures), log_uniform(rng, 50, 3000)
     (count, classes, wider), p = _classes(rng, n), rng.choice([1, 1, 1, 2, 3])
@@ -185,7 +206,7 @@ def answers(rng, departures):
     return pl.DataFrame(columns), classes[owners], options
 
 
-GENERATORS = (cohort, regressions) * 4 + (answers,)
+GENERATORS = (cohort, regressions) * 4 + (answers, accounts)
 
 
 def planted(number):

@@ -26,7 +26,7 @@ from mixtura.methods import mixture
 from mixtura.selection import decision
 from mixtura.selection.regressions import weigh_counts
 
-TRAINING, TESTING = range(1800), range(10_000, 10_540)
+TRAINING, TESTING = range(2000), range(10_000, 10_600)
 
 
 def training_case(folder, number):

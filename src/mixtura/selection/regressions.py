@@ -11,10 +11,12 @@ from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+from scipy.linalg import orth, svdvals
 from scipy.special import entr, softmax
 
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.sweep import cluster_scores
+from mixtura.families.base import share
 from mixtura.families.regression.columns import PoissonRegression
 from mixtura.search.agreement import rand_indices
 from mixtura.search.race import Race
@@ -25,6 +27,8 @@ from mixtura.selection.separation import BANDWIDTH, GRID
 #: Clusters are wholly apart at this divergence, so a greater one says no more. Log-ratios are cut
 #: off at ten times that, lest a few rows that a cluster cannot hold make up its divergence.
 _APART, _STEEPEST = 30, 300
+#: An axis with less variance repeats others, and must not count without bound.
+_NEGLIGIBLE = 1e-3
 _OF_SEVERAL = ("entropy", "evenness", "divergence", "overlap", "valley")
 
 
@@ -39,7 +43,11 @@ def weigh_counts(race: Race) -> Evidence:
     named = dict(zip(_OF_SEVERAL, np.array([_apart(s, weights) for s in scores]).T, strict=True))
     bic, valleys = np.array([fit.criterion("bic") for fit in fits]), named.pop("valley")
     gains = np.arcsinh(-np.diff(bic, prepend=bic[0], append=bic[-1]) / 5)
-    places = np.arange(len(fits))
+    places, table = np.arange(len(fits)), race.sample.table
+    levels = [
+        np.column_stack([column.features(column.read(table)[0])[:, 0] for column in block.columns])
+        for block in fits[0].model.blocks
+    ]
     named |= {
         "single": (counts == 1) * 1.0,
         "log_count": np.log(counts),
@@ -51,6 +59,7 @@ def weigh_counts(race: Race) -> Evidence:
             [valleys[j + 1 : bic.argmin() + 1].max(initial=0) for j in places]
         ),
         "moved": np.array([_moved(labels[j], labels[j + 1 : j + 3], weights) for j in places]),
+        "dependence": np.array([_dependence(levels, softmax(s, axis=0), weights) for s in scores]),
     }
     columns, arranged = race.fitter.columns, race.prepared.table.arranged
     on_table = {
@@ -90,6 +99,22 @@ def _apart(scores: Floats, weights: Floats) -> list[float]:
         np.sqrt(shared[pairs].max()),
         1 - max(floors),
     ]
+
+
+def _dependence(levels: list[Floats], posterior: Floats, weights: Floats) -> float:
+    """The root of what BIC would gain for each row, were the blocks correlated within clusters.
+
+    Further clusters take such correlation up, and gain by that alone. `levels` holds each block's
+    features, (n, columns). Each canonical axis of their residuals must pay for its loadings.
+    """
+    members, bases, n = posterior * weights, [], len(weights)
+    for values in levels:
+        seen, values = ~np.isnan(values), np.nan_to_num(values)
+        residuals = (values - posterior.T @ share(members @ values, members @ seen, 0)) * seen
+        bases.append(orth(residuals * np.sqrt(weights)[:, None]))
+    variances = (svdvals(np.hstack(bases)) ** 2).clip(_NEGLIGIBLE)
+    gains = variances - 1 - np.log(variances) - len(variances) * np.log(n) / n
+    return float(np.sqrt(gains.clip(0).sum()))
 
 
 def _moved(labels: Ints, finer: list[Ints], weights: Floats) -> float:
