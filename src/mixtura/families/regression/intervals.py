@@ -67,21 +67,23 @@ def stand_ins(intervals: Intervals, means: Floats, spreads: Floats, noise: Float
     visits, noise = intervals.visits, noise.take(intervals.columns, axis=1)
     distinct, ranks = np.unique(intervals.columns, return_inverse=True)
     r, edges = spreads.shape[2] // len(distinct), np.append(0, visits.sizes.cumsum())
-    found, log_masses = np.zeros((*means.shape, 6)), np.empty(spreads.shape[:2])
-    ends, loadings = intervals.limits.T - means[..., None], visits.design[:r].T.copy()
-    given = edges, ranks * r, loadings, np.ascontiguousarray(ends), noise, spreads.copy()
-    _propagate(*given, np.empty((2, spreads.shape[2])), found, log_masses)
-    precisions, weighted_means, cavity_means, variances, scores, curvatures = found.transpose(
-        2, 0, 1
-    )
+    ends, loadings = intervals.limits[:, None] - means, visits.design[:r].T.copy()
+    found, together = np.zeros((7, *means.shape)), np.empty(spreads.shape[:2])
+    _propagate(edges, ranks * r, loadings, ends.copy(), noise, spreads.copy(), found, together)
+    precisions, weighted_means, cavity_means, cavity_variances, masses, scores, curvatures = found
+    # A stand-in is scaled to give the interval's own probability.
+    widening = 1 + precisions * cavity_variances
+    exponents = weighted_means * (cavity_variances * weighted_means + 2 * cavity_means)
+    exponents -= precisions * cavity_means**2
+    scalings = masses + (np.log(widening) - exponents / widening) / 2
     responses = (means + weighted_means / precisions)[:, None]
     both = np.concatenate([visits.design[None].repeat(len(means), axis=0), responses], axis=1)
     return StandIns(
-        log_masses=log_masses,
+        log_masses=visits.sums(scalings) + together,
         visits=both * np.sqrt(precisions * noise)[:, None],
         excess=noise * (scores * scores - curvatures) * (noise - 1 / precisions),
         means=means + cavity_means,
-        variances=variances,
+        variances=noise + cavity_variances,
     )
 
 
@@ -93,63 +95,59 @@ def _propagate(
     ends: Floats,
     noise: Floats,
     spreads: Floats,
-    work: Floats,
     found: Floats,
-    log_masses: Floats,
+    together: Floats,
 ) -> None:
-    """Interval c has `loadings[c]` on the effects from `firsts[c]` on. The stand-ins are revised in
-    turn, and each changes the effects' covariance by a matrix of rank one."""
-    effects, with_visit = work[0], work[1]
-    for k in range(len(found)):
-        for v in range(len(edges) - 1):
-            spread, together, log_mass = spreads[k, v], 0.0, 0.0
-            for a in range(len(effects)):
-                effects[a] = 0
-            for _ in range(_PASSES if len(effects) and edges[v + 1] - edges[v] > 1 else 1):
-                log_mass = 0.0
-                for c in range(edges[v], edges[v + 1]):
+    """Interval c has `loadings[c]` on the effects from `firsts[c]` on. A subject's stand-ins are
+    revised in turn, and each changes the effects' covariance by a matrix of rank one.
+
+    `together` gets the log of the integral of the stand-ins, unscaled, over the effects.
+    """
+    count, q, r = len(spreads), spreads.shape[2], loadings.shape[1]
+    effects, with_visit, determinants = np.empty((count, q)), np.empty(q), np.empty(count)
+    for v in range(len(edges) - 1):
+        effects[:], determinants[:], together[:, v] = 0, 1, 0
+        for _ in range(_PASSES if q and edges[v + 1] - edges[v] > 1 else 1):
+            for c in range(edges[v], edges[v + 1]):
+                # With the clusters innermost, a revision need not wait for the one before it.
+                for k in range(count):
                     mean = variance = 0.0
-                    for a in range(len(effects)):
+                    for a in range(q):
                         with_visit[a] = 0
-                        for e in range(loadings.shape[1]):
-                            with_visit[a] += spread[firsts[c] + e, a] * loadings[c, e]
-                    for e in range(loadings.shape[1]):
-                        mean += loadings[c, e] * effects[firsts[c] + e]
+                        for e in range(r):
+                            with_visit[a] += spreads[k, v, firsts[c] + e, a] * loadings[c, e]
+                    for e in range(r):
+                        mean += loadings[c, e] * effects[k, firsts[c] + e]
                         variance += loadings[c, e] * with_visit[firsts[c] + e]
-                    old_precision, old_weighted = found[k, c, 0], found[k, c, 1]
-                    log_mass += _revise(found, k, c, mean, variance, ends, noise[k, c])
-                    gained, pulled = found[k, c, 0] - old_precision, found[k, c, 1] - old_weighted
-                    together += _log_integral(mean, variance, gained, pulled)
+                    gained, pulled = _revise(found, k, c, mean, variance, ends, noise[k, c])
                     shrinkage = 1 / (1 + gained * variance)
-                    for a in range(len(effects)):
-                        effects[a] += with_visit[a] * (pulled - gained * mean) * shrinkage
-                        for b in range(len(effects)):
-                            spread[a, b] -= gained * shrinkage * with_visit[a] * with_visit[b]
-            log_masses[k, v] = log_mass + together
-
-
-@step
-def _log_integral(mean: float, variance: float, precision: float, weighted_mean: float) -> float:
-    """ln E exp(weighted_mean x − precision x² / 2), for a normal x of that mean and variance."""
-    exponent = weighted_mean * (variance * weighted_mean + 2 * mean) - precision * mean * mean
-    return (exponent / (1 + precision * variance) - math.log(1 + precision * variance)) / 2
+                    move = (pulled - gained * mean) * shrinkage
+                    together[k, v] += (pulled * mean + move * (mean + pulled * variance)) / 2
+                    determinants[k] *= shrinkage
+                    for a in range(q):
+                        effects[k, a] += with_visit[a] * move
+                        factor = gained * shrinkage * with_visit[a]
+                        for b in range(q):
+                            spreads[k, v, a, b] -= factor * with_visit[b]
+        for k in range(count):
+            together[k, v] += math.log(determinants[k]) / 2
 
 
 @step
 def _revise(
     found: Floats, k: int, c: int, mean: float, variance: float, ends: Floats, noise: float
-) -> float:
-    """Revise a stand-in, given the moments of the effects' part of its response. Returns the log of
-    the factor with which it gives the interval's own probability."""
+) -> tuple[float, float]:
+    """Revise a stand-in, given the moments of the effects' part of its response. Returns the
+    changes in its natural parameters: its precision, and that times its mean."""
+    old_precision, old_weighted_mean = found[0, k, c], found[1, k, c]
     # The cavity: those moments without the visit's own stand-in.
-    kept = 1 - found[k, c, 0] * variance
-    mean, variance = (mean - variance * found[k, c, 1]) / kept, variance / kept
+    widening = 1 / (1 - old_precision * variance)
+    mean, variance = (mean - variance * old_weighted_mean) * widening, variance * widening
     unit = 1 / math.sqrt(noise + variance)
-    log_mass, first, second = within((ends[k, c, 0] - mean) * unit, (ends[k, c, 1] - mean) * unit)
+    log_mass, first, second = within((ends[0, k, c] - mean) * unit, (ends[1, k, c] - mean) * unit)
     score, curvature = first * unit, max(1 - second + first**2, _LEAST_INFORMATION) * unit**2
-    precision = curvature / (1 - curvature * variance)
-    weighted_mean = (score / curvature + mean) * precision
-    found[k, c, 0], found[k, c, 1] = precision, weighted_mean
-    found[k, c, 2], found[k, c, 3] = mean, noise + variance
-    found[k, c, 4], found[k, c, 5] = score, curvature
-    return log_mass - _log_integral(mean, variance, precision, weighted_mean)
+    factor = 1 / (1 - curvature * variance)
+    found[0, k, c], found[1, k, c] = curvature * factor, (score + curvature * mean) * factor
+    found[2, k, c], found[3, k, c], found[4, k, c] = mean, variance, log_mass
+    found[5, k, c], found[6, k, c] = score, curvature
+    return found[0, k, c] - old_precision, found[1, k, c] - old_weighted_mean
