@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from large_tables import counts
+from large_tables import counts, f1_scores
 from scipy import sparse, stats
 from scipy.io import mmwrite
 from scipy.special import logsumexp
+from sklearn.feature_extraction.text import TfidfTransformer
 from typer.testing import CliRunner
 
 import mixtura
@@ -81,6 +82,37 @@ def test_one_topic_whose_words_come_in_bursts_is_one_cluster():
     shares = rng.dirichlet(10 * usual / usual.sum(), 400)
     bursty = sparse.csr_array(rng.multinomial(rng.integers(20, 150, 400), shares))
     assert Mixture().fit(bursty).n_clusters_ == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_population_of_overdispersed_counts_is_one_cluster(seed):
+    rng = np.random.default_rng(seed)
+    rates = rng.lognormal(-3, 1.6, 2000) * rng.lognormal(0, 0.6, (300, 1))
+    cells = sparse.csr_array(rng.poisson(rates * rng.exponential(size=rates.shape)))
+    assert Mixture().fit(cells).n_clusters_ == 1
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_long_tail_of_rare_terms_hides_no_groups(weighted):
+    X, truth = counts(2000, 1000, 4, depth=25, marked=60)
+    X = sparse.hstack([X, sparse.random_array((2000, 6000), density=3e-4, rng=0)]).tocsr().sign()
+    X = TfidfTransformer().fit_transform(X) if weighted else X
+    assert adjusted_rand(Mixture(4).fit_predict(X), truth) > 0.8
+
+
+@pytest.mark.parametrize("scale", [np.positive, np.log1p, lambda x: np.log2(1 + x)])
+def test_normalised_counts_give_the_fit_of_the_counts(model, scale, tmp_path):
+    shares = sparse.csr_array(X * (1e4 / X.sum(axis=1))[:, None])
+    shares.data = scale(shares.data).round(4)
+    Mixture().fit(shares).save(path := tmp_path / "model.json")
+    assert mixtura.load(path).score(shares) == pytest.approx(model.score(X), rel=1e-3)
+
+
+def test_a_rare_type_is_found_beyond_the_sample():
+    X, truth = counts(40_000, 1500, 4, depth=150, marked=100)
+    kept = (truth > 0) | (np.arange(len(truth)) % 150 == 0)
+    labels = Mixture().fit_predict(X[kept])
+    assert labels.max() == 3 and f1_scores(labels, truth[kept]).min() > 0.95
 
 
 def test_faint_groups_are_not_taken_for_noise():

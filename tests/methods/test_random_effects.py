@@ -175,3 +175,16 @@ def test_effects_that_a_column_cannot_have_are_refused():
         Mixture(**COURSES, families="logistic:random=2").fit(
             {"id": owners, "t": t, "y": rng.choice(["no", "yes"], 180)}
         )
+
+
+@pytest.mark.parametrize("slopes", [(0,), (-0.2, 0.2)])
+def test_customers_who_are_high_in_every_count_are_no_class(slopes):
+    rng, n = np.random.default_rng(11), 200
+    owners, t = np.arange(n).repeat(8), np.tile(np.arange(8.0), n)
+    classes = rng.integers(len(slopes), size=n)[owners]
+    rates = np.exp(1.5 + rng.normal(0, 0.6, n)[owners] + np.take(slopes, classes) * (t - 3.5))
+    counted = {name: rng.poisson(rates) for name in ("orders", "visits", "calls")}
+    model = Mixture(subject="id", time="t", families="poisson").fit(
+        {"id": owners, "t": t} | counted
+    )
+    assert model.n_clusters_ == len(slopes)

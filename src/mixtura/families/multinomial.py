@@ -20,6 +20,7 @@ from mixtura.families.runs import Runs
 from mixtura.families.solitary import SolitaryBlock
 from mixtura.table import MISSING, Table, limits
 from mixtura.table.sparse import COUNTS, TermCounts, TermMatrix
+from mixtura.table.term_scales import Scale, as_counts
 
 #: Each cluster borrows so many counts for each term, in the whole table's shares. A term that a
 #: cluster has not shown yet then rules no row out of it.
@@ -38,8 +39,8 @@ class Multinomial(Column):
     names: tuple[str, ...]
     #: Their shares of all counts.
     shares: tuple[float, ...]
-    #: The value that counts as one occurrence.
-    unit: float
+    #: What the cells are. Any but counts are first turned into those.
+    scale: Scale
     #: The mean number of terms in a row.
     length: float
 
@@ -50,7 +51,7 @@ class Multinomial(Column):
     def __post_init__(self) -> None:
         aligned = len(self.terms) == len(self.shares) and len(self.names) in (0, len(self.terms))
         within = self.terms and min(self.terms) >= 0 and max(self.terms) < self.n_terms
-        if not (aligned and within and min(self.shares) > 0 and self.unit > 0):
+        if not (aligned and within and min(self.shares) > 0):
             raise InputError("The model of the sparse counts is unusable.", kind="damaged_model")
 
     @property
@@ -61,6 +62,12 @@ class Multinomial(Column):
     def converges_slowly(self) -> bool:
         """Rows change sides one by one, and each takes its own counts along."""
         return True
+
+    @property
+    def remarks(self) -> list[str]:
+        if self.scale == "weights":
+            return ["Weights count as whole multiples of their row's mean, and at least once"]
+        return [] if self.scale == "counts" else ["Normalised values were turned back into counts"]
 
     @property
     def cells_a_row(self) -> float:
@@ -77,7 +84,8 @@ class Multinomial(Column):
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
         cells = _cells(table, name)
-        matrix, rows = cells.levels, cells.levels.rows(cells.codes)
+        matrix = cells.levels
+        rows = as_counts(matrix.rows(cells.codes), matrix.scale)
         totals = (np.ones(len(cells)) if weights is None else weights) @ rows
         if not (count := min(np.count_nonzero(totals), limits.MOST_TERMS)):
             raise InputError(f"{table.source} holds only zeros.")
@@ -85,7 +93,7 @@ class Multinomial(Column):
         names = tuple(map(matrix.name, terms)) if matrix.names else ()
         shares = tuple((totals[terms] / totals[terms].sum()).tolist())
         return cls(
-            name, len(totals), tuple(terms), names, shares, matrix.unit, rows.nnz / len(cells)
+            name, len(totals), tuple(terms), names, shares, matrix.scale, rows.nnz / len(cells)
         )
 
     def read(self, table: Table) -> tuple[TermCounts, Ints]:
@@ -102,14 +110,14 @@ class Multinomial(Column):
 
     def counts(self, cells: TermCounts) -> sparse.csr_array:
         """The cells' counts of the modelled terms, (n, terms)."""
-        rows, places = cells.levels.rows(cells.codes), np.array(self.terms)
-        names = cells.levels.names or ()
+        rows = as_counts(cells.levels.rows(cells.codes), self.scale)
+        places, names = np.array(self.terms), cells.levels.names or ()
         if self._by_name(cells) and (len(names) != self.n_terms or self._renamed(names)):
             known = {name: place for place, name in enumerate(names)}
             rows.resize(rows.shape[0], len(names) + 1)
             places = np.array([known.get(name, len(names)) for name in self.names])
         rows = rows[:, places]
-        rows.data = rows.data / np.float64(self.unit)
+        rows.data = rows.data.astype(float)
         return rows
 
     def _renamed(self, names: Sequence[str]) -> bool:

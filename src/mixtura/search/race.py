@@ -217,7 +217,7 @@ class Race:
             chosen.anchored = bool(self._elected and best.collapsed and not chosen.fit.collapsed)
             chosen.continue_as(chosen.fit if self._elected and best.collapsed else best)
         fitter = self.fitter
-        described = self.prepared.robust and fitter.dimension > 1
+        described = self.prepared.robust and (fitter.dimension > 1 or self.prepared.sparse)
         if fitter.graph is None and fitter.n_rows <= DIGEST_ROWS and not described:
             free = (c for c in self.finalists() if c is not chosen and not c.anchored)
             others = [candidate for candidate in free if fitter.light(candidate.count)]

@@ -10,13 +10,16 @@ from mixtura.distance.trees import cut
 from mixtura.engine.model import Model
 from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.engine.prediction import Reading
+from mixtura.families.base import Column
 from mixtura.families.gaussian.columns import Gaussian
+from mixtura.families.multinomial import Multinomial
 from mixtura.search.candidates import Candidate
 from mixtura.search.fitter import Fitter, Start
 from mixtura.search.graph import Graph, nearest_among
 from mixtura.search.race import EVALUATE, Race
 from mixtura.search.trial import Trial
 from mixtura.selection.division import Valley, past_a_valley
+from mixtura.table.sparse import AXES
 
 #: The rows that are looked at, or fewer so that their cells take 50 MB.
 _MOST_ROWS, _MOST_CELLS = 300_000, 6_000_000
@@ -28,6 +31,8 @@ _FLOOR = 0.3
 _ROUNDS = 4
 #: The new model is fitted to the groups, and to so many other rows that stand for all.
 _OTHERS = 10_000
+#: In a sparse row with fewer terms, one term more or less is enough to make a valley.
+_MANY_TERMS = 100
 
 
 def seeks_rare_groups(trial: Trial) -> bool:
@@ -39,14 +44,15 @@ def seeks_rare_groups(trial: Trial) -> bool:
 def with_rare_groups(trial: Trial, race: Race) -> Race | None:
     """A race whose winner has a further cluster for each rare group; None if there is none."""
     prepared, model = trial.prepared, race.winner().fit.model
-    columns = [c for c in model.columns if isinstance(c, Gaussian) and not (c.lumpy or c.censored)]
+    columns = list(filter(_is_continuous, model.columns))
     if not (columns and seeks_rare_groups(trial)) or prepared.screening.long:
         return None
     progress.report("Looking for rare groups", 0.9)
-    rows = prepared.sample(np.clip(_MOST_CELLS // len(model.columns), DIGEST_ROWS, _MOST_ROWS))
+    width = AXES if prepared.sparse else len(model.columns)
+    rows = prepared.sample(np.clip(_MOST_CELLS // width, DIGEST_ROWS, _MOST_ROWS))
     components = Reading.of(model, rows.table, prepared.spec.threads).components()
     values = np.hstack([column.features(column.read(rows.table)[0]) for column in columns])
-    steps = np.sqrt([2 * np.pi * column.floor for column in columns])
+    steps = np.sqrt([2 * np.pi * c.floor if isinstance(c, Gaussian) else 0 for c in columns])
     finder = _Finder(values, steps, components, model)
     for _ in range(_ROUNDS):
         if not finder.search():
@@ -55,6 +61,13 @@ def with_rare_groups(trial: Trial, race: Race) -> Race | None:
     if not (finder.groups >= 0).any():
         return None
     return _enlarged(trial, race, rows, finder.groups)
+
+
+def _is_continuous(column: Column) -> bool:
+    """Whether a valley among its features is a sign of groups, and not of how it is recorded."""
+    if isinstance(column, Multinomial):
+        return column.length >= _MANY_TERMS
+    return isinstance(column, Gaussian) and not (column.lumpy or column.censored)
 
 
 class _Finder:

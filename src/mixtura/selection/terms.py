@@ -2,7 +2,7 @@
 
 With thousands of terms, any set of rows fits shares of its own better than those of the table. So a
 row is placed by the other rows' counts alone (Yin and Wang, 2014). Faint groups do not survive
-that, and are told from noise by the rows' leading axis.
+that, and are told from noise by the rows' leading axes.
 """
 
 from typing import cast
@@ -21,12 +21,14 @@ from mixtura.selection.model import models_of_many
 #: At this adjusted Rand index, placing the rows anew has only tidied the partition.
 _ALIKE = 0.8
 #: A leading axis must be so much stronger than with the terms permuted among rows. Planted noise
-#: reaches 1.02, and the faintest groups that the search can find 1.05.
-_BEYOND_CHANCE = 1.03
+#: reaches 1.03, and the faintest groups that the search can find 1.09.
+_BEYOND_CHANCE = 1.06
 #: Planted bursts begin to pass for clusters at about half of the distinct terms that are expected.
 _BURSTY = 0.6
-#: More counts than this are thinned first, to bound the memory of that permutation.
-_MOST_PERMUTED = 2_000_000
+#: The axes that are compared. One or two may only follow the rows' totals.
+_AXES = 3
+#: Terms are permuted among so many rows, each in one of so many orders.
+_ROWS_A_STRATUM, _ORDERS = 10, 256
 #: By then a cluster that chance made has lost its rows. A few others may go on changing sides.
 _MOST_ROUNDS = 12
 #: Added to each term's count in the whole table, as by Jeffreys's prior.
@@ -44,7 +46,7 @@ def without_chance_clusters(trial: Trial, race: Race) -> Race | None:
     counts = column.counts(column.read(trial.sample.table)[0])
     # Weights such as tf-idf vary by more than counts would, and so do terms that come in bursts.
     # Of those only the presence tells (Elkan, 2006).
-    counts = counts.sign() if column.unit != 1 or _bursty(counts) else counts
+    counts = counts.sign() if column.scale == "weights" or _bursty(counts) else counts
     labels = _beyond_chance(counts, trial.sample.row_weights, race.fitter.labels(model))
     if (count := int(labels.max()) + 1) == model.n_clusters:
         return None
@@ -68,26 +70,31 @@ def _beyond_chance(counts: sparse.csr_array, weights: Floats, labels: Ints) -> I
     placed = _leave_one_out(counts, weights, labels)
     if placed.any() and rand_indices([placed, labels], weights)[0, 1] > _ALIKE:
         return placed
-    rng, whole = np.random.default_rng(0), np.ceil(counts.data.clip(max=1e15))
-    tokens = rng.binomial(whole.astype(np.int64), min(1, _MOST_PERMUTED / whole.sum()))
-    terms, ends = counts.indices.repeat(tokens), np.append(0, tokens.cumsum())[counts.indptr]
-    observed, shuffled = (
-        _leading_value(sparse.csr_array((np.ones(len(terms)), order, ends), counts.shape))
-        for order in (terms, rng.permutation(terms))
-    )
-    return labels if observed > _BEYOND_CHANCE * shuffled else np.zeros_like(labels)
+    counts = counts[np.argsort(counts.sum(axis=1), kind="stable")].log1p()
+    ratios = _leading_values(counts) / _leading_values(_permuted(counts))
+    return labels if (ratios > _BEYOND_CHANCE).any() else np.zeros_like(labels)
 
 
-def _leading_value(counts: sparse.csr_array) -> float:
-    """The first singular value after that of the margins, in a correspondence analysis that gives
+def _permuted(counts: sparse.csr_array) -> sparse.csr_array:
+    """Each term's counts, moved among rows of like totals, which are sorted. That keeps how much
+    a term varies and how it follows the totals, but not which terms go together."""
+    rng, (n, n_terms), cells = np.random.default_rng(0), counts.shape, counts.tocoo()
+    strata = np.arange(n) * max(1, n // _ROWS_A_STRATUM) // n
+    orders = np.argsort(strata + rng.random((_ORDERS, n)), axis=1)
+    rows = orders[rng.integers(_ORDERS, size=n_terms)[cells.col], cells.row]
+    return sparse.csr_array((cells.data, (rows, cells.col)), counts.shape)
+
+
+def _leading_values(counts: sparse.csr_array) -> Floats:
+    """The first singular values after that of the margins, in a correspondence analysis that gives
     short rows and rare terms less than their usual weight (Qin and Rohe, 2013)."""
     from scipy.sparse.linalg import svds
 
+    if (count := min(1 + _AXES, min(counts.shape) - 1)) < 2:
+        return np.ones(0)
     rows, terms = (1 / np.sqrt(sums + sums.mean()) for sums in (counts.sum(1), counts.sum(0)))
     scaled = sparse.diags_array(rows) @ counts @ sparse.diags_array(terms)
-    return (
-        svds(scaled, 2, return_singular_vectors=False, rng=0).min() if min(counts.shape) > 2 else 0
-    )
+    return np.sort(svds(scaled, count, tol=1e-2, return_singular_vectors=False, rng=0))[:-1]
 
 
 def _leave_one_out(counts: sparse.csr_array, weights: Floats, labels: Ints) -> Ints:

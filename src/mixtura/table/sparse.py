@@ -15,15 +15,16 @@ from mixtura.arrays import Floats, Ints
 from mixtura.errors import InputError
 from mixtura.table import limits
 from mixtura.table.cells import Categories
+from mixtura.table.term_scales import Scale, as_counts, scale_of
 
 #: The column's name, and its kind.
 COUNTS = "counts"
 #: With fewer columns, or a greater share of cells filled, zeros cost too little to avoid.
 _FEWEST_TERMS, _DENSEST = 60, 1 / 3
 #: The rows that the axes are learnt from, and the number of axes.
-_ROWS, _AXES = 25_000, 50
-#: The terms that the axes are made of. Those that vary less would add only noise.
-_TELLING = 3000
+_ROWS, AXES = 25_000, 50
+#: The axes are made of up to so many of the commonest terms. Those in fewer rows link no group.
+_COMMONEST, _FEWEST_ROWS = 10_000, 3
 #: Terms in a cell's text.
 _SPELLED = 8
 
@@ -97,53 +98,38 @@ class TermMatrix(Sequence[str]):
         return self.matrix[self._firsts[codes]]
 
     @cached_property
-    def unit(self) -> float:
-        """What one occurrence counts as: 1, or for weights such as tf-idf a usual small value."""
-        values = self.rows(np.arange(min(len(self), 1000))).data * 1.0
-        values = values[values > 0]
-        return float(np.quantile(values, 0.25)) if (values % 1).any() else 1.0
+    def scale(self) -> Scale:
+        return scale_of(self.rows(np.arange(min(len(self), 1000))))
 
     def points(self, codes: Ints) -> Floats:
         """The rows in the leading axes of their tf-idf weights (Deerwester et al., 1990)."""
         rarities, axes = self._axes
         starts = range(0, max(len(codes), 1), _ROWS // 4)
-        pieces = (self._weighted(codes[start : start + _ROWS // 4], rarities) for start in starts)
+        pieces = (self._tf_idf(codes[start : start + _ROWS // 4], rarities) for start in starts)
         return np.vstack([piece @ axes for piece in pieces], dtype=float)
 
-    def _weighted(self, codes: Ints, rarities: tuple[Ints, Floats]) -> sparse.csr_array:
+    def _tf_idf(self, codes: Ints, rarities: tuple[Ints, Floats]) -> sparse.csr_array:
         terms, weights = rarities
-        rows = self.rows(codes)[:, terms].astype(np.float32)
-        rows.data = np.log1p(rows.data / np.float32(self.unit)) * weights[rows.indices]
+        rows = as_counts(self.rows(codes), self.scale)[:, terms]
+        rows.data = np.log1p(rows.data, dtype=np.float32) * weights[rows.indices]
         lengths = np.sqrt(rows.power(2).sum(axis=1)) + np.float32(1e-30)
         rows.data /= lengths.repeat(np.diff(rows.indptr))
         return rows
 
     @cached_property
     def _axes(self) -> tuple[tuple[Ints, Floats], Floats]:
-        """The telling terms, with their inverse document frequencies; and the axes."""
+        """The commonest terms, with their inverse document frequencies; and the axes."""
         # It takes a second to import, which other tables need not pay on the command line.
         from sklearn.utils.extmath import randomized_svd
 
         codes = np.arange(min(len(self), _ROWS))
-        sample = self.rows(codes).astype(np.float32)
-        terms = np.sort(np.argsort(-_overdispersion(sample), kind="stable")[:_TELLING])
-        frequencies = np.bincount(sample.indices, minlength=sample.shape[1])[terms].clip(1)
-        rarities = terms, np.log1p(len(codes) / frequencies).astype(np.float32)
-        rows = self._weighted(codes, rarities)
-        found = randomized_svd(rows, min(_AXES, *rows.shape), n_iter=4, random_state=0)
+        frequencies = np.bincount(self.rows(codes).indices, minlength=self.matrix.shape[1])
+        count = np.clip(np.count_nonzero(frequencies >= _FEWEST_ROWS), AXES, _COMMONEST)
+        terms = np.sort(np.argsort(-frequencies, kind="stable")[:count])
+        rarities = terms, np.log1p(len(codes) / frequencies[terms].clip(1)).astype(np.float32)
+        rows = self._tf_idf(codes, rarities)
+        found = randomized_svd(rows, min(AXES, *rows.shape), n_iter=4, random_state=0)
         return rarities, np.ascontiguousarray(found[2].T)
-
-
-def _overdispersion(counts: sparse.csr_array) -> Floats:
-    """For each term, how far Pearson's χ² over the rows exceeds what Poisson counts would give, in
-    its standard deviations; −inf for a term that does not occur."""
-    totals, n = counts.sum(axis=1, dtype=float), counts.shape[0]
-    shares = counts.sum(axis=0, dtype=float) / totals.sum()
-    inverses = np.divide(1, totals, out=np.zeros(n), where=totals > 0)
-    with np.errstate(all="ignore"):
-        chi_squares = inverses @ counts.power(2) / shares - totals.sum() * shares
-        scores = (chi_squares - n * (1 - shares)) / np.sqrt(2 * n + inverses.sum() / shares)
-    return np.where(shares > 0, scores, -np.inf)
 
 
 @dataclass(frozen=True)
