@@ -126,6 +126,16 @@ def wide_groups(rng):
     return cloud(rng, rng.choice(["normal", "heavy", "skewed"]), n, d) + shifts[truth], truth
 
 
+def long_and_wide(rng):
+    """Up to a dozen groups that each column hardly shows: measurements, or genotypes 0, 1 and 2."""
+    n, k, d = log_uniform(rng, 300, 2000), rng.integers(1, 13), log_uniform(rng, 60, 800)
+    truth, shifts = _groups(rng, n, k), rng.normal(0, rng.uniform(6, 12) / d**0.5, (k, d))
+    if rng.random() < 0.3:
+        return rng.binomial(2, 1 / (1 + np.exp(rng.uniform(0, 2, d) + 2 * shifts[truth]))), truth
+    factors = rng.normal(size=(n, q := rng.choice([0, 0, 3]))) @ rng.normal(0, 3 / d**0.5, (q, d))
+    return rng.normal(size=(n, d)) + factors + shifts[truth], truth
+
+
 def counts_of_any_depth(rng):
     n, k, d = log_uniform(rng, 150, 900), rng.integers(1, 6), log_uniform(rng, 10, 150)
     truth = _groups(rng, n, k)
@@ -250,6 +260,7 @@ GENERATORS = {
     troubled: 70,
     among_noise: 14,
     wide_groups: 12,
+    long_and_wide: 50,
     counts_of_any_depth: 14,
     latent_classes: 24,
     scored_items: 14,

@@ -141,3 +141,11 @@ def test_weights_are_repeated_rows_in_the_vote():
     weighted = Mixture(range(1, 6)).fit(X, sample_weight=weights)
     repeated = Mixture(range(1, 6)).fit(X.repeat(weights, axis=0))
     assert adjusted_rand(weighted.labels_, repeated.predict(X)) == 1
+
+
+@pytest.mark.parametrize(("count", "width"), [(3, 2000), (6, 100), (10, 500)])
+def test_clear_groups_in_many_columns_get_no_further_cluster_of_one_row(count, width):
+    rng = np.random.default_rng(count)
+    truth = rng.integers(count, size=1000)
+    X = rng.normal(0, 9 / width**0.5, (count, width))[truth] + rng.normal(size=(1000, width))
+    assert Mixture().fit(X).n_clusters_ == count

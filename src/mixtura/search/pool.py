@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ _USUAL_CUTS, MOST_CLUSTERS = 20, 40
 _SPARE = 3
 #: A cluster of a graph needs about so many rows, and a component of a view twice as many.
 _ROWS_A_CLUSTER, _MOST_COMPONENTS = 6, 12
+#: A cluster with no more weight is as good as one row.
+_LONE_ROW = 1.5
 
 
 class FitRecord(NamedTuple):
@@ -116,8 +118,12 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
     top = min(asked[-1] + _SPARE, _USUAL_CUTS) if asked else max(_USUAL_CUTS, pieces + 1)
     counts = sorted({*range(2, min(top, most) + 1), *trial.counts} - {1})
     possible = [count for count in counts if count <= sample.n_rows]
-    for tree, count in product(trees, possible):
-        pool.add(cut(tree, count), GRAPH)
+    for count in possible:
+        cuts = [cut(tree, count) for tree in trees]
+        # A lone row has no valley or border that the evidence could judge.
+        sound = [labels for labels in cuts if np.bincount(labels, pool.weights).min() > _LONE_ROW]
+        for labels in sound or cuts * (count in (asked or [2])):
+            pool.add(labels, GRAPH)
     tried = [count for count in (1, *counts) if count < _USUAL_CUTS // 2 or count in trial.counts]
     further = [] if asked else [c for c in counts if c > tried[-1] and c <= max(12, pieces + 1)]
     race = None
