@@ -559,3 +559,26 @@ def test_numbered_batches_are_levels_and_an_age_is_not():
     model = Mixture(adjust=["batch", "age"]).fit(frame)
     assert model.slopes_["term"].n_unique() == 7 + 1
     assert adjusted_rand_score(model.labels_, kind) > 0.98
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_regressions_are_found_beside_a_categorical_predictor(seed):
+    rng = np.random.default_rng(seed)
+    x, level, truth = (
+        rng.uniform(0, 10, 1200),
+        rng.choice([*"abc"], 1200),
+        rng.integers(3, size=1200),
+    )
+    y = np.take([0, 2, -2], truth) * x + np.take([5, 0, -5], truth) * (level == "b")
+    table = {"x": x, "level": level, "y": y + rng.normal(size=1200)}
+    slopes = Mixture(predictors=["x", "level"]).fit(table).slopes_.filter(term="x")["estimate"]
+    assert slopes.sort().to_list() == pytest.approx([-2, 0, 2], abs=0.1)
+
+
+def test_batches_that_scale_small_counts_make_no_clusters():
+    rng = np.random.default_rng(0)
+    truth, batch = rng.integers(3, size=600), rng.choice([*"abcd"], 600)
+    effects = rng.normal(0, 0.7, (4, 16))[np.unique(batch, return_inverse=True)[1]]
+    counts = rng.poisson(np.exp(1.3 + rng.normal(0, 0.6, (3, 16))[truth] + effects))
+    model = Mixture(adjust="batch").fit(pl.DataFrame(counts).with_columns(batch=batch))
+    assert model.n_clusters_ == 3

@@ -43,9 +43,9 @@ def shared_slopes(
     rows, arranged = prepared.digest, prepared.table.arranged
     if not arranged or arranged.subject or arranged.n_shared < len(arranged.terms):
         return {}
-    if not (names := [name for name in prepared.screening.used if _is_measured(prepared, name)]):
-        return {}
     table, weights, terms = rows.table, rows.row_weights, arranged.design[rows.table.places, 1:]
+    if not (names := [n for n in prepared.screening.used if _is_measured(prepared, n, terms)]):
+        return {}
     positive = {n for n in names if n not in prepared.requests and _is_positive(table, n)}
     seed, alone = prepared.spec.search.seed, np.ones((rows.n_rows, 1))
 
@@ -68,26 +68,32 @@ def shared_slopes(
 def _effect(
     table: Table, name: str, positive: bool, terms: Floats, posterior: Floats, weights: Floats
 ) -> Effect:
-    """A shift of the column, or of its logarithm if that leaves clearly less entropy. A normal
-    likelihood would take the logarithm of any skewed column, though its batches were only shifted.
-    """
+    """A shift of the column, or of its logarithm."""
     cells = table.numbers(name)
     shift = Effect(*_within(cells, terms, posterior, weights), logged=False)
     if not positive:
         return shift
     factor = Effect(*_within(_logs(cells), terms, posterior, weights), logged=True)
+    step = LogNormal.learn(table, name, None, "").step
+    return factor if _scales(cells, step, shift, factor, terms, weights) else shift
+
+
+def _scales(
+    cells: Numbers, step: float, shift: Effect, factor: Effect, terms: Floats, weights: Floats
+) -> bool:
+    """Whether the factor leaves clearly less entropy than the shift. A normal likelihood would take
+    the logarithm of any skewed column, though its batches were only shifted."""
     values = representative(cells)
     known = np.flatnonzero((weights > 0) & ~np.isnan(values))
     # Spread over their step, rounded values have a finite entropy.
-    step, noise = LogNormal.learn(table, name, None, "").step, np.random.default_rng(0).random
-    spread = Numbers(np.fmax(values[known] + step * (noise(len(known)) - 0.5), values[known] / 2))
+    noise = step * (np.random.default_rng(0).random(len(known)) - 0.5)
+    spread = Numbers(np.fmax(values[known] + noise, values[known] / 2))
     # It takes half a second to import, which other tables need not pay on the command line.
     from scipy.stats import differential_entropy
 
     left = [_left(spread, effect, terms[known]) for effect in (shift, factor)]
     shifted, scaled = differential_entropy(left, axis=1)
-    gain = len(known) * (shifted - scaled) - np.log(spread.values).sum()
-    return factor if gain > _FOR_A_FACTOR else shift
+    return bool(len(known) * (shifted - scaled) - np.log(spread.values).sum() > _FOR_A_FACTOR)
 
 
 def _logs(cells: Numbers) -> Numbers:
@@ -137,12 +143,19 @@ def _is_positive(table: Table, name: str) -> bool:
     return bool(enough and not (values <= 0).any() and LogNormal.suits(table, name))
 
 
-def _is_measured(prepared: Preparation, name: str) -> bool:
-    table = prepared.digest.table
+def _is_measured(prepared: Preparation, name: str, terms: Floats) -> bool:
+    """Counts with zeros are not, if the zeros are many or the terms scale the counts."""
+    table, weights = prepared.digest.table, prepared.digest.row_weights
     if request := prepared.requests.get(name):
         return request.family == "gaussian"
     if table.kind(name) != "number" or not Gaussian.suits(table, name):
         return False
-    return not (
-        Poisson.suits(table, name) and (table.numbers(name).values == 0).mean() > _MANY_ZEROS
-    )
+    counts = representative(table.numbers(name))
+    if not (Poisson.suits(table, name) and (zeros := (counts == 0).mean())):
+        return True
+    if zeros > _MANY_ZEROS or np.count_nonzero(counts > 0) < _FEWEST_VALUES:
+        return zeros <= _MANY_ZEROS
+    cells, given = Numbers(counts + 1), (terms, np.ones((len(counts), 1)), weights)
+    shift = Effect(*_within(cells, *given), logged=False)
+    factor = Effect(*_within(_logs(cells), *given), logged=True)
+    return not _scales(cells, 1, shift, factor, terms, weights)

@@ -14,6 +14,16 @@ from mixtura.search.starts import Starts
 
 _KINDS = ("kmeans++", "whitened", "ranks", "subspace", "random", "whitened", "subspace")
 _LATER_KINDS = ("subspace", "whitened", "kmeans++", "refined", *_KINDS[2:], *_KINDS)
+#: k-means cuts regressions across their lines as often as between them.
+_OF_REGRESSIONS = (
+    "kmeans++",
+    "scattered",
+    "bands",
+    "whitened",
+    "scattered",
+    "subspace",
+    "scattered",
+)
 
 
 class Proposals:
@@ -29,7 +39,8 @@ class Proposals:
 
     def fresh(self, count: int, n_starts: int, again: bool = False) -> list[Start]:
         fitter, init = self._fitter, str(self._search.init)
-        order = [init] if init != "auto" else _LATER_KINDS if again else _KINDS
+        usual = _OF_REGRESSIONS if self._prepared.regresses else _LATER_KINDS if again else _KINDS
+        order = usual if init == "auto" else (init,)
         kinds = list(islice(cycle(order), 1 if self._prepared.settles(count) else n_starts))
 
         classes = self._prepared.prior(count).classes

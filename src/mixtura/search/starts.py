@@ -93,7 +93,11 @@ class Starts:
             return soften(self._from_tree(n_clusters, rng), n_clusters)
         if kind == "random":
             return soften(cloud.group(cloud.random_rows(n_clusters, rng), steps=0)[0], n_clusters)
+        if kind == "scattered":
+            return soften(rng.integers(n_clusters, size=len(self._weights)), n_clusters)
         cloud = self._subspace(rng) if kind == "subspace" else cloud
+        # A regression's first feature is the row's level above or below the line through all.
+        cloud = self._scaled.along(self._firsts) if kind == "bands" else cloud
         if kind == "refined":
             return soften(cloud.group(refined_centres(cloud, n_clusters, rng))[0], n_clusters)
         return soften(cloud.group(cloud.spread_rows(n_clusters, rng))[0], n_clusters)
