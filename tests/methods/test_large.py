@@ -8,6 +8,9 @@ from large_tables import f1_scores, many, rare
 import mixtura
 from mixtura import Mixture, read_table
 from mixtura.analysis.agreement import adjusted_rand
+from mixtura.engine.observations import Observations
+from mixtura.search.sample import DistinctRows
+from mixtura.table import as_table
 
 
 @pytest.mark.parametrize(("n", "d", "count", "spread"), [(2400, 10, 60, 4), (6000, 100, 90, 1)])
@@ -115,3 +118,28 @@ def test_a_rare_group_between_two_others_is_no_set_of_outliers(n, share):
     truth = rng.choice(3, n, p=[0.6 - share, 0.4, share])
     X = rng.normal(size=(n, 3)) + np.outer(np.array([0, 100, 50])[truth], [1, 0, 0])
     assert f1_scores(Mixture().fit(X).labels_, truth).min() == 1
+
+
+def test_a_rare_group_is_found_among_answers_on_a_short_scale():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 60_000, p=[0.6, 0.399, 0.001])
+    answers = (rng.uniform(1, 5, (3, 24))[truth] + rng.normal(0, 0.7, (len(truth), 24))).round()
+    labels = Mixture().fit_predict(answers.clip(1, 5))
+    assert labels.max() == 2 and f1_scores(labels, truth).min() > 0.95
+
+
+@pytest.mark.parametrize(("n", "width"), [(2000, 30), (2000, 120), (30_000, 30), (10_000, 12)])
+def test_a_checklist_of_unrelated_items_has_no_groups(n, width):
+    rng = np.random.default_rng(2)
+    ticked = rng.random((n, width)) < 10 ** rng.uniform(-2.5, -0.3, width)
+    assert Mixture().fit(ticked).n_clusters_ == 1
+
+
+def test_a_sample_of_distinct_rows_keeps_the_share_of_a_common_one():
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 9, (20_000, 8)) * (rng.random((20_000, 1)) < 0.7)
+    rows = Observations(as_table(X))
+    for seed in range(5):
+        sample = DistinctRows(rows, list(rows.table.names), 1).sample(1000, seed, np.zeros(0, int))
+        zeros = ~X[sample.positions].any(axis=1)
+        assert np.average(zeros, weights=sample.row_weights) == pytest.approx(0.3, abs=0.02)

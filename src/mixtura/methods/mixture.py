@@ -17,6 +17,7 @@ from mixtura.search.scout import scout
 from mixtura.search.trial import Trial
 from mixtura.selection.decision import Decision, decide, fitted_coefficients
 from mixtura.selection.evidence import weigh_up
+from mixtura.selection.independence import unrelated_levels
 from mixtura.selection.many import many_clusters
 from mixtura.selection.model import models_for, models_of_many
 from mixtura.selection.rare import seeks_rare_groups, with_rare_groups
@@ -87,6 +88,8 @@ def _by_score(trial: Trial) -> tuple[Race, Decision]:
     (pool, race), search = gather(trial), trial.search
     allowed = trial.counts if search.counts else range(1, pool.most + 1)
     decision = decide(weigh_up(pool, trial.threads), allowed, fitted_coefficients())
+    if 1 in allowed and decision.n_clusters > 1 and unrelated_levels(trial):
+        decision = decision._replace(n_clusters=1, support={1: 1.0}, no_groups=1.0)
     if decision.n_clusters > 1:
         sizes = np.bincount(
             pool.partitions[1 + decision.best[decision.n_clusters][0]], pool.weights

@@ -50,9 +50,13 @@ class DistinctRows:
         """At most `size` of the rows, and those whose positions are to be `kept`."""
         rows, distinct, weights = self._rows, self._distinct, self._weights
         if len(distinct) > size:
-            chosen = np.random.default_rng(seed).permutation(len(distinct)) < size
-            chosen |= np.isin(rows.positions[distinct], kept)
-            weights, distinct = weights[chosen], distinct[chosen]
+            # Priority sampling (Duffield, Lund and Thorup, 2007): a common row is surely drawn, and
+            # the others by their weight. Drawn alike, the common ones would come and go by chance.
+            priorities = weights / (1 + np.random.default_rng(seed).permutation(len(distinct)))
+            threshold = np.partition(priorities, -size)[-size]
+            chosen = (priorities >= threshold) | np.isin(rows.positions[distinct], kept)
+            weights = (weights[chosen] / (threshold * len(distinct))).clip(1)
+            distinct = distinct[chosen]
         if self._patterns < np.log(_PATTERNS_A_ROW * len(distinct)):
             # Coarse rows stay apart, so that a common pattern is a crowd of points.
             copies = np.ceil(weights * min(1, size / weights.sum())).astype(np.intp)

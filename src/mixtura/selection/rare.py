@@ -10,16 +10,16 @@ from mixtura.distance.trees import cut
 from mixtura.engine.model import Model
 from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.engine.prediction import Reading
-from mixtura.families.base import Column
+from mixtura.families.base import Column, share
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.multinomial import Multinomial
+from mixtura.families.regression.columns import Regression
 from mixtura.search.candidates import Candidate
 from mixtura.search.fitter import Fitter, Start
 from mixtura.search.graph import Graph, nearest_among
 from mixtura.search.race import EVALUATE, Race
 from mixtura.search.trial import Trial
 from mixtura.selection.division import Valley, past_a_valley
-from mixtura.table.sparse import AXES
 
 #: The rows that are looked at, or fewer so that their cells take 50 MB.
 _MOST_ROWS, _MOST_CELLS = 300_000, 6_000_000
@@ -33,6 +33,13 @@ _ROUNDS = 4
 _OTHERS = 10_000
 #: In a sparse row with fewer terms, one term more or less is enough to make a valley.
 _MANY_TERMS = 100
+#: Levels and small counts make valleys of their own, so they count only if many columns hold them;
+#: but not so many that whitening their indicators would take longer than the search.
+_MANY_LUMPY = range(10, 101)
+#: A group must then lie so many standard deviations away, without so many of its most telling.
+_DISTANCE, _SPARED = 5.5, 3
+#: The least standard deviation of such a column, in its steps, or any rare level would be far away.
+_LEAST_SCALE = 0.35
 
 
 def seeks_rare_groups(trial: Trial) -> bool:
@@ -45,15 +52,17 @@ def with_rare_groups(trial: Trial, race: Race) -> Race | None:
     """A race whose winner has a further cluster for each rare group; None if there is none."""
     prepared, model = trial.prepared, race.winner().fit.model
     columns = list(filter(_is_continuous, model.columns))
+    lumpy = [c for c in model.columns if not (_is_continuous(c) or isinstance(c, Regression))]
+    columns += lumpy if len(lumpy) in _MANY_LUMPY else []
     if not (columns and seeks_rare_groups(trial)) or prepared.screening.long:
         return None
     progress.report("Looking for rare groups", 0.9)
-    width = AXES if prepared.sparse else len(model.columns)
+    owners = [c for c in columns for _ in c.features(c.read(trial.sample.table)[0]).T]
+    width = len(model.columns) + len(owners) - len(columns)
     rows = prepared.sample(np.clip(_MOST_CELLS // width, DIGEST_ROWS, _MOST_ROWS))
     components = Reading.of(model, rows.table, prepared.spec.threads).components()
     values = np.hstack([column.features(column.read(rows.table)[0]) for column in columns])
-    steps = np.sqrt([2 * np.pi * c.floor if isinstance(c, Gaussian) else 0 for c in columns])
-    finder = _Finder(values, steps, components, model)
+    finder = _Finder(values, owners, components, model)
     for _ in range(_ROUNDS):
         if not finder.search():
             break
@@ -73,20 +82,25 @@ def _is_continuous(column: Column) -> bool:
 class _Finder:
     """Holds the rows in the metric of the scatter within components."""
 
-    def __init__(self, values: Floats, steps: Floats, components: Ints, model: Model) -> None:
-        """`values` is (n, d), recorded in the `steps`, (d,)."""
+    def __init__(
+        self, values: Floats, columns: list[Column], components: Ints, model: Model
+    ) -> None:
+        """`values` is (n, d), and each is a feature of one of the d `columns`."""
+        self.owners = np.unique([column.name for column in columns], return_inverse=True)[1]
+        self.lumpy = ~np.array([*map(_is_continuous, columns)])
+        steps = np.sqrt([2 * np.pi * c.floor if isinstance(c, Gaussian) else 0 for c in columns])
         self.values, self.clusters = values, model.clusters[components]
         #: Each row's new group, or −1.
         self.groups = np.full(len(values), -1)
         _, self.components = np.unique(components, return_inverse=True)
         members = _members(self.components)
-        median = np.nanmedian if np.isnan(values).any() else np.median
-        centres = np.array([median(values[rows[:500]], axis=0) for rows in members])
-        centres = np.where(np.isnan(centres), np.nanmean(centres, axis=0), centres)
+        centres = np.array([self._centre(values[rows[:500]]) for rows in members])
+        centres = np.where(np.isnan(centres), np.nan_to_num(_mean(centres)), centres)
         residuals = np.nan_to_num(values - centres[self.components], copy=False)
         # Spread over their steps, rounded values leave no valleys.
         residuals += steps * (np.random.default_rng(0).random(values.shape) - 0.5)
-        scales = residuals.std(axis=0) + 1e-300
+        scales = np.where(residuals.any(axis=0), residuals.std(axis=0), 1)
+        self.usual, self.scales = centres, np.maximum(scales, _LEAST_SCALE * self.lumpy)
         heights, axes = np.linalg.eigh(residuals.T @ residuals / np.outer(scales, scales))
         whitener = axes / scales[:, None] / np.sqrt(heights / len(values) + 0.01)
         self.centres = (centres - centres.mean(axis=0)) @ whitener
@@ -97,6 +111,13 @@ class _Finder:
         self.oddness /= self.spreads[self.components]
         self.points += self.centres[self.components]
         self.nearest = nearest_among(self.centres, self.points)
+
+    def _centre(self, values: Floats) -> Floats:
+        """The medians of some rows; in lumpy columns, the means."""
+        centre, median = _mean(values), np.nanmedian if np.isnan(values).any() else np.median
+        plain = ~(self.lumpy | np.isnan(centre))
+        centre[plain] = median(values[:, plain], axis=0)
+        return centre
 
     def search(self) -> bool:
         """Number the groups that the worst rows outside any group lead to. Say if there are any."""
@@ -121,10 +142,22 @@ class _Finder:
 
     def _found(self, group: Ints) -> bool:
         """Number the group, if it is one. One repeated value is only a code or a limit."""
+        if not len(group):
+            return False
         values = self.values[group]
-        if varied := len(group) and not (np.fmin.reduce(values) == np.fmax.reduce(values)).any():
+        repeated = (np.fmin.reduce(values) == np.fmax.reduce(values)) & ~self.lumpy
+        if found := not repeated.any() and self._distance(group) > _DISTANCE:
             self.groups[group] = self.groups.max() + 1
-        return bool(varied)
+        return bool(found)
+
+    def _distance(self, group: Ints) -> float:
+        """From the rows' components, without the lumpy columns that set them apart most."""
+        if not self.lumpy.any():
+            return np.inf
+        residuals = np.nan_to_num(self.values[group] - self.usual[self.components[group]])
+        squares = (residuals.mean(axis=0) / self.scales) ** 2
+        spared = np.sort(np.bincount(self.owners, squares * self.lumpy))[-_SPARED:]
+        return float(np.sqrt(max(squares.sum() - spared.sum(), 0)))
 
     def _grown(self, seeds: Ints) -> Ints:
         """The rows around the seeds, if a valley parts them both from the cluster that the model
@@ -152,6 +185,11 @@ class _Finder:
         places = (self.points[rows] @ direction - origin @ direction) / (direction @ direction)
         valley = Valley.of(places)
         return rows[places > valley.place] if valley.below(_FLOOR) else rows[:0]
+
+
+def _mean(values: Floats) -> Floats:
+    """Of each column's known values, or NaN."""
+    return share(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0) * 1.0, np.nan)
 
 
 def _members(labels: Ints) -> list[Ints]:

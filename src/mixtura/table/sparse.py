@@ -22,7 +22,7 @@ COUNTS = "counts"
 #: With fewer columns, or a greater share of cells filled, zeros cost too little to avoid.
 _FEWEST_TERMS, _DENSEST = 60, 1 / 3
 #: The rows that the axes are learnt from, and the number of axes.
-_ROWS, AXES = 25_000, 50
+_ROWS, _AXES = 25_000, 50
 #: The axes are made of up to so many of the commonest terms. Those in fewer rows link no group.
 _COMMONEST, _FEWEST_ROWS = 10_000, 3
 #: Terms in a cell's text.
@@ -124,11 +124,11 @@ class TermMatrix(Sequence[str]):
 
         codes = np.arange(min(len(self), _ROWS))
         frequencies = np.bincount(self.rows(codes).indices, minlength=self.matrix.shape[1])
-        count = np.clip(np.count_nonzero(frequencies >= _FEWEST_ROWS), AXES, _COMMONEST)
+        count = np.clip(np.count_nonzero(frequencies >= _FEWEST_ROWS), _AXES, _COMMONEST)
         terms = np.sort(np.argsort(-frequencies, kind="stable")[:count])
         rarities = terms, np.log1p(len(codes) / frequencies[terms].clip(1)).astype(np.float32)
         rows = self._tf_idf(codes, rarities)
-        found = randomized_svd(rows, min(AXES, *rows.shape), n_iter=4, random_state=0)
+        found = randomized_svd(rows, min(_AXES, *rows.shape), n_iter=4, random_state=0)
         return rarities, np.ascontiguousarray(found[2].T)
 
 
