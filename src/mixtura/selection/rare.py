@@ -25,6 +25,8 @@ from mixtura.selection.division import Valley, past_a_valley
 _MOST_ROWS, _MOST_CELLS = 300_000, 6_000_000
 #: The worst of them are cut into pieces of about so many rows, and each piece may found a group.
 _WORST_SHARE, _MOST_WORST, _ROWS_A_PIECE = 0.03, 3000, 40
+#: Whitening costs the cube of the columns. More than these are only scaled.
+_MOST_WHITENED = 1000
 #: The valley before a rare group is at most this share of its peak.
 _FLOOR = 0.3
 #: Groups that were found may have crowded others out of the worst rows.
@@ -34,7 +36,7 @@ _OTHERS = 10_000
 #: In a sparse row with fewer terms, one term more or less is enough to make a valley.
 _MANY_TERMS = 100
 #: Levels and small counts make valleys of their own, so they count only if many columns hold them;
-#: but not so many that whitening their indicators would take longer than the search.
+#: but not so many that their indicators would outweigh the table in memory.
 _MANY_LUMPY = range(10, 101)
 #: A group must then lie so many standard deviations away, without so many of its most telling.
 _DISTANCE, _SPARED = 5.5, 3
@@ -101,10 +103,12 @@ class _Finder:
         residuals += steps * (np.random.default_rng(0).random(values.shape) - 0.5)
         scales = np.where(residuals.any(axis=0), residuals.std(axis=0), 1)
         self.usual, self.scales = centres, np.maximum(scales, _LEAST_SCALE * self.lumpy)
-        heights, axes = np.linalg.eigh(residuals.T @ residuals / np.outer(scales, scales))
-        whitener = axes / scales[:, None] / np.sqrt(heights / len(values) + 0.01)
-        self.centres = (centres - centres.mean(axis=0)) @ whitener
-        self.points = residuals @ whitener
+        self.points, self.centres = residuals, (centres - centres.mean(axis=0)) / scales
+        self.points /= scales
+        if len(scales) <= _MOST_WHITENED:
+            heights, axes = np.linalg.eigh(self.points.T @ self.points / len(values))
+            whitener = axes / np.sqrt(heights + 0.01)
+            self.points, self.centres = self.points @ whitener, self.centres @ whitener
         self.oddness = np.einsum("ij,ij->i", self.points, self.points)
         #: Each component's median squared distance.
         self.spreads = np.array([np.median(self.oddness[rows]) + 1e-300 for rows in members])
