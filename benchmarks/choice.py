@@ -55,6 +55,8 @@ PEERS = {
     "mclust": "mclust",
 }
 FOLDS, ANY_COUNT = 5, range(1, 1001)
+#: Planted tables that do not train the scores. Their groups are far clearer than real wide tables'.
+ONLY_MEASURED = "long_and_wide"
 
 
 class Case(NamedTuple):
@@ -178,6 +180,7 @@ def fit_groups_score(cases, terms, ridge=0.3):
 
 def fit_coefficients(cases):
     terms = decision.fitted_coefficients()
+    cases = [case for case in cases if not case.name.startswith(ONLY_MEASURED)]
     return {
         "partition": fit_partition_score(cases, list(terms["partition"])),
         "groups": fit_groups_score(cases, list(terms["groups"])),
