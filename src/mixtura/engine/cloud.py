@@ -13,7 +13,7 @@ from mixtura.compute.scratch import scratch
 from mixtura.compute.simd import LANES, broadcast, load, padded, splat, store, total, where
 from mixtura.engine.data import LocalData, Tile
 from mixtura.engine.nearest import nearest
-from mixtura.families.base import TILE_MULTIPLE, share
+from mixtura.families.base import TILE_MULTIPLE, known_means
 from mixtura.families.gaussian.block import GaussianTile
 
 #: A start needs no more of k-means than these steps, or a gain below this share.
@@ -69,7 +69,7 @@ class Cloud:
         """What a point that becomes a centre has in its holes: the column's mean."""
         if self.complete:
             return np.zeros(len(self.values))
-        return share(np.nansum(self.points, axis=0), (~np.isnan(self.points)).sum(axis=0) * 1.0, 0)
+        return known_means(self.points, 0)
 
     def random_rows(self, n_clusters: int, rng: np.random.Generator) -> Floats:
         shares = self.weights / self.weights.sum()

@@ -323,3 +323,8 @@ class Block(ABC, Generic[C, P]):
 def share(sums: Floats, weights: Floats, fallback: Floats | float) -> Floats:
     """`sums / weights`, or `fallback` where nothing has weight."""
     return np.where(weights > EMPTY, sums / (weights + 1e-300), fallback)
+
+
+def known_means(values: Floats, fallback: float) -> Floats:
+    """Each column's mean without its NaNs, or the fallback if it has no value."""
+    return share(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0) * 1.0, fallback)

@@ -144,7 +144,8 @@ def _is_positive(table: Table, name: str) -> bool:
 
 
 def _is_measured(prepared: Preparation, name: str, terms: Floats) -> bool:
-    """Counts with zeros are not, if the zeros are many or the terms scale the counts."""
+    """Whether the effects are taken off the column before the search. Counts with zeros keep a
+    regression instead, if the zeros are many or the effects are factors."""
     table, weights = prepared.digest.table, prepared.digest.row_weights
     if request := prepared.requests.get(name):
         return request.family == "gaussian"
@@ -153,8 +154,10 @@ def _is_measured(prepared: Preparation, name: str, terms: Floats) -> bool:
     counts = representative(table.numbers(name))
     if not (Poisson.suits(table, name) and (zeros := (counts == 0).mean())):
         return True
-    if zeros > _MANY_ZEROS or np.count_nonzero(counts > 0) < _FEWEST_VALUES:
-        return zeros <= _MANY_ZEROS
+    if zeros > _MANY_ZEROS:
+        return False
+    if np.count_nonzero(counts > 0) < _FEWEST_VALUES:
+        return True
     cells, given = Numbers(counts + 1), (terms, np.ones((len(counts), 1)), weights)
     shift = Effect(*_within(cells, *given), logged=False)
     factor = Effect(*_within(_logs(cells), *given), logged=True)

@@ -122,7 +122,8 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
         cuts = [cut(tree, count) for tree in trees]
         # A lone row has no valley or border that the evidence could judge.
         sound = [labels for labels in cuts if np.bincount(labels, pool.weights).min() > _LONE_ROW]
-        for labels in sound or cuts * (count in (asked or [2])):
+        needed = count in (asked or [2])
+        for labels in cuts if needed and not sound else sound:
             pool.add(labels, GRAPH)
     tried = [count for count in (1, *counts) if count < _USUAL_CUTS // 2 or count in trial.counts]
     further = [] if asked else [c for c in counts if c > tried[-1] and c <= max(12, pieces + 1)]

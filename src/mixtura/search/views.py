@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.families.base import Column, share
+from mixtura.families.base import Column, known_means
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.search.shapes import WIDE
 from mixtura.search.starts import telling
@@ -111,10 +111,10 @@ def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
     parts = [column.features(column.read(table)[0]) for column in columns]
     features, widths = np.hstack(parts), np.array([part.shape[1] for part in parts])
     owners, seen = np.arange(len(parts)).repeat(widths), ~np.isnan(features)
-    centred = features - share(np.nansum(features, axis=0), seen.sum(axis=0) * 1.0, 0)
+    centred = features - known_means(features, 0)
     low, high = np.fmin.reduce(centred), np.fmax.reduce(centred)
     binary = ((centred == low) | (centred == high) | ~seen).all(axis=0)
-    variances = share(np.nansum(centred**2, axis=0), seen.sum(axis=0) * 1.0, 0)
+    variances = known_means(centred**2, 0)
     spreads = np.where(
         binary,
         np.nan_to_num(high - low) / 2 * np.sqrt(widths.clip(max=2))[owners],

@@ -7,6 +7,7 @@ rare ones, make lumps and gaps that pass for groups among the rows' neighbours.
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
+from mixtura.families.base import known_means
 from mixtura.families.categorical import Categorical
 from mixtura.search.trial import Trial
 
@@ -15,7 +16,7 @@ _ROWS = 5000
 #: More indicators than these would take longer than the search.
 _MOST_INDICATORS = 1000
 #: The strongest relation must exceed that of so many permuted tables by so many of their standard
-#: deviations, which unrelated columns do about one time in a hundred.
+#: deviations. So few permutations give only a rough spread, hence the wide margin.
 _PERMUTATIONS, _DEVIATIONS = 10, 4
 #: At this multiple of a permuted table's, no further permutation is needed.
 _PLAINLY = 2
@@ -23,8 +24,10 @@ _PLAINLY = 2
 
 def unrelated_levels(trial: Trial) -> bool:
     """Whether all columns are categorical, and no more related than with their cells permuted."""
-    columns, rows = trial.plainest, trial.prepared.sample(_ROWS)
-    if rows.weights is not None or any(type(column) is not Categorical for column in columns):
+    columns = trial.plainest
+    if any(type(column) is not Categorical for column in columns):
+        return False
+    if (rows := trial.prepared.sample(_ROWS)).weights is not None:
         return False
     parts = [column.features(column.read(rows.table)[0]) for column in columns]
     owners = np.arange(len(parts)).repeat([part.shape[1] for part in parts])
@@ -42,7 +45,7 @@ def unrelated_levels(trial: Trial) -> bool:
 def _strongest_relation(indicators: Floats, owners: Ints) -> float:
     """The leading eigenvalue of the correlations between indicators, (n, d), of different columns.
     Rare levels count for less, since a few rows decide their correlations."""
-    centred = np.nan_to_num(indicators - np.nanmean(indicators, axis=0))
+    centred = np.nan_to_num(indicators - known_means(indicators, 0))
     squares = (centred**2).sum(axis=0)
     centred /= np.sqrt(squares + squares.mean() + 1e-300)
     return float(np.linalg.eigvalsh(centred.T @ centred * (owners[:, None] != owners))[-1])

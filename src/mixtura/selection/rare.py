@@ -10,7 +10,7 @@ from mixtura.distance.trees import cut
 from mixtura.engine.model import Model
 from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.engine.prediction import Reading
-from mixtura.families.base import Column, share
+from mixtura.families.base import Column, known_means
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.multinomial import Multinomial
 from mixtura.families.regression.columns import Regression
@@ -38,8 +38,9 @@ _MANY_TERMS = 100
 #: Levels and small counts make valleys of their own, so they count only if many columns hold them;
 #: but not so many that their indicators would outweigh the table in memory.
 _MANY_LUMPY = range(10, 101)
-#: A group must then lie so many standard deviations away, without so many of its most telling.
-_DISTANCE, _SPARED = 5.5, 3
+#: A group must then lie this far away, in standard deviations, even with the few such columns that
+#: set it apart most left out.
+_DISTANCE, _LEFT_OUT = 5.5, 3
 #: The least standard deviation of such a column, in its steps, or any rare level would be far away.
 _LEAST_SCALE = 0.35
 
@@ -97,7 +98,7 @@ class _Finder:
         _, self.components = np.unique(components, return_inverse=True)
         members = _members(self.components)
         centres = np.array([self._centre(values[rows[:500]]) for rows in members])
-        centres = np.where(np.isnan(centres), np.nan_to_num(_mean(centres)), centres)
+        centres = np.where(np.isnan(centres), known_means(centres, 0), centres)
         residuals = np.nan_to_num(values - centres[self.components], copy=False)
         # Spread over their steps, rounded values leave no valleys.
         residuals += steps * (np.random.default_rng(0).random(values.shape) - 0.5)
@@ -118,7 +119,8 @@ class _Finder:
 
     def _centre(self, values: Floats) -> Floats:
         """The medians of some rows; in lumpy columns, the means."""
-        centre, median = _mean(values), np.nanmedian if np.isnan(values).any() else np.median
+        centre = known_means(values, np.nan)
+        median = np.nanmedian if np.isnan(values).any() else np.median
         plain = ~(self.lumpy | np.isnan(centre))
         centre[plain] = median(values[:, plain], axis=0)
         return centre
@@ -160,8 +162,8 @@ class _Finder:
             return np.inf
         residuals = np.nan_to_num(self.values[group] - self.usual[self.components[group]])
         squares = (residuals.mean(axis=0) / self.scales) ** 2
-        spared = np.sort(np.bincount(self.owners, squares * self.lumpy))[-_SPARED:]
-        return float(np.sqrt(max(squares.sum() - spared.sum(), 0)))
+        greatest = np.sort(np.bincount(self.owners, squares * self.lumpy))[-_LEFT_OUT:]
+        return float(np.sqrt(max(squares.sum() - greatest.sum(), 0)))
 
     def _grown(self, seeds: Ints) -> Ints:
         """The rows around the seeds, if a valley parts them both from the cluster that the model
@@ -189,11 +191,6 @@ class _Finder:
         places = (self.points[rows] @ direction - origin @ direction) / (direction @ direction)
         valley = Valley.of(places)
         return rows[places > valley.place] if valley.below(_FLOOR) else rows[:0]
-
-
-def _mean(values: Floats) -> Floats:
-    """Of each column's known values, or NaN."""
-    return share(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0) * 1.0, np.nan)
 
 
 def _members(labels: Ints) -> list[Ints]:

@@ -44,7 +44,7 @@ def weigh_counts(race: Race) -> Evidence:
     bic, valleys = np.array([fit.criterion("bic") for fit in fits]), named.pop("valley")
     gains = np.arcsinh(-np.diff(bic, prepend=bic[0], append=bic[-1]) / 5)
     places, table = np.arange(len(fits)), race.sample.table
-    levels = [
+    by_block = [
         np.column_stack([column.features(column.read(table)[0])[:, 0] for column in block.columns])
         for block in fits[0].model.blocks
     ]
@@ -59,7 +59,9 @@ def weigh_counts(race: Race) -> Evidence:
             [valleys[j + 1 : bic.argmin() + 1].max(initial=0) for j in places]
         ),
         "moved": np.array([_moved(labels[j], labels[j + 1 : j + 3], weights) for j in places]),
-        "dependence": np.array([_dependence(levels, softmax(s, axis=0), weights) for s in scores]),
+        "dependence": np.array(
+            [_dependence(by_block, softmax(s, axis=0), weights) for s in scores]
+        ),
     }
     columns, arranged = race.fitter.columns, race.prepared.table.arranged
     on_table = {
@@ -101,14 +103,14 @@ def _apart(scores: Floats, weights: Floats) -> list[float]:
     ]
 
 
-def _dependence(levels: list[Floats], posterior: Floats, weights: Floats) -> float:
+def _dependence(by_block: list[Floats], posterior: Floats, weights: Floats) -> float:
     """The root of what BIC would gain for each row, were the blocks correlated within clusters.
 
-    Further clusters take such correlation up, and gain by that alone. `levels` holds each block's
-    features, (n, columns). Each canonical axis of their residuals must pay for its loadings.
+    Further clusters take such correlation up, and gain by that alone. `by_block` holds the columns'
+    first features, (n, columns). Each canonical axis of the residuals must pay for its loadings.
     """
     members, bases, n = posterior * weights, [], len(weights)
-    for values in levels:
+    for values in by_block:
         seen, values = ~np.isnan(values), np.nan_to_num(values)
         residuals = (values - posterior.T @ share(members @ values, members @ seen, 0)) * seen
         bases.append(orth(residuals * np.sqrt(weights)[:, None]))

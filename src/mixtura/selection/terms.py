@@ -76,8 +76,8 @@ def _beyond_chance(counts: sparse.csr_array, weights: Floats, labels: Ints) -> I
 
 
 def _permuted(counts: sparse.csr_array) -> sparse.csr_array:
-    """Each term's counts, moved among rows of like totals, which are sorted. That keeps how much
-    a term varies and how it follows the totals, but not which terms go together."""
+    """Each term's counts, permuted among nearby rows, which are sorted by total. That keeps how
+    much a term varies and how it follows the totals, but not which terms go together."""
     rng, (n, n_terms), cells = np.random.default_rng(0), counts.shape, counts.tocoo()
     strata = np.arange(n) * max(1, n // _ROWS_A_STRATUM) // n
     orders = np.argsort(strata + rng.random((_ORDERS, n)), axis=1)

@@ -12,7 +12,7 @@ from mixtura.compute.jit import kernel, step
 
 LOG_2PI = math.log(2 * math.pi)
 _ROOT_HALF, _HALF_ROOT_2PI = math.sqrt(0.5), math.sqrt(math.pi / 2)
-#: Below this, probabilities near the least number, and the series for them is exact to 14 digits.
+#: Further out Φ would soon underflow, and its asymptotic series is exact to 14 digits.
 _FAR = -30.0
 
 #: The limits of distributions that are all whole.
