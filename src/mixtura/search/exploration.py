@@ -69,11 +69,24 @@ class Exploration:
         progress.report("Converging the best candidates", len(counts) / (len(counts) + 1))
         if not self._rough:
             self.race.pursue(self._polish, self.window / 2)
+        elif self.fitter.prepared.regresses:
+            self._descend()
         peak = self.race.leader("bic").count
         if not (self.fitter.dimension or self._rough) and peak <= _PRINTED:
             # Papers print the counts around the best, so those must be at their maxima too.
             for count in (k for k in self.counts if 1 < k <= peak + 2 and k != peak):
                 self._polish(self.race.ranked("bic", count)[0])
+
+    def _descend(self) -> None:
+        """Spare components can find groups that the starts missed at their own count. So dissolve
+        the leader's, one at a time, for as long as that gives a new leader."""
+        race, leader = self.race, None
+        while leader is not (leader := race.leader("bic")):
+            if leader.count > 2 and leader.count - 1 in self.counts:
+                below = race.entry(leader.count - 1, leader.shape)
+                race.launch({below: self.proposals.removals(leader.fit, 3)}, self._short)
+                race.advance(below, 1, self._medium)
+                self._converge([below], 1)
 
     def _peak(self) -> int:
         """The most components that any shape has at its best."""

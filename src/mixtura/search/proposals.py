@@ -15,15 +15,7 @@ from mixtura.search.starts import Starts
 _KINDS = ("kmeans++", "whitened", "ranks", "subspace", "random", "whitened", "subspace")
 _LATER_KINDS = ("subspace", "whitened", "kmeans++", "refined", *_KINDS[2:], *_KINDS)
 #: k-means cuts regressions across their lines as often as between them.
-_OF_REGRESSIONS = (
-    "kmeans++",
-    "scattered",
-    "bands",
-    "whitened",
-    "scattered",
-    "subspace",
-    "scattered",
-)
+_OF_REGRESSIONS = ("kmeans++", "scattered", "bands", "slopes", "scattered", "whitened", "subspace")
 
 
 class Proposals:

@@ -98,6 +98,8 @@ class Starts:
         cloud = self._subspace(rng) if kind == "subspace" else cloud
         # A regression's first feature is the row's level above or below the line through all.
         cloud = self._scaled.along(self._firsts) if kind == "bands" else cloud
+        if kind == "slopes" and len(self._owners) > len(self._firsts):
+            cloud = self._scaled.along(np.delete(np.arange(len(self._owners)), self._firsts))
         if kind == "refined":
             return soften(cloud.group(refined_centres(cloud, n_clusters, rng))[0], n_clusters)
         return soften(cloud.group(cloud.spread_rows(n_clusters, rng))[0], n_clusters)

@@ -257,7 +257,10 @@ class Regression(Column):
         if len(values := self.working(visits.responses)):
             residuals = values - np.linalg.lstsq(visits.design.T, values)[0] @ visits.design
             own = visits.design[:count]
-            products = visits.sums(own[:, None] * own).T + _RIDGE * np.eye(count)
+            ridges = np.full(count, _RIDGE)
+            # What is shrunk off a subject's level would pass for a slope.
+            ridges[0] *= 1 if self.single_row else 1e-6
+            products = visits.sums(own[:, None] * own).T + np.diag(ridges)
             found = np.linalg.solve(products, visits.sums(own * residuals).T[..., None])[..., 0]
             found[visits.sizes == 0] = np.nan
             features = (found / (np.nanstd(found, axis=0) + 1e-300))[links.subjects]

@@ -30,6 +30,9 @@ from mixtura.table import Cells
 #: A sweep costs the cube of the effects that are correlated. With fewer subjects for each column, a
 #: mixture could gain by making their covariance singular.
 _MOST_EFFECTS, _SUBJECTS_A_COLUMN = 36, 16
+#: The noise starts here if subjects have visits to spare. From below, one step of EM nearly reaches
+#: it. From above it takes many, in which the first E steps wash the clusters out.
+_FAINT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -138,11 +141,12 @@ class MixedBlock(Block[Linear, MixedLines]):
     def initial(self, n_clusters: int) -> MixedLines:
         m, powers = len(self.columns), range(self.n_effects)
         spreads = [(0.1 if a else 0.5) * (a < c.random) for c in self.columns for a in powers]
-        effects, noise = (
+        noise = [_FAINT if c.n_visits > c.random else 0.2 for c in self.columns]
+        return MixedLines(
+            np.zeros((n_clusters, self._width, m)),
+            np.tile(noise, (n_clusters, 1)),
             np.tile(np.diag(spreads), (n_clusters, 1, 1)),
-            np.full((n_clusters, m), 0.2),
         )
-        return MixedLines(np.zeros((n_clusters, self._width, m)), noise, effects)
 
     def n_parameters(self, n_clusters: int) -> int:
         random = sum(column.random for column in self.columns)
