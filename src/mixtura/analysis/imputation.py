@@ -244,10 +244,12 @@ def _from_other_visits(reading: Reading) -> dict[str, Fill]:
 
 
 def _open_rows(reading: Reading) -> Iterator[tuple[str, Ints]]:
-    """Each column's cells that are incomplete as written. Those that the model rejects are not."""
+    """Each column's cells that are incomplete as written. Those that the model rejects are not,
+    and nor are far visits."""
+    far = reading.table.arranged.far_cells if reading.table.arranged else {}
     for column, cells, *_ in variables(reading):
         written = reading.table.numbers(column.name) if isinstance(cells, Numbers) else cells
-        rows = np.flatnonzero(written.incomplete)
+        rows = np.flatnonzero(written.incomplete & np.logical_not(far.get(column.name, False)))
         yield column.name, np.setdiff1d(rows, reading.rejected.get(column.name, rows[:0]), True)
 
 

@@ -1,12 +1,14 @@
 """How a model's rows make subjects, and which columns its means depend on. It is stored with the
 model, and arranges the rows of the fit and new rows alike."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from mixtura.arrays import Floats, numbered_as_met
+from mixtura.columns.far_visits import VisitFence
 from mixtura.columns.visit_times import times_of
 from mixtura.engine.logit import Design
 from mixtura.errors import InputError
@@ -63,6 +65,7 @@ class Arrangement:
     subject: str | None
     varying: tuple[str, ...]
     regressed: tuple[str, ...]
+    #: Values of the time and the terms that count as blank.
     far_values: dict[str, list[float]] = field(default_factory=dict)
     time: Time | None = None
     #: The terms of the predictors, and then of the columns that are adjusted for.
@@ -70,6 +73,8 @@ class Arrangement:
     n_shared: int = 0
     #: Columns that are adjusted before the fit.
     slopes: dict[str, Effect] = field(default_factory=dict)
+    #: The tests by which a response's far visits count as blank.
+    fences: dict[str, VisitFence] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -91,7 +96,8 @@ class Arrangement:
     def grouped(self, table: Table) -> Arranged:
         """The subjects alone, with no terms yet."""
         names = frozenset(self.varying), frozenset(self.regressed)
-        return Arranged(self.subject, grouping_of(table, self.subject), *names, self.far_values)
+        far = {n: np.isin(table.numbers(n).values, found) for n, found in self.far_values.items()}
+        return Arranged(self.subject, grouping_of(table, self.subject), *names, far)
 
     def applied(self, table: Table) -> Table:
         """The table with a row for each subject."""
@@ -113,16 +119,27 @@ class Arrangement:
             for name, effect in self.slopes.items()
         }
         time = self.time.axis if self.time else None
-        return table.arrange(
-            replace(
-                arranged,
-                time=time,
-                terms=axes,
-                n_shared=self.n_shared,
-                design=design,
-                shifts=shifts,
-            )
+        arranged = replace(
+            arranged, time=time, terms=axes, n_shared=self.n_shared, design=design, shifts=shifts
         )
+        return self.fenced(table.arrange(arranged))
+
+    def with_fences(self, table: Table, names: Collection[str]) -> Self:
+        """With a test for the far visits of these responses, from the arranged table."""
+        arranged, given = table.arranged, table.as_given()
+        assert arranged is not None
+        numeric = (name for name in names if given.kind(name) == "number")
+        fences = {name: VisitFence.around(arranged, given.numbers(name)) for name in numeric}
+        return replace(self, fences={name: fence for name, fence in fences.items() if fence})
+
+    def fenced(self, table: Table) -> Table:
+        """The arranged table, in which the far visits count as blank."""
+        arranged, given = table.arranged, table.as_given()
+        assert arranged is not None
+        far = {name: fence(arranged, given.numbers(name)) for name, fence in self.fences.items()}
+        if not (far := {name: cells for name, cells in far.items() if cells.any()}):
+            return table
+        return given.arrange(replace(arranged, far_cells={**arranged.far_cells, **far}))
 
     @staticmethod
     def _require_known_levels(table: Table, design: Design) -> None:

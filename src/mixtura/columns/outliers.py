@@ -32,6 +32,9 @@ _GAPS, _ONE_IN = 30, 1e5
 #: A cluster covers the rows within its 1 − 1 / `_COVERED` contour. A row of a cluster that is not
 #: established is an outlier beyond the 1 − 1 / `_FAR` contours of all those that are.
 _COVERED, _FAR = 1e4, 1e7
+#: Far values that hold this share of the squared residuals are set aside even if they only continue
+#: a long tail. Beyond six deviations, Student's t with four degrees of freedom has half as much.
+HARMFUL = 0.25
 #: JSON has no infinity.
 _GREATEST = float(np.finfo(float).max)
 
@@ -101,11 +104,11 @@ def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | Non
         return None
     # Each tail is measured from the far end of the bulk, which makes a normal one look light.
     least = (1 + _LENGTHS) * (high - low)
-    lower, upper = high - _fence(high - bulk, least), low + _fence(bulk - low, least)
+    lower, upper = high - end_of_tail(high - bulk, least), low + end_of_tail(bulk - low, least)
     return max(min([lower, *spikes]), -_GREATEST), min(max([upper, *spikes]), _GREATEST)
 
 
-def _fence(sizes: Floats, least: float, one_in: float = _ONE_IN, ratio: float = 1) -> float:
+def end_of_tail(sizes: Floats, least: float, one_in: float = _ONE_IN, ratio: float = 1) -> float:
     """The size, `least` or more, beyond which a value no longer continues the tail of the distinct
     `sizes`. Incomes and populations have long tails, in which wide gaps are usual.
 
@@ -177,14 +180,23 @@ class FarRows:
         sizes = np.unique(np.sqrt(nearest[np.isfinite(nearest)]))
         # A table has one such tail, and may have a hundred columns. Under a rough fit, real rows
         # leave gaps of up to 2.6 times.
-        least = _fence(sizes, np.sqrt(distance_limit(self.model, _FAR)), _ONE_IN / 100, ratio=3)
+        least = end_of_tail(
+            sizes, np.sqrt(distance_limit(self.model, _FAR)), _ONE_IN / 100, ratio=3
+        )
         return replace(self, least=min(least, 1e150) ** 2)
 
-    def in_a_long_tail(self, sample: Observations) -> bool:
-        """Whether several of the sample's rows lie beyond every cluster, yet are not picked."""
+    def uncovered(self, sample: Observations) -> Bools:
+        """The rows that lie beyond every cluster, if not far."""
         nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
-        uncovered = nearest > distance_limit(self.model, _COVERED)
-        return bool(np.count_nonzero(uncovered & ~self(sample)) >= SMALLEST_GROUP)
+        return nearest > distance_limit(self.model, _COVERED)
+
+    def in_a_long_tail(self, sample: Observations) -> bool:
+        return bool(np.count_nonzero(self.uncovered(sample) & ~self(sample)) >= SMALLEST_GROUP)
+
+    def harmful(self, sample: Observations) -> bool:
+        nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
+        squares = np.fmin(nearest, 1e100) * sample.row_weights
+        return bool(squares[self(sample)].sum() > HARMFUL * squares.sum())
 
     def _nearest(self, reading: Reading) -> Floats:
         return np.concatenate(

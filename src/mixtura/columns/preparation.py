@@ -97,6 +97,8 @@ class Preparation:
         if self.sparse and spec.method == "kmeans":
             raise InputError(NOT_COLUMNS)
         self.roles = Roles.of(inputs.table, spec.columns)
+        # A start that the user gives assigns every row, so then none is set aside.
+        self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
         self.arrangement, on_the_rows = arrangement_of(
             inputs.table, spec.columns, self.roles.nominal
         )
@@ -138,8 +140,9 @@ class Preparation:
         if wanted := self.roles.weights.keys() & self.screening.left_out.keys():
             self.screening = self._screened(sift, wanted | set(self.requests))
         self.notices += self.screening.suspicions
-        # A start that the user gives assigns every row, so then none is set aside.
-        self.sets_aside = spec.search.set_aside_outliers and isinstance(spec.search.init, str)
+        if self.arrangement:
+            fences = {n: f for n, f in self.arrangement.fences.items() if n in self.screening.used}
+            self.arrangement = replace(self.arrangement, fences=fences)
         # Rows that a random sample may miss, and that every sample holds.
         self.rare: Ints = np.empty(0, dtype=np.intp)
         self._holds_outliers = False
@@ -166,6 +169,11 @@ class Preparation:
             return Inputs(table, weights, known, neighbours)
         if self.spatial:
             raise InputError(Option("subject"), " does not go with neighbours.")
+        if self.sets_aside:
+            named = {*self.roles.requests, *self.roles.withheld}
+            names = [name for name in arrangement.regressed if name not in named]
+            self.arrangement = arrangement.with_fences(table, names)
+            table = self.arrangement.fenced(table)
         require_constant(table, column_names(table, columns.covariates), "covariates")
         require_constant(table, column_names(table, self.roles.labels), "labels")
         if weights is not None:
@@ -326,9 +334,11 @@ class Preparation:
         alike = np.isclose(sample.total_weight, self.digest.total_weight, rtol=1e-12)
         return self.source.n_rows <= DIGEST_ROWS and bool(alike)
 
-    def exclude_outliers(self, far: outliers.FarRows, sample: Observations) -> bool:
-        """Set aside the `far` rows, or first add them to the sample if they may be a group. Return
-        whether the rows to fit have changed."""
+    def exclude_outliers(
+        self, far: outliers.FarRows, detached: outliers.FarRows, sample: Observations
+    ) -> bool:
+        """Set aside the `detached` rows, or first add the `far` ones to the sample if they may be a
+        group. Return whether the rows to fit have changed."""
         if not (self.is_whole(sample) or self._holds_outliers):
             found = self.source.matching(far, _MOST_SUSPECTS)
             if found.total_weight >= outliers.SMALLEST_GROUP:
@@ -338,7 +348,6 @@ class Preparation:
                 return True
             if not found.n_rows:
                 return False
-        detached = far.cut_off(sample)
         weight = self.source.matching(detached, _MOST_SUSPECTS).total_weight
         return 0 < weight <= outliers.MOST * self.total_weight and self._exclude(detached)
 

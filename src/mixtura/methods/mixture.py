@@ -13,7 +13,7 @@ from mixtura.result.fitted import Result
 from mixtura.search.exploration import Exploration
 from mixtura.search.pool import gather
 from mixtura.search.race import Outcome, Race
-from mixtura.search.scout import scout
+from mixtura.search.scout import ROUNDS, outliers_of_regressions, scout
 from mixtura.search.trial import Trial
 from mixtura.selection.decision import Decision, decide, fitted_coefficients
 from mixtura.selection.evidence import weigh_up
@@ -46,6 +46,10 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
                 race, choice = _by_evidence(trial)
             else:
                 race, choice, agreement = _by_criterion(trial)
+                for _ in range(ROUNDS):
+                    if not outliers_of_regressions(race):
+                        break
+                    race, choice, agreement = _by_criterion(Trial(prepared))
             race.move_to_all_rows()
             race.finish(spec.search.budget)
         if prepared.design:

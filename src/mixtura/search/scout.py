@@ -1,4 +1,5 @@
-"""One rough fit before the search, which finds the rows that lie far from all others."""
+"""Finding the rows that lie far from all others: by one rough fit before the search, or for
+regressions by the search itself."""
 
 from dataclasses import replace
 
@@ -6,32 +7,30 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.columns.family_choice import FamilyChoice, candidate_families
-from mixtura.columns.outliers import SMALLEST_GROUP, FarRows
+from mixtura.columns.outliers import MOST, SMALLEST_GROUP, FarRows
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.engine.algorithms import Budget, Fit
 from mixtura.families.structure import EEE
 from mixtura.search.fitter import Fitter, Start
-from mixtura.search.race import EVALUATE
+from mixtura.search.race import EVALUATE, Race
 from mixtura.search.shapes import WIDE, Shape
 from mixtura.search.starts import Starts
 
 #: Enough for a few groups, and for far rows to get components of their own.
 _COMPONENTS = 8
 #: Rows that were set aside may have hidden others.
-_ROUNDS = 3
+ROUNDS = 3
 #: Far rows that are given a component each, in case they belong to groups.
 _FOUNDERS = 4
+_BRIEFLY = Budget(10, 1e-4)
 
 
 def scout(prepared: Preparation) -> None:
     """Set gross outliers aside, and see that every sample holds the rows of a rare group."""
     names, rng = prepared.screening.used, np.random.default_rng(prepared.spec.search.seed)
-    # Families that the user named are taken to be right, however odd a row looks under them.
-    wanted = prepared.sets_aside and not (
-        prepared.requests.keys() >= set(names) or prepared.regresses or prepared.sparse
-    )
+    wanted = _seeks_outliers(prepared) and not (prepared.regresses or prepared.sparse)
     # In a wide table every row is far from the others, and the fences of each column must do.
-    for _ in range(_ROUNDS if wanted and len(names) < WIDE else 0):
+    for _ in range(ROUNDS if wanted and len(names) < WIDE else 0):
         families = candidate_families(prepared, stretch=False)
         rows = replace(sample := prepared.sample(SAMPLE_ROWS), places=None)
         columns = FamilyChoice(rows, families, ()).given(np.ones((1, rows.n_rows)), correlated=True)
@@ -53,13 +52,39 @@ def scout(prepared: Preparation) -> None:
             others[:, picked] = 0
             fit = _robustly(fitter, np.vstack([others, founders]))
             far = FarRows.of(fit, rows, prepared.spec.threads)
-        if not prepared.exclude_outliers(far, sample):
+        if not prepared.exclude_outliers(far, far.cut_off(sample), sample):
             return
+
+
+def outliers_of_regressions(race: Race) -> bool:
+    """Set aside the rows or subjects that lie far from all of the winner's regressions, and return
+    whether the search must be made again. A rough fit beforehand would cost half a search."""
+    prepared, sample = race.prepared, race.sample
+    if not (prepared.regresses and _seeks_outliers(prepared)):
+        return False
+    far = FarRows.of(race.winner().fit, sample, prepared.spec.threads)
+    if not far.established.any():
+        return False
+    # Far rows widen the variances that they are measured by, so the fit is made without them.
+    suspects = np.zeros(sample.n_rows, dtype=bool)
+    while (more := far.uncovered(sample) & ~suspects).any() and suspects.mean() < MOST:
+        others = sample.take(np.flatnonzero(~(suspects := suspects | more)))
+        fit = Fitter(prepared, others, race.fitter.columns).run(far.model, _BRIEFLY)
+        far = replace(far, model=fit.model)
+    if prepared.is_whole(sample) and not suspects.any():
+        return False
+    detached = far if far.harmful(sample) else far.cut_off(sample)
+    return prepared.exclude_outliers(detached, detached, sample)
+
+
+def _seeks_outliers(prepared: Preparation) -> bool:
+    """Families that the user named are taken to be right, however odd a row looks under them."""
+    return prepared.sets_aside and not prepared.requests.keys() >= set(prepared.screening.used)
 
 
 def _robustly(fitter: Fitter, memberships: Floats) -> Fit:
     """With a covariance of its own, one diffuse component would sweep up the far rows. With normal
     tails, they would widen the covariance that they are measured by."""
-    shape, budget = Shape(EEE, fitter.freedom), Budget(10, 1e-4)
-    (heavy,) = fitter.run_all([fitter.plan(len(memberships), shape, Start(memberships), budget)])
+    shape = Shape(EEE, fitter.freedom)
+    (heavy,) = fitter.run_all([fitter.plan(len(memberships), shape, Start(memberships), _BRIEFLY)])
     return fitter.run(replace(heavy.model, blocks=fitter.blocks(Shape(EEE))), EVALUATE)

@@ -1,13 +1,13 @@
 """A table's rows as the visits of subjects, with the terms that their means depend on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mixtura.arrays import Floats, Ints, Rows
+from mixtura.arrays import Bools, Floats, Ints, Rows
 from mixtura.table.cells import Cells, Numbers
 
 
@@ -83,8 +83,8 @@ class Arranged:
     #: The columns that change from visit to visit, and those that a regression models.
     varying: frozenset[str]
     regressed: frozenset[str]
-    #: Values of the time and the terms that count as blank.
-    far_values: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    #: For some columns, the cells that are gross outliers, and count as blank.
+    far_cells: Mapping[str, Bools] = field(default_factory=dict)
     time: Axis | None = None
     #: The last `n_shared` terms have the same slopes in all clusters.
     terms: tuple[Axis, ...] = ()
@@ -98,6 +98,10 @@ class Arranged:
     #: What `seen` has given, for each column and reading of it.
     cache: dict[object, Cells] = field(default_factory=dict, init=False)
 
+    @cached_property
+    def for_visits(self) -> "Arranged":
+        return replace(self, by_visit=True) if self.subject else self
+
     def seen(self, name: str, cells: Cells) -> Cells:
         """A whole column as a model sees it. A subject has its first known cell in all its rows.
 
@@ -106,8 +110,8 @@ class Arranged:
         """
         if isinstance(cells, Numbers) and name in self.shifts:
             return self.shifts[name].taken_off(cells)
-        if isinstance(cells, Numbers) and name in self.far_values:
-            cells = cells.without(np.isin(cells.values, self.far_values[name]))
+        if isinstance(cells, Numbers) and name in self.far_cells:
+            cells = cells.without(self.far_cells[name])
         if self.subject is None or (self.by_visit and name in self.varying):
             return cells
         merits = ~cells.missing * 1.0

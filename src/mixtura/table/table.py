@@ -241,8 +241,12 @@ class Table:
         """A row for each visit of all the subjects; this table itself if it has no subjects."""
         if not (self.arranged and self.arranged.subject) or self.arranged.by_visit:
             return self
-        origin = replace(self._origin, arranged=replace(self.arranged, by_visit=True))
-        return Table(self._conventions, self._columns, origin)
+        return self.all_visits()
+
+    def all_visits(self) -> "Table":
+        """All the rows that were given, with their cells as a model sees them."""
+        arranged = self.arranged and self.arranged.for_visits
+        return Table(self._conventions, self._columns, replace(self._origin, arranged=arranged))
 
     def spread(self, values: Any) -> Any:
         """From an item for each of all the subjects to one for each of their visits."""

@@ -37,7 +37,7 @@ def regressions_for(table: Table, name: str, family: str | None, counting: bool)
             f"{', '.join(kind.plain.family for kind in _REGRESSIONS)}.",
             column=name,
         )
-    repeated, table = bool(table.arranged and table.arranged.subject), table.as_given()
+    repeated, table = bool(table.arranged and table.arranged.subject), table.all_visits()
     if table.kind(name) != "number":
         return [Logistic]
     cells = table.numbers(name)

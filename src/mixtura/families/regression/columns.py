@@ -91,7 +91,7 @@ class Regression(Column):
             options = Option("subject"), ", ", Option("predictors"), " or ", Option("adjust")
             text = f"The family {cls.family} is for a column that varies under "
             raise InputError(text, *options, f", and {quoted(name)} is not one.", column=name)
-        given = table.as_given()
+        given = table.all_visits()
         response = cls.plain.learn(given, name, None, "")
         cells, outside = response.read(given)
         for row in outside[:1].tolist():
@@ -212,7 +212,7 @@ class Regression(Column):
         grouping = arranged.grouping
         distinct, subjects = np.unique(grouping.owners[places], return_inverse=True)
         rows = grouping.rows_of(distinct)
-        answers = self.response.read(table.as_given().take(rows))[0]
+        answers = self.response.read(table.all_visits().take(rows))[0]
         bounds = ranks = None
         if isinstance(answers, Numbers):
             responses, bounds = representative(answers), self._bounds(answers)
@@ -287,7 +287,7 @@ class Linear(Regression):
         return [self.ends.remark, *on_effects] if self.ends else on_effects
 
     def with_ends(self, table: Table) -> Self:
-        return replace(self, ends=ScaleEnds.of(exact_values(table.as_given().numbers(self.name))))
+        return replace(self, ends=ScaleEnds.of(exact_values(table.all_visits().numbers(self.name))))
 
     def _bounds(self, responses: Numbers) -> Floats | None:
         return self.ends.bounds(responses, self.response.step) if self.ends else responses.bounds
@@ -348,9 +348,9 @@ class PoissonRegression(Regression):
         return super().remarks
 
     def read(self, table: Table) -> tuple[Visited, Ints]:
-        if (rows := np.flatnonzero(table.as_given().numbers(self.name).intervals)).size:
+        if (rows := np.flatnonzero(table.all_visits().numbers(self.name).intervals)).size:
             raise InputError(
-                f"{table.as_given().where(int(rows[0]), self.name)}: a Poisson regression takes "
+                f"{table.all_visits().where(int(rows[0]), self.name)}: a Poisson regression takes "
                 "exact counts, and this is an interval. Name the family gaussian or lognormal.",
                 column=self.name,
             )

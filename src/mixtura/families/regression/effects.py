@@ -77,7 +77,8 @@ class Solved(NamedTuple):
     spans: list[slice]
     inverses: Floats  #: (spans, m, r, m, r, U)
     scaled_residuals: Floats  #: (K, m, r, U), V⁻¹ times the leading residuals
-    deviances: Floats  #: (K, U), their squared distance, plus ln |V|
+    squares: Floats  #: (K, U), their squared distance
+    log_determinants: Floats  #: (K, U), ln |V|
 
     @classmethod
     def of(cls, rotated: Rotated, contrasts: Floats, noise: Floats, effects: Floats) -> Self:
@@ -94,8 +95,8 @@ class Solved(NamedTuple):
         scaled = np.empty(residuals.shape)
         for span, inverse in zip(spans, flat, strict=True):
             np.einsum("abu,kbu->kau", inverse, residuals[span], out=scaled[span])
-        deviances = np.einsum("kau,kau->ku", scaled, residuals) + log_determinants
-        return cls(spans, inverses, scaled.reshape(count, m, r, -1), deviances)
+        squares = np.einsum("kau,kau->ku", scaled, residuals)
+        return cls(spans, inverses, scaled.reshape(count, m, r, -1), squares, log_determinants)
 
     def effects(self, rotated: Rotated, prior: Floats, columns: Ints) -> tuple[Floats, Floats]:
         """Given the visits, the effects of c columns: their means, (K, c r, U), and their

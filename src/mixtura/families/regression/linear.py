@@ -44,6 +44,14 @@ def contrasts_of(coefficients: Floats) -> Floats:
     return np.concatenate([-coefficients.mT, np.ones((count, m, 1))], axis=2)
 
 
+def by_column(squares: Floats, n_visits: Floats, n_columns: int) -> Floats:
+    """From χ² with a degree of freedom for each visit, (K, U), to the value that is as rare with
+    one for each column. Cube roots of both are nearly normal (Wilson and Hilferty, 1931)."""
+    given, wanted = 2 / (9 * n_visits.clip(1)), 2 / (9 * n_columns)
+    scores = (np.cbrt(squares / n_visits.clip(1)) - 1 + given) / np.sqrt(given)
+    return n_columns * (1 - wanted + scores * math.sqrt(wanted)).clip(0) ** 3
+
+
 class LinearTile(NamedTuple):
     links: Links
     sizes: Floats  #: (U,), the exact visits, of which alone the other arrays speak
@@ -110,6 +118,11 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
             densities[:, intervals.subjects] += found.log_masses
         out[:, tile.links.rows] += densities[:, tile.links.subjects]
         return found
+
+    def distances(self, parameters: Lines, tile: LinearTile, out: Floats) -> None:
+        squares = tile.squares(contrasts_of(parameters.coefficients))
+        found = by_column(squares / parameters.variances[:, None], tile.sizes, 1)
+        out[:, tile.links.rows] += found[:, tile.links.subjects]
 
     def accumulate(
         self,

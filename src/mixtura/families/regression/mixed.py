@@ -22,7 +22,7 @@ from mixtura.families.regression.block import Slopes, newton_step
 from mixtura.families.regression.columns import Linear
 from mixtura.families.regression.effects import Rotated, Solved, add_visits, cholesky_steps
 from mixtura.families.regression.intervals import Intervals, StandIns, stand_ins
-from mixtura.families.regression.linear import LinearBlock, Lines, contrasts_of
+from mixtura.families.regression.linear import LinearBlock, Lines, by_column, contrasts_of
 from mixtura.families.regression.visits import Links, VisitedNumbers
 from mixtura.families.runs import Runs
 from mixtura.table import Cells
@@ -53,6 +53,15 @@ class MixedTile(NamedTuple):
     constants: Floats  #: (U,), the part of the log-density that has no parameter
     rotated: Rotated
     intervals: Intervals | None
+
+
+def _squares(parameters: MixedLines, tile: MixedTile, solved: Solved) -> Floats:
+    """The squared distance of each subject's exact visits from each cluster, (K, U)."""
+    contrasts, noise = contrasts_of(parameters.coefficients), parameters.variances
+    pairs = (contrasts[..., None] * (contrasts / noise[..., None])[:, :, None]).reshape(
+        len(noise), -1
+    )
+    return pairs @ tile.rotated.rest.reshape(pairs.shape[1], -1) + solved.squares
 
 
 def _correlations(covariances: Floats) -> Floats:
@@ -159,17 +168,18 @@ class MixedBlock(Block[Linear, MixedLines]):
         self, parameters: MixedLines, tile: MixedTile, out: Floats
     ) -> tuple[Solved, StandIns | None]:
         solved, noise = parameters.solved(tile.rotated), parameters.variances
-        contrasts = contrasts_of(parameters.coefficients)
-        pairs = (contrasts[..., None] * (contrasts / noise[..., None])[:, :, None]).reshape(
-            len(noise), -1
-        )
-        deviances = pairs @ tile.rotated.rest.reshape(pairs.shape[1], -1) + solved.deviances
+        deviances = _squares(parameters, tile, solved) + solved.log_determinants
         deviances += np.log(noise) @ (tile.sizes - self.n_effects)
         densities = tile.constants - deviances / 2
         if (found := self._stand_ins(parameters, tile, solved)) and tile.intervals:
             densities[:, tile.intervals.subjects] += found.log_masses
         out[:, tile.links.rows] += densities[:, tile.links.subjects]
         return solved, found
+
+    def distances(self, parameters: MixedLines, tile: MixedTile, out: Floats) -> None:
+        squares = _squares(parameters, tile, parameters.solved(tile.rotated))
+        found = by_column(squares, tile.sizes.sum(axis=0), len(self.columns))
+        out[:, tile.links.rows] += found[:, tile.links.subjects]
 
     def _stand_ins(
         self, parameters: MixedLines, tile: MixedTile, solved: Solved
