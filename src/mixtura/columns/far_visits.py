@@ -13,7 +13,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import bdtrc, ndtri
 
 from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns.outliers import HARMFUL, MOST, SMALLEST_GROUP, end_of_tail
+from mixtura.columns.outliers import MOST, SMALLEST_GROUP, end_of_tail, harmful
 from mixtura.families.numeric import LARGEST, recording_step
 from mixtura.families.regression.started_log import start_for
 from mixtura.families.regression.visits import Visits
@@ -164,10 +164,11 @@ class VisitFence:
 
     def _limit(self, visits: Visits, telling: Bools, times: Floats) -> float:
         errors, far = self._errors(visits)
-        sizes, limit = np.abs(errors), float(_LEAST)
-        squares = np.minimum(sizes, 1e50) ** 2
-        if not HARMFUL * squares[telling].sum() < squares[far].sum() or far.mean() > 2 * MOST:
-            limit = end_of_tail(np.unique(sizes[telling | far]), _LEAST)
+        sizes = np.abs(errors)
+        limit = end_of_tail(np.unique(sizes[telling | far]), _LEAST)
+        spared = (telling | far) & (sizes < limit)
+        if far.mean() <= 2 * MOST and harmful(sizes[spared] ** 2, far[spared]):
+            limit = _LEAST
         # Subjects who all rise or fall at one time are a cluster.
         edges = np.quantile(times, np.arange(1, _PERIODS) / _PERIODS, method="lower")
         periods = edges.searchsorted(times)

@@ -32,9 +32,9 @@ _GAPS, _ONE_IN = 30, 1e5
 #: A cluster covers the rows within its 1 − 1 / `_COVERED` contour. A row of a cluster that is not
 #: established is an outlier beyond the 1 − 1 / `_FAR` contours of all those that are.
 _COVERED, _FAR = 1e4, 1e7
-#: Far values that hold this share of the squared residuals are set aside even if they only continue
-#: a long tail. Beyond six deviations, Student's t with four degrees of freedom has half as much.
-HARMFUL = 0.25
+#: In a regression, a tail that holds this share of the squared residuals is set aside whole. Beyond
+#: six deviations, Student's t with four degrees of freedom has half as much.
+_HARMFUL = 0.25
 #: JSON has no infinity.
 _GREATEST = float(np.finfo(float).max)
 
@@ -132,6 +132,11 @@ def end_of_tail(sizes: Floats, least: float, one_in: float = _ONE_IN, ratio: flo
     return max(least, float(np.exp(min(limit, 700))))
 
 
+def harmful(squares: Floats, far: Bools) -> bool:
+    """Whether the `far` residuals widen the noise so much that clusters would be lost in it."""
+    return bool(squares[far].sum() > _HARMFUL * squares.sum())
+
+
 def _groups(far: Floats, counts: Floats, low: float, high: float) -> list[tuple[float, float]]:
     """Ranges in which far values lie close together. One repeated value is a code, not a group."""
     length, middle = (high - low) / (2 * _LENGTHS + 1), (low + high) / 2
@@ -193,10 +198,12 @@ class FarRows:
     def in_a_long_tail(self, sample: Observations) -> bool:
         return bool(np.count_nonzero(self.uncovered(sample) & ~self(sample)) >= SMALLEST_GROUP)
 
-    def harmful(self, sample: Observations) -> bool:
+    def cut_off_or_harmful(self, sample: Observations) -> Self:
+        """As `cut_off`, unless the far rows that it would spare are `harmful`."""
         nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
-        squares = np.fmin(nearest, 1e100) * sample.row_weights
-        return bool(squares[self(sample)].sum() > HARMFUL * squares.sum())
+        spared = nearest < (detached := self.cut_off(sample)).least
+        squares = nearest[spared] * sample.row_weights[spared]
+        return self if harmful(squares, self(sample)[spared]) else detached
 
     def _nearest(self, reading: Reading) -> Floats:
         return np.concatenate(

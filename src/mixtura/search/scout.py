@@ -73,7 +73,7 @@ def outliers_of_regressions(race: Race) -> bool:
         far = replace(far, model=fit.model)
     if prepared.is_whole(sample) and not suspects.any():
         return False
-    detached = far if far.harmful(sample) else far.cut_off(sample)
+    detached = far.cut_off_or_harmful(sample)
     return prepared.exclude_outliers(detached, detached, sample)
 
 

@@ -35,6 +35,8 @@ _HIGHEST = 100
 _REACH = 9
 #: The variance of the levels starts here, and stays above the second, where it is as good as none.
 _FIRST_VARIANCE, _LEAST_VARIANCE = 0.5, 1e-8
+#: Where answers never change back, it would grow without end, and beyond this the quadrature fails.
+_GREATEST_VARIANCE = 25
 
 
 @dataclass(frozen=True)
@@ -127,13 +129,9 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         visits, size = tile.visits, parameters.coefficients[0].size
         of_subjects = responsibilities[:, tile.links.rows]
         weights = of_subjects.repeat(visits.sizes, axis=1)[:, None]
-        if isinstance(scratch, Integrated):
-            # The information is taken at the subjects' expected levels, as by Laplace's method.
-            levels = scratch.level_means.repeat(visits.sizes, axis=1)[:, None]
-            predictors = self._predictors(parameters, visits) + self._loadings[:, None] * levels
-            means, covariance = scratch.means, self.covariance(self.cumulant(predictors)[1])
-        else:
-            means, covariance = scratch, self.covariance(scratch)
+        # At a subject's expected level the responses would vary less, and steps would overshoot.
+        means = scratch.means if isinstance(scratch, Integrated) else scratch
+        covariance = self.covariance(means)
         gradient = (visits.design @ (weights * (tile.responses - means)).mT).reshape(-1, size)
         blocks = weighted_products(weights[:, None] * covariance, visits.design)
         information = blocks.transpose(0, 3, 1, 4, 2).reshape(-1, size, size)
@@ -163,7 +161,8 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
             # The levels are taken about their cluster's mean, which the intercept absorbs.
             sums, squares = of_levels
             scatter = runs.total(squares - sums * share(sums, sizes, 0))
-            variances = share(scatter, runs.total(sizes), 0).clip(_LEAST_VARIANCE)[:, None]
+            variances = share(scatter, runs.total(sizes), 0)[:, None]
+            variances = variances.clip(_LEAST_VARIANCE, _GREATEST_VARIANCE)
         return GeneralizedLines(previous.coefficients + step, variances)
 
     def invalid(self, parameters: GeneralizedLines) -> Bools:
