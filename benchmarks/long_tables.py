@@ -27,7 +27,7 @@ MOST_CELLS = 60_000
 
 
 def mistyped(frame, model):
-    """The table with a decimal point misplaced in one visit of one numeric response, if it has any."""
+    """The table with a decimal point misplaced in one number of a response, if it has any."""
     names = [name for name, family in model.families_.items() if family.endswith("linear")]
     if not (names := [name for name in names if frame[name].dtype.is_numeric()]):
         return None

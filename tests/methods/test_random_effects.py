@@ -188,3 +188,11 @@ def test_customers_who_are_high_in_every_count_are_no_class(slopes):
         {"id": owners, "t": t} | counted
     )
     assert model.n_clusters_ == len(slopes)
+
+
+def test_answers_that_never_change_back_converge():
+    rng = np.random.default_rng(0)
+    owners, t = np.arange(120).repeat(10), np.tile(np.arange(10.0), 120)
+    diagnosed = np.where(t > rng.normal(9, 5, 120)[owners], "yes", "no")
+    model = Mixture(2, subject="id", time="t").fit({"id": owners, "t": t, "diagnosed": diagnosed})
+    assert model.converged_ and np.diff(model.fitted_.summary.history)[-5:].min() > -1e-3

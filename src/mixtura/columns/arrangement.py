@@ -76,6 +76,12 @@ class Arrangement:
     #: The tests by which a response's far visits count as blank.
     fences: dict[str, VisitFence] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        n_terms = len(self.design.terms) if self.design else 0
+        for name, fence in self.fences.items():
+            if name not in self.regressed or len(fence.course) != 1 + fence.degree + n_terms:
+                raise ValueError(f'the test for far visits of "{name}" does not fit the model')
+
     @property
     def columns(self) -> list[str]:
         """Those that the means depend on."""

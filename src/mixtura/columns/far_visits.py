@@ -97,7 +97,8 @@ class VisitFence:
     limit: float
 
     def __post_init__(self) -> None:
-        if not (0 <= self.degree <= _DEGREE and min(*self.ridges, self.noise, self.limit) > 0):
+        sized = 0 <= self.degree <= _DEGREE and 0 < len(self.ridges) <= len(self.course)
+        if not (sized and min(*self.ridges, self.noise, self.limit) > 0):
             raise ValueError("a test for far visits has impossible settings")
 
     @classmethod
@@ -112,8 +113,8 @@ class VisitFence:
             return None
         values, n_effects = visits.responses, _n_effects(arranged, degree)
         starts = [None, start_for(values)] if np.quantile(values, MOST) >= 0 else [None]
-        blank = cls(None, degree, [], [_FIRST_RIDGE] * n_effects, 1.0, _LEAST)
-        fences = [replace(blank, start=start)._fitted(visits, telling) for start in starts]
+        blank = [0.0] * len(visits.design), [_FIRST_RIDGE] * n_effects, 1.0, _LEAST
+        fences = [cls(start, degree, *blank)._fitted(visits, telling) for start in starts]
         fence = min(fences, key=lambda fence: fence.noise * fence._stretch(values[telling]))
         return replace(fence, limit=fence._limit(visits, telling, arranged.design[rows, 0]))
 

@@ -21,7 +21,7 @@ from mixtura.engine.prior import UNLABELLED, Prior
 from mixtura.ensemble.ensemble import Ensemble, TrainingRows
 from mixtura.errors import InputError
 from mixtura.findings import Finding
-from mixtura.methods.notices import on_far_visits, on_the_count, on_the_outliers, on_the_subjects
+from mixtura.methods.notices import on_the_count, on_the_outliers, on_the_subjects
 from mixtura.result.fitted import Alternative, Result, Summary, Training
 from mixtura.search.candidates import Candidate
 from mixtura.search.race import Outcome
@@ -68,7 +68,6 @@ def conclude(
             *prepared.notices,
             *on_the_count(prepared, outcome),
             *notices,
-            *on_far_visits(prepared),
             *on_the_outliers(prepared),
         ],
         candidates=_records(prepared, outcome),

@@ -13,7 +13,12 @@ from mixtura.result.fitted import Result
 from mixtura.search.exploration import Exploration
 from mixtura.search.pool import gather
 from mixtura.search.race import Outcome, Race
-from mixtura.search.scout import ROUNDS, outliers_of_regressions, scout
+from mixtura.search.scout import (
+    ROUNDS,
+    far_from_every_regression,
+    few_far_from_one_regression,
+    scout,
+)
 from mixtura.search.trial import Trial
 from mixtura.selection.decision import Decision, decide, fitted_coefficients
 from mixtura.selection.evidence import weigh_up
@@ -45,11 +50,7 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
             if prepared.weighs_evidence:
                 race, choice = _by_evidence(trial)
             else:
-                race, choice, agreement = _by_criterion(trial)
-                for _ in range(ROUNDS):
-                    if not outliers_of_regressions(race):
-                        break
-                    race, choice, agreement = _by_criterion(Trial(prepared))
+                race, choice, agreement = _without_far_rows(trial)
             race.move_to_all_rows()
             race.finish(spec.search.budget)
         if prepared.design:
@@ -104,10 +105,22 @@ def _by_score(trial: Trial) -> tuple[Race, Decision]:
     return models_for(trial, pool, decision, race), decision
 
 
+def _without_far_rows(trial: Trial) -> tuple[Race, dict[str, object] | None, float]:
+    """The search by a criterion, again for as long as it shows rows far from every regression."""
+    prepared = trial.prepared
+    found = _by_criterion(Trial(prepared) if few_far_from_one_regression(trial) else trial)
+    for _ in range(ROUNDS):
+        if not far_from_every_regression(found[0]):
+            break
+        found = _by_criterion(Trial(prepared))
+    return found
+
+
 def _by_criterion(trial: Trial) -> tuple[Race, dict[str, object] | None, float]:
     found = [_explored(trial, trial.likeliest_families)]
     if trial.prepared.regresses:
-        found += [_explored(trial, columns) for columns in trial.other_families(found[0][0].race)]
+        first = found[0][0].race
+        found += [_explored(trial, columns, first) for columns in trial.other_families(first)]
     exploration, choice = min(
         found, key=lambda pair: trial.choice.cost(pair[0].race.winner().fit, "bic")
     )
@@ -115,9 +128,11 @@ def _by_criterion(trial: Trial) -> tuple[Race, dict[str, object] | None, float]:
     return exploration.race, choice, exploration.race.agreement(winner)
 
 
-def _explored(trial: Trial, columns: list[Column]) -> tuple[Exploration, dict[str, object] | None]:
+def _explored(
+    trial: Trial, columns: list[Column], earlier: Race | None = None
+) -> tuple[Exploration, dict[str, object] | None]:
     """Where the number of regressions is left open, evidence chooses among the best of each."""
-    race = (exploration := trial.explore(columns)).race
+    race = (exploration := trial.explore(columns, earlier)).race
     left_open = trial.search.criterion == "auto" and len(trial.counts) > 1
     if not (trial.prepared.regresses and left_open):
         return exploration, None

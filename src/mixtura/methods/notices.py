@@ -1,16 +1,14 @@
 """What the user should know of how a race ended."""
 
-import numpy as np
-
 from mixtura.columns.preparation import Preparation
 from mixtura.engine.data import LocalData
 from mixtura.engine.device import DeviceData
 from mixtura.engine.field import Field
 from mixtura.engine.observations import any_of
-from mixtura.findings import Finding, Option
+from mixtura.findings import Finding
 from mixtura.result.clarity import support_of, verdict
 from mixtura.search.race import Outcome, Race
-from mixtura.table.spelling import counted, listed, plural, quoted
+from mixtura.table.spelling import counted, listed, quoted
 from mixtura.table.turning import looks_turned
 
 _MOST_LISTED = 1000
@@ -134,23 +132,6 @@ def on_the_device(prepared: Preparation, race: Race) -> list[Finding]:
         reason = "small tables" if isinstance(data, LocalData) else "tables held by Dask"
     text = f"The fit ran on the CPU: the GPU does not take {reason}."
     return [Finding.of("device", text)] if reason else []
-
-
-def on_far_visits(prepared: Preparation) -> list[Finding]:
-    arranged, given, notices = prepared.table.arranged, prepared.table.as_given(), []
-    for name in prepared.arrangement.fences if prepared.arrangement else ():
-        if arranged and name in arranged.far_cells:
-            row, *others = np.flatnonzero(arranged.far_cells[name]).tolist()
-            text = (
-                f"{given.where(row, name)}: {quoted(given.text(row, name))} lies far from the "
-                "subject's other visits. It stays as written, but takes no part in the fit."
-            )
-            if others:
-                listing = ", ".join(map(given.row_name, others[:5])) + ", ..." * (len(others) > 5)
-                text += f" The same goes for {plural(len(others), 'other visit')} ({listing})."
-            remedy = " To count every visit, pass ", Option("outliers", "keep"), "."
-            notices.append(Finding.of("far_visits", text, *remedy, **given.place(row, name)))
-    return notices
 
 
 def on_the_outliers(prepared: Preparation) -> list[Finding]:

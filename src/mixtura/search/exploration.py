@@ -77,6 +77,19 @@ class Exploration:
             for count in (k for k in self.counts if 1 < k <= peak + 2 and k != peak):
                 self._polish(self.race.ranked("bic", count)[0])
 
+    def follow(self, earlier: Race) -> None:
+        """In place of `run`, after a race with other families: each count starts from its best fit
+        there, and once afresh."""
+        race, starts = self.race, dict[Candidate, list[Start]]()
+        for count, leader in {c.count: c for c in reversed(earlier.ranked("bic"))}.items():
+            guide = Start(np.nan_to_num(earlier.fitter.posterior(leader.fit.model).memberships))
+            candidate = race.entry(count, self.fitter.shapes(count)[0])
+            starts[candidate] = [guide, *self.proposals.fresh(count, 1)]
+        race.launch(starts, self._short)
+        race.advance_all(dict.fromkeys(starts, (1, self._medium)))
+        self._converge(self._promising(starts), 1)
+        self._descend()
+
     def _descend(self) -> None:
         """Spare components can find groups that the starts missed at their own count. So dissolve
         the leader's, one at a time, for as long as that gives a new leader."""

@@ -10,11 +10,13 @@ from mixtura.columns.family_choice import FamilyChoice, candidate_families
 from mixtura.columns.outliers import MOST, SMALLEST_GROUP, FarRows
 from mixtura.columns.preparation import SAMPLE_ROWS, Preparation
 from mixtura.engine.algorithms import Budget, Fit
+from mixtura.engine.observations import Observations
 from mixtura.families.structure import EEE
 from mixtura.search.fitter import Fitter, Start
 from mixtura.search.race import EVALUATE, Race
 from mixtura.search.shapes import WIDE, Shape
 from mixtura.search.starts import Starts
+from mixtura.search.trial import Trial
 
 #: Enough for a few groups, and for far rows to get components of their own.
 _COMPONENTS = 8
@@ -56,24 +58,39 @@ def scout(prepared: Preparation) -> None:
             return
 
 
-def outliers_of_regressions(race: Race) -> bool:
-    """Set aside the rows or subjects that lie far from all of the winner's regressions, and return
-    whether the search must be made again. A rough fit beforehand would cost half a search."""
-    prepared, sample = race.prepared, race.sample
-    if not (prepared.regresses and _seeks_outliers(prepared)):
+def few_far_from_one_regression(trial: Trial) -> bool:
+    """Set such rows or subjects aside if they are too few to be a cluster, and return whether there
+    were any. That spares most searches from being made twice."""
+    prepared = trial.prepared
+    if not (prepared.regresses and _seeks_outliers(prepared) and not prepared.n_classes):
         return False
-    far = FarRows.of(race.winner().fit, sample, prepared.spec.threads)
-    if not far.established.any():
+    fitter = trial.fitter(trial.families_given(np.ones((1, trial.sample.n_rows))))
+    fit = fitter.run(fitter.blank(1, fitter.shapes(1)[0]), _BRIEFLY)
+    return _exclude_far_from(fit, fitter, trial.sample, SMALLEST_GROUP - 1)
+
+
+def far_from_every_regression(race: Race) -> bool:
+    """Set such rows or subjects aside, and return whether the search must be made again."""
+    if not (race.prepared.regresses and _seeks_outliers(race.prepared)):
+        return False
+    return _exclude_far_from(race.winner().fit, race.fitter, race.sample, race.sample.n_rows)
+
+
+def _exclude_far_from(fit: Fit, fitter: Fitter, sample: Observations, most: int) -> bool:
+    prepared = fitter.prepared
+    if not (far := FarRows.of(fit, sample, prepared.spec.threads)).established.any():
         return False
     # Far rows widen the variances that they are measured by, so the fit is made without them.
     suspects = np.zeros(sample.n_rows, dtype=bool)
     while (more := far.uncovered(sample) & ~suspects).any() and suspects.mean() < MOST:
         others = sample.take(np.flatnonzero(~(suspects := suspects | more)))
-        fit = Fitter(prepared, others, race.fitter.columns).run(far.model, _BRIEFLY)
+        fit = Fitter(prepared, others, fitter.columns).run(far.model, _BRIEFLY)
         far = replace(far, model=fit.model)
     if prepared.is_whole(sample) and not suspects.any():
         return False
     detached = far.cut_off_or_harmful(sample)
+    if prepared.source.matching(far, most + 1).n_rows > most:
+        return False
     return prepared.exclude_outliers(detached, detached, sample)
 
 

@@ -82,9 +82,12 @@ class Trial:
         free -= {name for name, weight in prepared.roles.weights.items() if weight > 1}
         return FamilyChoice(self.sample, self._candidates, free if prepared.robust else ())
 
-    def explore(self, columns: list[Column]) -> Exploration:
-        race = Race(self.fitter(columns), self.sample)
-        (exploration := Exploration(race, self.counts)).run()
+    def explore(self, columns: list[Column], earlier: Race | None = None) -> Exploration:
+        exploration = Exploration(Race(self.fitter(columns), self.sample), self.counts)
+        if earlier and len(self.counts) > 1:
+            exploration.follow(earlier)
+        else:
+            exploration.run()
         return exploration
 
     def run_straight(self) -> Race:

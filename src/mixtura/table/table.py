@@ -20,7 +20,7 @@ from mixtura.table.conventions import Conventions, Raw, Rule
 from mixtura.table.indicator_column import IndicatorColumn
 from mixtura.table.origin import Dialect, Origin
 from mixtura.table.rules import column_at, reread
-from mixtura.table.spelling import listed, name_key, printable, quoted
+from mixtura.table.spelling import listed, name_key, plural, printable, quoted
 
 
 class Table:
@@ -136,12 +136,25 @@ class Table:
 
     def findings(self, names: Iterable[str] | None = None) -> list[Finding]:
         """What was assumed about the file and the given columns (all, by default)."""
-        subjects = defaultdict(list)
-        for name in self.names if names is None else names:
+        subjects, names = defaultdict(list), self.names if names is None else list(names)
+        for name in names:
             for assumption in self._column(name).assumed:
                 subjects[assumption].append(name)
         merged = (assumption.about(alike) for assumption, alike in subjects.items())
-        return [*self._origin.notices, *merged]
+        far = self.arranged.far_cells.keys() & self.arranged.regressed if self.arranged else ()
+        return [*self._origin.notices, *merged, *(self._far_visits(n) for n in names if n in far)]
+
+    def _far_visits(self, name: str) -> Finding:
+        assert self.arranged is not None
+        given, rows = self.as_given(), np.flatnonzero(self.arranged.far_cells[name]).tolist()
+        text = (
+            f"{given.where(rows[0], name)}: {quoted(given.text(rows[0], name))} lies far from the "
+            "subject's other visits. It stays as written, but says nothing of the cluster."
+        )
+        if others := rows[1:]:
+            listing = ", ".join(map(given.row_name, others[:5])) + ", ..." * (len(others) > 5)
+            text += f" The same goes for {plural(len(others), 'other visit')} ({listing})."
+        return Finding.of("far_visits", text, **given.place(rows[0], name))
 
     def notices(self, names: Iterable[str] | None = None) -> list[str]:
         """The `findings` as sentences, for a reader who works in Python."""
