@@ -46,7 +46,7 @@ class Time:
     def scaled(self, table: Table, grouping: Grouping) -> Floats:
         times = times_of(table, self.column, self.unit)
         times = since_first(times, grouping) if self.origin is None else times - self.origin
-        return (times - self.axis.centre) / self.axis.scale
+        return self.axis.scaled(times)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.preparation import Preparation
+from mixtura.columns.roles import Request
 from mixtura.compute.simd import padded
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.observations import Observations
@@ -23,7 +24,7 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.regression.choice import regressions_for
+from mixtura.families.regression.choice import logarithms_for, regressions_for
 from mixtura.families.regression.columns import Linear, Regression
 from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
@@ -46,17 +47,24 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
     """With `stretch`, transformed scales are candidates too. With `joint`, a column that can be in
     the correlated Gaussian block has no other family."""
     table, weights = prepared.digest.table, prepared.digest.weights
+    counting = len(prepared.counts) > 1
+    logarithms = logarithms_for(table, counting) if table.arranged else []
+
+    def regressions(name: str, request: Request | None) -> list[Column]:
+        family, settings = request or (None, "")
+        kinds = regressions_for(table, name, family, counting)
+        learnt = [kind.learn(table, name, weights, settings) for kind in kinds]
+        if not request:
+            learnt = [column.with_ends(table) for column in learnt]
+            learnt += [replace(column, logs=logs) for logs in logarithms for column in learnt]
+        degree = prepared.spec.columns.degree
+        forms = [form for column in learnt for form in column.forms(table, degree, settings)]
+        return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]
 
     def candidates(name: str) -> list[Column]:
         request = prepared.requests.get(name)
         if table.arranged and name in table.arranged.regressed:
-            family, settings = request or (None, "")
-            degree = prepared.spec.columns.degree
-            kinds = regressions_for(table, name, family, len(prepared.counts) > 1)
-            learnt = [kind.learn(table, name, weights, settings) for kind in kinds]
-            learnt = learnt if request else [column.with_ends(table) for column in learnt]
-            forms = [form for column in learnt for form in column.forms(table, degree, settings)]
-            return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]
+            return regressions(name, request)
         if request:
             return [FAMILIES[request.family].learn(table, name, weights, request.settings)]
         normal = joint and Gaussian.suits(table, name)

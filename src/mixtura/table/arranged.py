@@ -19,6 +19,12 @@ class Axis(NamedTuple):
     scale: float
     reach: float
 
+    def scaled(self, values: Floats) -> Floats:
+        return (values - self.centre) / self.scale
+
+    def unscaled(self, scaled: Floats) -> Floats:
+        return self.centre + self.scale * scaled
+
 
 class Shift(NamedTuple):
     """What the terms add to a column in each row, or to its logarithm."""

@@ -118,7 +118,7 @@ class RegressionBlock(SolitaryBlock[R, S]):
         show = "{:.0%}".format if outcome else _three_digits
         phrases = [" to ".join(map(show, values)) for values in levels.tolist()]
         if column.time and column.degree:
-            ends = map(_three_digits, column.time.centre + column.time.scale * times[[0, -1]])
+            ends = map(_three_digits, column.time.unscaled(times[[0, -1]]))
             span = f"({column.time.name} {' to '.join(ends)})"
             phrases = [f"from {phrase} {span}" for phrase in phrases]
         else:
@@ -139,14 +139,16 @@ class RegressionBlock(SolitaryBlock[R, S]):
         axis = (column.time if timed else None) or next(iter(column.terms), _IN_ORDER)
         if axis is _IN_ORDER:
             scaled = np.arange(len(visits.responses)) - visits.starts.repeat(visits.sizes) * 1.0
+        elif not timed and (log := next(iter(column.logs), None)):
+            scaled = axis.scaled(np.exp(log.unscaled(visits.design[1])))
         else:
             scaled = visits.design[1]
         responses = visits.responses
         if self.outcomes[-1]:
             responses = (responses == len(self.outcomes)) * 1.0
         order = np.lexsort((scaled, np.arange(len(visits.sizes)).repeat(visits.sizes)))
-        points = np.array([axis.centre + axis.scale * scaled, responses])[:, order]
+        points = np.array([axis.unscaled(scaled), responses])[:, order]
         rows = [(x, y) for x, y in np.split(points, visits.starts[1:], axis=1)]
         grid = np.linspace(scaled.min(initial=0), scaled.max(initial=0), _DRAWN_POINTS)
         means = self._along(parameters, int(bool(column.terms) and not timed), grid)
-        return Paths(rows, axis.centre + axis.scale * grid, means, axis.name)
+        return Paths(rows, axis.unscaled(grid), means, axis.name)

@@ -16,6 +16,7 @@ from mixtura.families.regression.columns import (
 )
 from mixtura.families.regression.started_log import StartedLog, start_for
 from mixtura.table import Table
+from mixtura.table.arranged import Axis
 from mixtura.table.spelling import quoted
 
 Kinds = list[type[Regression]]
@@ -24,6 +25,8 @@ _REGRESSIONS: Kinds = [Linear, PoissonRegression, LogLinear, StartedLogLinear, L
 #: Within a narrower ratio of values a logarithm changes little, and plain slopes read better. But
 #: where clusters are counted, a slight bend passes for a further one, so the lower ratio holds.
 _LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
+#: So many terms are taken as logarithms one after another, the widest first; and then all.
+_WIDEST = 2
 
 
 def regressions_for(table: Table, name: str, family: str | None, counting: bool) -> Kinds:
@@ -55,3 +58,26 @@ def regressions_for(table: Table, name: str, family: str | None, counting: bool)
         if high + start > _LOG_RATIO * (low + start):
             kinds.append(StartedLogLinear)
     return kinds
+
+
+def logarithms_for(table: Table, counting: bool) -> list[tuple[Axis | None, ...]]:
+    """The ways to take terms as logarithms, each as in `Regression.logs`. Prices, incomes and
+    lengths act by their ratios, and a line through them would be cut into several."""
+    arranged, found = table.arranged, []
+    assert arranged is not None
+    for j, term in enumerate(arranged.terms):
+        scaled = arranged.design[:, 1 + j]
+        values = term.unscaled(scaled[~np.isnan(scaled)])
+        low, high = np.quantile(values, [0.01, 0.99])
+        wide = high > (_LOG_RATIO_TO_COUNT if counting else _LOG_RATIO) * low
+        # An indicator's zeros come back with a rounding error.
+        if wide and values.min() > 1e-12 * term.centre and ((low < values) & (values < high)).any():
+            logs = np.log(values)
+            centre, scale = float(logs.mean()), float(logs.std())
+            reach = float(np.abs(logs - centre).max() / scale)
+            found.append((high / low, j, Axis(f"log({term.name})", centre, scale, reach)))
+    widest = [(j, axis) for _, j, axis in sorted(found, reverse=True)]
+    # With a time there are dozens of forms already.
+    counts = {len(widest), *range(len(widest))[1 : 1 if arranged.time else 1 + _WIDEST]} - {0}
+    places = range(len(arranged.terms))
+    return [tuple(map(dict(widest[:count]).get, places)) for count in sorted(counts)]

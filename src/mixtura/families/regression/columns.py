@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -54,6 +55,8 @@ class Regression(Column):
     late: float
     #: Each subject has so many random effects: the first coefficients of its course.
     random: int = 0
+    #: Empty; or for each term the axis of its logarithm, if that enters in its place.
+    logs: tuple[Axis | None, ...] = ()
 
     #: The family of the response, were it to depend on nothing.
     plain: ClassVar[type[Column]]
@@ -61,7 +64,8 @@ class Regression(Column):
 
     def __post_init__(self) -> None:
         degree = 0 <= self.degree <= MAX_DEGREE * bool(self.time)
-        if not (degree and 0 <= self.n_shared <= len(self.terms)):
+        logs = len(self.logs) in (0, len(self.terms))
+        if not (degree and logs and 0 <= self.n_shared <= len(self.terms)):
             raise ValueError(f'column "{self.name}" has impossible terms')
         if not 0 <= self.random <= self.most_effects:
             raise ValueError(f'column "{self.name}" has impossible random effects')
@@ -129,7 +133,7 @@ class Regression(Column):
         is the same form on another scale, as far as that allows."""
         highest, most = 1 + max(_USUAL_DEGREES), min(self.most_effects, other.most_effects)
         degrees = min(other.degree, highest) - min(self.degree, highest)
-        if self.family != other.family:
+        if (self.family, self.logs) != (other.family, other.logs):
             return not degrees and min(self.random, most) == min(other.random, most)
         effects = other.random - self.random
         return max(abs(degrees), abs(effects)) <= 1 and degrees * effects >= 0
@@ -168,6 +172,11 @@ class Regression(Column):
         return 1 + self.degree + len(self.terms)
 
     @property
+    def entered(self) -> list[Axis]:
+        """The terms beside the time, each as it is or as its logarithm."""
+        return [log or term for term, log in zip_longest(self.terms, self.logs)]
+
+    @property
     def single_row(self) -> bool:
         """Whether a subject has no more than one row."""
         return self.time is None and self.n_visits <= 1
@@ -180,7 +189,7 @@ class Regression(Column):
     def term_names(self) -> list[str]:
         time = self.time.name if self.time else ""
         powers = [time, *(f"{time}^{power}" for power in range(2, self.degree + 1))]
-        return ["intercept", *powers[: self.degree], *(term.name for term in self.terms)]
+        return ["intercept", *powers[: self.degree], *(term.name for term in self.entered)]
 
     @property
     def to_units(self) -> Floats:
@@ -190,13 +199,19 @@ class Regression(Column):
             scaled = Polynomial([-self.time.centre, 1]) / self.time.scale
             for power in range(1, self.degree + 1):
                 matrix[power, : power + 1] = (scaled**power).coef
-        for j, term in enumerate(self.terms, 1 + self.degree):
+        for j, term in enumerate(self.entered, 1 + self.degree):
             matrix[j, [0, j]] = -term.centre / term.scale, 1 / term.scale
         return matrix
 
     def expanded(self, design: Floats) -> Floats:
-        """From the time and the other terms, (n, 1 + terms), to all terms, (n, p)."""
-        return np.hstack([np.vander(design[:, 0], self.degree + 1, increasing=True), design[:, 1:]])
+        """From the time and the other terms, (n, 1 + terms), to all terms as they enter, (n, p).
+        The logarithm of a value that has none is NaN."""
+        others = design[:, 1:].copy()
+        for values, term, log in zip(others.T, self.terms, self.logs, strict=False):
+            if log:
+                given = term.unscaled(values)
+                values[:] = log.scaled(np.log(np.where(given > 0, given, np.nan)))
+        return np.hstack([np.vander(design[:, 0], self.degree + 1, increasing=True), others])
 
     def with_ends(self, table: Table) -> Self:
         """With the floor and the ceiling that its values show, if the family can have any."""
@@ -218,11 +233,11 @@ class Regression(Column):
             responses, bounds = representative(answers), self._bounds(answers)
         else:
             responses = np.where(answers.incomplete, np.nan, answers.codes)
-        design = arranged.design[rows]
-        usable = np.isfinite(responses + design.sum(axis=1))
+        design = self.expanded(arranged.design[rows])
+        usable = np.isfinite(responses + design.sum(axis=1) + arranged.design[rows, 0])
         owners = np.arange(len(distinct)).repeat(grouping.sizes[distinct])
         sizes = np.bincount(owners[usable], minlength=len(distinct))
-        visits = Visits(sizes, self.expanded(design[usable]).T.copy(), responses[usable])
+        visits = Visits(sizes, design[usable].T.copy(), responses[usable])
         if bounds is not None and (bounded := usable & ~np.isnan(bounds[:, 0])).any():
             visits, order = visits._replace(bounds=bounds[usable]), np.argsort(rows)
             at, counts = (
@@ -231,7 +246,7 @@ class Regression(Column):
             )
             earlier = (counts.cumsum() - counts)[subjects]
             ranks = np.where(bounded[at], bounded.cumsum()[at] - 1 - earlier, -1)
-        own = self.expanded(np.nan_to_num(arranged.design[places]))
+        own = np.nan_to_num(self.expanded(np.nan_to_num(arranged.design[places])))
         histories = Histories(visits, subjects, own, arranged.by_visit, ranks)
         cells, outside = self.response.read(table)
         if isinstance(cells, Numbers):

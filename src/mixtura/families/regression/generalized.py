@@ -77,7 +77,7 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
 
     @cached_property
     def _reaches(self) -> Floats:
-        return np.array([1] * (1 + self.column.degree) + [t.reach for t in self.column.terms])
+        return np.array([1] * (1 + self.column.degree) + [t.reach for t in self.column.entered])
 
     @cached_property
     def _loadings(self) -> Floats:
