@@ -24,7 +24,7 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.regression.choice import logarithms_for, regressions_for
+from mixtura.families.regression.choice import regressions_for, with_other_terms
 from mixtura.families.regression.columns import Linear, Regression
 from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
@@ -48,7 +48,6 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
     the correlated Gaussian block has no other family."""
     table, weights = prepared.digest.table, prepared.digest.weights
     counting = len(prepared.counts) > 1
-    logarithms = logarithms_for(table, counting) if table.arranged else []
 
     def regressions(name: str, request: Request | None) -> list[Column]:
         family, settings = request or (None, "")
@@ -56,7 +55,7 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
         learnt = [kind.learn(table, name, weights, settings) for kind in kinds]
         if not request:
             learnt = [column.with_ends(table) for column in learnt]
-            learnt += [replace(column, logs=logs) for logs in logarithms for column in learnt]
+            learnt += with_other_terms(learnt, table, counting)
         degree = prepared.spec.columns.degree
         forms = [form for column in learnt for form in column.forms(table, degree, settings)]
         return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]

@@ -139,10 +139,12 @@ class RegressionBlock(SolitaryBlock[R, S]):
         axis = (column.time if timed else None) or next(iter(column.terms), _IN_ORDER)
         if axis is _IN_ORDER:
             scaled = np.arange(len(visits.responses)) - visits.starts.repeat(visits.sizes) * 1.0
-        elif not timed and (log := next(iter(column.logs), None)):
-            scaled = axis.scaled(np.exp(log.unscaled(visits.design[1])))
-        else:
+        elif timed:
             scaled = visits.design[1]
+        else:
+            scaled = visits.design[column.n_powers]
+            if log := next(iter(column.logs), None):
+                scaled = axis.scaled(np.exp(log.unscaled(scaled)))
         responses = visits.responses
         if self.outcomes[-1]:
             responses = (responses == len(self.outcomes)) * 1.0

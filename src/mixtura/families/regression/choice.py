@@ -1,7 +1,10 @@
 """The regressions that a response may have."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from mixtura.arrays import Floats
 from mixtura.errors import InputError
 from mixtura.families.gaussian.columns import LogNormal
 from mixtura.families.numeric import exact_values
@@ -27,6 +30,8 @@ _REGRESSIONS: Kinds = [Linear, PoissonRegression, LogLinear, StartedLogLinear, L
 _LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
 #: So many terms are taken as logarithms one after another, the widest first; and then all.
 _WIDEST = 2
+#: Squares are tried all at once, and among more predictors they would seldom pay.
+_MOST_SQUARES = 4
 
 
 def regressions_for(table: Table, name: str, family: str | None, counting: bool) -> Kinds:
@@ -60,24 +65,36 @@ def regressions_for(table: Table, name: str, family: str | None, counting: bool)
     return kinds
 
 
-def logarithms_for(table: Table, counting: bool) -> list[tuple[Axis | None, ...]]:
-    """The ways to take terms as logarithms, each as in `Regression.logs`. Prices, incomes and
-    lengths act by their ratios, and a line through them would be cut into several."""
-    arranged, found = table.arranged, []
+def with_other_terms(columns: list[Regression], table: Table, counting: bool) -> list[Regression]:
+    """Those regressions with some terms as logarithms, or with squares too. Prices, incomes and
+    lengths act by their ratios, and a line through any curve would be cut into several."""
+    arranged = table.arranged
     assert arranged is not None
-    for j, term in enumerate(arranged.terms):
-        scaled = arranged.design[:, 1 + j]
-        values = term.unscaled(scaled[~np.isnan(scaled)])
-        low, high = np.quantile(values, [0.01, 0.99])
-        wide = high > (_LOG_RATIO_TO_COUNT if counting else _LOG_RATIO) * low
-        # An indicator's zeros come back with a rounding error.
-        if wide and values.min() > 1e-12 * term.centre and ((low < values) & (values < high)).any():
-            logs = np.log(values)
-            centre, scale = float(logs.mean()), float(logs.std())
-            reach = float(np.abs(logs - centre).max() / scale)
-            found.append((high / low, j, Axis(f"log({term.name})", centre, scale, reach)))
-    widest = [(j, axis) for _, j, axis in sorted(found, reverse=True)]
+    measured = {}
+    for j, (term, scaled) in enumerate(zip(arranged.terms, arranged.design.T[1:], strict=True)):
+        if len(np.unique(scaled := scaled[~np.isnan(scaled)])) > 2:
+            measured[j] = term.unscaled(scaled)
+    least = _LOG_RATIO_TO_COUNT if counting else _LOG_RATIO
+    ratios = {j: _ratio(values) for j, values in measured.items()}
+    widest = sorted((j for j in ratios if ratios[j] > least), key=lambda j: -ratios[j])
+    logs = [(j, _logarithm(arranged.terms[j].name, measured[j])) for j in widest]
     # With a time there are dozens of forms already.
-    counts = {len(widest), *range(len(widest))[1 : 1 if arranged.time else 1 + _WIDEST]} - {0}
+    counts = {*range(1, min(len(logs), 1 if arranged.time else 1 + _WIDEST)), len(logs)} - {0}
     places = range(len(arranged.terms))
-    return [tuple(map(dict(widest[:count]).get, places)) for count in sorted(counts)]
+    ways = [tuple(map(dict(logs[:count]).get, places)) for count in sorted(counts)]
+    found = [replace(column, logs=way) for way in ways for column in columns]
+    own = tuple(j for j in measured if j < len(places) - arranged.n_shared)
+    if counting and not arranged.time and 0 < len(own) <= _MOST_SQUARES:
+        found += [replace(column, squared=own) for column in columns]
+    return found
+
+
+def _ratio(values: Floats) -> float:
+    """Of the greatest values to the least; 0 unless all are positive beyond rounding error."""
+    low, high = np.quantile(values, [0.01, 0.99])
+    return float(high / low) if values.min() > 1e-12 * abs(values.mean()) else 0.0
+
+
+def _logarithm(name: str, values: Floats) -> Axis:
+    centre, scale = float((logs := np.log(values)).mean()), float(logs.std())
+    return Axis(f"log({name})", centre, scale, float(np.abs(logs - centre).max() / scale))

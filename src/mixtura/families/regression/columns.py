@@ -41,7 +41,8 @@ _EFFECTS = ("a level", "a level and a slope", "a level, a slope and a bend", "a 
 
 @dataclass(frozen=True)
 class Regression(Column):
-    """The terms are the powers of time from 0 to `degree`, and then the others."""
+    """Its coefficients are of the powers of time from 0 to `degree`, then of any squares, and then
+    of the `terms`."""
 
     response: Any
     time: Axis | None
@@ -57,6 +58,8 @@ class Regression(Column):
     random: int = 0
     #: Empty; or for each term the axis of its logarithm, if that enters in its place.
     logs: tuple[Axis | None, ...] = ()
+    #: The places of the terms whose squares enter too.
+    squared: tuple[int, ...] = ()
 
     #: The family of the response, were it to depend on nothing.
     plain: ClassVar[type[Column]]
@@ -65,7 +68,8 @@ class Regression(Column):
     def __post_init__(self) -> None:
         degree = 0 <= self.degree <= MAX_DEGREE * bool(self.time)
         logs = len(self.logs) in (0, len(self.terms))
-        if not (degree and logs and 0 <= self.n_shared <= len(self.terms)):
+        squares = {*self.squared} <= {*range(len(self.terms) - self.n_shared)}
+        if not (degree and logs and squares and 0 <= self.n_shared <= len(self.terms)):
             raise ValueError(f'column "{self.name}" has impossible terms')
         if not 0 <= self.random <= self.most_effects:
             raise ValueError(f'column "{self.name}" has impossible random effects')
@@ -130,10 +134,10 @@ class Regression(Column):
 
     def beside(self, other: "Regression") -> bool:
         """Whether the other form has a degree or a random effect more, or both, or fewer; or else
-        is the same form on another scale, as far as that allows."""
+        is the same form on other scales or with other squares, as far as that allows."""
         highest, most = 1 + max(_USUAL_DEGREES), min(self.most_effects, other.most_effects)
         degrees = min(other.degree, highest) - min(self.degree, highest)
-        if (self.family, self.logs) != (other.family, other.logs):
+        if (self.family, self.logs, self.squared) != (other.family, other.logs, other.squared):
             return not degrees and min(self.random, most) == min(other.random, most)
         effects = other.random - self.random
         return max(abs(degrees), abs(effects)) <= 1 and degrees * effects >= 0
@@ -168,8 +172,19 @@ class Regression(Column):
         return 1 + int(np.argmin(n * np.log(squares) + 2 * np.arange(self.degree) * np.log(n)))
 
     @property
+    def n_powers(self) -> int:
+        """The coefficients before those of the `terms`."""
+        return 1 + self.degree + len(self.squared)
+
+    @property
     def n_terms(self) -> int:
-        return 1 + self.degree + len(self.terms)
+        return self.n_powers + len(self.terms)
+
+    @property
+    def reaches(self) -> Floats:
+        """The greatest size of what each coefficient multiplies, (p,)."""
+        reaches = np.array([term.reach for term in self.entered])
+        return np.r_[np.ones(1 + self.degree), reaches[[*self.squared]] ** 2, reaches]
 
     @property
     def entered(self) -> list[Axis]:
@@ -189,7 +204,9 @@ class Regression(Column):
     def term_names(self) -> list[str]:
         time = self.time.name if self.time else ""
         powers = [time, *(f"{time}^{power}" for power in range(2, self.degree + 1))]
-        return ["intercept", *powers[: self.degree], *(term.name for term in self.entered)]
+        names = [term.name for term in self.entered]
+        squares = (f"{names[j]}^2" for j in self.squared)
+        return ["intercept", *powers[: self.degree], *squares, *names]
 
     @property
     def to_units(self) -> Floats:
@@ -199,8 +216,11 @@ class Regression(Column):
             scaled = Polynomial([-self.time.centre, 1]) / self.time.scale
             for power in range(1, self.degree + 1):
                 matrix[power, : power + 1] = (scaled**power).coef
-        for j, term in enumerate(self.entered, 1 + self.degree):
+        for j, term in enumerate(self.entered, self.n_powers):
             matrix[j, [0, j]] = -term.centre / term.scale, 1 / term.scale
+        for place, j in enumerate(self.squared, 1 + self.degree):
+            row = self.n_powers + j
+            matrix[place, [0, row, place]] = (Polynomial(matrix[row, [0, row]]) ** 2).coef
         return matrix
 
     def expanded(self, design: Floats) -> Floats:
@@ -211,7 +231,8 @@ class Regression(Column):
             if log:
                 given = term.unscaled(values)
                 values[:] = log.scaled(np.log(np.where(given > 0, given, np.nan)))
-        return np.hstack([np.vander(design[:, 0], self.degree + 1, increasing=True), others])
+        powers = np.vander(design[:, 0], self.degree + 1, increasing=True)
+        return np.hstack([powers, others[:, [*self.squared]] ** 2, others])
 
     def with_ends(self, table: Table) -> Self:
         """With the floor and the ceiling that its values show, if the family can have any."""

@@ -76,10 +76,6 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         """(K, m, m, N)"""
 
     @cached_property
-    def _reaches(self) -> Floats:
-        return np.array([1] * (1 + self.column.degree) + [t.reach for t in self.column.entered])
-
-    @cached_property
     def _loadings(self) -> Floats:
         """How many times the level enters each linear predictor, (m,)."""
         return np.arange(1.0, 1 + len(self.outcomes))
@@ -153,7 +149,7 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
         n_shared, variances = self.column.n_shared * len(self.outcomes), previous.variances
         step = newton_step(information, gradient, n_shared, runs)
         step = np.nan_to_num(step).reshape(previous.coefficients.shape)
-        reach = self._reaches @ np.abs(step).max(axis=2).T
+        reach = self.column.reaches @ np.abs(step).max(axis=2).T
         if n_shared:
             reach = np.maximum.reduceat(reach, runs.firsts)[runs.owners]
         step *= (SAFE_STEP / reach.clip(SAFE_STEP))[:, None, None]
