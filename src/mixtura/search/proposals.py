@@ -1,6 +1,7 @@
 """Where the runs of a search start: fresh partitions, and what other candidates found."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -8,14 +9,17 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.observations import Observations
+from mixtura.engine.prediction import distances
 from mixtura.search.candidates import Candidate
 from mixtura.search.fitter import Fitter, Start
-from mixtura.search.starts import Starts
+from mixtura.search.starts import Starts, parted
 
 _KINDS = ("kmeans++", "whitened", "ranks", "subspace", "random", "whitened", "subspace")
 _LATER_KINDS = ("subspace", "whitened", "kmeans++", "refined", *_KINDS[2:], *_KINDS)
 #: k-means cuts regressions across their lines as often as between them.
 _OF_REGRESSIONS = ("kmeans++", "scattered", "bands", "slopes", "scattered", "whitened", "subspace")
+#: A cluster that the search has missed is taken to be so large beside the average one.
+_FOUNDING = 0.3
 
 
 class Proposals:
@@ -47,13 +51,20 @@ class Proposals:
         return starts
 
     def splits(self, fit: Fit, limit: int) -> list[Start]:
-        """One component more: each of the largest, split in two."""
+        """One component more: each of the largest, split in two; or a regression for the rest."""
         if not self._regroups or fit.model.n_components == 1:
             return []
         rng = np.random.default_rng((self._search.seed, fit.model.n_components))
         parent = np.nan_to_num(self._fitter.posterior(fit.model).memberships)
         largest = np.argsort(-fit.sizes)[:limit].tolist()
-        return [Start(self._starts.split(parent, k, rng)) for k in largest]
+        starts = [Start(self._starts.split(parent, k, rng)) for k in largest]
+        return starts + (self._for_the_furthest(fit, parent) if self._prepared.regresses else [])
+
+    def _for_the_furthest(self, fit: Fit, posterior: Floats) -> list[Start]:
+        """One component more, of the rows that lie furthest from all the others."""
+        nearest = self._fitter.data.reduce(partial(distances, fit.model), np.hstack).min(axis=0)
+        furthest = nearest > np.quantile(nearest, 1 - _FOUNDING / len(posterior))
+        return [Start(parted(posterior, furthest * 1.0))] if furthest.any() else []
 
     def removals(self, fit: Fit, limit: int) -> list[Start]:
         """One component fewer: each of the smallest, dissolved."""

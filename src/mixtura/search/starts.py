@@ -130,9 +130,7 @@ class Starts:
         members = posterior[cluster]
         cloud = self._plain.weighted(members + 1e-12)
         side = cloud.group(cloud.spread_rows(2, rng))[0]
-        result = np.concatenate([posterior, [members * side]])
-        result[cluster] -= result[-1]
-        return (1 - _DOUBT) * result + _DOUBT / len(result)
+        return parted(posterior, np.outer(np.arange(len(posterior)) == cluster, side))
 
     def _from_tree(self, n_clusters: int, rng: np.random.Generator) -> Ints:
         """Model-based agglomeration of some rows; the others join the nearest group's mean."""
@@ -167,6 +165,13 @@ class Starts:
 def telling(columns: Sequence[Column]) -> list[Column]:
     """Those that may differ between clusters."""
     return [column for column in columns if not column.pooled] or list(columns)
+
+
+def parted(posterior: Floats, shares: Floats) -> Floats:
+    """With one cluster more, which takes these shares, (K, n) or (n,), of the others' rows."""
+    taken = posterior * shares
+    result = np.vstack([posterior - taken, taken.sum(axis=0)])
+    return (1 - _DOUBT) * result + _DOUBT / len(result)
 
 
 def soften(labels: Ints, n_clusters: int) -> Floats:
