@@ -19,6 +19,7 @@ from mixtura.engine.observations import Observations
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Block, Entry
 from mixtura.families.regression.columns import Linear, Regression
+from mixtura.families.regression.logarithms import axes_of
 from mixtura.result.fitted import Result
 
 #: Beyond so many subjects, the errors are those of a sample, scaled. It fits in one tile.
@@ -202,9 +203,12 @@ def slopes(fitted: Result) -> pl.DataFrame:
             for g in range(1 if shared else model.n_components):
                 clusters.append(None if shared else fitted.cluster_names[model.clusters[g]])
                 lines.append((column.name, entry.level, column.link, entry.values[g], ses[g]))
-    if arrangement and arrangement.design:
+    if arrangement:
         for name, effect in arrangement.slopes.items():
-            scale, terms = "log" if effect.logged else "linear", arrangement.design.terms
+            scale, terms = (
+                "log" if effect.logged else "linear",
+                axes_of(arrangement.axes, effect.logs),
+            )
             for term, slope, error in zip(terms, effect.slopes, effect.errors, strict=True):
                 clusters.append(None)
                 lines.append((name, term.name, scale, slope / term.scale, error / term.scale))

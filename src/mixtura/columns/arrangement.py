@@ -13,6 +13,7 @@ from mixtura.columns.visit_times import times_of
 from mixtura.engine.logit import Design
 from mixtura.errors import InputError
 from mixtura.families.categorical import Categorical
+from mixtura.families.regression.logarithms import Logarithms, entered
 from mixtura.table import Table
 from mixtura.table.arranged import Arranged, Axis, Grouping, Shift
 from mixtura.table.numerals import all_whole
@@ -56,6 +57,11 @@ class Effect:
     slopes: list[float]
     errors: list[float]
     logged: bool
+    logs: Logarithms = ()
+
+    def amounts(self, terms: Floats) -> Floats:
+        """What the scaled terms, (n, p), add. One that has no logarithm counts as average."""
+        return np.nan_to_num(entered(terms, self.logs)) @ self.slopes
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Arrangement:
     fences: dict[str, VisitFence] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        n_terms = len(self.design.terms) if self.design else 0
+        n_terms = len(self.axes)
         for name, fence in self.fences.items():
             if name not in self.regressed or len(fence.course) != 1 + fence.degree + n_terms:
                 raise ValueError(f'the test for far visits of "{name}" does not fit the model')
@@ -89,6 +95,11 @@ class Arrangement:
             *([self.time.column] if self.time else ()),
             *(self.design.columns if self.design else ()),
         ]
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        terms = self.design.terms if self.design else ()
+        return tuple(Axis(term.name, term.centre, term.scale, term.reach) for term in terms)
 
     @property
     def adjusted_for(self) -> list[str]:
@@ -111,9 +122,8 @@ class Arrangement:
         visits, design = table.arrange(arranged).by_visit(), np.zeros((table.n_rows, 1))
         if self.time:
             design[:, 0] = self.time.scaled(visits, arranged.grouping)
-        axes: tuple[Axis, ...] = ()
+        axes = self.axes
         if self.design:
-            axes = tuple(Axis(t.name, t.centre, t.scale, t.reach) for t in self.design.terms)
             self._require_known_levels(visits, self.design)
             terms = self.design.matrix(visits)[:, 1:]
             own = np.isnan(self.design.raw(visits)) & (
@@ -121,7 +131,7 @@ class Arrangement:
             )
             design = np.hstack([design, np.where(own, np.nan, terms)])
         shifts = {
-            name: Shift(design[:, 1:] @ effect.slopes, effect.logged)
+            name: Shift(effect.amounts(design[:, 1:]), effect.logged)
             for name, effect in self.slopes.items()
         }
         time = self.time.axis if self.time else None

@@ -6,6 +6,7 @@ enough for the usual search to find the real groups, and the final slopes are th
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from mixtura.families.gaussian.columns import Gaussian, LogNormal
 from mixtura.families.gaussian.normal import truncated_moments
 from mixtura.families.numeric import bounds_of, representative
 from mixtura.families.poisson import Poisson
+from mixtura.families.regression.choice import LOG_RATIO_TO_COUNT
+from mixtura.families.regression.logarithms import Logarithms, entered, ways_to_log
 from mixtura.result.fitted import Result
 from mixtura.search.batches import rough_groups
 from mixtura.search.views import scaled_points
@@ -47,11 +50,12 @@ def shared_slopes(
     if not (names := [n for n in prepared.screening.used if _is_measured(prepared, n, terms)]):
         return {}
     positive = {n for n in names if n not in prepared.requests and _is_positive(table, n)}
+    ways = [(), *ways_to_log(arranged, LOG_RATIO_TO_COUNT)]
     seed, alone = prepared.spec.search.seed, np.ones((rows.n_rows, 1))
 
     def effects(posterior: Floats) -> dict[str, Effect]:
         given = terms, posterior, weights
-        return {name: _effect(table, name, name in positive, *given) for name in names}
+        return {name: _effect(table, name, ways * (name in positive), *given) for name in names}
 
     left = np.array([_left(table.numbers(n), e, terms) for n, e in effects(alone).items()]).T
     residuals, rng = as_table(left), np.random.default_rng(seed)
@@ -59,21 +63,28 @@ def shared_slopes(
     some = rng.permutation(np.flatnonzero(weights))[: max(SAMPLE_ROWS, _ROWS_A_TERM * len(terms.T))]
     points = scaled_points(residuals.take(some), columns)[:, :_COMPONENTS]
     rough = terms[some], rough_groups(points, terms[some], weights[some], rng), weights[some]
-    left -= terms @ np.array([_within(Numbers(column), *rough)[0] for column in left[some].T]).T
+    left -= terms @ np.array([_within(Numbers(column), *rough).slopes for column in left[some].T]).T
     kind, threads = prepared.weight_kind or "auto", prepared.spec.threads
     spec = Spec.of("mixture", weight_kind=kind, random_state=seed, n_jobs=threads)
     return effects(fit(Inputs(as_table(left), rows.weights), spec).read(None, 1).posterior())
 
 
 def _effect(
-    table: Table, name: str, positive: bool, terms: Floats, posterior: Floats, weights: Floats
+    table: Table,
+    name: str,
+    ways: list[Logarithms],
+    terms: Floats,
+    posterior: Floats,
+    weights: Floats,
 ) -> Effect:
-    """A shift of the column, or of its logarithm."""
+    """A shift of the column; or of its logarithm, with the terms taken in one of these `ways`."""
     cells = table.numbers(name)
-    shift = Effect(*_within(cells, terms, posterior, weights), logged=False)
-    if not positive:
+    shift = Effect(*_within(cells, terms, posterior, weights)[:2], logged=False)
+    if not ways:
         return shift
-    factor = Effect(*_within(_logs(cells), terms, posterior, weights), logged=True)
+    fits = {logs: _within(_logs(cells), entered(terms, logs), posterior, weights) for logs in ways}
+    logs = max(ways, key=lambda logs: fits[logs].log_likelihood - _FOR_A_FACTOR * bool(logs))
+    factor = Effect(*fits[logs][:2], logged=True, logs=logs)
     step = LogNormal.learn(table, name, None, "").step
     return factor if _scales(cells, step, shift, factor, terms, weights) else shift
 
@@ -103,14 +114,19 @@ def _logs(cells: Numbers) -> Numbers:
 
 def _left(cells: Numbers, effect: Effect, terms: Floats) -> Floats:
     """The values less the effect, on its scale."""
-    return representative(_logs(cells) if effect.logged else cells) - terms @ effect.slopes
+    return representative(_logs(cells) if effect.logged else cells) - effect.amounts(terms)
 
 
-def _within(
-    cells: Numbers, terms: Floats, posterior: Floats, weights: Floats
-) -> tuple[list[float], list[float]]:
-    """The slopes on the `terms`, (n, p), with an intercept for each group; and their errors.
-    Intervals are replaced by their expected values, by EM."""
+class _Slopes(NamedTuple):
+    slopes: list[float]
+    errors: list[float]
+    #: Less a constant, and as if the intervals' expected values were exact.
+    log_likelihood: float
+
+
+def _within(cells: Numbers, terms: Floats, posterior: Floats, weights: Floats) -> _Slopes:
+    """On the `terms`, (n, p), with an intercept for each group. Intervals are replaced by their
+    expected values, by EM."""
     known, count = ~np.isnan(representative(cells)), posterior.shape[1]
     cells, design = cells.take(np.flatnonzero(known)), np.hstack([posterior, terms])[known]
     values, bounded = representative(cells), np.flatnonzero(cells.intervals)
@@ -134,7 +150,8 @@ def _within(
         )
     information = products - (weighted * variances / noise) @ design
     errors = np.sqrt(noise * np.diag(np.linalg.pinv(information, hermitian=True)).clip(0))
-    return slopes[count:].tolist(), errors[count:].tolist()
+    log_likelihood = float(-weights.sum() * np.log(noise) / 2)
+    return _Slopes(slopes[count:].tolist(), errors[count:].tolist(), log_likelihood)
 
 
 def _is_positive(table: Table, name: str) -> bool:
@@ -159,6 +176,6 @@ def _is_measured(prepared: Preparation, name: str, terms: Floats) -> bool:
     if np.count_nonzero(counts > 0) < _FEWEST_VALUES:
         return True
     cells, given = Numbers(counts + 1), (terms, np.ones((len(counts), 1)), weights)
-    shift = Effect(*_within(cells, *given), logged=False)
-    factor = Effect(*_within(_logs(cells), *given), logged=True)
+    shift = Effect(*_within(cells, *given)[:2], logged=False)
+    factor = Effect(*_within(_logs(cells), *given)[:2], logged=True)
     return not _scales(cells, 1, shift, factor, terms, weights)

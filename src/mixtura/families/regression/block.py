@@ -144,7 +144,7 @@ class RegressionBlock(SolitaryBlock[R, S]):
         else:
             scaled = visits.design[column.n_powers]
             if log := next(iter(column.logs), None):
-                scaled = axis.scaled(np.exp(log.unscaled(scaled)))
+                scaled = log.undone(scaled)
         responses = visits.responses
         if self.outcomes[-1]:
             responses = (responses == len(self.outcomes)) * 1.0

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixtura.arrays import Floats
 from mixtura.errors import InputError
 from mixtura.families.gaussian.columns import LogNormal
 from mixtura.families.numeric import exact_values
@@ -17,9 +16,9 @@ from mixtura.families.regression.columns import (
     Regression,
     StartedLogLinear,
 )
+from mixtura.families.regression.logarithms import measured_terms, ways_to_log
 from mixtura.families.regression.started_log import StartedLog, start_for
 from mixtura.table import Table
-from mixtura.table.arranged import Axis
 from mixtura.table.spelling import quoted
 
 Kinds = list[type[Regression]]
@@ -27,9 +26,7 @@ Kinds = list[type[Regression]]
 _REGRESSIONS: Kinds = [Linear, PoissonRegression, LogLinear, StartedLogLinear, Logistic]
 #: Within a narrower ratio of values a logarithm changes little, and plain slopes read better. But
 #: where clusters are counted, a slight bend passes for a further one, so the lower ratio holds.
-_LOG_RATIO, _LOG_RATIO_TO_COUNT = 10, 1.5
-#: So many terms are taken as logarithms one after another, the widest first; and then all.
-_WIDEST = 2
+_LOG_RATIO, LOG_RATIO_TO_COUNT = 10, 1.5
 #: Squares are tried all at once, and among more predictors they would seldom pay.
 _MOST_SQUARES = 4
 
@@ -56,7 +53,7 @@ def regressions_for(table: Table, name: str, family: str | None, counting: bool)
     counted = cells.bounds is None and Poisson.suits(table, name)
     kinds: Kinds = [PoissonRegression, Linear] if counted else [Linear]
     if LogNormal.suits(table, name):
-        if high > (_LOG_RATIO_TO_COUNT if counting else _LOG_RATIO) * low:
+        if high > (LOG_RATIO_TO_COUNT if counting else _LOG_RATIO) * low:
             kinds.append(LogLinear)
     elif repeated and StartedLog.holds(table, name):
         start = start_for(values)
@@ -66,35 +63,13 @@ def regressions_for(table: Table, name: str, family: str | None, counting: bool)
 
 
 def with_other_terms(columns: list[Regression], table: Table, counting: bool) -> list[Regression]:
-    """Those regressions with some terms as logarithms, or with squares too. Prices, incomes and
-    lengths act by their ratios, and a line through any curve would be cut into several."""
+    """Those regressions with some terms as logarithms, or with squares too. A line through a curve
+    would be cut into several."""
     arranged = table.arranged
     assert arranged is not None
-    measured = {}
-    for j, (term, scaled) in enumerate(zip(arranged.terms, arranged.design.T[1:], strict=True)):
-        if len(np.unique(scaled := scaled[~np.isnan(scaled)])) > 2:
-            measured[j] = term.unscaled(scaled)
-    least = _LOG_RATIO_TO_COUNT if counting else _LOG_RATIO
-    ratios = {j: _ratio(values) for j, values in measured.items()}
-    widest = sorted((j for j in ratios if ratios[j] > least), key=lambda j: -ratios[j])
-    logs = [(j, _logarithm(arranged.terms[j].name, measured[j])) for j in widest]
-    # With a time there are dozens of forms already.
-    counts = {*range(1, min(len(logs), 1 if arranged.time else 1 + _WIDEST)), len(logs)} - {0}
-    places = range(len(arranged.terms))
-    ways = [tuple(map(dict(logs[:count]).get, places)) for count in sorted(counts)]
-    found = [replace(column, logs=way) for way in ways for column in columns]
-    own = tuple(j for j in measured if j < len(places) - arranged.n_shared)
+    ways = ways_to_log(arranged, LOG_RATIO_TO_COUNT if counting else _LOG_RATIO)
+    found = [replace(column, logs=logs) for logs in ways for column in columns]
+    own = tuple(j for j in measured_terms(arranged) if j < len(arranged.terms) - arranged.n_shared)
     if counting and not arranged.time and 0 < len(own) <= _MOST_SQUARES:
         found += [replace(column, squared=own) for column in columns]
     return found
-
-
-def _ratio(values: Floats) -> float:
-    """Of the greatest values to the least; 0 unless all are positive beyond rounding error."""
-    low, high = np.quantile(values, [0.01, 0.99])
-    return float(high / low) if values.min() > 1e-12 * abs(values.mean()) else 0.0
-
-
-def _logarithm(name: str, values: Floats) -> Axis:
-    centre, scale = float((logs := np.log(values)).mean()), float(logs.std())
-    return Axis(f"log({name})", centre, scale, float(np.abs(logs - centre).max() / scale))

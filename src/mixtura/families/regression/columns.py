@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
 from mixtura.families.numeric import exact_values, representative
 from mixtura.families.poisson import Poisson
+from mixtura.families.regression.logarithms import Logarithms, axes_of, entered
 from mixtura.families.regression.scale_ends import ScaleEnds
 from mixtura.families.regression.started_log import StartedLog
 from mixtura.families.regression.visits import (
@@ -56,8 +56,7 @@ class Regression(Column):
     late: float
     #: Each subject has so many random effects: the first coefficients of its course.
     random: int = 0
-    #: Empty; or for each term the axis of its logarithm, if that enters in its place.
-    logs: tuple[Axis | None, ...] = ()
+    logs: Logarithms = ()
     #: The places of the terms whose squares enter too.
     squared: tuple[int, ...] = ()
 
@@ -183,13 +182,13 @@ class Regression(Column):
     @property
     def reaches(self) -> Floats:
         """The greatest size of what each coefficient multiplies, (p,)."""
-        reaches = np.array([term.reach for term in self.entered])
+        reaches = np.array([term.reach for term in self.axes])
         return np.r_[np.ones(1 + self.degree), reaches[[*self.squared]] ** 2, reaches]
 
     @property
-    def entered(self) -> list[Axis]:
-        """The terms beside the time, each as it is or as its logarithm."""
-        return [log or term for term, log in zip_longest(self.terms, self.logs)]
+    def axes(self) -> list[Axis]:
+        """Of the terms beside the time, each as it is or as its logarithm."""
+        return axes_of(self.terms, self.logs)
 
     @property
     def single_row(self) -> bool:
@@ -204,7 +203,7 @@ class Regression(Column):
     def term_names(self) -> list[str]:
         time = self.time.name if self.time else ""
         powers = [time, *(f"{time}^{power}" for power in range(2, self.degree + 1))]
-        names = [term.name for term in self.entered]
+        names = [term.name for term in self.axes]
         squares = (f"{names[j]}^2" for j in self.squared)
         return ["intercept", *powers[: self.degree], *squares, *names]
 
@@ -216,7 +215,7 @@ class Regression(Column):
             scaled = Polynomial([-self.time.centre, 1]) / self.time.scale
             for power in range(1, self.degree + 1):
                 matrix[power, : power + 1] = (scaled**power).coef
-        for j, term in enumerate(self.entered, self.n_powers):
+        for j, term in enumerate(self.axes, self.n_powers):
             matrix[j, [0, j]] = -term.centre / term.scale, 1 / term.scale
         for place, j in enumerate(self.squared, 1 + self.degree):
             row = self.n_powers + j
@@ -226,11 +225,7 @@ class Regression(Column):
     def expanded(self, design: Floats) -> Floats:
         """From the time and the other terms, (n, 1 + terms), to all terms as they enter, (n, p).
         The logarithm of a value that has none is NaN."""
-        others = design[:, 1:].copy()
-        for values, term, log in zip(others.T, self.terms, self.logs, strict=False):
-            if log:
-                given = term.unscaled(values)
-                values[:] = log.scaled(np.log(np.where(given > 0, given, np.nan)))
+        others = entered(design[:, 1:], self.logs)
         powers = np.vander(design[:, 0], self.degree + 1, increasing=True)
         return np.hstack([powers, others[:, [*self.squared]] ** 2, others])
 
