@@ -53,10 +53,11 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
         family, settings = request or (None, "")
         kinds = regressions_for(table, name, family, counting)
         learnt = [kind.learn(table, name, weights, settings) for kind in kinds]
-        if not request:
-            learnt = [column.with_ends(table) for column in learnt]
-            learnt += with_other_terms(learnt, table, counting)
         degree = prepared.spec.columns.degree
+        if not request:
+            periods = learnt[-1].find_periods(table) if degree is None else ()
+            learnt = [replace(column.with_ends(table), periods=periods) for column in learnt]
+            learnt += with_other_terms(learnt, table, counting)
         forms = [form for column in learnt for form in column.forms(table, degree, settings)]
         return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]
 

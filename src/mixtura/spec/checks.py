@@ -9,7 +9,7 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.errors import InputError, require_choice
-from mixtura.families.regression.columns import MAX_DEGREE
+from mixtura.families.regression.terms import MAX_DEGREE
 from mixtura.families.structure import ALIASES, CODES, FACTOR_CODE, Structure
 from mixtura.findings import Option, Part
 from mixtura.spec.defaults import MAX_CLUSTERS

@@ -1,8 +1,8 @@
 """What the regressions share: a Newton step with shared slopes, and how they are described."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from mixtura.table.numerals import rounded
 #: A cluster needs so many subjects, and so many visits for each coefficient. With fewer, some
 #: points always lie on a line by chance.
 _FEWEST_SUBJECTS, _VISITS_A_COEFFICIENT = 2.5, 4
-_DRAWN_POINTS, _SKETCHED_SLOPES = 60, 3
+_DRAWN_POINTS, _POINTS_A_CYCLE, _SKETCHED_SLOPES = 60, 24, 3
 #: Without a time or a term, visits are drawn in their order.
 _IN_ORDER = Axis("visit", 1, 1, 0)
 
@@ -114,7 +114,9 @@ class RegressionBlock(SolitaryBlock[R, S]):
     def sketch(self, parameters: S, index: int) -> list[str]:
         column, outcome = self.column, self.outcomes[-1]
         n_points = min(1 + column.degree, 3)
-        levels = self._along(parameters, 0, times := np.linspace(-1, column.late, n_points))
+        trends = parameters.coefficients * ~column.cyclic[:, None]
+        times = np.linspace(-1, column.late, n_points)
+        levels = self._along(replace(parameters, coefficients=trends), 0, times)
         show = "{:.0%}".format if outcome else _three_digits
         phrases = [" to ".join(map(show, values)) for values in levels.tolist()]
         if column.time and column.degree:
@@ -124,6 +126,8 @@ class RegressionBlock(SolitaryBlock[R, S]):
         else:
             where = f"at the mean {column.terms[0].name}" if column.terms else "on average"
             phrases = [f"{phrase} {where}" for phrase in phrases]
+        if column.time and column.periods:
+            phrases = [*map(str.__add__, phrases, self._cycles(parameters, column.time, show))]
         phrases = [f"= {outcome}: {phrase}" if outcome else phrase for phrase in phrases]
         own = column.terms[: len(column.terms) - column.n_shared][:_SKETCHED_SLOPES]
         for place, term in enumerate(own, 1):
@@ -131,6 +135,17 @@ class RegressionBlock(SolitaryBlock[R, S]):
             for k, slope in enumerate((np.diff(around)[:, 0] / (2e-3 * term.scale)).tolist()):
                 phrases[k] += f", {'+' * (slope > 0)}{show(slope)} per unit of {term.name}"
         return phrases
+
+    def _cycles(self, parameters: S, time: Axis, show: Callable[[float], str]) -> Iterator[str]:
+        """Each cluster's swing over the longest cycle, in the middle of the times."""
+        period = max(self.column.periods)
+        times = time.centre + period * np.linspace(-0.5, 0.5, _POINTS_A_CYCLE, endpoint=False)
+        for values in self._along(parameters, 0, time.scaled(times)):
+            peak = _three_digits(times[values.argmax()] % period)
+            yield (
+                f", swinging from {show(values.min())} to {show(values.max())} "
+                f"with a peak at {time.name} {peak} and every {period:g}"
+            )
 
     def paths(self, parameters: S, index: int, cells: Visited) -> Paths:
         column, histories = self.column, cells.histories
@@ -142,7 +157,7 @@ class RegressionBlock(SolitaryBlock[R, S]):
         elif timed:
             scaled = visits.design[1]
         else:
-            scaled = visits.design[column.n_powers]
+            scaled = visits.design[column.n_leading]
             if log := next(iter(column.logs), None):
                 scaled = log.undone(scaled)
         responses = visits.responses
@@ -151,6 +166,8 @@ class RegressionBlock(SolitaryBlock[R, S]):
         order = np.lexsort((scaled, np.arange(len(visits.sizes)).repeat(visits.sizes)))
         points = np.array([axis.unscaled(scaled), responses])[:, order]
         rows = [(x, y) for x, y in np.split(points, visits.starts[1:], axis=1)]
-        grid = np.linspace(scaled.min(initial=0), scaled.max(initial=0), _DRAWN_POINTS)
+        turns = 2 * axis.scale / min(column.periods, default=np.inf)
+        n_points = int(np.clip(turns * _POINTS_A_CYCLE, _DRAWN_POINTS, 30 * _DRAWN_POINTS))
+        grid = np.linspace(scaled.min(initial=0), scaled.max(initial=0), n_points)
         means = self._along(parameters, int(bool(column.terms) and not timed), grid)
         return Paths(rows, axis.unscaled(grid), means, axis.name)

@@ -1,4 +1,4 @@
-"""A regression's response, its terms, and the forms that the automatic choice tries."""
+"""A regression's response, and the forms that the automatic choice tries."""
 
 import math
 import re
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from mixtura.arrays import Floats, Ints
 from mixtura.errors import InputError
@@ -15,9 +14,10 @@ from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
 from mixtura.families.numeric import exact_values, representative
 from mixtura.families.poisson import Poisson
-from mixtura.families.regression.logarithms import Logarithms, axes_of, entered
+from mixtura.families.regression.cycles import periods_of
 from mixtura.families.regression.scale_ends import ScaleEnds
 from mixtura.families.regression.started_log import StartedLog
+from mixtura.families.regression.terms import MAX_DEGREE, Terms
 from mixtura.families.regression.visits import (
     Histories,
     Visited,
@@ -27,28 +27,20 @@ from mixtura.families.regression.visits import (
 )
 from mixtura.findings import Option
 from mixtura.table import Numbers, Table
-from mixtura.table.arranged import Axis
 from mixtura.table.spelling import quoted
 
 #: Each level adds a set of slopes, and a Newton step costs the square of them all.
 MOST_LEVELS = 12
 #: Higher polynomials swing at the ends, and are tried only if the course of all subjects needs one.
-_USUAL_DEGREES, MAX_DEGREE = (1, 2, 3), 8
+_USUAL_DEGREES = 1, 2, 3
 #: Starts look at so many of a subject's own coefficients, shrunk as by half a visit.
 _FEATURES, _RIDGE = 6, 0.5
 _EFFECTS = ("a level", "a level and a slope", "a level, a slope and a bend", "a cubic course")
 
 
 @dataclass(frozen=True)
-class Regression(Column):
-    """Its coefficients are of the powers of time from 0 to `degree`, then of any squares, and then
-    of the `terms`."""
-
+class Regression(Terms):
     response: Any
-    time: Axis | None
-    degree: int
-    terms: tuple[Axis, ...]
-    n_shared: int
     n_subjects: int
     #: The mean number of visits of a subject.
     n_visits: float
@@ -56,20 +48,13 @@ class Regression(Column):
     late: float
     #: Each subject has so many random effects: the first coefficients of its course.
     random: int = 0
-    logs: Logarithms = ()
-    #: The places of the terms whose squares enter too.
-    squared: tuple[int, ...] = ()
 
     #: The family of the response, were it to depend on nothing.
     plain: ClassVar[type[Column]]
     takes_settings = True
 
     def __post_init__(self) -> None:
-        degree = 0 <= self.degree <= MAX_DEGREE * bool(self.time)
-        logs = len(self.logs) in (0, len(self.terms))
-        squares = {*self.squared} <= {*range(len(self.terms) - self.n_shared)}
-        if not (degree and logs and squares and 0 <= self.n_shared <= len(self.terms)):
-            raise ValueError(f'column "{self.name}" has impossible terms')
+        super().__post_init__()
         if not 0 <= self.random <= self.most_effects:
             raise ValueError(f'column "{self.name}" has impossible random effects')
 
@@ -90,6 +75,7 @@ class Regression(Column):
     @property
     def remarks(self) -> list[str]:
         effects = self.random and _EFFECTS[self.random - 1]
+        effects = "a level, a slope and a cycle" if self.own_cycle else effects
         return [f"Within a cluster, each subject has {effects} of its own"] if effects else []
 
     @classmethod
@@ -109,8 +95,8 @@ class Regression(Column):
         n_subjects = len(arranged.grouping.sizes)
         n_visits = float(np.count_nonzero(~cells.missing) / n_subjects)
         late = np.nanquantile(arranged.design[:, 0], 0.9, method="higher") if arranged.time else 0
-        terms = arranged.terms, arranged.n_shared, n_subjects, n_visits, float(late)
-        return cls(name, response, arranged.time, int(bool(arranged.time)), *terms)
+        terms = arranged.time, int(bool(arranged.time)), arranged.terms, arranged.n_shared
+        return cls(name, *terms, response, n_subjects, n_visits, float(late))
 
     def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
         """This column with each degree and each number of random effects, or with those given."""
@@ -136,6 +122,8 @@ class Regression(Column):
         is the same form on other scales or with other squares, as far as that allows."""
         highest, most = 1 + max(_USUAL_DEGREES), min(self.most_effects, other.most_effects)
         degrees = min(other.degree, highest) - min(self.degree, highest)
+        if self.own_cycle != other.own_cycle:
+            return not degrees and self.family == other.family
         if (self.family, self.logs, self.squared) != (other.family, other.logs, other.squared):
             return not degrees and min(self.random, most) == min(other.random, most)
         effects = other.random - self.random
@@ -151,7 +139,7 @@ class Regression(Column):
             text = f" needs {degree + 1} distinct times, and the table has {most + 1}."
             raise InputError(Option("degree", degree), text)
         degrees = [d for d in _USUAL_DEGREES if d <= most] if degree is None else [degree]
-        if degree is None and most > max(_USUAL_DEGREES):
+        if degree is None and most > max(_USUAL_DEGREES) and not self.periods:
             degrees = sorted(
                 {*degrees, replace(self, degree=min(most, MAX_DEGREE))._needed_degree(table)}
             )
@@ -170,25 +158,12 @@ class Regression(Column):
         squares = parts[::-1].cumsum()[-2::-1] + 1e-9 * n
         return 1 + int(np.argmin(n * np.log(squares) + 2 * np.arange(self.degree) * np.log(n)))
 
-    @property
-    def n_powers(self) -> int:
-        """The coefficients before those of the `terms`."""
-        return 1 + self.degree + len(self.squared)
-
-    @property
-    def n_terms(self) -> int:
-        return self.n_powers + len(self.terms)
-
-    @property
-    def reaches(self) -> Floats:
-        """The greatest size of what each coefficient multiplies, (p,)."""
-        reaches = np.array([term.reach for term in self.axes])
-        return np.r_[np.ones(1 + self.degree), reaches[[*self.squared]] ** 2, reaches]
-
-    @property
-    def axes(self) -> list[Axis]:
-        """Of the terms beside the time, each as it is or as its logarithm."""
-        return axes_of(self.terms, self.logs)
+    def find_periods(self, table: Table) -> tuple[float, ...]:
+        if not self.time or self.n_visits < 2:
+            return ()
+        visits = self.read(table)[0].histories.visits
+        times = self.time.unscaled(visits.design[1:2])
+        return periods_of(Visits(visits.sizes, times, self.working(visits.responses)))
 
     @property
     def single_row(self) -> bool:
@@ -198,36 +173,6 @@ class Regression(Column):
     @property
     def work(self) -> float:
         return 10 * self.n_terms * self.n_visits
-
-    @property
-    def term_names(self) -> list[str]:
-        time = self.time.name if self.time else ""
-        powers = [time, *(f"{time}^{power}" for power in range(2, self.degree + 1))]
-        names = [term.name for term in self.axes]
-        squares = (f"{names[j]}^2" for j in self.squared)
-        return ["intercept", *powers[: self.degree], *squares, *names]
-
-    @property
-    def to_units(self) -> Floats:
-        """Coefficients times this, (p, p), are those of the terms in their own units."""
-        matrix = np.eye(self.n_terms)
-        if self.time:
-            scaled = Polynomial([-self.time.centre, 1]) / self.time.scale
-            for power in range(1, self.degree + 1):
-                matrix[power, : power + 1] = (scaled**power).coef
-        for j, term in enumerate(self.axes, self.n_powers):
-            matrix[j, [0, j]] = -term.centre / term.scale, 1 / term.scale
-        for place, j in enumerate(self.squared, 1 + self.degree):
-            row = self.n_powers + j
-            matrix[place, [0, row, place]] = (Polynomial(matrix[row, [0, row]]) ** 2).coef
-        return matrix
-
-    def expanded(self, design: Floats) -> Floats:
-        """From the time and the other terms, (n, 1 + terms), to all terms as they enter, (n, p).
-        The logarithm of a value that has none is NaN."""
-        others = entered(design[:, 1:], self.logs)
-        powers = np.vander(design[:, 0], self.degree + 1, increasing=True)
-        return np.hstack([powers, others[:, [*self.squared]] ** 2, others])
 
     def with_ends(self, table: Table) -> Self:
         """With the floor and the ceiling that its values show, if the family can have any."""
@@ -309,13 +254,18 @@ class Linear(Regression):
 
     @property
     def most_effects(self) -> int:
-        return min(len(_EFFECTS), 1 + self.degree)
+        return min(len(_EFFECTS), 1 + self.degree + 2 * self.own_cycle)
 
     @property
     def remarks(self) -> list[str]:
         correlated = "Within a cluster, the noise is correlated from column to column"
         on_effects = [correlated] if self.random and self.single_row else super().remarks
         return [self.ends.remark, *on_effects] if self.ends else on_effects
+
+    def variants(self, table: Table, weights: Floats | None) -> list[Self]:
+        """Subjects' cycles differ in height and timing, and would else be cut into bands."""
+        cyclic = self.periods and self.random == 2
+        return [replace(self, own_cycle=True, random=len(_EFFECTS))] if cyclic else []
 
     def with_ends(self, table: Table) -> Self:
         return replace(self, ends=ScaleEnds.of(exact_values(table.all_visits().numbers(self.name))))

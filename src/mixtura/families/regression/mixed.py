@@ -105,8 +105,8 @@ class MixedBlock(Block[Linear, MixedLines]):
     @cached_property
     def _places(self) -> list[Ints]:
         """Where each column's terms stand among the p."""
-        powers = max(column.n_powers for column in self.columns)
-        return [np.r_[: c.n_powers, powers : powers + len(c.terms)] for c in self.columns]
+        powers = max(column.n_leading for column in self.columns)
+        return [np.r_[: c.n_leading, powers : powers + len(c.terms)] for c in self.columns]
 
     @cached_property
     def _width(self) -> int:
