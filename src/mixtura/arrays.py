@@ -1,4 +1,4 @@
-"""Names for array types, and ways to find equal rows and to number groups."""
+"""Names for array types, and ways to find equal rows, to number groups and to draw for rows."""
 
 from typing import Any
 
@@ -27,3 +27,9 @@ def numbered_as_met(keys: Ints) -> Ints:
     """The keys, numbered from 0 in the order in which they first appear."""
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(firsts))[inverse]
+
+
+def fixed_draws() -> np.random.Generator:
+    """The same draws on every call. Under a usual seed they would repeat those that simulated a
+    user's rows, and so follow the rows' classes."""
+    return np.random.default_rng(int.from_bytes(b"mixtura"))

@@ -164,3 +164,11 @@ def test_renaming_changes_only_the_names(run, penguins):
     after = [["it's big", "0", "2"][k] for k in before]
     assert list(map(str, by_the_text(text, rows))) == after
     assert all(found == after for found in by_the_sql(sql, penguins))
+
+
+def test_rules_are_checked_on_rows_of_every_simulated_class():
+    rng = np.random.default_rng(0)
+    classes = rng.choice(3, 1000, p=[0.7, 0.15, 0.15])
+    assert (
+        Mixture(3).fit(10 * classes[:, None] + rng.normal(size=(1000, 1))).rules().agreement > 0.99
+    )

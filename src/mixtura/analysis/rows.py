@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints, fixed_draws
 from mixtura.columns.outliers import MOST, SMALLEST_GROUP
 from mixtura.engine.observations import Observations
 from mixtura.engine.prediction import Reading
@@ -128,7 +128,7 @@ class Sample:
         labels = posterior.argmax(axis=1)
         sizes = np.bincount(labels[weights > 0], minlength=count).clip(min=1)
         chances = np.maximum(size / sizes.sum(), size / (count * sizes)).clip(max=1)[labels]
-        rows = np.flatnonzero((np.random.default_rng(0).random(n_rows) < chances) & (weights > 0))
+        rows = np.flatnonzero((fixed_draws().random(n_rows) < chances) & (weights > 0))
         chances = chances[rows]
         weights = weights[rows] / chances
         # The repeats of a row are sampled together, so they count as fewer independent ones.

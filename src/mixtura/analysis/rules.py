@@ -12,7 +12,7 @@ from mixtura.analysis.explanation import Explanation
 from mixtura.analysis.rows import weights_or_ones
 from mixtura.analysis.rule_columns import identifier, literal, rule_column, value_sql, value_text
 from mixtura.analysis.rule_tree import Path, Split, grow
-from mixtura.arrays import Ints
+from mixtura.arrays import Ints, fixed_draws
 from mixtura.engine.logit import Logit
 from mixtura.engine.prediction import Reading
 from mixtura.errors import InputError
@@ -125,7 +125,7 @@ def find_rules(fitted: Result, reading: Reading, labels: Ints, explanation: Expl
     # A row with a frequency stands for several, of which only some are held out.
     counted = weights if fitted.summary.weight_kind == "frequency" else np.ones(len(rows))
     repeats = np.ceil(counted).astype(np.int64)
-    held = np.random.default_rng(0).binomial(repeats, _HELD_OUT)
+    held = fixed_draws().binomial(repeats, _HELD_OUT)
     checking = weights * held / repeats
     members = np.eye(fitted.model.n_clusters)[labels] * (weights - checking)[:, None]
     nominal = {n for n, family in fitted.families.items() if family in ("categorical", "logistic")}

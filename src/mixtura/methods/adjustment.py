@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtura.arrays import Floats
+from mixtura.arrays import Floats, fixed_draws
 from mixtura.columns.arrangement import Effect
 from mixtura.columns.preparation import SAMPLE_ROWS, Inputs, Preparation
 from mixtura.families.gaussian.columns import Gaussian, LogNormal
@@ -97,7 +97,7 @@ def _scales(
     values = representative(cells)
     known = np.flatnonzero((weights > 0) & ~np.isnan(values))
     # Spread over their step, rounded values have a finite entropy.
-    noise = step * (np.random.default_rng(0).random(len(known)) - 0.5)
+    noise = step * (fixed_draws().random(len(known)) - 0.5)
     spread = Numbers(np.fmax(values[known] + noise, values[known] / 2))
     # It takes half a second to import, which other tables need not pay on the command line.
     from scipy.stats import differential_entropy

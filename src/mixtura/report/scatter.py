@@ -6,7 +6,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mixtura.analysis.filling import Fill
 from mixtura.analysis.projection import Projection
-from mixtura.arrays import Bools, Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints, fixed_draws
 from mixtura.families.numeric import representative
 from mixtura.report import drawing
 from mixtura.report.drawing import MOST_CLUSTERS, Ellipses, dress, labels
@@ -24,7 +24,7 @@ def is_flat(projection: Projection) -> bool:
 
 
 def draw_projection(ax: Axes, scene: Scene, projection: Projection) -> None:
-    points, rng = projection.coordinates.copy(), np.random.default_rng(0)
+    points, rng = projection.coordinates.copy(), fixed_draws()
     titles, outlines = list(projection.axes), None
     if is_flat(projection):
         points = np.column_stack([points[:, 0], rng.random(len(points))])

@@ -13,7 +13,7 @@ from mixtura.analysis.imputation import Imputation, impute
 from mixtura.analysis.notation import number_format, share_text
 from mixtura.analysis.projection import Projection, project
 from mixtura.analysis.rows import Sample, Variable, given_weights, of_the_fit, ordered
-from mixtura.arrays import Bools, Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints, fixed_draws
 from mixtura.columns.roles import column_names
 from mixtura.errors import InputError
 from mixtura.findings import reasons
@@ -143,7 +143,7 @@ class Scene:
         least = min(_DRAWN_A_CLUSTER, _DRAWN_ROWS // len(self.names))
         wanted = np.maximum(np.bincount(labels) * _DRAWN_ROWS / len(labels), least)
         chances = wanted[labels[rows]] / np.bincount(labels[rows])[labels[rows]]
-        return rows[np.random.default_rng(1).random(len(rows)) < chances]
+        return rows[fixed_draws().random(len(rows)) < chances]
 
     @cached_property
     def projection(self) -> Projection:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints, fixed_draws
 from mixtura.compute import progress
 from mixtura.distance.trees import cut
 from mixtura.engine.model import Model
@@ -101,7 +101,7 @@ class _Finder:
         centres = np.where(np.isnan(centres), known_means(centres, 0), centres)
         residuals = np.nan_to_num(values - centres[self.components], copy=False)
         # Spread over their steps, rounded values leave no valleys.
-        residuals += steps * (np.random.default_rng(0).random(values.shape) - 0.5)
+        residuals += steps * (fixed_draws().random(values.shape) - 0.5)
         scales = np.where(residuals.any(axis=0), residuals.std(axis=0), 1)
         self.usual, self.scales = centres, np.maximum(scales, _LEAST_SCALE * self.lumpy)
         self.points, self.centres = residuals, (centres - centres.mean(axis=0)) / scales
