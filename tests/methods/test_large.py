@@ -140,6 +140,8 @@ def test_a_sample_of_distinct_rows_keeps_the_share_of_a_common_one():
     X = rng.integers(1, 9, (20_000, 8)) * (rng.random((20_000, 1)) < 0.7)
     rows = Observations(as_table(X))
     for seed in range(5):
-        sample = DistinctRows(rows, list(rows.table.names), 1).sample(1000, seed, np.zeros(0, int))
+        sample = DistinctRows(rows, list(rows.table.names), 1, False).sample(
+            1000, seed, np.zeros(0, int)
+        )
         zeros = ~X[sample.positions].any(axis=1)
         assert np.average(zeros, weights=sample.row_weights) == pytest.approx(0.3, abs=0.02)

@@ -27,6 +27,9 @@ from mixtura.table.term_scales import Scale, as_counts
 _BORROWED = 0.5
 #: Of each cluster's telling terms, a phrase names the first number and the parameters the second.
 _NAMED, _LISTED = 6, 20
+#: No row counts for more than so many at the 90th percentile of the totals. One book among short
+#: documents would else set its cluster's shares alone.
+_LONGEST = 20
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
 
@@ -43,6 +46,8 @@ class Multinomial(Column):
     scale: Scale
     #: The mean number of terms in a row.
     length: float
+    #: A row with a greater total is scaled down to this.
+    longest: float
 
     family = "multinomial"
     support = "a row of a sparse matrix of counts"
@@ -51,7 +56,7 @@ class Multinomial(Column):
     def __post_init__(self) -> None:
         aligned = len(self.terms) == len(self.shares) and len(self.names) in (0, len(self.terms))
         within = self.terms and min(self.terms) >= 0 and max(self.terms) < self.n_terms
-        if not (aligned and within and min(self.shares) > 0):
+        if not (aligned and within and min(*self.shares, self.longest) > 0):
             raise InputError("The model of the sparse counts is unusable.", kind="damaged_model")
 
     @property
@@ -86,15 +91,16 @@ class Multinomial(Column):
         cells = _cells(table, name)
         matrix = cells.levels
         rows = as_counts(matrix.rows(cells.codes), matrix.scale)
-        totals = (np.ones(len(cells)) if weights is None else weights) @ rows
+        lengths = rows.sum(axis=1, dtype=float)
+        longest = _LONGEST * float(np.quantile(np.append(lengths[lengths > 0], 1), 0.9))
+        totals = (longest / lengths.clip(longest) * (1 if weights is None else weights)) @ rows
         if not (count := min(np.count_nonzero(totals), limits.MOST_TERMS)):
             raise InputError(f"{table.source} holds only zeros.")
         terms = np.sort(np.argsort(-totals, kind="stable")[:count]).tolist()
         names = tuple(map(matrix.name, terms)) if matrix.names else ()
         shares = tuple((totals[terms] / totals[terms].sum()).tolist())
-        return cls(
-            name, len(totals), tuple(terms), names, shares, matrix.scale, rows.nnz / len(cells)
-        )
+        of_rows = matrix.scale, rows.nnz / len(cells), longest
+        return cls(name, len(totals), tuple(terms), names, shares, *of_rows)
 
     def read(self, table: Table) -> tuple[TermCounts, Ints]:
         cells = _cells(table, self.name)
@@ -118,6 +124,8 @@ class Multinomial(Column):
             places = np.array([known.get(name, len(names)) for name in self.names])
         rows = rows[:, places]
         rows.data = rows.data.astype(float)
+        if (factors := self.longest / rows.sum(axis=1).clip(self.longest)).min(initial=1) < 1:
+            rows.data *= factors.repeat(np.diff(rows.indptr))
         return rows
 
     def _renamed(self, names: Sequence[str]) -> bool:

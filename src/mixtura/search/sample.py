@@ -4,8 +4,10 @@ Equal rows become one row with their weight, so a table that is written twice is
 """
 
 from functools import partial
+from typing import cast
 
 import numpy as np
+from scipy import sparse
 from scipy.special import entr
 
 from mixtura.arrays import Floats, Ints
@@ -13,18 +15,23 @@ from mixtura.columns.plain_cells import plain_cells
 from mixtura.compute.threads import thread_map
 from mixtura.engine.observations import Observations
 from mixtura.families.numeric import representative
+from mixtura.search.copies import near_copies
 from mixtura.table import Numbers, Table
+from mixtura.table.sparse import COUNTS, TermCounts
 
 #: Equal rows are chance, and no copies, if the cells allow under so many patterns for each row.
 _PATTERNS_A_ROW = 20
 #: So many columns are sorted by one after another. The rest count through one sum.
 _SORTED_BY = 60
+#: Among many columns, a row that weighed more beside the usual one could be a cluster by itself.
+_MOST_COPIES = 2
 
 
 class DistinctRows:
     """Each distinct row once, with the summed weight of its copies."""
 
-    def __init__(self, rows: Observations, names: list[str], threads: int) -> None:
+    def __init__(self, rows: Observations, names: list[str], threads: int, discounts: bool) -> None:
+        """If it `discounts` them, near copies are one row too, and no row counts for many."""
         ranks = np.array(thread_map(partial(_ranks, rows.table), sorted(names), threads))
         # The first key is the same in any order of the columns. The others break its ties.
         first = np.sqrt(ranks + np.pi).sum(axis=0).round(6)
@@ -42,6 +49,18 @@ class DistinctRows:
         self._patterns = 0.0
         for column in ranks:
             self._patterns += _entropy(column[self._distinct]) if self._patterns < enough else 0
+        if discounts and rows.table.kind(names[0]) == COUNTS:
+            self._discount(
+                cast(TermCounts, rows.table.categories(names[0])).presence(self._distinct)
+            )
+        elif discounts and self._patterns >= enough:
+            self._discount((ranks[:, self._distinct] / ranks.max(axis=1, keepdims=True).clip(1)).T)
+
+    def _discount(self, points: Floats | sparse.csr_array) -> None:
+        if (sets := near_copies(points)) is not None:
+            self._distinct = self._distinct[np.unique(sets, return_index=True)[1]]
+            self._weights = np.bincount(sets, self._weights)
+        self._weights = np.minimum(self._weights, _MOST_COPIES * np.median(self._weights))
 
     def __len__(self) -> int:
         return len(self._distinct)

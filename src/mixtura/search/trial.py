@@ -61,9 +61,11 @@ class Trial:
     @cached_property
     def distinct(self) -> DistinctRows:
         rows, names = self.prepared.sample(DIGEST_ROWS), self.prepared.screening.used
-        return DistinctRows(
-            rows, names, self.prepared.spec.threads if rows.n_rows > SAMPLE_ROWS else 1
-        )
+        threads = self.prepared.spec.threads if rows.n_rows > SAMPLE_ROWS else 1
+        # Many clusters that are asked for may be the sets of copies. A survey's weights are none.
+        many = self.search.counts and self.counts[-1] * ROWS_A_CLUSTER > rows.n_rows
+        discounts = self.wide and not many and self.prepared.weight_kind != "sampling"
+        return DistinctRows(rows, names, threads, discounts)
 
     def resample(self, size: int) -> None:
         """Take so many distinct rows for the sample, before anything is fitted to it."""

@@ -147,12 +147,14 @@ class _Finder:
                     break
 
     def _found(self, group: Ints) -> bool:
-        """Number the group, if it is one. One repeated value is only a code or a limit."""
+        """Number the group, if it is one. One repeated value is only a code or a limit, and one
+        repeated row only a copy."""
         if not len(group):
             return False
-        values = self.values[group]
-        repeated = (np.fmin.reduce(values) == np.fmax.reduce(values)) & ~self.lumpy
-        if found := not repeated.any() and self._distance(group) > _DISTANCE:
+        values = self.values[group][:, ~self.lumpy]
+        copied = values.size and (values == np.median(values, axis=0)).all(axis=1).mean() > 0.5
+        repeated = copied or (np.fmin.reduce(values) == np.fmax.reduce(values)).any()
+        if found := not repeated and self._distance(group) > _DISTANCE:
             self.groups[group] = self.groups.max() + 1
         return bool(found)
 

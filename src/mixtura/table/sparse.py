@@ -137,3 +137,11 @@ class TermCounts(Categories):
     """Cells whose levels are the distinct rows of a matrix."""
 
     levels: TermMatrix  # type: ignore[assignment]
+
+    def presence(self, rows: Ints) -> sparse.csr_array:
+        """Which terms these rows have, each row scaled to a length of 1. Terms beyond those that a
+        model takes share their columns with others."""
+        found = self.levels.rows(self.codes[rows])
+        lengths, width = np.diff(found.indptr), min(found.shape[1], limits.MOST_TERMS)
+        cells = (1 / np.sqrt(lengths.clip(1), dtype=np.float32)).repeat(lengths)
+        return sparse.csr_array((cells, found.indices % width, found.indptr), (len(rows), width))
