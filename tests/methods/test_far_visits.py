@@ -107,6 +107,22 @@ def test_a_few_subjects_who_all_jump_at_one_time_keep_their_visits(n_visits):
     assert far_rows(Mixture(1, **COURSES).fit(changed(frame, last, lambda y: y + 40))) == []
 
 
+def test_zeros_for_weights_not_taken_are_far_and_those_of_a_stopped_dose_are_not():
+    frame, classes = weights()
+    untaken = np.flatnonzero(np.random.default_rng(1).random(frame.height) < 0.15)
+    model = Mixture(**COURSES).fit(changed(frame, untaken, lambda y: 0 * y))
+    assert far_rows(model) == untaken.tolist()
+    assert adjusted_rand_score(model.labels_, classes) > 0.85
+    stopped = np.flatnonzero((classes == 0) & (frame["t"].to_numpy() > 2))
+    assert far_rows(Mixture(1, **COURSES).fit(changed(frame, stopped, lambda y: 0 * y))) == []
+
+
+def test_a_measurement_stays_where_one_subject_has_most_rows():
+    frame, rng = weights()[0], np.random.default_rng(1)
+    many = {"id": [999] * 5000, "t": rng.uniform(0, 5, 5000), "y": rng.normal(80, 1, 5000)}
+    assert Mixture(**COURSES).fit(pl.concat([frame, pl.DataFrame(many)])).n_clusters_ == 3
+
+
 def test_a_rare_class_far_above_the_others_is_a_cluster():
     frame = weights(slopes=(0,), n=300, spread=0)[0]
     model = Mixture(**COURSES).fit(changed(frame, np.arange(60), lambda y: y + 200))

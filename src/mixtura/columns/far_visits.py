@@ -14,7 +14,7 @@ from scipy.special import bdtrc, ndtri
 
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.columns.outliers import MOST, SMALLEST_GROUP, end_of_tail, harmful
-from mixtura.families.numeric import LARGEST, recording_step
+from mixtura.families.numeric import FEW_VALUES, LARGEST, recording_step
 from mixtura.families.regression.started_log import start_for
 from mixtura.families.regression.visits import Visits
 from mixtura.table import Numbers
@@ -35,6 +35,9 @@ _SAMPLED, _ROUNDS, _FEWEST = 10_000, 3, 30
 _COUPLING = 20
 #: Far visits are counted in so many periods, and crowd into one by chance this rarely.
 _PERIODS, _CHANCE = 6, 0.05
+#: A code lies so many interquartile ranges from the nearest other value; and pairs of one subject's
+#: visits have it less than so many times as often as by chance.
+_DETACHED, _TOGETHER = 2, 1.5
 
 
 class _Prediction(NamedTuple):
@@ -95,6 +98,8 @@ class VisitFence:
     noise: float
     #: In standard deviations of a prediction.
     limit: float
+    #: A value that is far wherever it stands.
+    code: float | None = None
 
     def __post_init__(self) -> None:
         sized = 0 <= self.degree <= _DEGREE and 0 < len(self.ridges) <= len(self.course)
@@ -109,6 +114,8 @@ class VisitFence:
         times = arranged.design[arranged.grouping.rows_of(subjects), 0]
         degree = int(np.clip(len(np.unique(times[~np.isnan(times)])) - 1, 0, _DEGREE))
         visits, rows = _visits(arranged, cells, degree, subjects)
+        if (code := _scattered_code(visits)) is not None:
+            visits, rows = _visits(arranged, cells.without(cells.values == code), degree, subjects)
         if (telling := _telling(visits)).sum() < max(_FEWEST, 3 * len(visits.design)):
             return None
         values, n_effects = visits.responses, _n_effects(arranged, degree)
@@ -116,7 +123,8 @@ class VisitFence:
         blank = [0.0] * len(visits.design), [_FIRST_RIDGE] * n_effects, 1.0, _LEAST
         fences = [cls(start, degree, *blank)._fitted(visits, telling) for start in starts]
         fence = min(fences, key=lambda fence: fence.noise * fence._stretch(values[telling]))
-        return replace(fence, limit=fence._limit(visits, telling, arranged.design[rows, 0]))
+        limit = fence._limit(visits, telling, arranged.design[rows, 0])
+        return replace(fence, limit=limit, code=code)
 
     def _scaled(self, values: Floats) -> Floats:
         return values if self.start is None else np.log((values + self.start).clip(1 / LARGEST))
@@ -181,8 +189,8 @@ class VisitFence:
     def __call__(self, arranged: Arranged, cells: Numbers) -> Bools:
         """The far ones among all rows."""
         subjects = np.arange(len(arranged.grouping.sizes))
-        visits, rows = _visits(arranged, cells, self.degree, subjects)
-        far = np.zeros(len(cells), dtype=bool)
+        far = cells.values == (np.nan if self.code is None else self.code)
+        visits, rows = _visits(arranged, cells.without(far), self.degree, subjects)
         if len(rows):
             far[rows] = self._errors(visits)[1]
         return far
@@ -201,6 +209,21 @@ def _visits(arranged: Arranged, cells: Numbers, degree: int, subjects: Ints) -> 
     powers, sizes = legvander(design[:, 0], degree).T, np.bincount(arranged.grouping.owners[rows])
     terms = np.vstack([powers[: 1 + _OWN_DEGREE], design[:, 1:].T, powers[1 + _OWN_DEGREE :]])
     return Visits(sizes[sizes > 0], terms, values[usable]), rows
+
+
+def _scattered_code(visits: Visits) -> float | None:
+    """A common value, such as 0 for a weight that was not taken, that lies far from all others and
+    falls on the subjects by chance. Where it follows the subjects, it may tell them apart."""
+    distinct, counts = np.unique(visits.responses, return_counts=True)
+    if len(distinct) <= FEW_VALUES:
+        return None
+    end = 0 if counts[0] > counts[-1] else -1
+    marked = visits.responses == (code := float(distinct[end]))
+    others, share = visits.responses[~marked], marked.mean()
+    detached = np.abs(others - code).min() > _DETACHED * np.ptp(np.quantile(others, [0.25, 0.75]))
+    pairs, by_chance = (n @ (n - 1) for n in (visits.counts(marked), visits.sizes))
+    scattered = pairs < _TOGETHER * share**2 * by_chance
+    return code if MOST < share < 0.5 and detached and scattered else None
 
 
 def _telling(visits: Visits) -> Bools:

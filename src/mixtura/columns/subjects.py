@@ -274,12 +274,12 @@ def _labels_visits(keys: Floats, grouping: Grouping) -> bool:
     A visit's number, its planned month or its name then describes the study and not the subject."""
     known = ~np.isnan(keys)
     owners, (_, codes) = grouping.owners[known], np.unique(keys[known], return_inverse=True)
-    shares, sizes = np.bincount(codes) / len(codes), np.bincount(owners)
+    counts, sizes = np.bincount(codes), np.bincount(owners)
     # The chance that two visits have the same value, and the pairs of one subject that then would.
-    coincidence = shares @ shares
+    coincidence = counts @ (counts - 1) / max(len(codes) * (len(codes) - 1), 1)
     repeats_by_chance = coincidence * (sizes @ (sizes - 1)) / 2
     few_values = coincidence * (sizes @ sizes) >= len(codes) / 2
     if repeats_by_chance < _FEWEST_REPEATS or not few_values:
         return False
-    copies = np.unique(owners * len(shares) + codes, return_counts=True)[1]
+    copies = np.unique(owners * len(counts) + codes, return_counts=True)[1]
     return bool(copies @ (copies - 1) / 2 <= _SLIPS * repeats_by_chance)

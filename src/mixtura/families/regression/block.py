@@ -21,6 +21,8 @@ from mixtura.table.numerals import rounded
 #: points always lie on a line by chance.
 _FEWEST_SUBJECTS, _VISITS_A_COEFFICIENT = 2.5, 4
 _DRAWN_POINTS, _POINTS_A_CYCLE, _SKETCHED_SLOPES = 60, 24, 3
+#: A swing below this share of the widest cluster's goes unmentioned, as its peak is chance.
+_SLIGHT_SWING = 0.1
 #: Without a time or a term, visits are drawn in their order.
 _IN_ORDER = Axis("visit", 1, 1, 0)
 
@@ -140,9 +142,11 @@ class RegressionBlock(SolitaryBlock[R, S]):
         """Each cluster's swing over the longest cycle, in the middle of the times."""
         period = max(self.column.periods)
         times = time.centre + period * np.linspace(-0.5, 0.5, _POINTS_A_CYCLE, endpoint=False)
-        for values in self._along(parameters, 0, time.scaled(times)):
+        courses = self._along(parameters, 0, time.scaled(times))
+        swings = np.ptp(courses, axis=1) > _SLIGHT_SWING * np.ptp(courses, axis=1).max()
+        for values, swinging in zip(courses, swings.tolist(), strict=True):
             peak = _three_digits(times[values.argmax()] % period)
-            yield (
+            yield swinging * (
                 f", swinging from {show(values.min())} to {show(values.max())} "
                 f"with a peak at {time.name} {peak} and every {period:g}"
             )

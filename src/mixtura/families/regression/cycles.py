@@ -9,8 +9,9 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.families.regression.visits import Visits
 
-#: A cycle must come round twice in a subject's visits, of which it needs so many.
-_FEWEST_TURNS, _FEWEST_VISITS = 2, 10
+#: A cycle must come round twice in a subject's visits, of which such a share of the subjects must
+#: have so many.
+_FEWEST_TURNS, _FOLLOWED, _FEWEST_VISITS = 2, 0.3, 10
 #: The periodograms are of about so many visits, and reach so many turns.
 _SAMPLED, _MOST_TURNS = 5000, 250
 #: Frequencies for each turn; and the cycles that are kept, enough for the shape of a week.
@@ -20,12 +21,14 @@ _FINENESS, _MOST_CYCLES = 6, 3
 _PROMINENCE, _BY_CHANCE = 3, 40
 #: Lesser peaks with a smaller share of the greatest one's power may be its side lobes.
 _SIDE_LOBES = 0.08
+#: A year in days, weeks and months, and a week and a day in hours.
+_USUAL = 365.25, 52.0, 12.0, 168.0, 24.0
 
 
 def periods_of(visits: Visits) -> tuple[float, ...]:
     """In the unit of the times, which are the one row of the design."""
     followed = np.flatnonzero(visits.sizes >= _FEWEST_VISITS)
-    if visits.sizes[followed].sum() <= len(visits.responses) / 2:
+    if len(followed) <= _FOLLOWED * np.count_nonzero(visits.sizes):
         return ()
     every = min(visits.sizes[followed].sum() // _SAMPLED, len(followed) // _BY_CHANCE)
     visits = visits.of(followed[:: max(every, 1)])
@@ -67,4 +70,4 @@ def _period(heights: Floats, turns: float, span: float) -> float:
     before, top, after = heights.tolist()
     turns += (after - before) / (2 * (2 * top - before - after)) / _FINENESS
     roundings = (float(f"{span / turns:.{digits}g}") for digits in range(1, 17))
-    return next(period for period in roundings if abs(span / period - turns) < 0.06)
+    return next(period for period in (*_USUAL, *roundings) if abs(span / period - turns) < 0.06)
