@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from mixtura.arrays import Bools, Floats
+from mixtura.columns.decimal_slips import misplaced_points
 from mixtura.engine.algorithms import Fit
 from mixtura.engine.model import Model
 from mixtura.engine.observations import Observations
@@ -44,14 +45,16 @@ class Fences:
     """Picks the rows that have a value outside its column's limits."""
 
     limits: dict[str, tuple[float, float]]
-    #: Ranges beyond the limits that hold a group.
+    #: Ranges beyond the limits that hold a group, once that is settled for a column.
     spared: dict[str, list[tuple[float, float]]]
 
     @classmethod
     def around(cls, rows: Observations, names: Sequence[str]) -> Self:
         numeric = (name for name in names if rows.table.is_numeric(name))
-        limits = {name: _limits(rows.table.numbers(name), rows.weights) for name in numeric}
-        return cls({name: pair for name, pair in limits.items() if pair}, {})
+        found = {name: _limits(rows.table.numbers(name), rows.weights) for name in numeric}
+        limits = {name: pair for name, pair in found.items() if pair}
+        slips = misplaced_points(rows, list(limits), MOST)
+        return cls(limits | slips, {name: [] for name in slips})
 
     def __call__(self, rows: Observations) -> Bools:
         outside = np.zeros(rows.n_rows, dtype=bool)
@@ -75,7 +78,7 @@ class Fences:
             values = suspects.table.numbers(name).values
             far = self._outside(name, values)
             spared[name] = _groups(*_tally(values[far], suspects.row_weights[far]), low, high)
-        return replace(self, spared=spared)
+        return replace(self, spared=spared | self.spared)
 
 
 def _tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
