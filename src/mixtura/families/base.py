@@ -156,6 +156,12 @@ class Column(ABC):
         return self
 
     @property
+    def limited(self) -> bool:
+        """Whether it is a measurement that is cut off at a limit, and so is modelled as independent
+        of the others."""
+        return False
+
+    @property
     def width(self) -> int:
         """How many of the user's columns it stands for."""
         return 1

@@ -21,6 +21,8 @@ _LEAST_SHARE, _FEWEST = 0.05, 10
 @dataclass(frozen=True)
 class Spiked(Gaussian):
     spike: float = 0.0
+    #: Whether the other values end at the spike, as at a detection limit or a cap.
+    at_limit: bool = False
 
     family = "spiked"
     lumpy = True
@@ -49,11 +51,17 @@ class Spiked(Gaussian):
         spike = float(distinct[np.bincount(which, weights).argmax()])
         others = (values != spike) | (len(distinct) == 1)
         column = cls.measure(name, values[others], weights[others], censored=True)
-        return replace(column, spike=spike)
+        gap = max(values[others].min() - spike, spike - values[others].max())
+        return replace(column, spike=spike, at_limit=bool(0 < gap < column.scale))
+
+    @property
+    def limited(self) -> bool:
+        return self.at_limit
 
     def features(self, cells: Numbers) -> Floats:
+        """Unless it is a limit, the spike says nothing of how large the value would be."""
         values = representative(cells)
-        return np.where(values == self.spike, np.nan, values)[:, None]
+        return np.where((values == self.spike) & (not self.at_limit), np.nan, values)[:, None]
 
     def log_resolution(self, cells: Numbers) -> Floats:
         return np.where(cells.values == self.spike, 0, super().log_resolution(cells))

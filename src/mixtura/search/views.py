@@ -38,7 +38,8 @@ def views_of(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) ->
 
     scaled    every column with a variance of 1, or of its weight
     telling   those that differ between clusters, on the scales that suit them
-    measured  the measurements without the levels, which break any graph into pieces
+    measured  the measurements without the levels, which break any graph into pieces; also where
+              limits keep them from being correlated in a mixture of the columns
     unit      the columns in the unit that they share
     shares    the roots of counts' shares of their row
     angles    the direction from the centre, without the distance
@@ -70,6 +71,9 @@ def _scalings(
         measured = [column for column in plain if not is_discrete(table, column)]
         if len(measured) > 1:
             scalings["measured"] = partial(_scaled, table, measured)
+    if len(plain) < WIDE and sum(column.limited for column in chosen) > 1:
+        measured = [column for column in chosen if not is_discrete(table, column)]
+        scalings.setdefault("measured", partial(_scaled, table, measured))
     names = sorted(column.name for column in plain)
     alike = all(table.kind(column.name) == "number" and column.weight == 1 for column in plain)
     if len(names) >= _FEWEST_PARTS and alike:
@@ -96,7 +100,7 @@ def scaled_points(table: Table, columns: Sequence[Column]) -> Floats:
 
 def is_discrete(table: Table, column: Column) -> bool:
     """Whether it holds a few levels or counts, and so comes in lumps."""
-    return column.lumpy or not Gaussian.suits(table, column.name)
+    return (column.lumpy and not column.limited) or not Gaussian.suits(table, column.name)
 
 
 def main_view(views: Collection[str], wide: bool) -> str:

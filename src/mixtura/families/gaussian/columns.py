@@ -100,6 +100,10 @@ class Gaussian(NumericColumn):
         return replace(plain, pooled=self.pooled, weight=self.weight)
 
     @property
+    def limited(self) -> bool:
+        return self.censored and not self.lumpy
+
+    @property
     def remarks(self) -> list[str]:
         stretched = "Too flat, skewed or long-tailed to be normal, so modelled on a stretched scale"
         return [stretched] if self.warp else []
