@@ -31,6 +31,8 @@ _OWN_TERMS = 2
 _FIRST_RIDGE, _MOST_RIDGE = 0.01, 0.5
 #: The model is fitted to about so many visits, in so many rounds, and needs so many.
 _SAMPLED, _ROUNDS, _FEWEST = 10_000, 3, 30
+#: So many visits are tested together, and stay in the cache.
+_AT_ONCE = 20_000
 #: The correlation of two visits' errors stays below this, over the subject's number of visits.
 _COUPLING = 20
 #: Far visits are counted in so many periods, and crowd into one by chance this rarely.
@@ -188,11 +190,12 @@ class VisitFence:
 
     def __call__(self, arranged: Arranged, cells: Numbers) -> Bools:
         """The far ones among all rows."""
-        subjects = np.arange(len(arranged.grouping.sizes))
         far = cells.values == (np.nan if self.code is None else self.code)
-        visits, rows = _visits(arranged, cells.without(far), self.degree, subjects)
-        if len(rows):
-            far[rows] = self._errors(visits)[1]
+        cells, everyone = cells.without(far), np.arange(len(arranged.grouping.sizes))
+        for subjects in np.array_split(everyone, 1 + len(cells) // _AT_ONCE):
+            visits, rows = _visits(arranged, cells, self.degree, subjects)
+            if len(rows):
+                far[rows] = self._errors(visits)[1]
         return far
 
 
@@ -206,7 +209,8 @@ def _visits(arranged: Arranged, cells: Numbers, degree: int, subjects: Ints) -> 
     design, values = arranged.design[rows], cells.values[rows]
     usable = (np.abs(values) < LARGEST) & np.isfinite(design.sum(axis=1))
     rows, design = rows[usable], design[usable]
-    powers, sizes = legvander(design[:, 0], degree).T, np.bincount(arranged.grouping.owners[rows])
+    powers = legvander(design[:, 0], degree).T
+    sizes = np.bincount(np.arange(len(subjects)).repeat(arranged.grouping.sizes[subjects])[usable])
     terms = np.vstack([powers[: 1 + _OWN_DEGREE], design[:, 1:].T, powers[1 + _OWN_DEGREE :]])
     return Visits(sizes[sizes > 0], terms, values[usable]), rows
 

@@ -66,31 +66,34 @@ def few_far_from_one_regression(trial: Trial) -> bool:
         return False
     fitter = trial.fitter(trial.families_given(np.ones((1, trial.sample.n_rows))))
     fit = fitter.run(fitter.blank(1, fitter.shapes(1)[0]), _BRIEFLY)
-    return _exclude_far_from(fit, fitter, trial.sample, SMALLEST_GROUP - 1)
+    far = _far_from(fit, fitter, sample := trial.sample)
+    return bool(far and 0 < far(sample).sum() < SMALLEST_GROUP and _exclude(far, prepared, sample))
 
 
 def far_from_every_regression(race: Race) -> bool:
     """Set such rows or subjects aside, and return whether the search must be made again."""
-    if not (race.prepared.regresses and _seeks_outliers(race.prepared)):
+    prepared, sample = race.prepared, race.sample
+    if not (prepared.regresses and _seeks_outliers(prepared)):
         return False
-    return _exclude_far_from(race.winner().fit, race.fitter, race.sample, race.sample.n_rows)
+    far = _far_from(race.winner().fit, race.fitter, sample)
+    possible = far and (not prepared.is_whole(sample) or far(sample).any())
+    return bool(far and possible and _exclude(far, prepared, sample))
 
 
-def _exclude_far_from(fit: Fit, fitter: Fitter, sample: Observations, most: int) -> bool:
-    prepared = fitter.prepared
-    if not (far := FarRows.of(fit, sample, prepared.spec.threads)).established.any():
-        return False
-    # Far rows widen the variances that they are measured by, so the fit is made without them.
+def _far_from(fit: Fit, fitter: Fitter, sample: Observations) -> FarRows | None:
+    """Far rows widen the variances that they are measured by, so the fit is made without them."""
+    if not (far := FarRows.of(fit, sample, fitter.spec.threads)).established.any():
+        return None
     suspects = np.zeros(sample.n_rows, dtype=bool)
     while (more := far.uncovered(sample) & ~suspects).any() and suspects.mean() < MOST:
         others = sample.take(np.flatnonzero(~(suspects := suspects | more)))
-        fit = Fitter(prepared, others, fitter.columns).run(far.model, _BRIEFLY)
+        fit = Fitter(fitter.prepared, others, fitter.columns).run(far.model, _BRIEFLY)
         far = replace(far, model=fit.model)
-    if prepared.is_whole(sample) and not suspects.any():
-        return False
+    return far
+
+
+def _exclude(far: FarRows, prepared: Preparation, sample: Observations) -> bool:
     detached = far.cut_off_or_harmful(sample)
-    if prepared.source.matching(far, most + 1).n_rows > most:
-        return False
     return prepared.exclude_outliers(detached, detached, sample)
 
 

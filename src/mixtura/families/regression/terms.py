@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,10 @@ class _Regressor(NamedTuple):
 
     def values(self, sources: Floats) -> Floats:
         scaled = sources[:, self.source]
-        return self.wave(self.axis.unscaled(scaled)) if self.wave else scaled**self.power
+        if self.wave:
+            return self.wave(self.axis.unscaled(scaled))
+        # Products are several times as fast as a power.
+        return reduce(np.multiply, [scaled] * self.power, np.ones(len(scaled)))
 
 
 def _wave(function: np.ufunc, period: float, times: Floats) -> Floats:
