@@ -31,8 +31,9 @@ from mixtura.table import Cells
 #: mixture could gain by making their covariance singular.
 _MOST_EFFECTS, _SUBJECTS_A_COLUMN = 36, 16
 #: The noise starts here if subjects have visits to spare. From below, one step of EM nearly reaches
-#: it. From above it takes many, in which the first E steps wash the clusters out.
-_FAINT = 1e-6
+#: it. From above it takes many, in which the first E steps wash the clusters out. From far lower,
+#: two visits close in time give a wild slope, whose variance does the same.
+_FAINT = 2e-4
 
 
 @dataclass(frozen=True)
