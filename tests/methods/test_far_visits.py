@@ -75,7 +75,10 @@ def test_a_far_visit_counts_as_a_blank_but_is_never_filled(tmp_path):
     for filled in (model.impute(), *model.impute_multiple(n_draws=2)):
         assert filled["y"][200] == wrong["y"][200] and filled["y"].null_count() == 0
     model.save(path := tmp_path / "model.json")
-    assert np.allclose(mixtura.load(path).predict_proba(wrong), model.predict_proba(blank))
+    with pytest.warns(UserWarning, match="other visits"):
+        assert np.allclose(mixtura.load(path).predict_proba(wrong), model.predict_proba(blank))
+    later = pl.DataFrame({"id": 0, "t": [0.0, 1, 2, 40], "y": [80.0, 80, 80, 160]})
+    assert not model.fitted_.read(mixtura.table.as_table(later), 1).table.far_visits()
     document = json.loads(path.read_text())
     document["schema"]["arrangement"]["fences"]["y"]["course"].pop()
     path.write_text(json.dumps(document))

@@ -25,6 +25,8 @@ from mixtura.table.partitions import sample_positions
 _LEAST = 6
 #: The common course has up to this degree, and a subject's own course up to that.
 _DEGREE, _OWN_DEGREE = 5, 2
+#: The fit's scaled times lie within ±1. Further out that course is no guide, and no visit is far.
+_REACH = 1.1
 #: A subject has slopes of its own on so many predictors.
 _OWN_TERMS = 2
 #: Subjects' effects are shrunk by no more than half a visit, or a rare cluster would be far.
@@ -158,9 +160,8 @@ class VisitFence:
             noise = max(float(_deviation(found.errors[telling], 1 - 2 * MOST)), floor)
             ratios = (_deviation(found.effects, 1 - 2 * MOST) / noise) ** 2
             ratios += np.diagonal(found.spreads.mean(axis=0))
-            fence = replace(
-                fence, ridges=(1 / ratios).clip(1e-10, _MOST_RIDGE).tolist(), noise=noise
-            )
+            ridges = (1 / ratios).clip(1e-10, _MOST_RIDGE)
+            fence = replace(fence, ridges=ridges.tolist(), noise=noise)
         return fence
 
     def _errors(self, visits: Visits) -> tuple[Floats, Bools]:
@@ -208,6 +209,7 @@ def _visits(arranged: Arranged, cells: Numbers, degree: int, subjects: Ints) -> 
     rows = arranged.grouping.rows_of(subjects)
     design, values = arranged.design[rows], cells.values[rows]
     usable = (np.abs(values) < LARGEST) & np.isfinite(design.sum(axis=1))
+    usable &= np.abs(design[:, 0]) <= _REACH
     rows, design = rows[usable], design[usable]
     powers = legvander(design[:, 0], degree).T
     sizes = np.bincount(np.arange(len(subjects)).repeat(arranged.grouping.sizes[subjects])[usable])
@@ -235,9 +237,7 @@ def _telling(visits: Visits) -> Bools:
     value that a fifth of all have, such as zero."""
     if not len(values := visits.responses):
         return np.zeros(0, dtype=bool)
-    changes = np.maximum.reduceat(values, visits.starts) > np.minimum.reduceat(
-        values, visits.starts
-    )
+    changes = visits.counts(values != values[visits.starts].repeat(visits.sizes)) > 0
     _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     on_a_mass = (which == counts.argmax()) & (counts.max() > 0.2 * len(values))
     return changes.repeat(visits.sizes) & ~on_a_mass

@@ -279,6 +279,11 @@ class Preparation:
         return self.robust or (self._unguided and len(self.counts) > 1)
 
     @property
+    def seeks_far_rows(self) -> bool:
+        """Families that the user named are taken to be right, however odd a row looks."""
+        return self.sets_aside and not self.requests.keys() >= set(self.screening.used)
+
+    @property
     def _unguided(self) -> bool:
         """Whether this is a mixture with no criterion named, and no hint of where clusters lie."""
         placed = self.spatial or self.n_classes or self.fixed_means or self.one_start

@@ -114,8 +114,9 @@ class ModelEstimator(TableEstimator):
 
     def _read_and_warn(self, X: Any) -> Reading:
         reading = self._read(X)
-        for notice in sentences(reading.by_visit().findings()) if X is not None else ():
-            warnings.warn(notice, stacklevel=4)
+        if X is not None:
+            for notice in sentences(reading.by_visit().findings() + reading.table.far_visits()):
+                warnings.warn(notice, stacklevel=4)
         return reading
 
     def _per_row(self, X: Any, function: Callable[[Reading], Any]) -> Any:

@@ -11,14 +11,10 @@ from mixtura.methods.notices import mixture_notices, on_the_device
 from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
 from mixtura.search.exploration import Exploration
+from mixtura.search.far_subjects import far_from_every_regression, few_far_from_one_regression
 from mixtura.search.pool import gather
 from mixtura.search.race import Outcome, Race
-from mixtura.search.scout import (
-    ROUNDS,
-    far_from_every_regression,
-    few_far_from_one_regression,
-    scout,
-)
+from mixtura.search.scout import ROUNDS, scout
 from mixtura.search.trial import Trial
 from mixtura.selection.decision import Decision, decide, fitted_coefficients
 from mixtura.selection.evidence import weigh_up

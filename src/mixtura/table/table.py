@@ -141,12 +141,17 @@ class Table:
             for assumption in self._column(name).assumed:
                 subjects[assumption].append(name)
         merged = (assumption.about(alike) for assumption, alike in subjects.items())
-        far = self.arranged.far_cells.keys() & self.arranged.regressed if self.arranged else ()
-        return [*self._origin.notices, *merged, *(self._far_visits(n) for n in names if n in far)]
+        far = (finding for finding in self.far_visits() if finding.column in names)
+        return [*self._origin.notices, *merged, *far]
 
-    def _far_visits(self, name: str) -> Finding:
-        assert self.arranged is not None
-        given, rows = self.as_given(), np.flatnonzero(self.arranged.far_cells[name]).tolist()
+    def far_visits(self) -> list[Finding]:
+        """For each response that has any, the visits that count as blank."""
+        far = self.arranged.far_cells if self.arranged else {}
+        responses = (name for name in far if self.arranged and name in self.arranged.regressed)
+        return [self._far_visit(name, far[name]) for name in responses]
+
+    def _far_visit(self, name: str, far: Bools) -> Finding:
+        given, rows = self.as_given(), np.flatnonzero(far).tolist()
         text = (
             f"{given.where(rows[0], name)}: {quoted(given.text(rows[0], name))} lies far from the "
             "subject's other visits. It stays as written, but says nothing of the cluster."

@@ -129,7 +129,8 @@ class RegressionBlock(SolitaryBlock[R, S]):
             where = f"at the mean {column.terms[0].name}" if column.terms else "on average"
             phrases = [f"{phrase} {where}" for phrase in phrases]
         if column.time and column.periods:
-            phrases = [*map(str.__add__, phrases, self._cycles(parameters, column.time, show))]
+            cycles = self._cycles(parameters, column.time, show)
+            phrases = [phrase + cycle for phrase, cycle in zip(phrases, cycles, strict=True)]
         phrases = [f"= {outcome}: {phrase}" if outcome else phrase for phrase in phrases]
         own = column.terms[: len(column.terms) - column.n_shared][:_SKETCHED_SLOPES]
         for place, term in enumerate(own, 1):
