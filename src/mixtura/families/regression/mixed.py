@@ -264,7 +264,9 @@ class MixedBlock(Block[Linear, MixedLines]):
 
     def invalid(self, parameters: MixedLines) -> Bools:
         heights = np.linalg.eigvalsh(np.nan_to_num(parameters.effects))
-        return (parameters.variances <= 0).any(axis=1) | (heights[:, 0] < -1e-12 * heights[:, -1])
+        least_noise = parameters.variances.min(axis=1)
+        # Rounding can leave effects that have vanished a little below zero.
+        return (least_noise <= 0) | (heights[:, 0] < -1e-12 * heights[:, -1] - 1e-9 * least_noise)
 
     def repaired(self, parameters: MixedLines) -> MixedLines:
         return replace(parameters, variances=np.maximum(parameters.variances, self._floors))
