@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -104,7 +104,7 @@ class Terms(Column):
     def cyclic(self) -> Bools:
         return np.array([regressor.wave is not None for regressor in self._regressors()])
 
-    @property
+    @cached_property
     def reaches(self) -> Floats:
         """The greatest size of what each coefficient multiplies, (p,)."""
         return np.array([r.axis.reach**r.power for r in self._regressors()])
