@@ -22,6 +22,7 @@ _IN_BETWEEN, _OUTNUMBER = 0.15, 4
 _ERRORS, _SPREAD = 3.5, 3
 #: Fewer are left to the usual fences, and say too little of their spread.
 _FEWEST = 4
+_PROBED = 100
 
 
 def misplaced_points(
@@ -46,6 +47,11 @@ def _powers(cells: Numbers, weights: Floats, most: float) -> tuple[float, Floats
     None unless a few values are off."""
     least, greatest = cells.extent.tolist()
     if not 0 < least * 10**_OFF < greatest:
+        return None
+    # The middle of a few values rules most columns out cheaply.
+    some = cells.values[:: len(cells) // _PROBED + 1]
+    some = np.sort(some[~np.isnan(some)])
+    if len(some) and some[-1 - len(some) // 4] > 10**_NARROW * some[len(some) // 4]:
         return None
     logs = np.log10(cells.values)
     known = ~np.isnan(logs)

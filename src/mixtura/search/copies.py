@@ -29,15 +29,16 @@ def near_copies(rows: Floats | sparse.csr_array) -> Ints | None:
         return None
     rng = fixed_draws()
     points = rows @ rng.standard_normal((rows.shape[1], _AXES), dtype=np.float32)
-    points -= points.mean(axis=0)
+    points = (points - points.mean(axis=0)).astype(np.float32)
     usual = np.quantile(Graph.of(points[rng.choice(n, _FEW, replace=False)], 1).distances, _NO_COPY)
-    pairs = []
+    orders, steps = [], []
     for _ in range(_ORDERS):
-        places = points @ rng.normal(size=(_AXES, 1 + _SIGNS))
-        order = np.lexsort((places[:, 0], np.packbits(places[:, 1:] > 0, axis=1)[:, 0]))
-        pairs.append([order[:-1], order[1:]])
-    first, second = np.hstack(pairs)
-    distances = np.linalg.norm(points[first] - points[second], axis=1) / usual
+        places = points @ rng.normal(size=(_AXES, 1 + _SIGNS)).astype(np.float32)
+        orders.append(np.lexsort((places[:, 0], np.packbits(places[:, 1:] > 0, axis=1)[:, 0])))
+        offsets = np.diff(points[orders[-1]], axis=0)
+        steps.append(np.sqrt(np.vecdot(offsets, offsets)) / usual)
+    first, second = np.array(orders)[:, :-1].ravel(), np.array(orders)[:, 1:].ravel()
+    distances = np.concatenate(steps)
     within, further = (np.sort(distances).searchsorted(_NEAR * f) for f in (1, _FURTHER))
     if not (gaps := further - within + 3 * _ORDERS < _IN_THE_GAP * within).any():
         return None

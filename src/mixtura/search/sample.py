@@ -54,7 +54,8 @@ class DistinctRows:
                 cast(TermCounts, rows.table.categories(names[0])).presence(self._distinct)
             )
         elif discounts and self._patterns >= enough:
-            self._discount((ranks[:, self._distinct] / ranks.max(axis=1, keepdims=True).clip(1)).T)
+            shares = np.divide(ranks, ranks.max(axis=1, keepdims=True).clip(1), dtype=np.float32)
+            self._discount(shares.take(self._distinct, axis=1).T)
 
     def _discount(self, points: Floats | sparse.csr_array) -> None:
         if (sets := near_copies(points)) is not None:
