@@ -13,15 +13,18 @@ from mixtura.arrays import Floats
 from mixtura.engine.observations import Observations
 from mixtura.table import Numbers
 
-#: In powers of ten. A value is off from the second number on. Only where the middle 90% span less
-#: than the first do their tenfold copies stand apart.
-_NARROW, _OFF = 0.4, 0.5
-#: A long tail also has values this near to being off or not. Slips outnumber those so many times.
+#: In powers of ten, the most that the middle 90% may span for tenfold copies to stand apart.
+_NARROW = 0.4
+#: A value is "off" if it lies over half a power of ten from the middle.
+_OFF = 0.5
+#: A long tail, unlike slips, also has values within this distance of that border. Those that are
+#: off must outnumber them so many times.
 _IN_BETWEEN, _OUTNUMBER = 0.15, 4
 #: Their mean lies within so many standard errors of the others', their spread within that factor.
 _ERRORS, _SPREAD = 3.5, 3
 #: Fewer are left to the usual fences, and say too little of their spread.
 _FEWEST = 4
+#: The quartiles of so many values are enough to show that a column is not narrow.
 _PROBED = 100
 
 

@@ -194,7 +194,7 @@ class FarRows:
         return replace(self, least=min(least, 1e150) ** 2)
 
     def uncovered(self, sample: Observations) -> Bools:
-        """The rows that lie beyond every cluster, if not far."""
+        """The rows beyond the `_COVERED` contour of every established cluster."""
         nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
         return nearest > distance_limit(self.model, _COVERED)
 

@@ -55,7 +55,9 @@ def shared_slopes(
 
     def effects(posterior: Floats) -> dict[str, Effect]:
         given = terms, posterior, weights
-        return {name: _effect(table, name, ways * (name in positive), *given) for name in names}
+        return {
+            name: _effect(table, name, ways if name in positive else [], *given) for name in names
+        }
 
     left = np.array([_left(table.numbers(n), e, terms) for n, e in effects(alone).items()]).T
     residuals, rng = as_table(left), np.random.default_rng(seed)

@@ -11,7 +11,7 @@ from mixtura.methods.notices import mixture_notices, on_the_device
 from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
 from mixtura.search.exploration import Exploration
-from mixtura.search.far_subjects import far_from_every_regression, few_far_from_one_regression
+from mixtura.search.far_subjects import exclude_after_search, exclude_before_search
 from mixtura.search.pool import gather
 from mixtura.search.race import Outcome, Race
 from mixtura.search.scout import ROUNDS, scout
@@ -104,9 +104,9 @@ def _by_score(trial: Trial) -> tuple[Race, Decision]:
 def _without_far_rows(trial: Trial) -> tuple[Race, dict[str, object] | None, float]:
     """The search by a criterion, again for as long as it shows rows far from every regression."""
     prepared = trial.prepared
-    found = _by_criterion(Trial(prepared) if few_far_from_one_regression(trial) else trial)
+    found = _by_criterion(Trial(prepared) if exclude_before_search(trial) else trial)
     for _ in range(ROUNDS):
-        if not far_from_every_regression(found[0]):
+        if not exclude_after_search(found[0]):
             break
         found = _by_criterion(Trial(prepared))
     return found

@@ -39,7 +39,7 @@ def near_copies(rows: Floats | sparse.csr_array) -> Ints | None:
         steps.append(np.sqrt(np.vecdot(offsets, offsets)) / usual)
     first, second = np.array(orders)[:, :-1].ravel(), np.array(orders)[:, 1:].ravel()
     distances = np.concatenate(steps)
-    within, further = (np.sort(distances).searchsorted(_NEAR * f) for f in (1, _FURTHER))
+    within, further = np.sort(distances).searchsorted([_NEAR, _NEAR * _FURTHER])
     if not (gaps := further - within + 3 * _ORDERS < _IN_THE_GAP * within).any():
         return None
     close = distances < _NEAR[gaps.argmax()]

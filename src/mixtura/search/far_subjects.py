@@ -15,9 +15,9 @@ from mixtura.search.scout import BRIEFLY
 from mixtura.search.trial import Trial
 
 
-def few_far_from_one_regression(trial: Trial) -> bool:
-    """Set such rows or subjects aside if they are too few to be a cluster, and return whether there
-    were any. That spares most searches from being made twice."""
+def exclude_before_search(trial: Trial) -> bool:
+    """Set aside those far from a single regression, if they are too few to be a cluster. Return
+    whether the rows to fit have changed. That spares most searches from being made twice."""
     prepared = trial.prepared
     if not (prepared.regresses and prepared.seeks_far_rows and not prepared.n_classes):
         return False
@@ -27,8 +27,8 @@ def few_far_from_one_regression(trial: Trial) -> bool:
     return bool(far and 0 < far(sample).sum() < SMALLEST_GROUP and _exclude(far, prepared, sample))
 
 
-def far_from_every_regression(race: Race) -> bool:
-    """Set such rows or subjects aside, and return whether the search must be made again."""
+def exclude_after_search(race: Race) -> bool:
+    """Set aside those far from the winner's regressions. Return whether to search again."""
     prepared, sample = race.prepared, race.sample
     if not (prepared.regresses and prepared.seeks_far_rows):
         return False

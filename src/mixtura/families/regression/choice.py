@@ -69,7 +69,9 @@ def with_other_terms(columns: list[Regression], table: Table, counting: bool) ->
     assert arranged is not None
     ways = ways_to_log(arranged, LOG_RATIO_TO_COUNT if counting else _LOG_RATIO)
     found = [replace(column, logs=logs) for logs in ways for column in columns]
+    if arranged.time or not counting:
+        return found
     own = tuple(j for j in measured_terms(arranged) if j < len(arranged.terms) - arranged.n_shared)
-    if counting and not arranged.time and 0 < len(own) <= _MOST_SQUARES:
+    if 0 < len(own) <= _MOST_SQUARES:
         found += [replace(column, squared=own) for column in columns]
     return found

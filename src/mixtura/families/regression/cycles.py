@@ -9,9 +9,10 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.families.regression.visits import Visits
 
-#: A cycle must come round twice in a subject's visits, of which such a share of the subjects must
-#: have so many.
-_FEWEST_TURNS, _FOLLOWED, _FEWEST_VISITS = 2, 0.3, 10
+#: A cycle must be completed so many times while a subject is followed.
+_FEWEST_TURNS = 2
+#: Cycles are sought only if this share of the subjects has so many visits.
+_FOLLOWED, _FEWEST_VISITS = 0.3, 10
 #: The periodograms are of about so many visits, and reach so many turns.
 _SAMPLED, _MOST_TURNS = 5000, 250
 #: Frequencies for each turn; and the cycles that are kept, enough for the shape of a week.

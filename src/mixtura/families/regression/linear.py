@@ -44,7 +44,7 @@ def contrasts_of(coefficients: Floats) -> Floats:
     return np.concatenate([-coefficients.mT, np.ones((count, m, 1))], axis=2)
 
 
-def by_column(squares: Floats, n_visits: Floats, n_columns: int) -> Floats:
+def equivalent_chi2(squares: Floats, n_visits: Floats, n_columns: int) -> Floats:
     """From χ² with a degree of freedom for each visit, (K, U), to the value that is as rare with
     one for each column. Cube roots of both are nearly normal (Wilson and Hilferty, 1931)."""
     given, wanted = 2 / (9 * n_visits.clip(1)), 2 / (9 * n_columns)
@@ -121,7 +121,7 @@ class LinearBlock(RegressionBlock[Linear, Lines]):
 
     def distances(self, parameters: Lines, tile: LinearTile, out: Floats) -> None:
         squares = tile.squares(contrasts_of(parameters.coefficients))
-        found = by_column(squares / parameters.variances[:, None], tile.sizes, 1)
+        found = equivalent_chi2(squares / parameters.variances[:, None], tile.sizes, 1)
         out[:, tile.links.rows] += found[:, tile.links.subjects]
 
     def accumulate(

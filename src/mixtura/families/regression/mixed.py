@@ -22,7 +22,7 @@ from mixtura.families.regression.block import Slopes, newton_step
 from mixtura.families.regression.columns import Linear
 from mixtura.families.regression.effects import Rotated, Solved, add_visits, cholesky_steps
 from mixtura.families.regression.intervals import Intervals, StandIns, stand_ins
-from mixtura.families.regression.linear import LinearBlock, Lines, by_column, contrasts_of
+from mixtura.families.regression.linear import LinearBlock, Lines, contrasts_of, equivalent_chi2
 from mixtura.families.regression.visits import Links, VisitedNumbers
 from mixtura.families.runs import Runs
 from mixtura.table import Cells
@@ -179,7 +179,7 @@ class MixedBlock(Block[Linear, MixedLines]):
 
     def distances(self, parameters: MixedLines, tile: MixedTile, out: Floats) -> None:
         squares = _squares(parameters, tile, parameters.solved(tile.rotated))
-        found = by_column(squares, tile.sizes.sum(axis=0), len(self.columns))
+        found = equivalent_chi2(squares, tile.sizes.sum(axis=0), len(self.columns))
         out[:, tile.links.rows] += found[:, tile.links.subjects]
 
     def _stand_ins(
