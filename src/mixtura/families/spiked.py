@@ -9,8 +9,8 @@ import numpy as np
 
 from mixtura.arrays import Floats
 from mixtura.families.base import Entry
-from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.numeric import FEW_VALUES, exact_values, representative
+from mixtura.families.piled import Piled, ends_abruptly
 from mixtura.table import Table
 from mixtura.table.cells import Numbers
 
@@ -19,13 +19,8 @@ _LEAST_SHARE, _FEWEST = 0.05, 10
 
 
 @dataclass(frozen=True)
-class Spiked(Gaussian):
-    spike: float = 0.0
-    #: Whether the other values end at the spike, as at a detection limit or a cap.
-    at_limit: bool = False
-
+class Spiked(Piled):
     family = "spiked"
-    lumpy = True
     mixtcomp_names = ()
 
     @classmethod
@@ -52,11 +47,8 @@ class Spiked(Gaussian):
         others = (values != spike) | (len(distinct) == 1)
         column = cls.measure(name, values[others], weights[others], censored=True)
         gap = max(values[others].min() - spike, spike - values[others].max())
-        return replace(column, spike=spike, at_limit=bool(0 < gap < column.scale))
-
-    @property
-    def limited(self) -> bool:
-        return self.at_limit
+        at_limit = 0 < gap < column.scale or ends_abruptly(values[others], spike)
+        return replace(column, spike=spike, at_limit=bool(at_limit))
 
     def features(self, cells: Numbers) -> Floats:
         """Unless it is a limit, the spike says nothing of how large the value would be."""

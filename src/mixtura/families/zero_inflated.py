@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,16 +11,14 @@ from mixtura.arrays import Bools, Floats
 from mixtura.families.base import Entry
 from mixtura.families.gaussian.columns import LogNormal
 from mixtura.families.numeric import representative
+from mixtura.families.piled import Piled, ends_abruptly
 from mixtura.table import Table
 from mixtura.table.cells import Numbers
 
 
 @dataclass(frozen=True)
-class ZeroInflated(LogNormal):
-    spike: float = 0.0
-
+class ZeroInflated(Piled, LogNormal):
     family = "zero_inflated"
-    lumpy = True
     support = "zero or a positive number"
 
     @classmethod
@@ -39,7 +37,8 @@ class ZeroInflated(LogNormal):
         positive = values > 1e-300
         if not positive.any():
             return cls.measure(name, np.ones(1), np.ones(1), censored=True)
-        return cls.measure(name, values[positive], weights[positive], censored=True)
+        column = cls.measure(name, values[positive], weights[positive], censored=True)
+        return replace(column, at_limit=ends_abruptly(values[positive], 0))
 
     def features(self, cells: Numbers) -> Floats:
         """A zero says little of how large the amount would be."""

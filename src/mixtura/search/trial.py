@@ -14,6 +14,7 @@ from mixtura.engine.algorithms import Budget, Run
 from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Column
+from mixtura.families.piled import Piled
 from mixtura.families.structure import EEE, VVI, VVV, Structure
 from mixtura.search.exploration import CLEARLY, Exploration
 from mixtura.search.fitter import Fitter, Start
@@ -57,6 +58,17 @@ class Trial:
             size = max(size, min(self.counts[-1] * 4 * len(names), DIGEST_ROWS))
             # A sample that is nearly the table saves nothing.
             self._take(prepared.sample(size if n_rows > 1.5 * size else n_rows))
+
+    @cached_property
+    def unlumped(self) -> list[Column]:
+        """The `plainest`, but with a point mass where a pile of one value would make a lump."""
+        table = self.prepared.digest.table
+
+        def form(families: list[Column]) -> Column:
+            piled = (column for column in families if isinstance(column, Piled))
+            return next((c for c in piled if c.makes_a_lump(c.read(table)[0])), families[0])
+
+        return [*map(form, self._candidates.values())]
 
     @cached_property
     def distinct(self) -> DistinctRows:

@@ -9,6 +9,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.families.base import Column, known_means
 from mixtura.families.gaussian.columns import Gaussian
+from mixtura.search.censoring import uncensored
 from mixtura.search.shapes import WIDE
 from mixtura.search.starts import telling
 from mixtura.table import Table
@@ -67,13 +68,13 @@ def _scalings(
     }
     if list(chosen) != list(plain):
         scalings["telling"] = partial(_scaled, table, telling(chosen))
-    if len(plain) < WIDE and any(not column.ordered for column in plain):
+    if len(plain) < WIDE and sum(column.limited for column in chosen) > 1:
+        measured = [column for column in chosen if Gaussian.suits(table, column.name)]
+        scalings["measured"] = partial(_scaled, table, measured)
+    elif len(plain) < WIDE and any(not column.ordered for column in plain):
         measured = [column for column in plain if not is_discrete(table, column)]
         if len(measured) > 1:
             scalings["measured"] = partial(_scaled, table, measured)
-    if len(plain) < WIDE and sum(column.limited for column in chosen) > 1:
-        measured = [column for column in chosen if not is_discrete(table, column)]
-        scalings.setdefault("measured", partial(_scaled, table, measured))
     names = sorted(column.name for column in plain)
     alike = all(table.kind(column.name) == "number" and column.weight == 1 for column in plain)
     if len(names) >= _FEWEST_PARTS and alike:
@@ -114,6 +115,13 @@ def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
     columns = sorted(columns, key=lambda column: column.name)
     parts = [column.features(column.read(table)[0]) for column in columns]
     features, widths = np.hstack(parts), np.array([part.shape[1] for part in parts])
+    if len(columns) < WIDE and any(column.limited for column in columns):
+        censored = {
+            place: column.bounds(column.read(table)[0])
+            for place, column in zip(widths.cumsum() - 1, columns, strict=True)
+            if isinstance(column, Gaussian) and column.censored
+        }
+        features = uncensored(features, censored)
     owners, seen = np.arange(len(parts)).repeat(widths), ~np.isnan(features)
     centred = features - known_means(features, 0)
     low, high = np.fmin.reduce(centred), np.fmax.reduce(centred)

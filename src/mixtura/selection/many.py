@@ -147,11 +147,11 @@ def _points(trial: Trial, rows: Observations) -> tuple[Floats, Bools]:
     """The rows as points, and those of them to cut: among few columns, the complete ones if they
     are enough. The others' guessed cells would make streaks that pass for clusters."""
     whole = np.ones(rows.n_rows, dtype=bool)
-    for column in () if trial.wide else trial.plainest:
+    for column in () if trial.wide else trial.unlumped:
         if not is_discrete(rows.table, column):
             whole &= ~column.read(rows.table)[0].missing
     enough = whole.sum() >= max(rows.n_rows / 4, 2 * trial.counts[-1])
-    return finest_view(rows.table, trial.plainest, trial.wide), whole | (not enough)
+    return finest_view(rows.table, trial.unlumped, trial.wide), whole | (not enough)
 
 
 def _counts_to_compare(trial: Trial) -> Ints:
@@ -164,14 +164,14 @@ def _counts_to_compare(trial: Trial) -> Ints:
     # The rows of one subject would make a cluster, as would those of one pattern of levels.
     if n_rows < _MANY * ROWS_A_CLUSTER or trial.prepared.screening.long:
         return _LADDER[:0]
-    if not trial.wide and round((1 - _discrete(trial)) * len(trial.plainest)) < 2:
+    if not trial.wide and round((1 - _discrete(trial)) * len(trial.unlumped)) < 2:
         return _LADDER[:0]
     return _LADDER[n_rows >= _LADDER * _FEWEST_A_CLUSTER]
 
 
 def _discrete(trial: Trial) -> float:
     """The share of the columns that hold a few levels or counts."""
-    return float(np.mean([is_discrete(trial.sample.table, column) for column in trial.plainest]))
+    return float(np.mean([is_discrete(trial.sample.table, column) for column in trial.unlumped]))
 
 
 def _replication(points: Floats, counts: Ints, seed: int, threads: int) -> tuple[Floats, float]:

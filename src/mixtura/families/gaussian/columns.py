@@ -18,6 +18,7 @@ from mixtura.families.numeric import (
     LARGEST,
     NumericColumn,
     PositiveColumn,
+    bounds_of,
     few_whole_values,
     recording_step,
     representative,
@@ -157,6 +158,11 @@ class Gaussian(NumericColumn):
 
     def features(self, cells: Numbers) -> Floats:
         return self.to_normal(representative(cells))[:, None]
+
+    def bounds(self, cells: Numbers) -> Floats:
+        """The least and the greatest value that each cell may stand for, (n, 2)."""
+        lower, upper = bounds_of(cells, np.arange(len(cells)))
+        return np.where(cells.incomplete[:, None], np.hstack([lower, upper]), cells.values[:, None])
 
     def log_resolution(self, cells: Numbers) -> Floats:
         return np.where(cells.incomplete, 0, math.log(self.step))
