@@ -250,6 +250,45 @@ def long_cloud_and_far_rows(rng):
     return frame.with_columns(mark=marks) if rng.random() < 0.5 else frame, truth
 
 
+def _latent_groups(rng, n, d):
+    """Correlated normal groups, or half of the time one, on the scale of one group's deviation."""
+    k = rng.choice([1, 1, 1, 2, 2, 3, 4]) if d > 2 else rng.integers(1, 3)
+    truth, values = _groups(rng, n, k), cloud(rng, "normal", n, d)
+    return values + (_centres(rng, k, d, rng.uniform(4.5, 8))[truth] if k > 1 else 0), truth
+
+
+def amounts_and_counts(rng):
+    """As of customers: each column is skewed, and its groups differ by a factor."""
+    n, d = log_uniform(rng, 300, 8000), rng.integers(3, 8)
+    latent, truth = _latent_groups(rng, n, d)
+    columns = {}
+    for j, z in enumerate(latent.T):
+        sizes = np.exp(rng.uniform(0.35, 0.7) * z)
+        columns[f"c{j}"] = (
+            (50 * sizes).round(2),
+            np.ceil(rng.uniform(10, 60) * sizes),
+            rng.integers(2) + rng.poisson(rng.uniform(5, 20) * sizes),
+        )[rng.integers(3)]
+    for j in range(rng.integers(3)):
+        columns[f"flat{j}"] = rng.integers(1, rng.integers(20, 120), n)
+    return pl.DataFrame(columns), truth
+
+
+def coarse_grid(rng):
+    """So many rows, so coarsely recorded, that most of them have copies."""
+    latent, truth = _latent_groups(rng, log_uniform(rng, 1000, 20000), rng.integers(2, 6))
+    return (latent * rng.uniform(1.2, 2.5)).round() * rng.choice([0.5, 1, 5]) + 100, truth
+
+
+def beyond_limits(rng):
+    """Up to a third of each column is censored, or written as its limit, half of that, or 0."""
+    latent, truth = _latent_groups(rng, log_uniform(rng, 200, 3000), rng.integers(3, 11))
+    values = np.exp(3 + rng.uniform(0.1, 0.7) * latent).round(2)
+    limits = np.array([np.quantile(column, rng.uniform(0.03, 0.35)) for column in values.T])
+    written = [np.char.add("<", limits.astype(str)), limits, limits / 2, 0 * limits][rng.integers(4)]
+    return np.where(values < limits, written, values.astype(written.dtype)), truth
+
+
 #: Each with the number of its tables in a set.
 GENERATORS = {
     one_cloud: 130,
@@ -274,6 +313,9 @@ GENERATORS = {
     plain_normal: 80,
     heaped_answers: 28,
     long_cloud_and_far_rows: 30,
+    amounts_and_counts: 60,
+    coarse_grid: 36,
+    beyond_limits: 40,
 }
 NAMES = [f"{make.__name__}-{i}" for make, count in GENERATORS.items() for i in range(count)]
 

@@ -9,6 +9,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.families.base import Column, known_means
 from mixtura.families.gaussian.columns import Gaussian
+from mixtura.families.numeric import FEW_VALUES
 from mixtura.search.censoring import uncensored
 from mixtura.search.shapes import WIDE
 from mixtura.search.starts import telling
@@ -155,7 +156,7 @@ def _steps(values: Floats) -> Floats:
 
 def _view(values: Floats, steps: Floats, count: int = _COMPONENTS) -> View:
     """Holes are drawn around what the leading components say of them."""
-    holes = np.isnan(values)
+    holes, shares = np.isnan(values), _shares_of_noise(values)
     values = np.nan_to_num(values - np.nanmean(values, axis=0), copy=False)
     rng = np.random.default_rng(0)
     noise = np.nan_to_num(steps) * (rng.random(values.shape) - 0.5)
@@ -169,8 +170,17 @@ def _view(values: Floats, steps: Floats, count: int = _COMPONENTS) -> View:
         values += holes * np.nan_to_num(spreads) * rng.normal(size=values.shape)
         values -= values.mean(axis=0)
     axes = _axes(values, count) / (np.sqrt(values.var(axis=0).sum()) + 1e-300)
-    # A little of the noise keeps equal rows from being each other's only neighbours.
-    return View((values + noise / 10) @ axes, (values + noise) @ axes)
+    return View((values + noise * shares) @ axes, (values + noise) @ axes)
+
+
+def _shares_of_noise(values: Floats) -> Floats:
+    """How much of its rounding noise each column keeps among the points. A little keeps equal rows
+    from being each other's only neighbours. A few measurements keep it all, or the nodes of their
+    grid would be islands in a graph."""
+    if values.shape[1] >= _MANY:
+        return np.full(values.shape[1], 0.1)
+    distinct = 1 + (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0)
+    return np.where(distinct > FEW_VALUES, 1, 0.1)
 
 
 def _axes(values: Floats, most: int) -> Floats:
