@@ -102,7 +102,7 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
         trial.prepared.spec.search.counts,
     )
     progress.report("Looking at the rows' neighbours")
-    views = views_of(sample.table, trial.plainest, columns)
+    views = views_of(sample.table, trial.plainest, trial.with_limits(columns))
     discrete = np.mean([is_discrete(sample.table, column) for column in columns])
     threads = trial.threads
     found = thread_map(lambda view: Graph.of(view.points), [*views.values()], threads)

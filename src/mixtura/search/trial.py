@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -60,15 +61,26 @@ class Trial:
             self._take(prepared.sample(size if n_rows > 1.5 * size else n_rows))
 
     @cached_property
+    def _piled(self) -> dict[str, Piled]:
+        """The families with a point mass, for the columns that have one among their candidates."""
+        families = chain.from_iterable(self._candidates.values())
+        return {column.name: column for column in families if isinstance(column, Piled)}
+
+    @cached_property
     def unlumped(self) -> list[Column]:
         """The `plainest`, but with a point mass where a pile of one value would make a lump."""
         table = self.prepared.digest.table
+        piled = {n: c for n, c in self._piled.items() if c.makes_a_lump(c.read(table)[0])}
+        return [piled.get(column.name, column) for column in self.plainest]
 
-        def form(families: list[Column]) -> Column:
-            piled = (column for column in families if isinstance(column, Piled))
-            return next((c for c in piled if c.makes_a_lump(c.read(table)[0])), families[0])
-
-        return [*map(form, self._candidates.values())]
+    def with_limits(self, columns: list[Column]) -> list[Column]:
+        """With a point mass wherever one stands for the values beyond a limit. Families that were
+        chosen given clusters lack it if a cluster took the pile."""
+        limited = {name: column for name, column in self._piled.items() if column.limited}
+        return [
+            replace(limited[column.name], pooled=column.pooled) if column.name in limited else column
+            for column in columns
+        ]
 
     @cached_property
     def distinct(self) -> DistinctRows:
