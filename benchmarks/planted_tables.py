@@ -289,6 +289,26 @@ def beyond_limits(rng):
     return np.where(values < limits, written, values.astype(written.dtype)), truth
 
 
+def many_holes(rng):
+    """Up to 40% of the cells are blank: at random, in sets of columns, or where values are high."""
+    values, truth = _latent_groups(rng, log_uniform(rng, 200, 5000), log_uniform(rng, 3, 16))
+    (n, d), share = values.shape, rng.uniform(0.15, 0.4)
+    blank = (
+        rng.random((n, d)) < share,
+        (rng.random((n, 3)) < share)[:, np.arange(d) % 3],
+        (rng.random((n, d)) < 2 * share) & (values > np.median(values, axis=0)),
+    )[rng.choice([0, 0, 1, 2])]
+    kept = ~blank.all(axis=1)
+    return np.where(blank, np.nan, values.round(2))[kept], truth[kept]
+
+
+def correlated_counts(rng):
+    """Small counts that rise and fall together, most often with no groups."""
+    latent, truth = _latent_groups(rng, log_uniform(rng, 300, 10000), rng.integers(4, 11))
+    shared = rng.uniform(0, 1.2) * rng.normal(size=(len(truth), 1))
+    return rng.poisson(np.exp(rng.uniform(0, 1.5) + 0.5 * (latent + shared)).clip(max=1e4)), truth
+
+
 #: Each with the number of its tables in a set.
 GENERATORS = {
     one_cloud: 130,
@@ -316,6 +336,8 @@ GENERATORS = {
     amounts_and_counts: 60,
     coarse_grid: 36,
     beyond_limits: 40,
+    many_holes: 60,
+    correlated_counts: 40,
 }
 NAMES = [f"{make.__name__}-{i}" for make, count in GENERATORS.items() for i in range(count)]
 

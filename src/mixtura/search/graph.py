@@ -10,7 +10,7 @@ import fastcluster
 import numpy as np
 from scipy import sparse
 
-from mixtura.arrays import Floats, Ints
+from mixtura.arrays import Bools, Floats, Ints
 from mixtura.compute.jit import kernel
 
 #: Enough to keep a group connected, and few enough to lie within a group of a dozen rows.
@@ -68,10 +68,20 @@ def nearest_among(points: Floats, others: Floats) -> Ints:
     return _neighbours(points, others, 1, apart=True)[:, 0]
 
 
+def nearest_where_seen(points: Floats, seen: Bools, count: int) -> Ints:
+    """Each point's nearest others, (n, count), in its own coordinates that are `seen`, (n, d)."""
+    of, count = np.hstack([points * seen, seen / -2]), max(1, min(count, len(points) // 6))
+    return _by_products(np.hstack([points, points**2]), np.zeros(len(points)), of, count, False)
+
+
 def _neighbours(points: Floats, of: Floats, count: int, apart: bool) -> Ints:
     """Unless they are `apart`, the two sets are one, and no row is its own neighbour."""
-    points, of = points.astype(np.float32), of.astype(np.float32)
-    halves, found = (points**2).sum(axis=1) / 2, np.zeros((len(of), count), dtype=np.intp)
+    return _by_products(points, (points.astype(np.float32) ** 2).sum(axis=1) / 2, of, count, apart)
+
+
+def _by_products(points: Floats, halves: Floats, of: Floats, count: int, apart: bool) -> Ints:
+    points, halves, of = (array.astype(np.float32) for array in (points, halves, of))
+    found = np.zeros((len(of), count), dtype=np.intp)
     for first in range(0, len(of), _BLOCK):
         products = of[first : first + _BLOCK] @ points.T
         if not apart:

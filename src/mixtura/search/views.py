@@ -11,6 +11,7 @@ from mixtura.families.base import Column, known_means
 from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.numeric import FEW_VALUES
 from mixtura.search.censoring import uncensored
+from mixtura.search.holes import Components, from_donors, from_one_cloud
 from mixtura.search.shapes import WIDE
 from mixtura.search.starts import telling
 from mixtura.table import Table
@@ -56,7 +57,7 @@ def finest_view(table: Table, plain: Sequence[Column], wide: bool) -> Floats:
     """The one view in which many clusters are sought, (n, components). They need more axes."""
     scalings = _scalings(table, plain, plain)
     name = "measured" if "measured" in scalings else main_view(scalings, len(plain) >= _MANY)
-    points = _view(*scalings[name](), _MORE_COMPONENTS).blurred
+    points = _view(*scalings[name](), _MORE_COMPONENTS, donors=False).blurred
     return _directions(points) if wide else points
 
 
@@ -154,20 +155,17 @@ def _steps(values: Floats) -> Floats:
     return steps.T
 
 
-def _view(values: Floats, steps: Floats, count: int = _COMPONENTS) -> View:
-    """Holes are drawn around what the leading components say of them."""
+def _view(values: Floats, steps: Floats, count: int = _COMPONENTS, donors: bool = True) -> View:
+    """Among many columns a row's nearest others are no better `donors` than any."""
     holes, shares = np.isnan(values), _shares_of_noise(values)
     values = np.nan_to_num(values - np.nanmean(values, axis=0), copy=False)
     rng = np.random.default_rng(0)
     noise = np.nan_to_num(steps) * (rng.random(values.shape) - 0.5)
     if holes.any():
-        variances = (values @ (axes := _axes(values, count))).var(axis=0)
-        trusted = variances / (variances + values.var(axis=0).mean() / 2 + 1e-300)
-        for _ in range(8):
-            values = np.where(holes, fitted := (values @ axes * trusted) @ axes.T, values)
-        # Cells that were all filled alike would pass for a group.
-        spreads = np.sqrt((values**2 - fitted**2).mean(axis=0, where=~holes).clip(0))
-        values += holes * np.nan_to_num(spreads) * rng.normal(size=values.shape)
+        components = Components.of(values, _axes(values, count))
+        values = from_one_cloud(values, holes, components, rng)
+        if donors and values.shape[1] < WIDE:
+            values = from_donors(values, holes, components, rng)
         values -= values.mean(axis=0)
     axes = _axes(values, count) / (np.sqrt(values.var(axis=0).sum()) + 1e-300)
     return View((values + noise * shares) @ axes, (values + noise) @ axes)
