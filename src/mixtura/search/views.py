@@ -56,7 +56,9 @@ def views_of(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) ->
 def finest_view(table: Table, plain: Sequence[Column], wide: bool) -> Floats:
     """The one view in which many clusters are sought, (n, components). They need more axes."""
     scalings = _scalings(table, plain, plain)
-    name = "measured" if "measured" in scalings else main_view(scalings, len(plain) >= _MANY)
+    # The shares of a few small counts fall into lumps, by which of them are 0.
+    usual = main_view(scalings, wide=True) if len(plain) >= _MANY else "scaled"
+    name = "measured" if "measured" in scalings else usual
     points = _view(*scalings[name](), _MORE_COMPONENTS, donors=False).blurred
     return _directions(points) if wide else points
 
