@@ -280,6 +280,15 @@ def coarse_grid(rng):
     return (latent * rng.uniform(1.2, 2.5)).round() * rng.choice([0.5, 1, 5]) + 100, truth
 
 
+def round_numbers(rng):
+    """Whole numbers, of which many are rounded to a multiple of 5 or 10."""
+    latent, truth = _latent_groups(rng, log_uniform(rng, 300, 10000), rng.integers(2, 9))
+    values = 200 + latent * rng.uniform(7, 15, latent.shape[1])
+    share, drawn = rng.uniform(0.3, 0.9), rng.random(values.shape)
+    steps = np.where(drawn > share, 1, np.where(drawn > share * rng.uniform(0.4, 1), 5, 10))
+    return (values / steps).round() * steps, truth
+
+
 def beyond_limits(rng):
     """Up to a third of each column is censored, or written as its limit, half of that, or 0."""
     latent, truth = _latent_groups(rng, log_uniform(rng, 200, 3000), rng.integers(3, 11))
@@ -338,6 +347,7 @@ GENERATORS = {
     beyond_limits: 40,
     many_holes: 60,
     correlated_counts: 40,
+    round_numbers: 36,
 }
 NAMES = [f"{make.__name__}-{i}" for make, count in GENERATORS.items() for i in range(count)]
 

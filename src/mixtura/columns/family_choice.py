@@ -182,13 +182,31 @@ class FamilyChoice:
         #: The scores with one cluster, NaN until they are needed.
         self._alone = np.full(self._normal.shape, np.nan)
         self._alone[self._normal] = self._normals.scores(self.weights[None])
+        #: What is taken off each candidate's scores.
+        self._handicaps = np.zeros(self._exists.shape)
+        self._handicap_codes()
         #: What each family adds to a criterion.
         self._prices = {
-            column: 2 * self.margin * (place > 0) - 2 * candidate.recording
-            for candidates in self._candidates
+            column: 2 * (self.margin * (place > 0) + self._handicaps[j, place] - candidate.recording)
+            for j, candidates in enumerate(self._candidates)
             for place, candidate in enumerate(candidates)
             for column in (candidate.column, candidate.pooled)
         }
+
+    def _handicap_codes(self) -> None:
+        """Many levels fit any uneven margin better than a density does, such as that of ages or of
+        readings heaped on round numbers. That says nothing of whether the numbers are codes. So
+        levels lose what they gain with one cluster, and must win by telling clusters apart."""
+        coded = np.zeros(self._exists.shape, dtype=bool)
+        coded[self._exists] = [
+            type(candidate.column) is Categorical and candidate.column.has_many_levels
+            for candidate in chain.from_iterable(self._candidates)
+        ]
+        coded &= ~coded[:, :1]
+        alone = self._scores_alone(self._exists & coded.any(axis=1, keepdims=True))
+        as_numbers = np.max(alone, axis=1, where=self._exists & ~coded, initial=-np.inf)
+        self._handicaps[coded] = (alone - as_numbers[:, None])[coded].clip(0)
+        self._alone -= self._handicaps
 
     def given(self, responsibilities: Floats, correlated: bool) -> list[Column]:
         """The best family of each column, given the responsibilities, (K, n)."""
@@ -268,7 +286,7 @@ class FamilyChoice:
         scores[self._normal] = self._normals.scores(weighted[:, :n])
         for j, place in np.argwhere(wanted & ~self._normal).tolist():
             scores[j, place] = self._candidates[j][place].score(weighted)
-        return scores
+        return scores - self._handicaps
 
     def _scores_alone(self, wanted: Bools) -> Floats:
         if (unknown := wanted & np.isnan(self._alone)).any():

@@ -70,7 +70,11 @@ class Categorical(Column):
 
     def variants(self, table: Table, weights: Floats | None) -> list[Self]:
         """Many levels that are unrelated to the groups are pooled, to save their parameters."""
-        return [replace(self, pooled=True)] if len(self.levels) > _MANY_LEVELS else []
+        return [replace(self, pooled=True)] if self.has_many_levels else []
+
+    @property
+    def has_many_levels(self) -> bool:
+        return len(self.levels) > _MANY_LEVELS
 
     @property
     def remarks(self) -> list[str]:

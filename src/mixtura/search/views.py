@@ -9,9 +9,9 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.families.base import Column, known_means
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.numeric import FEW_VALUES
 from mixtura.search.censoring import uncensored
 from mixtura.search.holes import Components, from_donors, from_one_cloud
+from mixtura.search.rounding import kept_in_graphs, steps_of
 from mixtura.search.shapes import WIDE
 from mixtura.search.starts import telling
 from mixtura.table import Table
@@ -83,7 +83,7 @@ def _scalings(
     alike = all(table.kind(column.name) == "number" and column.weight == 1 for column in plain)
     if len(names) >= _FEWEST_PARTS and alike:
         values = np.array([table.numbers(name).values for name in names]).T
-        variances, steps = np.nan_to_num(np.nanvar(values, axis=0)), cache(lambda: _steps(values))
+        variances, steps = np.nan_to_num(np.nanvar(values, axis=0)), cache(lambda: steps_of(values))
         # Columns in unlike units would leave all the variance to a few.
         if _MANY <= len(names) < 10 * variances.sum() ** 2 / (variances @ variances):
             scalings["unit"] = lambda: (values, steps())
@@ -140,26 +140,12 @@ def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
     excess = (np.abs(scores) - _FAR).clip(0)
     scores -= np.sign(scores) * (excess - np.log1p(excess))
     stretches = np.sqrt([column.weight for column in columns])[owners]
-    return scores * stretches, _steps(features) / spreads * stretches
-
-
-def _steps(values: Floats) -> Floats:
-    """For each value that its column repeats, the gap to the nearest other; otherwise 0."""
-    columns = np.ascontiguousarray(values.T)
-    steps, ordered = np.zeros(columns.shape), np.sort(columns, axis=1)
-    for j in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1)).tolist():
-        line = ordered[j]
-        edges = np.concatenate([[0], np.flatnonzero(line[1:] != line[:-1]) + 1, [len(line)]])
-        distinct = np.concatenate([[np.nan], line[edges[:-1]], [np.nan]])
-        gaps = distinct[1:] - distinct[:-1]
-        nearest = np.fmax(np.fmin(gaps[1:], gaps[:-1]), 0) * (edges[1:] - edges[:-1] > 1)
-        steps[j, columns[j].argsort()] = nearest.repeat(edges[1:] - edges[:-1])
-    return steps.T
+    return scores * stretches, steps_of(features) / spreads * stretches
 
 
 def _view(values: Floats, steps: Floats, count: int = _COMPONENTS, donors: bool = True) -> View:
     """Among many columns a row's nearest others are no better `donors` than any."""
-    holes, shares = np.isnan(values), _shares_of_noise(values)
+    holes, shares = np.isnan(values), kept_in_graphs(values)
     values = np.nan_to_num(values - np.nanmean(values, axis=0), copy=False)
     rng = np.random.default_rng(0)
     noise = np.nan_to_num(steps) * (rng.random(values.shape) - 0.5)
@@ -171,16 +157,6 @@ def _view(values: Floats, steps: Floats, count: int = _COMPONENTS, donors: bool 
         values -= values.mean(axis=0)
     axes = _axes(values, count) / (np.sqrt(values.var(axis=0).sum()) + 1e-300)
     return View((values + noise * shares) @ axes, (values + noise) @ axes)
-
-
-def _shares_of_noise(values: Floats) -> Floats:
-    """How much of its rounding noise each column keeps among the points. A little keeps equal rows
-    from being each other's only neighbours. A few measurements keep it all, or the nodes of their
-    grid would be islands in a graph."""
-    if values.shape[1] >= _MANY:
-        return np.full(values.shape[1], 0.1)
-    distinct = 1 + (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0)
-    return np.where(distinct > FEW_VALUES, 1, 0.1)
 
 
 def _axes(values: Floats, most: int) -> Floats:
