@@ -58,7 +58,8 @@ class CountColumn(NumericColumn):
         return cls(name, max(float(np.average(values, weights=weights)), RARE))
 
     def features(self, cells: Numbers) -> Floats:
-        return np.sqrt(representative(cells))[:, None]
+        """Anscombe's roots. Plain ones would leave a gap between 0 and 1."""
+        return np.sqrt(representative(cells) + 3 / 8)[:, None]
 
 
 @dataclass(frozen=True)

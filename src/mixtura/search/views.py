@@ -93,9 +93,14 @@ def _scalings(
 
 
 def _root_shares(counts: Floats, steps: Floats) -> tuple[Floats, Floats]:
-    depths = np.nanmean(counts, axis=1, keepdims=True) + 1e-9
-    roots = np.sqrt(counts / depths)
-    return roots, (np.sqrt((counts + steps / 2) / depths) - roots) * (counts > 0)
+    """Among few columns, the rows that lack the same ones would lie apart from all others. So there
+    each count, 0 too, stands for the whole step above it."""
+    few = counts.shape[1] < _MANY
+    middles = counts + steps / 2 * few
+    depths = np.nanmean(middles, axis=1, keepdims=True) + 1e-9
+    roots = np.sqrt(middles / depths)
+    halves = np.sqrt((middles + steps / 2) / depths) - roots
+    return roots, halves * (2 if few else counts > 0)
 
 
 def scaled_points(table: Table, columns: Sequence[Column]) -> Floats:

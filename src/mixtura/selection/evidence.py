@@ -173,6 +173,7 @@ def _on_table(pool: Pool, found: Named, sizes: Floats) -> dict[str, float]:
         "length": np.log(n_rows / 400),
         "discrete": pool.discrete,
         "all_discrete": float(pool.discrete == 1),
+        "whole_numbers": float("shares" in pool.views),
         "few_columns": expit(-3 * np.log(pool.n_columns / 6.5)),
         "wide": float(all(source != COLUMNS for _, source in pool.finds)),
         "any_apart": found["apart"].max(),
