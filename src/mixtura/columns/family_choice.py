@@ -15,6 +15,7 @@ from typing import Any, cast
 import numpy as np
 
 from mixtura.arrays import Bools, Floats, Ints
+from mixtura.columns.codes import margin_shows_codes
 from mixtura.columns.preparation import Preparation
 from mixtura.columns.roles import Request
 from mixtura.compute.simd import padded
@@ -194,9 +195,8 @@ class FamilyChoice:
         }
 
     def _handicap_codes(self) -> None:
-        """Many levels fit any uneven margin better than a density does, such as that of ages or of
-        readings heaped on round numbers. That says nothing of whether the numbers are codes. So
-        levels lose what they gain with one cluster, and must win by telling clusters apart."""
+        """Unless the margin shows that many numbers are codes, levels lose what they gain with one
+        cluster, and must win by telling clusters apart."""
         coded = np.zeros(self._exists.shape, dtype=bool)
         coded[self._exists] = [
             type(candidate.column) is Categorical and candidate.column.has_many_levels
@@ -205,7 +205,10 @@ class FamilyChoice:
         coded &= ~coded[:, :1]
         alone = self._scores_alone(self._exists & coded.any(axis=1, keepdims=True))
         as_numbers = np.max(alone, axis=1, where=self._exists & ~coded, initial=-np.inf)
-        self._handicaps[coded] = (alone - as_numbers[:, None])[coded].clip(0)
+        for j, place in np.argwhere(coded).tolist():
+            gain, cells = max(alone[j, place] - as_numbers[j], 0), self._candidates[j][0].cells
+            if not margin_shows_codes(cast(Numbers, cells), gain / self.weights.sum()):
+                self._handicaps[j, place] = gain
         self._alone -= self._handicaps
 
     def given(self, responsibilities: Floats, correlated: bool) -> list[Column]:
