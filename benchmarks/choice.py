@@ -57,6 +57,9 @@ PEERS = {
 FOLDS, ANY_COUNT = 5, range(1, 1001)
 #: Planted tables that do not train the scores. Their groups are far clearer than real wide tables'.
 ONLY_MEASURED = "long_and_wide"
+#: These train only the score for there being groups. Theirs are normal, and so many of them would
+#: teach the other score to trust mixtures, which cut bent groups into slices.
+PLAIN_GROUPS = tuple(make.__name__ for make in planted_tables.RECORDINGS)
 
 
 class Case(NamedTuple):
@@ -181,8 +184,9 @@ def fit_groups_score(cases, terms, ridge=0.3):
 def fit_coefficients(cases):
     terms = decision.fitted_coefficients()
     cases = [case for case in cases if not case.name.startswith(ONLY_MEASURED)]
+    shaped = [case for case in cases if not case.name.startswith(PLAIN_GROUPS)]
     return {
-        "partition": fit_partition_score(cases, list(terms["partition"])),
+        "partition": fit_partition_score(shaped, list(terms["partition"])),
         "groups": fit_groups_score(cases, list(terms["groups"])),
     }
 

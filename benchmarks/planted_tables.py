@@ -294,7 +294,9 @@ def beyond_limits(rng):
     latent, truth = _latent_groups(rng, log_uniform(rng, 200, 3000), rng.integers(3, 11))
     values = np.exp(3 + rng.uniform(0.1, 0.7) * latent).round(2)
     limits = np.array([np.quantile(column, rng.uniform(0.03, 0.35)) for column in values.T])
-    written = [np.char.add("<", limits.astype(str)), limits, limits / 2, 0 * limits][rng.integers(4)]
+    written = [np.char.add("<", limits.astype(str)), limits, limits / 2, 0 * limits][
+        rng.integers(4)
+    ]
     return np.where(values < limits, written, values.astype(written.dtype)), truth
 
 
@@ -318,6 +320,15 @@ def correlated_counts(rng):
     return rng.poisson(np.exp(rng.uniform(0, 1.5) + 0.5 * (latent + shared)).clip(max=1e4)), truth
 
 
+#: Normal groups, or one, in the ways that real values are recorded.
+RECORDINGS = {
+    amounts_and_counts: 60,
+    coarse_grid: 36,
+    beyond_limits: 40,
+    many_holes: 60,
+    correlated_counts: 40,
+    round_numbers: 36,
+}
 #: Each with the number of its tables in a set.
 GENERATORS = {
     one_cloud: 130,
@@ -342,12 +353,7 @@ GENERATORS = {
     plain_normal: 80,
     heaped_answers: 28,
     long_cloud_and_far_rows: 30,
-    amounts_and_counts: 60,
-    coarse_grid: 36,
-    beyond_limits: 40,
-    many_holes: 60,
-    correlated_counts: 40,
-    round_numbers: 36,
+    **RECORDINGS,
 }
 NAMES = [f"{make.__name__}-{i}" for make, count in GENERATORS.items() for i in range(count)]
 

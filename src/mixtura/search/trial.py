@@ -78,7 +78,9 @@ class Trial:
         chosen given clusters lack it if a cluster took the pile."""
         limited = {name: column for name, column in self._piled.items() if column.limited}
         return [
-            replace(limited[column.name], pooled=column.pooled) if column.name in limited else column
+            replace(limited[column.name], pooled=column.pooled)
+            if column.name in limited
+            else column
             for column in columns
         ]
 

@@ -72,13 +72,8 @@ def _scalings(
     }
     if list(chosen) != list(plain):
         scalings["telling"] = partial(_scaled, table, telling(chosen))
-    if len(plain) < WIDE and sum(column.limited for column in chosen) > 1:
-        measured = [column for column in chosen if Gaussian.suits(table, column.name)]
+    if len(plain) < WIDE and len(measured := _measured(table, plain, chosen)) > 1:
         scalings["measured"] = partial(_scaled, table, measured)
-    elif len(plain) < WIDE and any(not column.ordered for column in plain):
-        measured = [column for column in plain if not is_discrete(table, column)]
-        if len(measured) > 1:
-            scalings["measured"] = partial(_scaled, table, measured)
     names = sorted(column.name for column in plain)
     alike = all(table.kind(column.name) == "number" and column.weight == 1 for column in plain)
     if len(names) >= _FEWEST_PARTS and alike:
@@ -90,6 +85,17 @@ def _scalings(
         if np.nanmin(values) >= 0 and not (values > np.floor(values)).any():
             scalings["shares"] = lambda: _root_shares(values, steps())
     return scalings
+
+
+def _measured(table: Table, plain: Sequence[Column], chosen: Sequence[Column]) -> list[Column]:
+    """The measurements, if limits or levels call for a view of their own."""
+    if sum(column.limited for column in chosen) > 1:
+        return [
+            column for column in chosen if column.ordered and Gaussian.suits(table, column.name)
+        ]
+    levels = {column.name for column in (*plain, *chosen) if not column.ordered}
+    others = [column for column in plain if column.name not in levels]
+    return [column for column in others if not is_discrete(table, column)] if levels else []
 
 
 def _root_shares(counts: Floats, steps: Floats) -> tuple[Floats, Floats]:
