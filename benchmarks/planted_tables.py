@@ -352,7 +352,7 @@ GENERATORS = {
     long_cloud: 36,
     plain_normal: 80,
     heaped_answers: 28,
-    long_cloud_and_far_rows: 30,
+    long_cloud_and_far_rows: 80,
     **RECORDINGS,
 }
 NAMES = [f"{make.__name__}-{i}" for make, count in GENERATORS.items() for i in range(count)]
