@@ -10,7 +10,7 @@ from scipy.special import rel_entr
 from mixtura.families.numeric import whole
 from mixtura.table import Numbers
 
-#: The gain of levels for each row, beyond heaping, from which numbers are codes. Of 83 columns in
+#: The gain of levels for each row, beyond heaping, from which numbers are codes. Of 90 columns in
 #: real tables that levels fit best, the ages, readings and scores all gain less.
 _UNEVEN = 0.5
 #: The shares of whole numbers that are multiples of neither 2 nor 5, of only 2, of only 5, of both.

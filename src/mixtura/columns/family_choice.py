@@ -197,7 +197,7 @@ class FamilyChoice:
 
     def _handicap_codes(self) -> None:
         """Unless the margin shows that many numbers are codes, levels lose what they gain with one
-        cluster, and must win by telling clusters apart."""
+        cluster, and must win by telling clusters apart. Pooled ones cannot."""
         coded = np.zeros(self._exists.shape, dtype=bool)
         coded[self._exists] = [
             type(candidate.column) is Categorical and candidate.column.has_many_levels
@@ -209,7 +209,8 @@ class FamilyChoice:
         for j, place in np.argwhere(coded).tolist():
             gain, cells = max(alone[j, place] - as_numbers[j], 0), self._candidates[j][0].cells
             if not margin_shows_codes(cast(Numbers, cells), gain / self.weights.sum()):
-                self._handicaps[j, place] = gain
+                pooled = self._candidates[j][place].column.pooled
+                self._handicaps[j, place] = np.inf if pooled else gain
         self._alone -= self._handicaps
 
     def given(self, responsibilities: Floats, correlated: bool) -> list[Column]:

@@ -26,10 +26,11 @@ def uncensored(features: Floats, censored: Mapping[int, Floats]) -> Floats:
     centred = features - known_means(features, 0)
     scores = centred / np.sqrt(known_means(centred**2, 0) + 1e-300)
     lower, upper = np.nan_to_num(scores, nan=-np.inf), np.nan_to_num(scores, nan=np.inf)
-    standard = {place: _standardised(bounds) for place, bounds in censored.items()}
-    places = [place for place, bounds in standard.items() if bounds is not None]
-    for place in places:
-        lower[:, place], upper[:, place] = np.transpose(standard[place])
+    places = []
+    for place, bounds in censored.items():
+        if (standard := _standardised(bounds)) is not None:
+            lower[:, place], upper[:, place] = standard.T
+            places.append(place)
     completed = features.copy()
     completed[:, places] = _drawn_within(lower, upper)[:, places]
     return completed
