@@ -47,7 +47,7 @@ def suitable_families(table: Table, name: str) -> list[type[Column]]:
 def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False) -> Candidates:
     """With `stretch`, transformed scales are candidates too. With `joint`, a column that can be in
     the correlated Gaussian block has no other family."""
-    table, weights = prepared.digest.table, prepared.digest.weights
+    table, weights = prepared.kept.digest.table, prepared.kept.digest.weights
     counting = len(prepared.counts) > 1
 
     def regressions(name: str, request: Request | None) -> list[Column]:

@@ -67,7 +67,7 @@ def inspect_columns(table: Table, roles: Roles) -> tuple[list[ColumnView], list[
 
 def prepared_columns(prepared: Preparation) -> list[ColumnView]:
     """A view of each column, as the fit that was prepared will use it."""
-    tables = prepared.inputs.table, prepared.table, prepared.digest.table
+    tables = prepared.inputs.table, prepared.table, prepared.kept.digest.table
     return _views(*tables, prepared.roles, prepared.screening, {})
 
 

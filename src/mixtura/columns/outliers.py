@@ -182,16 +182,18 @@ class FarRows:
             established &= large | ~covers | (model.prior.classes != UNLABELLED)
         return cls(model, established, threads)
 
-    def cut_off(self, sample: Observations) -> Self:
+    def cut_off(self, sample: Observations, unless_harmful: bool = False) -> Self:
         """The same test, sparing rows whose distances only continue the tail of the sample's."""
         nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
         sizes = np.unique(np.sqrt(nearest[np.isfinite(nearest)]))
         # A table has one such tail, and may have a hundred columns. Under a rough fit, real rows
         # leave gaps of up to 2.6 times.
-        least = end_of_tail(
-            sizes, np.sqrt(distance_limit(self.model, _FAR)), _ONE_IN / 100, ratio=3
-        )
-        return replace(self, least=min(least, 1e150) ** 2)
+        end = end_of_tail(sizes, np.sqrt(distance_limit(self.model, _FAR)), _ONE_IN / 100, ratio=3)
+        spared = nearest < (least := min(end, 1e150) ** 2)
+        squares = nearest[spared] * sample.row_weights[spared]
+        if unless_harmful and harmful(squares, self(sample)[spared]):
+            return self
+        return replace(self, least=least)
 
     def uncovered(self, sample: Observations) -> Bools:
         """The rows beyond the `_COVERED` contour of every established cluster."""
@@ -200,13 +202,6 @@ class FarRows:
 
     def in_a_long_tail(self, sample: Observations) -> bool:
         return bool(np.count_nonzero(self.uncovered(sample) & ~self(sample)) >= SMALLEST_GROUP)
-
-    def cut_off_or_harmful(self, sample: Observations) -> Self:
-        """As `cut_off`, unless the far rows that it would spare are `harmful`."""
-        nearest = self._nearest(Reading.of(self.model, sample.table, self.threads))
-        spared = nearest < (detached := self.cut_off(sample)).least
-        squares = nearest[spared] * sample.row_weights[spared]
-        return self if harmful(squares, self(sample)[spared]) else detached
 
     def _nearest(self, reading: Reading) -> Floats:
         return np.concatenate(

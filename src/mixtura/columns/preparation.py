@@ -3,17 +3,17 @@
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints
-from mixtura.columns import outliers
+from mixtura.arrays import Floats, Ints
 from mixtura.columns.arrangement import Arrangement, Effect
 from mixtura.columns.counts import allowed_counts, asked_counts, count_distinct
 from mixtura.columns.covariates import design_of
 from mixtura.columns.idle import idle_rows
+from mixtura.columns.kept_rows import KeptRows
 from mixtura.columns.labels import known_from_cells, start_labels
 from mixtura.columns.roles import Request, Roles, column_names, fixed_means
 from mixtura.columns.screening import Screening, screen
@@ -23,10 +23,9 @@ from mixtura.compute.forking import require_threads
 from mixtura.engine import device
 from mixtura.engine.data import Known
 from mixtura.engine.logit import Design
-from mixtura.engine.observations import DIGEST_ROWS, Observations, Source, sampling_unit
+from mixtura.engine.observations import Observations, Source, sampling_unit
 from mixtura.engine.prior import UNLABELLED, Prior
 from mixtura.errors import InputError
-from mixtura.families import FAMILIES
 from mixtura.families.base import Column
 from mixtura.findings import Finding, Option
 from mixtura.spec.checks import row_weights
@@ -39,9 +38,6 @@ from mixtura.table.spelling import plural
 
 #: Rows on which every start and candidate is tried, unless many clusters or columns need more.
 SAMPLE_ROWS = 2000
-_MOST_SUSPECTS = 5000
-#: How many rows of each label, and of those far from every cluster, a sample is sure to hold.
-_OF_EACH_LABEL, _OF_FAR_ROWS = 50, 100
 #: For each kind of weight, the notice that it was assumed, and the other kind.
 _ASSUMED = {
     "frequency": ("The weights are whole numbers, so they count rows; ", "sampling"),
@@ -124,18 +120,16 @@ class Preparation:
             self.notices += notices
         self.fixed_means = fixed_means(offered, spec.model.fixed_means, self.roles.requests)
         self.requests = dict.fromkeys(self.fixed_means, Request("gaussian")) | self.roles.requests
-        #: The rows as they were given; and as they are fitted, with no weight on the `exclusions`.
-        self.given = self.source = _source(inputs.rows, offered, weights, known)
-        self.design = self._covariates()
-        self.exclusions: list[outliers.Exclusion] = []
-        self.total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
+        source = _source(inputs.rows, offered, weights, known)
+        self.design, source = self._with_covariates(source)
         held = next(iter(self.fixed_means.values()), None)
         implied = {} if held is None else {"fixed_means": len(held)}
         if not isinstance(init := spec.search.init, str):
             centres = spec.method == "kmeans"
             implied["init"] = len(init) if centres else int(self.start_labels.max()) + 1
         self.counts = allowed_counts(asked_counts(spec, implied, known), spec, self.spatial)
-        self.digest = self.source.digest(spec.search.seed)
+        total_weight = inputs.rows.n_rows if weights is None else float(weights.sum())
+        self.kept = KeptRows(source, total_weight, spec.search.seed)
         self.screening = self._screened(sift, set(self.requests))
         if wanted := self.roles.weights.keys() & self.screening.left_out.keys():
             self.screening = self._screened(sift, wanted | set(self.requests))
@@ -143,23 +137,19 @@ class Preparation:
         if self.arrangement:
             fences = {n: f for n, f in self.arrangement.fences.items() if n in self.screening.used}
             self.arrangement = replace(self.arrangement, fences=fences)
-        # Rows that a random sample may miss, and that every sample holds.
-        self.rare: Ints = np.empty(0, dtype=np.intp)
-        self._holds_outliers = False
-        #: Whether the `rare` rows may be only the end of a tail that every sample shows.
-        self.long_tailed = False
         if known and offered.n_rows > SAMPLE_ROWS:
-            for code in range(known.allowed.shape[1]):
-                self._include(self.source.matching(partial(_labelled, code), _OF_EACH_LABEL))
+            self.kept.hold_labels(known.allowed.shape[1])
         if self.sets_aside:
-            self._fence()
+            self.kept.fence(self.screening.used, self.requests)
 
     def _screened(
         self, sift: Callable[[Table, Collection[str]], Screening], keep: set[str]
     ) -> Screening:
         if self.arrangement and self.arrangement.subject:
-            return screen_subjects(self.digest.table, self.table, self.arrangement.columns, keep)
-        return sift(self.digest.table, keep)
+            return screen_subjects(
+                self.kept.digest.table, self.table, self.arrangement.columns, keep
+            )
+        return sift(self.kept.digest.table, keep)
 
     def _arranged(self, arrangement: Arrangement) -> Inputs:
         """The inputs with a row, a weight and a known class for each subject."""
@@ -196,10 +186,10 @@ class Preparation:
             self.notices.append(Finding.of("weight_kind", text, *remedy))
         return weights / self.weight_unit
 
-    def _covariates(self) -> Design | None:
-        table, source = self.table, self.source
+    def _with_covariates(self, source: Source) -> tuple[Design | None, Source]:
+        table = self.table
         if not (names := list(dict.fromkeys(column_names(table, self.spec.columns.covariates)))):
-            return None
+            return None, source
         if not isinstance(source, Observations):
             raise InputError("Covariates need the table in memory, not held by Dask.")
         if self.spatial or self.spec.model.equal_proportions:
@@ -208,9 +198,8 @@ class Preparation:
             )
         options = dict.fromkeys(names, "covariates")
         design, notices = design_of(table, options, source.row_weights, self.roles.nominal)
-        self.given = self.source = replace(source, covariates=design.matrix(table))
         self.notices += notices
-        return design
+        return design, replace(source, covariates=design.matrix(table))
 
     @property
     def spatial(self) -> bool:
@@ -224,7 +213,7 @@ class Preparation:
     def start_labels(self) -> Ints:
         labels = start_labels(
             self.spec.search.init,
-            self.table.as_given().n_rows if self.arrangement else self.source.n_rows,
+            self.table.as_given().n_rows if self.arrangement else self.inputs.rows.n_rows,
         )
         return labels[self.table.places] if self.arrangement else labels
 
@@ -235,10 +224,10 @@ class Preparation:
             raise InputError(
                 f"The labels name {least} classes, so there must be at least {least} clusters."
             )
-        distinct = count_distinct(columns, counts[-1], self.digest)
+        distinct = count_distinct(columns, counts[-1], self.kept.digest)
         if counts[0] > distinct:
             raise InputError(
-                f"{self.digest.table.source} has only {plural(distinct, 'distinct row')}, too "
+                f"{self.kept.digest.table.source} has only {plural(distinct, 'distinct row')}, too "
                 f"few for {counts[0]} clusters. Ask for at most {distinct}."
             )
         return [count for count in counts if count <= distinct]
@@ -257,7 +246,7 @@ class Preparation:
 
     def settles(self, count: int) -> bool:
         """Whether every start would be the same: with one cluster, or every row's class known."""
-        known = self.digest.known
+        known = self.kept.digest.known
         if known is None or count != self.n_classes:
             return count == 1
         return bool((known.allowed.sum(axis=0) == 1)[known.codes].all())
@@ -322,69 +311,10 @@ class Preparation:
             return asked
         return "bic" if self.weighs_evidence or self.regresses else "icl"
 
-    def sample(self, size: int) -> Observations:
-        sample = self.source.sample(size, self.spec.search.seed)
-        if len(np.setdiff1d(self.rare, sample.positions)):
-            return self.source.at(np.union1d(sample.positions, self.rare))
-        return sample
-
     def sampled_at_random(self) -> Self:
-        """The same preparation, whose samples need not hold the `rare` rows."""
         other = copy(self)
-        other.rare = self.rare[:0]
+        other.kept = self.kept.sampled_at_random()
         return other
-
-    def is_whole(self, sample: Observations) -> bool:
-        """Whether the sample holds every row that has any weight."""
-        alike = np.isclose(sample.total_weight, self.digest.total_weight, rtol=1e-12)
-        return self.source.n_rows <= DIGEST_ROWS and bool(alike)
-
-    def exclude_outliers(
-        self, far: outliers.FarRows, detached: outliers.FarRows, sample: Observations
-    ) -> bool:
-        """Set aside the `detached` rows, or first add the `far` ones to the sample if they may be a
-        group. Return whether the rows to fit have changed."""
-        if not (self.is_whole(sample) or self._holds_outliers):
-            found = self.source.matching(far, _MOST_SUSPECTS)
-            if found.total_weight >= outliers.SMALLEST_GROUP:
-                self._holds_outliers, self.long_tailed = True, far.in_a_long_tail(sample)
-                step = -(-found.n_rows // _OF_FAR_ROWS)
-                self._include(found.take(np.arange(0, found.n_rows, step)))
-                return True
-            if not found.n_rows:
-                return False
-        weight = self.source.matching(detached, _MOST_SUSPECTS).total_weight
-        return 0 < weight <= outliers.MOST * self.total_weight and self._exclude(detached)
-
-    def _include(self, rows: Observations) -> None:
-        self.rare = np.union1d(self.rare, rows.positions)
-
-    def _exclude(self, exclusion: outliers.Exclusion) -> bool:
-        """Set rows aside, unless they are all that is known of a class."""
-        source = self.source.without(exclusion)
-        digest, before = source.digest(self.spec.search.seed), self.digest.known
-        if before and digest.known and len(np.setdiff1d(before.codes, digest.known.codes)):
-            return False
-        self.source, self.digest = source, digest
-        self.exclusions.append(exclusion)
-        return True
-
-    def _fence(self) -> None:
-        """Set aside the rows with a value far outside its column's bulk, if they are few."""
-        named = {name: request for name, request in self.requests.items() if request.ordered}
-        measured = [n for n in self.screening.used if n in named or n not in self.requests]
-        fences = outliers.Fences.around(self.digest, measured)
-        # The digest holds each column's extremes.
-        if not fences(self.digest).any():
-            return
-        suspects, table = self.source.matching(fences, _MOST_SUSPECTS), self.digest.table
-        # A value that a named family cannot take is an error to report, not an outlier.
-        for name, (family, settings) in named.items():
-            suspects.accepted(FAMILIES[family].learn(table, name, self.digest.weights, settings))
-        fences = fences.sparing_groups(suspects)
-        weight = suspects.row_weights @ fences(suspects)
-        if 0 < weight <= max(1, 2 * outliers.MOST * self.total_weight):
-            self._exclude(fences)
 
 
 def _source(
@@ -397,8 +327,3 @@ def _source(
     if weights is not None or known is not None:
         raise InputError("Weights and known labels need the table in memory, not held by Dask.")
     return RemoteSource(rows.reading(offered.names, offered.rules()))
-
-
-def _labelled(code: int, rows: Observations) -> Bools:
-    assert rows.known is not None
-    return rows.known.codes == code

@@ -43,7 +43,7 @@ def shared_slopes(
     prepared: Preparation, fit: Callable[[Inputs, Spec], Result]
 ) -> dict[str, Effect]:
     """`Arrangement.slopes`. There are none if any cluster has slopes of its own, or subjects."""
-    rows, arranged = prepared.digest, prepared.table.arranged
+    rows, arranged = prepared.kept.digest, prepared.table.arranged
     if not arranged or arranged.subject or arranged.n_shared < len(arranged.terms):
         return {}
     table, weights, terms = rows.table, rows.row_weights, arranged.design[rows.table.places, 1:]
@@ -165,7 +165,7 @@ def _is_positive(table: Table, name: str) -> bool:
 def _is_measured(prepared: Preparation, name: str, terms: Floats) -> bool:
     """Whether the effects are taken off the column before the search. Counts with zeros keep a
     regression instead, if the zeros are many or the effects are factors."""
-    table, weights = prepared.digest.table, prepared.digest.row_weights
+    table, weights = prepared.kept.digest.table, prepared.kept.digest.row_weights
     if request := prepared.requests.get(name):
         return request.family == "gaussian"
     if table.kind(name) != "number" or not Gaussian.suits(table, name):

@@ -44,7 +44,7 @@ def conclude(
     alternatives, fields = {}, dict[int, Prior]()
     for finalist in sorted(outcome.finalists, key=lambda finalist: finalist.fit.model.n_clusters):
         model = finalist.fit.model.take(_order(prepared, finalist.fit))
-        names = cluster_names(model.n_clusters, prepared.digest.known)
+        names = cluster_names(model.n_clusters, prepared.kept.digest.known)
         figures = _figures(finalist.fit, dict(details[finalist]) if details else {})
         alternatives[len(names)] = Alternative(model.plain, names, figures)
         if isinstance(model.prior, Field):
@@ -79,13 +79,13 @@ def conclude(
     chain = [draw.take(_order(prepared, fit)) for draw in fit.chain]
     partitions = None if isinstance(rows, Table) else rows
     training = Training(
-        table, prepared.source, fields, chain, partitions, *_filler(prepared, model)
+        table, prepared.kept.source, fields, chain, partitions, *_filler(prepared, model)
     )
     covariates = prepared.design.columns if prepared.design else []
     derived = [name for name, reason in screening.left_out.items() if reason.others]
     schema = Schema.of(table, screening.used, covariates, derived, prepared.arrangement)
     return Result(
-        model, schema, summary, names, prepared.exclusions, alternatives, training=training
+        model, schema, summary, names, prepared.kept.exclusions, alternatives, training=training
     )
 
 
@@ -93,7 +93,7 @@ def _filler(
     prepared: Preparation, model: Model
 ) -> tuple[Callable[[], TrainingRows | None], Callable[[], Ensemble | None]]:
     """`Training.to_fill` and `Training.ensemble`. A clustering of a complete table has neither."""
-    spec, source, table = prepared.spec, prepared.source, prepared.table
+    spec, source, table = prepared.spec, prepared.kept.source, prepared.table
     wanted = prepared.leaves_model_open and spec.method in ("mixture", "imputer")
     sums = (*Linear.kinds, *Product.kinds)
     derived = [name for name, reason in prepared.screening.left_out.items() if reason.kind in sums]

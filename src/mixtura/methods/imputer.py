@@ -26,15 +26,15 @@ def fit_imputer(inputs: Inputs, spec: Spec) -> Result:
     """
     with single_threaded_blas(), np.errstate(all="ignore"):
         prepared = Preparation(inputs, spec)
-        digest = prepared.digest
+        digest = prepared.kept.digest
         if not prepared.leaves_model_open:
             return fit_mixture(inputs, spec)
         candidates = candidate_families(prepared, stretch=False, joint=True)
         columns = [families[0] for families in candidates.values()]
         if any(not covers(c) and c.read(digest.table)[0].incomplete.any() for c in columns):
             return fit_mixture(inputs, spec)
-        race = Race(fitter := Fitter(prepared, prepared.source, columns), digest)
-        model = fitter.begin(1, Shape(VVI), Start(np.zeros(prepared.source.n_rows, dtype=int)))
+        race = Race(fitter := Fitter(prepared, prepared.kept.source, columns), digest)
+        model = fitter.begin(1, Shape(VVI), Start(np.zeros(prepared.kept.source.n_rows, dtype=int)))
         budget = replace(spec.search.budget, tol=max(spec.search.budget.tol, 1e-6))
         (single := race.entry(1, Shape(VVI))).add([fitter.run(model, budget)])
     prepared.counts = (1,)

@@ -29,7 +29,7 @@ from mixtura.table.spelling import plural
 def fit_kmeans(inputs: Inputs, spec: Spec) -> Result:
     with single_threaded_blas(), np.errstate(all="ignore"):
         prepared = Preparation(inputs, spec, _numeric_columns)
-        table, weights = prepared.digest.table, prepared.digest.weights
+        table, weights = prepared.kept.digest.table, prepared.kept.digest.weights
         learn = partial(Gaussian.learn, table, weights=weights, settings="")
         threads = spec.threads if table.n_rows >= DIGEST_ROWS else 1
         learned = thread_map(learn, prepared.screening.used, threads)

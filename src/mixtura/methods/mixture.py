@@ -77,7 +77,7 @@ def _checked_at_random(
     """A sample that holds the far end of a long tail can show groups where there are none. If a
     plain random sample finds one cluster, its answer stands instead."""
     few = 1 < decision.n_clusters <= _PIECES_OF_A_CLOUD
-    if few and trial.prepared.long_tailed and seeks_rare_groups(trial):
+    if few and trial.prepared.kept.long_tailed and seeks_rare_groups(trial):
         plain = Trial(trial.prepared.sampled_at_random())
         plain_race, plain_decision = _by_score(plain)
         if plain_decision.n_clusters == 1:

@@ -135,9 +135,9 @@ def on_the_device(prepared: Preparation, race: Race) -> list[Finding]:
 
 
 def on_the_outliers(prepared: Preparation) -> list[Finding]:
-    if not prepared.exclusions:
+    if not prepared.kept.exclusions:
         return []
-    rows = prepared.given.matching(any_of(prepared.exclusions), _MOST_LISTED)
+    rows = prepared.kept.given.matching(any_of(prepared.kept.exclusions), _MOST_LISTED)
     count = rows.n_rows
     listing = ", ".join(map(rows.table.row_name, range(min(count, 5)))) + ", ..." * (count > 5)
     if prepared.arrangement and prepared.arrangement.subject:

@@ -47,7 +47,7 @@ def graph_of(inputs: Inputs, spec: Spec) -> Graph | None:
 
 def race_with_neighbours(trial: Trial, graph: Graph) -> Race:
     prepared, search, counts = trial.prepared, trial.search, trial.counts
-    rows, init, pulls = prepared.source, search.init, prepared.spec.model.strength != 0
+    rows, init, pulls = prepared.kept.source, search.init, prepared.spec.model.strength != 0
     assert isinstance(rows, Observations)
     # Averaged over their neighbourhoods, the rows show groups that their noise hides.
     starts = Starts(rows, trial.plainest, graph.weights if pulls else None)

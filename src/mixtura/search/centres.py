@@ -60,7 +60,7 @@ class CentreSearch:
     def __init__(self, prepared: Preparation, block: DiagonalBlock) -> None:
         self.prepared, self.block, self.search = prepared, block, prepared.spec.search
         encoder = PointBlock(block.columns, block.constraints)
-        self.points = prepared.source.encode([encoder], prepared.spec.threads)
+        self.points = prepared.kept.source.encode([encoder], prepared.spec.threads)
         scaled = tuple(
             replace(c, centre=c.centre / unit, scale=c.scale / unit, floor=c.floor / unit**2)
             if unit != 1
@@ -74,7 +74,7 @@ class CentreSearch:
 
     @cached_property
     def cloud(self) -> Cloud:
-        digest = self.prepared.digest
+        digest = self.prepared.kept.digest
         points = np.hstack([c.features(c.read(digest.table)[0]) for c in self.block.columns])
         return Cloud.of(points / self.block.units, digest.row_weights)
 
@@ -102,7 +102,7 @@ class CentreSearch:
         results = thread_map(attempt, range(n_starts), threads)
         best = min(results, key=lambda result: result.inertia)
         reached = sum(result.inertia <= best.inertia * (1 + 1e-9) for result in results)
-        if self.prepared.source.n_rows > DIGEST_ROWS:
+        if self.prepared.kept.source.n_rows > DIGEST_ROWS:
             best = self._lloyd(self.points, best.centres)
         return self._solution(best, (n_starts, reached))
 

@@ -33,7 +33,7 @@ def exclude_after_search(race: Race) -> bool:
     if not (prepared.regresses and prepared.seeks_far_rows):
         return False
     far = _far_from(race.winner().fit, race.fitter, sample)
-    possible = far and (not prepared.is_whole(sample) or far(sample).any())
+    possible = far and (not prepared.kept.is_whole(sample) or far(sample).any())
     return bool(far and possible and _exclude(far, prepared, sample))
 
 
@@ -50,5 +50,5 @@ def _far_from(fit: Fit, fitter: Fitter, sample: Observations) -> FarRows | None:
 
 
 def _exclude(far: FarRows, prepared: Preparation, sample: Observations) -> bool:
-    detached = far.cut_off_or_harmful(sample)
-    return prepared.exclude_outliers(detached, detached, sample)
+    detached = far.cut_off(sample, unless_harmful=True)
+    return prepared.kept.hold_or_exclude(detached, detached, sample)

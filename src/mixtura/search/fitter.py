@@ -73,7 +73,7 @@ class Fitter:
         self.data: Data = rows.encode(blocks, self.spec.threads)
         self.n_rows = rows.n_rows
         # A sample's sweeps are over before a GPU would have begun.
-        large = rows is prepared.source and rows.n_rows > SAMPLE_ROWS
+        large = rows is prepared.kept.source and rows.n_rows > SAMPLE_ROWS
         if prepared.backend and large and isinstance(self.data, LocalData):
             self.data = DeviceData(**vars(self.data), backend=prepared.backend)
         #: How many columns the covariance structure applies to.

@@ -162,12 +162,12 @@ class Race:
     def move_to_all_rows(self) -> None:
         """A large table is reached by way of a larger sample."""
         prepared, columns = self.prepared, self.fitter.columns
-        if prepared.is_whole(self.sample) and not prepared.design:
+        if prepared.kept.is_whole(self.sample) and not prepared.design:
             return
-        large = prepared.source.n_rows > 2 * DIGEST_ROWS
+        large = prepared.kept.source.n_rows > 2 * DIGEST_ROWS
         if large and len(self.candidates) > 1:
-            self._move(Fitter(prepared, prepared.sample(DIGEST_ROWS), columns), _BROAD)
-        self._move(Fitter(prepared, prepared.source, columns), _NARROW if large else _BROAD)
+            self._move(Fitter(prepared, prepared.kept.sample(DIGEST_ROWS), columns), _BROAD)
+        self._move(Fitter(prepared, prepared.kept.source, columns), _NARROW if large else _BROAD)
 
     def _move(self, fitter: Fitter, breadth: int) -> None:
         """Promote the best candidates, those expected to be best there, and each count's best;
@@ -256,7 +256,7 @@ class Race:
     def keep_shares(self, least: float) -> None:
         """Enlarge the finalists' clusters that have less than the `least` share of all rows."""
         winner, data, kept = self.winner(), self.fitter.data, {}
-        weight = least * self.prepared.total_weight
+        weight = least * self.prepared.kept.total_weight
         for candidate in self.finalists():
             model = candidate.fit.model
             candidate.tiny = smallest_cluster(model, data) < weight

@@ -31,7 +31,7 @@ def scout(prepared: Preparation) -> None:
     # In a wide table every row is far from the others, and the fences of each column must do.
     for _ in range(ROUNDS if wanted and len(names) < WIDE else 0):
         families = candidate_families(prepared, stretch=False)
-        rows = replace(sample := prepared.sample(SAMPLE_ROWS), places=None)
+        rows = replace(sample := prepared.kept.sample(SAMPLE_ROWS), places=None)
         columns = FamilyChoice(rows, families, ()).given(np.ones((1, rows.n_rows)), correlated=True)
         counts = prepared.possible_counts(columns)
         count = max((count for count in counts if count <= _COMPONENTS), default=counts[0])
@@ -40,18 +40,18 @@ def scout(prepared: Preparation) -> None:
         far = FarRows.of(fit, rows, prepared.spec.threads)
         if not far.established.any():
             return
-        picked, whole = np.flatnonzero(far(rows)), prepared.is_whole(sample)
+        picked, whole = np.flatnonzero(far(rows)), prepared.kept.is_whole(sample)
         if whole and not len(picked):
             return
         several = rows.row_weights[picked].sum() >= SMALLEST_GROUP
-        if several and (whole or len(prepared.rare)) and not prepared.n_classes:
+        if several and (whole or len(prepared.kept.rare)) and not prepared.n_classes:
             # A group between two others is far from both, yet near the middle of the table.
             founders = rng.permutation(picked)[:_FOUNDERS, None] == np.arange(rows.n_rows)
             others = np.nan_to_num(fitter.posterior(fit.model).memberships)
             others[:, picked] = 0
             fit = _robustly(fitter, np.vstack([others, founders]))
             far = FarRows.of(fit, rows, prepared.spec.threads)
-        if not prepared.exclude_outliers(far, far.cut_off(sample), sample):
+        if not prepared.kept.hold_or_exclude(far, far.cut_off(sample), sample):
             return
 
 

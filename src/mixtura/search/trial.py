@@ -40,7 +40,7 @@ ROWS_A_CLUSTER = 40
 class Trial:
     def __init__(self, prepared: Preparation) -> None:
         self.prepared, self.search = prepared, prepared.spec.search
-        names, n_rows = prepared.screening.used, prepared.source.n_rows
+        names, n_rows = prepared.screening.used, prepared.kept.source.n_rows
         #: Whether the groups are sought in a few components, and not in the columns themselves.
         self.wide = prepared.robust and (len(names) >= WIDE or prepared.sparse)
         #: Whether models are held to the partition, as EM among many columns would leave it. The
@@ -58,7 +58,7 @@ class Trial:
         else:
             size = max(size, min(self.counts[-1] * 4 * len(names), DIGEST_ROWS))
             # A sample that is nearly the table saves nothing.
-            self._take(prepared.sample(size if n_rows > 1.5 * size else n_rows))
+            self._take(prepared.kept.sample(size if n_rows > 1.5 * size else n_rows))
 
     @cached_property
     def _piled(self) -> dict[str, Piled]:
@@ -69,7 +69,7 @@ class Trial:
     @cached_property
     def unlumped(self) -> list[Column]:
         """The `plainest`, but with a point mass where a pile of one value would make a lump."""
-        table = self.prepared.digest.table
+        table = self.prepared.kept.digest.table
         piled = {n: c for n, c in self._piled.items() if c.makes_a_lump(c.read(table)[0])}
         return [piled.get(column.name, column) for column in self.plainest]
 
@@ -86,7 +86,7 @@ class Trial:
 
     @cached_property
     def distinct(self) -> DistinctRows:
-        rows, names = self.prepared.sample(DIGEST_ROWS), self.prepared.screening.used
+        rows, names = self.prepared.kept.sample(DIGEST_ROWS), self.prepared.screening.used
         threads = self.prepared.spec.threads if rows.n_rows > SAMPLE_ROWS else 1
         # Many clusters that are asked for may be the sets of copies. A survey's weights are none.
         many = self.search.counts and self.counts[-1] * ROWS_A_CLUSTER > rows.n_rows
@@ -95,7 +95,7 @@ class Trial:
 
     def resample(self, size: int) -> None:
         """Take so many distinct rows for the sample, before anything is fitted to it."""
-        self._take(self.distinct.sample(size, self.search.seed, self.prepared.rare))
+        self._take(self.distinct.sample(size, self.search.seed, self.prepared.kept.rare))
 
     def _take(self, located: Observations) -> None:
         self.sample, self.positions = replace(located, places=None), located.positions
@@ -128,7 +128,7 @@ class Trial:
             columns = self.families_given(
                 soften(prepared.start_labels[self.positions], self.counts[0])
             )
-        race = Race(Fitter(prepared, prepared.source, columns), self.sample)
+        race = Race(Fitter(prepared, prepared.kept.source, columns), self.sample)
         for done, count in enumerate(self.counts):
             progress.report("Fitting", done / len(self.counts))
             if isinstance(init, str):

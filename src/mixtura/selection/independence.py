@@ -27,7 +27,7 @@ def unrelated_levels(trial: Trial) -> bool:
     columns = trial.plainest
     if any(type(column) is not Categorical for column in columns):
         return False
-    if (rows := trial.prepared.sample(_ROWS)).weights is not None:
+    if (rows := trial.prepared.kept.sample(_ROWS)).weights is not None:
         return False
     parts = [column.features(column.read(rows.table)[0]) for column in columns]
     owners = np.arange(len(parts)).repeat([part.shape[1] for part in parts])

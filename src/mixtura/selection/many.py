@@ -68,7 +68,7 @@ def many_clusters(trial: Trial) -> Fine | None:
         return None
     progress.report("Looking for many small clusters")
     size = min(counts[-1] * ROWS_A_CLUSTER, _MOST_ROWS)
-    rows = trial.distinct.sample(size, trial.search.seed, trial.prepared.rare)
+    rows = trial.distinct.sample(size, trial.search.seed, trial.prepared.kept.rare)
     points, whole = _points(trial, rows)
     if (agreements := _agreements(trial, points[whole], counts)) is None:
         return None

@@ -48,7 +48,7 @@ _LEAST_SCALE = 0.35
 def seeks_rare_groups(trial: Trial) -> bool:
     prepared = trial.prepared
     left_open = prepared.robust and not (trial.search.counts or trial.search.min_share)
-    return left_open and prepared.source.n_rows > 2 * trial.sample.n_rows
+    return left_open and prepared.kept.source.n_rows > 2 * trial.sample.n_rows
 
 
 def with_rare_groups(trial: Trial, race: Race) -> Race | None:
@@ -62,7 +62,7 @@ def with_rare_groups(trial: Trial, race: Race) -> Race | None:
     progress.report("Looking for rare groups", 0.9)
     owners = [c for c in columns for _ in c.features(c.read(trial.sample.table)[0]).T]
     width = len(model.columns) + len(owners) - len(columns)
-    rows = prepared.sample(np.clip(_MOST_CELLS // width, DIGEST_ROWS, _MOST_ROWS))
+    rows = prepared.kept.sample(np.clip(_MOST_CELLS // width, DIGEST_ROWS, _MOST_ROWS))
     components = Reading.of(model, rows.table, prepared.spec.threads).components()
     values = np.hstack([column.features(column.read(rows.table)[0]) for column in columns])
     finder = _Finder(values, owners, components, model)
