@@ -99,3 +99,29 @@ def test_holes_fill_no_valley(above_the_median, count):
     model = Mixture().fit(values)
     assert model.n_clusters_ == count
     assert adjusted_rand(truth, model.labels_) > 0.7
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("mark", [0, -1])
+def test_a_mark_for_readings_not_taken_makes_no_cluster(mark, count):
+    latent, truth = correlated(count, 1500, 6, 0.7)
+    values = np.exp(2 + 0.4 * latent).round(2)
+    values[np.random.default_rng(0).random(values.shape) < 0.15] = mark
+    model = Mixture().fit(values)
+    assert model.n_clusters_ == count
+    assert adjusted_rand(truth, model.labels_) > 0.85
+
+
+def test_doubling_dilutions_are_a_scale():
+    titres = 10 * 2 ** (correlated(1, 800, 4, 0.7)[0] + 3).round().clip(0, 6)
+    model = Mixture().fit(titres)
+    assert model.n_clusters_ == 1
+    assert set(families(model).values()) == {"ordinal"}
+
+
+def test_amounts_of_one_significant_digit_stay_numbers():
+    latent, truth = correlated(3, 4000, 3, 0.7)
+    units = 10 ** np.floor(np.log10(amounts := np.exp(4 + 0.9 * latent)))
+    model = Mixture().fit((amounts / units).round() * units)
+    assert set(families(model).values()) == {"lognormal"}
+    assert adjusted_rand(truth, model.labels_) > 0.85

@@ -19,7 +19,15 @@ _EVEN_DIGITS = np.array([0.4, 0.4, 0.1, 0.1])
 
 def margin_shows_codes(cells: Numbers, gain: float) -> bool:
     """The `gain` is that of levels over the best family of numbers, in log-likelihood a row."""
-    return gain - _heaping(cells) > _UNEVEN
+    return gain - max(_heaping(cells), _widening(cells)) > _UNEVEN
+
+
+def _widening(cells: Numbers) -> float:
+    """What steps that widen add to it, as in 8, 9, 10, 20, 30. Each value's step is the gap to the
+    nearest other, so clumps of codes gain nothing."""
+    values, counts = cells.tally
+    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+    return float(np.average(np.log(np.minimum(gaps[1:], gaps[:-1]) / gaps.min()), weights=counts))
 
 
 def _heaping(cells: Numbers) -> float:

@@ -102,8 +102,9 @@ def gather(trial: Trial) -> tuple[Pool, Race | None]:
         trial.prepared.spec.search.counts,
     )
     progress.report("Looking at the rows' neighbours")
-    views = views_of(sample.table, trial.plainest, trial.with_limits(columns))
-    discrete = np.mean([is_discrete(sample.table, column) for column in columns])
+    plain, chosen = trial.piles.for_views(sample.table, trial.plainest, columns)
+    views = views_of(sample.table, plain, chosen)
+    discrete = np.mean([is_discrete(sample.table, column) for column in chosen])
     threads = trial.threads
     found = thread_map(lambda view: Graph.of(view.points), [*views.values()], threads)
     graphs = dict(zip(views, found, strict=True))

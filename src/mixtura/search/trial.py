@@ -15,10 +15,10 @@ from mixtura.engine.algorithms import Budget, Run
 from mixtura.engine.observations import DIGEST_ROWS, Observations
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Column
-from mixtura.families.piled import Piled
 from mixtura.families.structure import EEE, VVI, VVV, Structure
 from mixtura.search.exploration import CLEARLY, Exploration
 from mixtura.search.fitter import Fitter, Start
+from mixtura.search.piles import Piles
 from mixtura.search.race import Race
 from mixtura.search.sample import DistinctRows
 from mixtura.search.shapes import WIDE
@@ -50,6 +50,7 @@ class Trial:
         stretch = not prepared.robust or prepared.counts == (1,)
         self._candidates = candidate_families(prepared, stretch, self.wide)
         self.plainest = [families[0] for families in self._candidates.values()]
+        self.piles = Piles(chain.from_iterable(self._candidates.values()))
         self.counts = prepared.possible_counts(self.plainest)
         self._fitters: dict[tuple[Column, ...], Fitter] = {}
         size = max(SAMPLE_ROWS, min(self.counts[-1] * ROWS_A_CLUSTER, DIGEST_ROWS))
@@ -61,28 +62,8 @@ class Trial:
             self._take(prepared.kept.sample(size if n_rows > 1.5 * size else n_rows))
 
     @cached_property
-    def _piled(self) -> dict[str, Piled]:
-        """The families with a point mass, for the columns that have one among their candidates."""
-        families = chain.from_iterable(self._candidates.values())
-        return {column.name: column for column in families if isinstance(column, Piled)}
-
-    @cached_property
     def unlumped(self) -> list[Column]:
-        """The `plainest`, but with a point mass where a pile of one value would make a lump."""
-        table = self.prepared.kept.digest.table
-        piled = {n: c for n, c in self._piled.items() if c.makes_a_lump(c.read(table)[0])}
-        return [piled.get(column.name, column) for column in self.plainest]
-
-    def with_limits(self, columns: list[Column]) -> list[Column]:
-        """With a point mass wherever one stands for the values beyond a limit. Families that were
-        chosen given clusters lack it if a cluster took the pile."""
-        limited = {name: column for name, column in self._piled.items() if column.limited}
-        return [
-            replace(limited[column.name], pooled=column.pooled)
-            if column.name in limited
-            else column
-            for column in columns
-        ]
+        return self.piles.without_lumps(self.prepared.kept.digest.table, self.plainest)
 
     @cached_property
     def distinct(self) -> DistinctRows:

@@ -31,13 +31,17 @@ class Ordinal(Categorical):
 
     @classmethod
     def suits(cls, table: Table, name: str) -> bool:
-        """Two levels are in order as they are. Numbers with wide gaps between them are codes."""
+        """Two levels are in order as they are. Numbers with wide gaps between them are codes,
+        unless they rise by one factor, as dilutions do."""
         if not (super().suits(table, name) and table.ordered(name)):
             return False
         if table.kind(name) != "number":
             return 2 < len(table.categories(name).levels) - len(table.off_scale(name)) <= MOST_STEPS
         distinct = np.unique(exact_values(table.numbers(name)))
-        steps = np.ptp(distinct) / np.diff(distinct).min() if len(distinct) > 2 else np.inf
+        if len(distinct) <= 2:
+            return False
+        scales = [distinct, np.log(distinct)] if distinct[0] > 0 else [distinct]
+        steps = min(np.ptp(values) / np.diff(values).min() for values in scales)
         return bool(steps < min(MOST_STEPS, len(distinct) + 2))
 
     @classmethod
