@@ -14,8 +14,8 @@ from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import RARE, Block, Constraints, Entry, Statistics, share
 from mixtura.families.conditional import Conditional, Continuous, Law
 from mixtura.families.gaussian.block import GaussianTile, Normals
-from mixtura.families.gaussian.diagonal import DiagonalBlock, add_interval_moments, standardized
-from mixtura.families.gaussian.normal import TruncatedNormal, log_mass
+from mixtura.families.gaussian.diagonal import DiagonalBlock, add_interval_moments, on_intervals
+from mixtura.families.gaussian.normal import TruncatedNormal
 from mixtura.families.lookup import Lookup
 from mixtura.families.numeric import bounds_of, code_intervals
 from mixtura.families.runs import Runs
@@ -98,36 +98,42 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
     def n_parameters(self, n_clusters: int) -> int:
         return 3 * n_clusters * len(self.columns)
 
-    def _unsure(self, parameters: MassesAndNormals, tile: PointMassTile) -> tuple[Floats, Floats]:
-        """For intervals that hold the spike, its log-probability and that of the whole interval."""
+    def _unsure(
+        self, parameters: MassesAndNormals, tile: PointMassTile
+    ) -> tuple[Floats, Floats, Floats]:
+        """For intervals that hold the spike, its log-probability and that of the whole interval.
+        Then what `on_intervals` says of the rest."""
         masses = parameters.masses[:, tile.owners]
-        rest = np.log1p(-masses) + log_mass(*standardized(parameters, tile.bounds, tile.owners))
-        return np.log(masses), np.logaddexp(np.log(masses), rest)
+        terms = on_intervals(parameters, tile.bounds, tile.owners)
+        return np.log(masses), np.logaddexp(np.log(masses), np.log1p(-masses) + terms[0]), terms
 
-    def log_density(self, parameters: MassesAndNormals, tile: PointMassTile, out: Floats) -> None:
-        self._rest.log_density(parameters, tile.rest, out)
+    def log_density(
+        self, parameters: MassesAndNormals, tile: PointMassTile, out: Floats
+    ) -> Floats | None:
+        kept, _ = self._rest.log_density(parameters, tile.rest, out)
         table = [np.log(parameters.masses), np.log1p(-parameters.masses)]
         if len(tile.owners):
             table.append(self._unsure(parameters, tile)[1])
         tile.lookup.add(np.hstack(table), out)
+        return kept
 
     def accumulate(
         self,
         parameters: MassesAndNormals,
         tile: PointMassTile,
         responsibilities: Floats,
-        scratch: None,
+        scratch: Floats | None,
     ) -> Statistics:
         d = len(self.columns)
         (sums,) = self._rest.moments(
-            parameters, tile.rest, responsibilities, responsibilities, None
+            parameters, tile.rest, responsibilities, responsibilities, scratch
         )
         histogram = tile.lookup.histogram(responsibilities)
         if len(tile.owners):
-            (point, either), unsure = self._unsure(parameters, tile), histogram[:, 2 * d :]
+            (point, either, terms), unsure = self._unsure(parameters, tile), histogram[:, 2 * d :]
             hidden = unsure * np.exp(point - either)
             np.add.at(histogram.T, tile.owners, hidden.T)
-            add_interval_moments(sums, parameters, tile.bounds, tile.owners, unsure - hidden)
+            add_interval_moments(sums, parameters, terms, tile.owners, unsure - hidden)
         return sums, histogram[:, :d]
 
     def maximize(

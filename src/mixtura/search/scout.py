@@ -50,7 +50,8 @@ def scout(prepared: Preparation) -> None:
             others = np.nan_to_num(fitter.posterior(fit.model).memberships)
             others[:, picked] = 0
             fit = _robustly(fitter, np.vstack([others, founders]))
-            far = FarRows.of(fit, rows, prepared.spec.threads)
+            if (again := FarRows.of(fit, rows, prepared.spec.threads)).established.any():
+                far = again
         if not prepared.kept.hold_or_exclude(far, far.cut_off(sample), sample):
             return
 

@@ -9,6 +9,7 @@ import numpy as np
 from mixtura.arrays import Floats
 from mixtura.families.base import Column, known_means
 from mixtura.families.gaussian.columns import Gaussian
+from mixtura.families.numeric import representative
 from mixtura.search.censoring import uncensored
 from mixtura.search.holes import Components, from_donors, from_one_cloud
 from mixtura.search.rounding import kept_in_graphs, steps_of
@@ -77,8 +78,11 @@ def _scalings(
     names = sorted(column.name for column in plain)
     alike = all(table.kind(column.name) == "number" and column.weight == 1 for column in plain)
     if len(names) >= _FEWEST_PARTS and alike:
-        values = np.array([table.numbers(name).values for name in names]).T
-        variances, steps = np.nan_to_num(np.nanvar(values, axis=0)), cache(lambda: steps_of(values))
+        values = np.array([representative(table.numbers(name)) for name in names]).T
+        variances, steps = (
+            known_means((values - known_means(values, 0)) ** 2, 0),
+            cache(lambda: steps_of(values)),
+        )
         # Columns in unlike units would leave all the variance to a few.
         if _MANY <= len(names) < 10 * variances.sum() ** 2 / (variances @ variances):
             scalings["unit"] = lambda: (values, steps())

@@ -273,13 +273,15 @@ class GaussianBlock(Block[Gaussian, N]):
         if tile.jacobian is not None:
             out += tile.jacobian
         if tile.intervals:
-            self._add_intervals(parameters, tile, tile.intervals, out)
+            terms = self._add_intervals(parameters, tile, tile.intervals, out)
+            kept = kept if terms is None else terms
         return kept, distances
 
     def _add_intervals(
         self, parameters: N, tile: GaussianTile, intervals: Lookup, out: Floats
-    ) -> None:
-        """Intervals in new rows: each counts by its probability given the exact cells."""
+    ) -> Floats | None:
+        """Intervals in new rows: each counts by its probability given the exact cells. A block that
+        learns from intervals returns what its `moments` need of them."""
         rows, slots = np.nonzero(intervals.codes)
         which, d = intervals.codes[rows, slots] - 1, len(self.columns)
         cell = np.searchsorted(tile.missing.cells @ [d, 1], rows * d + tile.owners[which])
@@ -287,6 +289,7 @@ class GaussianBlock(Block[Gaussian, N]):
         a, b = (tile.bounds[which].T[:, :, None] - means[cell]) / np.sqrt(variances[cell])
         masses = log_mass(a, b) if freedom is None else np.log(student.mass(freedom[cell], a, b))
         np.add.at(out.T, rows, masses)
+        return None
 
     def accumulate(
         self,

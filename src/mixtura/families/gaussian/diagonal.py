@@ -19,27 +19,31 @@ from mixtura.families.gaussian.block import (
     no_worse,
 )
 from mixtura.families.gaussian.missing import MissingCells
-from mixtura.families.gaussian.normal import log_mass, truncated_moments
+from mixtura.families.gaussian.normal import mass_and_moments
 from mixtura.families.lookup import Lookup
 from mixtura.families.runs import Runs
 from mixtura.families.structure import VVI
 from mixtura.table.cells import Cells, Numbers
 
 
-def standardized(parameters: Normals, bounds: Floats, owners: Ints) -> tuple[Floats, Floats]:
-    """The limits of intervals in the columns `owners`, in each cluster's standard deviations."""
-    means, scales = parameters.means[:, owners], np.sqrt(parameters.covariances[:, owners])
-    return (bounds[:, 0] - means) / scales, (bounds[:, 1] - means) / scales
+def on_intervals(parameters: Normals, bounds: Floats, owners: Ints) -> Floats:
+    """For intervals, (U, 2), in the columns `owners`: their log-probabilities under each cluster,
+    and the first two moments of a standard score within them, (3, K, U)."""
+    means, scales = parameters.means[:, owners], np.sqrt(parameters.covariances)[:, owners]
+    return mass_and_moments((bounds[:, 0] - means) / scales, (bounds[:, 1] - means) / scales)
 
 
 def add_interval_moments(
-    sums: Floats, parameters: Normals, bounds: Floats, owners: Ints, counts: Floats
+    sums: Floats, parameters: Normals, terms: Floats, owners: Ints, counts: Floats
 ) -> None:
-    """Add to `sums` (3, K, d) what intervals with weights `counts` (K, U) are expected to hide."""
-    first, second = truncated_moments(*standardized(parameters, bounds, owners))
-    variances = parameters.covariances[:, owners]
-    moments = counts, counts * first * np.sqrt(variances), counts * second * variances
-    np.add.at(sums.T, owners, np.array(moments).T)
+    """Add to `sums` (3, K, d) what intervals with weights `counts` (K, U) are expected to hide.
+    The `terms` are from `on_intervals`, and the `owners` are in order."""
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    variances = parameters.covariances[:, columns := owners[starts]]
+    sums[0][:, columns] += np.add.reduceat(counts, starts, axis=1)
+    first, second = np.add.reduceat(counts * terms[1:], starts, axis=2)
+    sums[1][:, columns] += first * np.sqrt(variances)
+    sums[2][:, columns] += second * variances
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,12 @@ class DiagonalBlock(GaussianBlock[Normals]):
 
     def _add_intervals(
         self, parameters: Normals, tile: GaussianTile, intervals: Lookup, out: Floats
-    ) -> None:
+    ) -> Floats | None:
         if self.freedom:
-            super()._add_intervals(parameters, tile, intervals, out)
-        else:
-            intervals.add(log_mass(*standardized(parameters, tile.bounds, tile.owners)), out)
+            return super()._add_intervals(parameters, tile, intervals, out)
+        terms = on_intervals(parameters, tile.bounds, tile.owners)
+        intervals.add(terms[0], out)
+        return terms
 
     def moments(
         self,
@@ -67,14 +72,14 @@ class DiagonalBlock(GaussianBlock[Normals]):
         tile: GaussianTile,
         responsibilities: Floats,
         weights: Floats,
-        scratch: None,
+        scratch: Floats | None,
     ) -> Statistics:
         counted = responsibilities if self.freedom else NOTHING
         incomplete = tile.incomplete_columns
         sums = diagonal_kernels.moments(tile.values, incomplete, parameters.means, weights, counted)
-        if tile.intervals and not self.freedom:
+        if tile.intervals and scratch is not None:
             counts = tile.intervals.histogram(responsibilities)
-            add_interval_moments(sums, parameters, tile.bounds, tile.owners, counts)
+            add_interval_moments(sums, parameters, scratch, tile.owners, counts)
         return (sums,)
 
     def _maximize(

@@ -54,7 +54,8 @@ def _each_within(ends: Floats, out: Floats) -> None:
         out[0, i], out[1, i], out[2, i] = within(ends[0, i], ends[1, i])
 
 
-def _all_within(a: Floats, b: Floats) -> Floats:
+def mass_and_moments(a: Floats, b: Floats) -> Floats:
+    """What `within` gives, along a new first axis."""
     ends = np.array(np.broadcast_arrays(a, b), dtype=float, order="C")
     out = np.empty((3, *ends.shape[1:]))
     _each_within(ends.reshape(2, -1), out.reshape(3, -1))
@@ -63,12 +64,12 @@ def _all_within(a: Floats, b: Floats) -> Floats:
 
 def log_mass(a: Floats, b: Floats) -> Floats:
     """ln P(a ≤ Z ≤ b)."""
-    return _all_within(a, b)[0]
+    return mass_and_moments(a, b)[0]
 
 
 def truncated_moments(a: Floats, b: Floats) -> Floats:
     """E[Z] and E[Z²] given a ≤ Z ≤ b, along a new first axis."""
-    return _all_within(a, b)[1:]
+    return mass_and_moments(a, b)[1:]
 
 
 @dataclass(frozen=True)
