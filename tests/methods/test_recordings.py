@@ -6,6 +6,8 @@ import pytest
 
 from mixtura import Mixture, load
 from mixtura.analysis.agreement import adjusted_rand
+from mixtura.columns.family_choice import suitable_families
+from mixtura.table import as_table
 
 CENTRES = np.array([[0, 0, 0, 0, 0, 0], [4, 3, 0, -3, 0, 1], [0, 4, 4, 0, 3, 0]])
 
@@ -125,3 +127,20 @@ def test_amounts_of_one_significant_digit_stay_numbers():
     model = Mixture().fit((amounts / units).round() * units)
     assert set(families(model).values()) == {"lognormal"}
     assert adjusted_rand(truth, model.labels_) > 0.85
+
+
+def test_censored_days_are_not_tried_as_counts_and_censored_visits_are():
+    rng = np.random.default_rng(0)
+    days, ends = rng.geometric(1 / 600, 500), rng.integers(60, 3000, 500)
+    visits = rng.poisson(6, 500)
+    table = as_table(
+        {
+            "days": [
+                f">{end}" if day > end else str(day) for day, end in zip(days, ends, strict=True)
+            ],
+            "visits": [">9" if count > 9 else str(count) for count in visits],
+        }
+    )
+    tried = {name: {kind.family for kind in suitable_families(table, name)} for name in table.names}
+    assert tried["days"] == {"gaussian", "lognormal", "weibull"}
+    assert tried["visits"] >= {"poisson", "negative_binomial"}

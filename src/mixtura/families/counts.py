@@ -25,6 +25,9 @@ from mixtura.table.cells import Numbers
 
 #: Larger whole numbers are amounts or codes, for which counts are not tried automatically.
 _LARGEST_COUNT = 100_000
+#: Each distinct interval is summed count by count, so their number times the largest value is kept
+#: to this. Beyond it are lifetimes in days and the like, which densities fit as well.
+_MOST_HIDDEN = 5000
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,13 @@ class CountColumn(NumericColumn):
         whole = table.kind(name) == "number" and not table.numbers(name).fractional
         if not (whole and cls.holds(table, name)):
             return False
-        values = cls.known(table, name, None)[0]
+        cells, values = table.numbers(name), cls.known(table, name, None)[0]
+        limits = code_intervals(cells, np.zeros(len(cells), dtype=np.intp), 0)
+        if values.max() > _LARGEST_COUNT or len(limits) * values.max() > _MOST_HIDDEN:
+            return False
         # Two values are a yes and a no; a few that start at 1 are codes or scores.
-        coded = few_whole_values(table.numbers(name)) and values.min() > 0
-        return bool(values.max() <= _LARGEST_COUNT) and len(np.unique(values)) > 2 and not coded
+        coded = few_whole_values(cells) and values.min() > 0
+        return len(np.unique(values)) > 2 and not coded
 
     @classmethod
     def allows(cls, values: Floats) -> Bools:
