@@ -18,8 +18,9 @@ _EVEN_DIGITS = np.array([0.4, 0.4, 0.1, 0.1])
 
 
 def margin_shows_codes(cells: Numbers, gain: float) -> bool:
-    """The `gain` is that of levels over the best family of numbers, in log-likelihood a row."""
-    return gain - max(_heaping(cells), _widening(cells)) > _UNEVEN
+    """The `gain` is that of levels over the best family of numbers, in log-likelihood a row. It is
+    0 where the sample holds none of the column's values."""
+    return gain > _UNEVEN and gain - max(_heaping(cells), _widening(cells)) > _UNEVEN
 
 
 def _widening(cells: Numbers) -> float:

@@ -188,9 +188,8 @@ class FamilyChoice:
         self._handicap_codes()
         #: What each family adds to a criterion.
         self._prices = {
-            column: 2
-            * (self.margin * (place > 0) + self._handicaps[j, place] - candidate.recording)
-            for j, candidates in enumerate(self._candidates)
+            column: 2 * (self.margin * (place > 0) + handicaps[place] - candidate.recording)
+            for candidates, handicaps in zip(self._candidates, self._handicaps, strict=True)
             for place, candidate in enumerate(candidates)
             for column in (candidate.column, candidate.pooled)
         }

@@ -79,10 +79,8 @@ def _scalings(
     alike = all(table.kind(column.name) == "number" and column.weight == 1 for column in plain)
     if len(names) >= _FEWEST_PARTS and alike:
         values = np.array([representative(table.numbers(name)) for name in names]).T
-        variances, steps = (
-            known_means((values - known_means(values, 0)) ** 2, 0),
-            cache(lambda: steps_of(values)),
-        )
+        variances = known_means((values - known_means(values, 0)) ** 2, 0)
+        steps = cache(lambda: steps_of(values))
         # Columns in unlike units would leave all the variance to a few.
         if _MANY <= len(names) < 10 * variances.sum() ** 2 / (variances @ variances):
             scalings["unit"] = lambda: (values, steps())
@@ -159,7 +157,8 @@ def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
 
 
 def _view(values: Floats, steps: Floats, count: int = _COMPONENTS, donors: bool = True) -> View:
-    """Among many columns a row's nearest others are no better `donors` than any."""
+    """With `donors`, holes are filled from nearby rows, unless the columns are so many that no row
+    is near. Such fills would pass for small clusters, so the search for many goes without."""
     holes, shares = np.isnan(values), kept_in_graphs(values)
     values = np.nan_to_num(values - np.nanmean(values, axis=0), copy=False)
     rng = np.random.default_rng(0)
