@@ -40,6 +40,15 @@ class PointMassTile(NamedTuple):
     owners: Ints  #: (U,), their columns
 
 
+class _Kept(NamedTuple):
+    """What the log-density leaves for the statistics."""
+
+    #: From `on_intervals`, for the intervals without the spike.
+    of_rest: Floats | None
+    #: For those with it: the chance that the cell is the spike, (K, U), and `on_intervals`.
+    unsure: tuple[Floats, Floats] | None
+
+
 @dataclass(frozen=True)
 class PointOrRest:
     spike: float
@@ -98,40 +107,32 @@ class PointMassBlock(Block[Any, MassesAndNormals]):
     def n_parameters(self, n_clusters: int) -> int:
         return 3 * n_clusters * len(self.columns)
 
-    def _unsure(
-        self, parameters: MassesAndNormals, tile: PointMassTile
-    ) -> tuple[Floats, Floats, Floats]:
-        """For intervals that hold the spike, its log-probability and that of the whole interval.
-        Then what `on_intervals` says of the rest."""
-        masses = parameters.masses[:, tile.owners]
-        terms = on_intervals(parameters, tile.bounds, tile.owners)
-        return np.log(masses), np.logaddexp(np.log(masses), np.log1p(-masses) + terms[0]), terms
-
-    def log_density(
-        self, parameters: MassesAndNormals, tile: PointMassTile, out: Floats
-    ) -> Floats | None:
-        kept, _ = self._rest.log_density(parameters, tile.rest, out)
-        table = [np.log(parameters.masses), np.log1p(-parameters.masses)]
+    def log_density(self, parameters: MassesAndNormals, tile: PointMassTile, out: Floats) -> _Kept:
+        of_rest, _ = self._rest.log_density(parameters, tile.rest, out)
+        table, unsure = [np.log(parameters.masses), np.log1p(-parameters.masses)], None
         if len(tile.owners):
-            table.append(self._unsure(parameters, tile)[1])
+            terms = on_intervals(parameters, tile.bounds, tile.owners)
+            point, rest = table[0][:, tile.owners], table[1][:, tile.owners] + terms[0]
+            table.append(np.logaddexp(point, rest))
+            unsure = np.exp(point - table[-1]), terms
         tile.lookup.add(np.hstack(table), out)
-        return kept
+        return _Kept(of_rest, unsure)
 
     def accumulate(
         self,
         parameters: MassesAndNormals,
         tile: PointMassTile,
         responsibilities: Floats,
-        scratch: Floats | None,
+        scratch: _Kept,
     ) -> Statistics:
         d = len(self.columns)
         (sums,) = self._rest.moments(
-            parameters, tile.rest, responsibilities, responsibilities, scratch
+            parameters, tile.rest, responsibilities, responsibilities, scratch.of_rest
         )
         histogram = tile.lookup.histogram(responsibilities)
-        if len(tile.owners):
-            (point, either, terms), unsure = self._unsure(parameters, tile), histogram[:, 2 * d :]
-            hidden = unsure * np.exp(point - either)
+        if scratch.unsure:
+            (at_spike, terms), unsure = scratch.unsure, histogram[:, 2 * d :]
+            hidden = unsure * at_spike
             np.add.at(histogram.T, tile.owners, hidden.T)
             add_interval_moments(sums, parameters, terms, tile.owners, unsure - hidden)
         return sums, histogram[:, :d]

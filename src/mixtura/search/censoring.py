@@ -21,8 +21,8 @@ _FEWEST = 3
 
 
 def uncensored(features: Floats, censored: Mapping[int, Floats]) -> Floats:
-    """The features, (n, d), with some completed, on a new scale. For their places, `censored` has
-    the cells' lower and upper bounds, (n, 2)."""
+    """The features, (n, d), with each censored column standardised and its unknown cells drawn.
+    `censored` maps such a column's place to its cells' lower and upper bounds, (n, 2)."""
     centred = features - known_means(features, 0)
     scores = centred / np.sqrt(known_means(centred**2, 0) + 1e-300)
     lower, upper = np.nan_to_num(scores, nan=-np.inf), np.nan_to_num(scores, nan=np.inf)

@@ -25,8 +25,7 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, points: Floats, count: int = NEIGHBOURS) -> Self:
-        count = max(1, min(count, len(points) // 6))
-        neighbours = _neighbours(points, points, count, apart=False)
+        neighbours = _neighbours(points, points, _affordable(count, points), apart=False)
         distances = np.linalg.norm(points[neighbours] - points[:, None], axis=2)
         return cls(neighbours, distances + 1e-9 * np.abs(points).max() + 1e-100)
 
@@ -70,8 +69,13 @@ def nearest_among(points: Floats, others: Floats) -> Ints:
 
 def nearest_where_seen(points: Floats, seen: Bools, count: int) -> Ints:
     """Each point's nearest others, (n, count), in its own coordinates that are `seen`, (n, d)."""
-    of, count = np.hstack([points * seen, seen / -2]), max(1, min(count, len(points) // 6))
+    of, count = np.hstack([points * seen, seen / -2]), _affordable(count, points)
     return _by_products(np.hstack([points, points**2]), np.zeros(len(points)), of, count, False)
+
+
+def _affordable(count: int, points: Floats) -> int:
+    """Among few points, more neighbours would reach into other groups."""
+    return max(1, min(count, len(points) // 6))
 
 
 def _neighbours(points: Floats, of: Floats, count: int, apart: bool) -> Ints:
@@ -80,6 +84,7 @@ def _neighbours(points: Floats, of: Floats, count: int, apart: bool) -> Ints:
 
 
 def _by_products(points: Floats, halves: Floats, of: Floats, count: int, apart: bool) -> Ints:
+    """For each row x of `of`, the points y of least `halves`[y] − x·y, (n, count)."""
     points, halves, of = (array.astype(np.float32) for array in (points, halves, of))
     found = np.zeros((len(of), count), dtype=np.intp)
     for first in range(0, len(of), _BLOCK):

@@ -10,7 +10,7 @@ from mixtura.search.graph import nearest_where_seen
 
 #: Steps towards the values that the components expect in the holes.
 _STEPS = 8
-#: Each round leaves of the first draws the share that is missing: after so many, hardly any.
+#: A donor's own cell may be an earlier draw. With 40% missing, 3% of the first draws outlast these.
 _ROUNDS = 4
 #: A donor is one of so many nearest rows. With fewer, rows become copies of each other.
 _DONORS = 10

@@ -68,6 +68,14 @@ class Piles:
 
 
 def _blanked(column: Piled) -> Gaussian:
-    """It counts as censored, as the mixture's column does."""
-    scale = 0.0, 1.0, column.step, 1.0
-    return _WithoutPile(column.name, *scale, True, spike=column.spike, weight=column.weight)
+    """With its pile read as holes. It stays `censored`: the mixture keeps it independent."""
+    return _WithoutPile(
+        column.name,
+        centre=column.centre,
+        scale=column.scale,
+        step=column.step,
+        floor=column.floor,
+        censored=True,
+        spike=column.spike,
+        weight=column.weight,
+    )

@@ -42,7 +42,7 @@ def _between_heaps(distinct: Floats, counts: Ints) -> Floats:
     return between
 
 
-def kept_in_graphs(values: Floats) -> Floats:
+def jitter_shares(values: Floats) -> Floats:
     """The share of its step, (d,), that each column is spread over in a graph. A little keeps equal
     rows from being each other's only neighbours. A few measurements take it all, or the nodes of
     their grid would be islands."""

@@ -63,6 +63,7 @@ class Trial:
 
     @cached_property
     def unlumped(self) -> list[Column]:
+        """The `plainest`, but with a point mass where a pile of one value would make a lump."""
         return self.piles.without_lumps(self.prepared.kept.digest.table, self.plainest)
 
     @cached_property

@@ -12,7 +12,7 @@ from mixtura.families.gaussian.columns import Gaussian
 from mixtura.families.numeric import representative
 from mixtura.search.censoring import uncensored
 from mixtura.search.holes import Components, from_donors, from_one_cloud
-from mixtura.search.rounding import kept_in_graphs, steps_of
+from mixtura.search.rounding import jitter_shares, steps_of
 from mixtura.search.shapes import WIDE
 from mixtura.search.starts import telling
 from mixtura.table import Table
@@ -159,7 +159,7 @@ def _scaled(table: Table, columns: Sequence[Column]) -> tuple[Floats, Floats]:
 def _view(values: Floats, steps: Floats, count: int = _COMPONENTS, donors: bool = True) -> View:
     """With `donors`, holes are filled from nearby rows, unless the columns are so many that no row
     is near. Such fills would pass for small clusters, so the search for many goes without."""
-    holes, shares = np.isnan(values), kept_in_graphs(values)
+    holes, shares = np.isnan(values), jitter_shares(values)
     values = np.nan_to_num(values - np.nanmean(values, axis=0), copy=False)
     rng = np.random.default_rng(0)
     noise = np.nan_to_num(steps) * (rng.random(values.shape) - 0.5)
