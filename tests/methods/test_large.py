@@ -31,6 +31,42 @@ def test_a_range_of_large_counts_gives_each_and_prefers_the_true_one():
     assert "50 clusters in 4,000 rows" in model.with_clusters(50).report()
 
 
+def unequal_groups(n, d, count, spread):
+    """The k-th group's share falls as 1 / k."""
+    rng = np.random.default_rng(count)
+    shares = 1 / np.arange(1, count + 1)
+    truth = rng.choice(count, n, p=shares / shares.sum())
+    return rng.normal(0, spread, (count, d))[truth] + rng.normal(size=(n, d)), truth
+
+
+@pytest.mark.parametrize(("n", "d", "count", "spread"), [(8000, 20, 80, 2), (3000, 3, 24, 15)])
+@pytest.mark.parametrize("told", [False, True])
+def test_small_groups_are_kept_apart_and_large_ones_whole(n, d, count, spread, told):
+    X, truth = unequal_groups(n, d, count, spread)
+    model = Mixture(count).fit(X) if told else Mixture().fit(X)
+    assert abs(model.n_clusters_ - count) <= (0 if told else count / 10)
+    assert adjusted_rand(model.labels_, truth) > 0.97
+    assert (f1_scores(model.labels_, truth) > 0.8).mean() > 0.85
+
+
+def test_many_groups_are_found_in_the_metric_of_the_covariance_that_they_share():
+    X, truth = unequal_groups(5000, 80, 30, 0.9)
+    turned = np.linalg.qr(np.random.default_rng(0).normal(size=(80, 80)))[0]
+    X = X / np.sqrt(np.arange(1, 81)) @ turned
+    model = Mixture().fit(X[:4000])
+    assert abs(model.n_clusters_ - 30) <= 2
+    assert adjusted_rand(model.predict(X[4000:]), truth[4000:]) > 0.97
+
+
+@pytest.mark.parametrize("count", [14, 45])
+def test_a_count_that_is_not_that_of_the_groups_is_met_without_mixing_them(count):
+    X, truth = unequal_groups(3000, 10, 25, 4)
+    labels = Mixture(count).fit_predict(X)
+    both = pl.DataFrame({"found": labels, "true": truth}).group_by("found", "true").len()
+    assert len(set(labels)) == count
+    assert both.filter(pl.col("len") > 2).height <= max(count, 25)
+
+
 def test_holes_make_no_further_clusters():
     X, truth = many(4000, 6, 50, 6)
     holes = np.random.default_rng(0).random(X.shape) < 0.1

@@ -61,7 +61,7 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
 def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
     if fine := many_clusters(trial):
         decision = fine.decision
-        race = models_of_many(trial, fine.partitions, decision.n_clusters)
+        race = models_of_many(trial, fine.partitions, decision.n_clusters, fine.compact)
     else:
         trial, race, decision = _checked_at_random(trial, *_by_score(trial))
     if smaller := without_chance_clusters(trial, race):

@@ -27,6 +27,7 @@ from mixtura.families.pooled import Pooled, Settled
 from mixtura.families.structure import VVI, VVV
 from mixtura.search.shapes import (
     FACTORS,
+    MOST_FACTORS,
     WIDE,
     Shape,
     affordable,
@@ -42,8 +43,6 @@ from mixtura.search.shapes import (
 _HEAVY = 6e6
 #: The responsibilities of a stack, which should stay in the processor's second cache.
 _MOST_CELLS = 60_000
-#: The automatic search stops at this many factors, for time's sake.
-_MOST_FACTORS = 6
 _FACTORING = Budget(20, 3e-3)
 #: Keeps the covariance that holes are drawn from regular, however few the rows.
 _FILL_FLOOR = 0.01
@@ -129,7 +128,7 @@ class Fitter:
         model, d = self.spec.model, self.dimension
         # Short of five columns a factor, a full matrix costs little more. Beyond a third of the
         # columns, factors cannot be identified (Ledermann, 1937).
-        most = min(d // (5 if model.automatic else 3), _MOST_FACTORS if model.automatic else d)
+        most = min(d // (5 if model.automatic else 3), MOST_FACTORS if model.automatic else d)
         best, lowest = 0, np.inf
         for factors in (
             q for q in FACTORS if q <= most and (model.factors or self.prepared.robust)

@@ -25,7 +25,8 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, points: Floats, count: int = NEIGHBOURS) -> Self:
-        neighbours = _neighbours(points, points, _affordable(count, points), apart=False)
+        count = _affordable(count, points)
+        neighbours = _by_products(points, _half_squares(points), points, count, apart=False)
         distances = np.linalg.norm(points[neighbours] - points[:, None], axis=2)
         return cls(neighbours, distances + 1e-9 * np.abs(points).max() + 1e-100)
 
@@ -64,7 +65,11 @@ class Graph(NamedTuple):
 
 def nearest_among(points: Floats, others: Floats) -> Ints:
     """For each of the `others`, the nearest of the points."""
-    return _neighbours(points, others, 1, apart=True)[:, 0]
+    return several_nearest_among(points, others, 1)[:, 0]
+
+
+def several_nearest_among(points: Floats, others: Floats, count: int) -> Ints:
+    return _by_products(points, _half_squares(points), others, count, apart=True)
 
 
 def nearest_where_seen(points: Floats, seen: Bools, count: int) -> Ints:
@@ -78,14 +83,14 @@ def _affordable(count: int, points: Floats) -> int:
     return max(1, min(count, len(points) // 6))
 
 
-def _neighbours(points: Floats, of: Floats, count: int, apart: bool) -> Ints:
-    """Unless they are `apart`, the two sets are one, and no row is its own neighbour."""
-    return _by_products(points, (points.astype(np.float32) ** 2).sum(axis=1) / 2, of, count, apart)
+def _half_squares(points: Floats) -> Floats:
+    return (points.astype(np.float32, copy=False) ** 2).sum(axis=1) / 2
 
 
 def _by_products(points: Floats, halves: Floats, of: Floats, count: int, apart: bool) -> Ints:
-    """For each row x of `of`, the points y of least `halves`[y] − x·y, (n, count)."""
-    points, halves, of = (array.astype(np.float32) for array in (points, halves, of))
+    """For each row x of `of`, the points y of least `halves`[y] − x·y, (n, count). Unless they
+    are `apart`, the two sets are one, and no row is its own neighbour."""
+    points, halves, of = (array.astype(np.float32, copy=False) for array in (points, halves, of))
     found = np.zeros((len(of), count), dtype=np.intp)
     for first in range(0, len(of), _BLOCK):
         products = of[first : first + _BLOCK] @ points.T

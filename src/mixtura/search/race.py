@@ -27,8 +27,9 @@ Item = TypeVar("Item")
 GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
 #: For the other counts, in the table of fits. Gaussians creep on for long and gain little.
 _FULLY, _ROUGHLY = Budget(1000, 1e-8), Budget(30, 1e-5)
-#: Enough for a fit that is not heading for a boundary.
-_LAST_DIGITS = Budget(40, Budget.tol)
+#: The last digits get the steps that a fit needs unless it is heading for a boundary, within the
+#: multiplications of about a second.
+_LAST_STEPS, _LAST_WORK = 40, 4e10
 #: To bring a fit from rows with filled holes to the rows themselves.
 _ONE_STEP = Budget(1, 1e-4)
 #: No iteration, but the log-likelihood of the model as it is.
@@ -237,7 +238,8 @@ class Race:
         fit = fitter.resume(candidate.fit, replace(effort, tol=_ROUGHLY.tol))
         if prepared.sparse or candidate.shape.structure.factors:
             return fit
-        further = fitter.resume(fit, _LAST_DIGITS)
+        steps = min(_LAST_STEPS, int(_LAST_WORK / fitter.work(fit.model.n_components)) + 1)
+        further = fitter.resume(fit, Budget(steps, effort.tol))
         return replace(further, converged=fit.converged or further.converged)
 
     def add_covariates(self, design: Design, effort: Budget) -> None:

@@ -19,6 +19,8 @@ _WIDEST, _USUAL_WIDTH = {EEE: 250, VVV: 120}, 60
 WIDE = 60
 #: The numbers of factors to choose from.
 FACTORS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
+#: The automatic search stops at this many, for time's sake.
+MOST_FACTORS = 6
 
 
 class Shape(NamedTuple):
@@ -40,6 +42,13 @@ class Shape(NamedTuple):
 
 def factor_structures(factors: int) -> tuple[Structure, Structure]:
     return Structure.parse(f"EF{factors}"), Structure.parse(f"VF{factors}")
+
+
+def shared_factors(d: int) -> Shape:
+    """One covariance for all clusters of d columns, at a cost that grows only with d."""
+    return Shape(
+        factor_structures(min(MOST_FACTORS, d // 5))[0] if d >= 5 else EEE, floor=_LOW_FLOOR
+    )
 
 
 def freedom(n: float, d: int) -> float:

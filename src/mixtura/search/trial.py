@@ -59,7 +59,7 @@ class Trial:
         else:
             size = max(size, min(self.counts[-1] * 4 * len(names), DIGEST_ROWS))
             # A sample that is nearly the table saves nothing.
-            self._take(prepared.kept.sample(size if n_rows > 1.5 * size else n_rows))
+            self.take(prepared.kept.sample(size if n_rows > 1.5 * size else n_rows))
 
     @cached_property
     def unlumped(self) -> list[Column]:
@@ -77,9 +77,9 @@ class Trial:
 
     def resample(self, size: int) -> None:
         """Take so many distinct rows for the sample, before anything is fitted to it."""
-        self._take(self.distinct.sample(size, self.search.seed, self.prepared.kept.rare))
+        self.take(self.distinct.sample(size, self.search.seed, self.prepared.kept.rare))
 
-    def _take(self, located: Observations) -> None:
+    def take(self, located: Observations) -> None:
         self.sample, self.positions = replace(located, places=None), located.positions
         #: For work on the sample's graphs. On fewer rows it is nearly all Python.
         self.threads = self.prepared.spec.threads if located.n_rows > 500 else 1

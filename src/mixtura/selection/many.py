@@ -1,28 +1,30 @@
 """Dozens or hundreds of clusters, which the tables behind the fitted score do not have.
 
-Their evidence is replication: two halves of the rows are cut apart, and agree (Dudoit and
-Fridlyand, 2002). One tree gives every count, so the cost is not that of a fit for each.
+Their evidence is replication: two halves of the rows are clustered apart, and agree (Dudoit and
+Fridlyand, 2002). Compact groups are tried first, and then the cuts of a neighbour graph, which suit
+topics and other groups of no one shape. Neither costs a fit for each count.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from mixtura.arrays import Bools, Floats, Ints, numbered_as_met
+from mixtura.arrays import Bools, Floats, Ints, fixed_draws, numbered_as_met
 from mixtura.columns.preparation import SAMPLE_ROWS
 from mixtura.compute import progress
-from mixtura.compute.threads import thread_map
 from mixtura.distance.trees import cut
 from mixtura.engine.cloud import Cloud
-from mixtura.engine.observations import Observations
-from mixtura.search.agreement import rand_indices
-from mixtura.search.graph import NEIGHBOURS, Graph, nearest_among
+from mixtura.engine.observations import DIGEST_ROWS, Observations
+from mixtura.search.compact import BY_CHANCE, CompactGroups
+from mixtura.search.graph import NEIGHBOURS, Graph
 from mixtura.search.pool import MOST_CLUSTERS
 from mixtura.search.shares import without_small_clusters
 from mixtura.search.trial import ROWS_A_CLUSTER, Trial
 from mixtura.search.views import finest_view, is_discrete
 from mixtura.selection.decision import TIE, Decision
+from mixtura.selection.replication import Replication, effective_count
 
 #: A tree holds the distances of all pairs: twice 256 MB for so many rows.
 _MOST_ROWS = 8000
@@ -34,15 +36,16 @@ _LADDER = np.unique(np.geomspace(5, 450, 48).round().astype(int))
 _MANY = 24
 #: A cluster of this share of the mean size is a speck. Without those, so many must be left.
 _SPECK, _FEWEST = 0.2, 16
-#: Halves of a single cloud of dimension d agree at about this over d, at every large count.
-_BY_CHANCE = 0.9
 #: Rows of a few counts or levels fall into lumps, on which halves agree at up to this.
 _BY_LUMPS = 0.55
-#: Agreement must exceed that by the first number, and its mean at fewer clusters by the second. On
-#: the corpus's tables it falls with the count, or rises by under 0.05.
+#: Agreement must exceed chance by the first number, and its mean at fewer clusters by the second.
+#: On the corpus's tables it falls with the count, or rises by under 0.05.
 _SURPLUS, _RISE = 1 / 3, 0.1
 #: A shortfall that may be the luck of one split into halves is tried on up to so many.
 _MOST_SPLITS = 3
+#: Counts within so many times the noise of the best share the support. On real topics, the middle
+#: of that plateau gives an adjusted Rand index 0.02 higher than its peak does.
+_BREADTH = 3
 #: The best count of the halves may be off by this factor from the count of all rows.
 _REACH = 1.3
 #: A smaller fall in ln nearness from one merge to the next is no gap between clusters.
@@ -51,6 +54,15 @@ _GAP = 0.15
 _LINKED = 0.4
 #: Of the walks that tidy a cut. They add about 0.02 to its adjusted Rand index on real tables.
 _ROUNDS, _STEPS = 3, 4
+#: Compact groups are taken if their halves agree so well, and most lie so many standard deviations
+#: from any other. The pieces of real, uneven groups can agree at 0.94, or lie 4.7 apart.
+_SURE, _DISTANT = 0.9, 4.5
+#: Or if their halves agree so much better than the graph's at any count. Real tables reach 0.2.
+_LEAD = 0.3
+#: They are many from this count on, unless a few large ones leave a smaller effective count.
+_FEWEST_COMPACT, _FEWEST_EFFECTIVE = 13, 7
+#: A count that is asked for may differ from theirs by this factor.
+_FACTOR = 2.5
 
 
 class Fine(NamedTuple):
@@ -58,26 +70,75 @@ class Fine(NamedTuple):
     #: A row that was not cut has −1.
     partitions: list[Ints]
     decision: Decision
+    #: Whether the clusters are compact groups, which a shared covariance tells apart.
+    compact: bool = False
 
 
 def many_clusters(trial: Trial) -> Fine | None:
     """The partition into many clusters, if those are asked for or replicate best. The trial's
     sample then grows to hold them."""
-    asked = trial.search.counts
     if not len(counts := _counts_to_compare(trial)):
         return None
     progress.report("Looking for many small clusters")
-    size = min(counts[-1] * ROWS_A_CLUSTER, _MOST_ROWS)
-    rows = trial.distinct.sample(size, trial.search.seed, trial.prepared.kept.rare)
+    rows = trial.distinct.sample(DIGEST_ROWS, trial.search.seed, trial.prepared.kept.rare)
     points, whole = _points(trial, rows)
-    if (agreements := _agreements(trial, points[whole], counts)) is None:
-        return None
+    seed, asked = trial.search.seed, trial.search.counts
+    compact = CompactGroups(points[whole], seed, trial.threads) if _may_be_many(trial) else None
+    if compact and compact.agreement > _SURE:
+        if _suit(compact, trial) and compact.distance > _DISTANT:
+            return _of_compact_groups(trial, rows, whole, compact)
+        # Clear groups, and few: no finer cut will replicate better.
+        if not asked and not _are_many(compact) and min(map(effective_count, compact.cuts)) > 2:
+            return None
+    size = min(counts[-1] * ROWS_A_CLUSTER, _MOST_ROWS)
+    some = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(whole))[:size])
+    agreements, replicate = _agreements(trial, points[some], counts)
+    if compact and compact.agreement > agreements.max() + _LEAD and _suit(compact, trial):
+        return _of_compact_groups(trial, rows, whole, compact)
+    return _of_cuts(trial, counts, agreements, rows, points, whole) if replicate else None
+
+
+def _are_many(compact: CompactGroups) -> bool:
+    return all(
+        labels.max() + 1 >= _FEWEST_COMPACT and effective_count(labels) > _FEWEST_EFFECTIVE
+        for labels in compact.cuts
+    )
+
+
+def _suit(compact: CompactGroups, trial: Trial) -> bool:
+    """Whether the groups are many, and about as many as any count that is asked for."""
+    low, high = float(_FEWEST_COMPACT), np.inf
+    if trial.search.counts:
+        low, high = max(low, trial.counts[0] / _FACTOR), trial.counts[-1] * _FACTOR
+    return _are_many(compact) and low <= compact.count <= high
+
+
+def _of_compact_groups(
+    trial: Trial, rows: Observations, whole: Bools, compact: CompactGroups
+) -> Fine:
+    """The trial's sample becomes some of the rows, weighted, with enough of each small group."""
+    counts = trial.counts if trial.search.counts else [compact.count]
+    count = min(counts, key=lambda other: abs(other - compact.count))
+    partitions = np.full((len(counts), len(whole)), -1)
+    partitions[:, whole] = [*map(compact.at_count, counts)]
+    sizes = np.min([np.bincount(labels)[labels] for labels in partitions + 1], axis=0)
+    share = min(max(counts[-1] * ROWS_A_CLUSTER, SAMPLE_ROWS), _MOST_ROWS) / whole.sum()
+    chances = np.maximum(share, ROWS_A_CLUSTER / sizes).clip(max=1)
+    kept = np.flatnonzero(fixed_draws().random(len(whole)) < chances)
+    trial.take(replace(rows, weights=rows.row_weights * chances.mean() / chances).take(kept))
+    support = {other: float(other == count) for other in counts}
+    return Fine([*partitions[:, kept]], Decision(count, support, 0.0, {}, compact.agreement), True)
+
+
+def _of_cuts(
+    trial: Trial, counts: Ints, agreements: Floats, rows: Observations, points: Floats, whole: Bools
+) -> Fine | None:
     many = counts >= _MANY
-    noise = _noise(agreements[many].max())
+    noise = _BREADTH * _noise(agreements[many].max())
     weights = softmax(np.where(many, agreements, -np.inf) / noise)
     median = int(weights.cumsum().searchsorted(0.5))
     partitions = _partitions(trial, int(counts[median]), rows, points, whole)
-    if not asked:
+    if not trial.search.counts:
         if (count := partitions[0].max() + 1) < _FEWEST:
             trial.resample(SAMPLE_ROWS)
             return None
@@ -95,24 +156,25 @@ def _noise(agreement: float) -> float:
     return (1 - agreement) / 15 + 1e-3
 
 
-def _agreements(trial: Trial, points: Floats, counts: Ints) -> Floats | None:
-    """How well halves of the points agree at each count; None unless many clusters are asked for,
-    or agree best. While that is a close call, further splits into halves are averaged in."""
+def _agreements(trial: Trial, points: Floats, counts: Ints) -> tuple[Floats, bool]:
+    """How well halves of the points agree at each count, and whether many clusters are asked for or
+    agree best. While that is a close call, further splits into halves are averaged in."""
     many, splits = counts >= _MANY, []
     for split in range(_MOST_SPLITS):
-        found, dimension = _replication(points, counts, split, trial.threads)
-        splits.append(found)
+        found = Replication.of(points, counts, split, trial.threads)
+        splits.append(found.agreements)
         agreements = np.mean(splits, axis=0)
         if trial.search.counts:
-            return agreements
+            return agreements, counts[0] > MOST_CLUSTERS
         peak, few = float(agreements[many].max()), agreements[~many]
-        chance = max(_BY_CHANCE / dimension, _BY_LUMPS * _discrete(trial) * trial.wide)
-        needed = max(few.mean() + _RISE, few.max() - TIE - 4 * _noise(peak))
+        rival = few.max(where=~found.lopsided[~many], initial=0)
+        chance = max(BY_CHANCE / found.dimension, _BY_LUMPS * _discrete(trial) * trial.wide)
+        needed = max(few.mean() + _RISE, rival - TIE - 4 * _noise(peak))
         if peak < chance + _SURPLUS or peak < needed - 3 * _noise(peak):
-            return None
+            break
         if peak >= needed:
-            return agreements
-    return None
+            return agreements, True
+    return agreements, False
 
 
 def _partitions(
@@ -159,40 +221,22 @@ def _counts_to_compare(trial: Trial) -> Ints:
     if not trial.prepared.robust or trial.search.min_share:
         return _LADDER[:0]
     if trial.search.counts:
-        return np.array(trial.counts if trial.counts[0] > MOST_CLUSTERS else [], dtype=int)
-    n_rows = min(len(trial.distinct), _MOST_ROWS)
-    # The rows of one subject would make a cluster, as would those of one pattern of levels.
-    if n_rows < _MANY * ROWS_A_CLUSTER or trial.prepared.screening.long:
-        return _LADDER[:0]
-    if not trial.wide and round((1 - _discrete(trial)) * len(trial.unlumped)) < 2:
-        return _LADDER[:0]
+        compact = trial.counts[-1] >= _FEWEST_COMPACT and _may_be_many(trial)
+        return np.array(trial.counts if compact or trial.counts[0] > MOST_CLUSTERS else [], int)
+    n_rows = min(len(trial.distinct), _MOST_ROWS) * _may_be_many(trial)
     return _LADDER[n_rows >= _LADDER * _FEWEST_A_CLUSTER]
+
+
+def _may_be_many(trial: Trial) -> bool:
+    # The rows of one subject would make a cluster, as would those of one pattern of levels.
+    if len(trial.distinct) < _MANY * ROWS_A_CLUSTER or trial.prepared.screening.long:
+        return False
+    return trial.wide or round((1 - _discrete(trial)) * len(trial.unlumped)) >= 2
 
 
 def _discrete(trial: Trial) -> float:
     """The share of the columns that hold a few levels or counts."""
     return float(np.mean([is_discrete(trial.sample.table, column) for column in trial.unlumped]))
-
-
-def _replication(points: Floats, counts: Ints, seed: int, threads: int) -> tuple[Floats, float]:
-    """At each count, the adjusted Rand index between the cuts of two halves, each extended to the
-    other's rows by their nearest neighbours. And the rows' intrinsic dimension."""
-    halves = np.array_split(points[np.random.default_rng(seed).permutation(len(points))], 2)
-
-    def grow(half: int) -> tuple[Floats, Ints, float]:
-        graph = Graph.of(halves[half])
-        parts: list[Ints] = [np.arange(len(halves[half]))]
-        parts.insert(1 - half, nearest_among(halves[half], halves[1 - half]))
-        return graph.tree(), np.concatenate(parts), graph.dimension
-
-    trees, stand_ins, dimensions = zip(*thread_map(grow, (0, 1), threads), strict=True)
-
-    def agreement(count: int) -> float:
-        pairs = zip(trees, stand_ins, strict=True)
-        cuts = [cut(tree, min(count, len(tree) + 1))[rows] for tree, rows in pairs]
-        return float(rand_indices(cuts, np.ones(len(points)), 1)[0, 1])
-
-    return np.array([*map(agreement, counts.tolist())]), float(np.mean(dimensions))
 
 
 def _widest_gap(tree: Floats, count: int) -> int:

@@ -12,16 +12,16 @@ import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute import progress
-from mixtura.engine.algorithms import Budget, Run
+from mixtura.engine.algorithms import Budget, Fit, Run
 from mixtura.engine.cloud import Cloud
 from mixtura.families.structure import EEI
 from mixtura.search.agreement import rand_indices
 from mixtura.search.candidates import Candidate
 from mixtura.search.exploration import CLEARLY, SHORT
-from mixtura.search.fitter import Start
+from mixtura.search.fitter import Fitter, Start
 from mixtura.search.pool import Pool
 from mixtura.search.race import EVALUATE, Race
-from mixtura.search.shapes import Shape
+from mixtura.search.shapes import Shape, shared_factors
 from mixtura.search.starts import soften
 from mixtura.search.trial import Trial
 from mixtura.selection.decision import TIE, Decision
@@ -38,6 +38,8 @@ _FAVOURITES = 3
 _ALTERNATIVES = 9
 #: Among many clusters, the share of the rows that EM must leave where they were.
 _STAYING = 0.85
+#: Plain variances that predict so much of a partition leave factors nothing worth their time.
+_NEARLY_ALL = 0.99
 #: What a trait behind the items must gain in BIC: twice very strong evidence.
 _TRAIT_MARGIN = 2 * CLEARLY
 
@@ -65,30 +67,48 @@ def models_for(trial: Trial, pool: Pool, decision: Decision, search: Race | None
     return race
 
 
-def models_of_many(trial: Trial, partitions: Sequence[Ints], count: int) -> Race:
+def models_of_many(
+    trial: Trial, partitions: Sequence[Ints], count: int, compact: bool = False
+) -> Race:
     """A race whose finalists have a component for each cluster of the fine partitions, and whose
-    winner is that of about the `count`."""
+    winner is that of about the `count`. They may be `compact` groups, and not cuts of a graph."""
     progress.report("Fitting the chosen clusters", 0.9)
     by_count = {int(labels.max()) + 1: labels for labels in partitions}
     count = min(by_count, key=lambda other: abs(other - count))
     memberships = np.where(by_count[count] < 0, 1 / count, soften(by_count[count], count))
     columns = trial.plainest if trial.wide else trial.families_given(memberships)
     race = Race(fitter := trial.fitter(columns), trial.sample)
-    # Among many columns, even shared factors predict fewer new rows than plain variances do.
     plain = Shape(EEI, math.inf if fitter.spec.model.tails == "normal" else fitter.freedom)
-    for k, labels in by_count.items():
-        shapes = [plain] if trial.wide else fitter.shapes(k, factors=False)
+    shapes = [plain] if trial.wide else fitter.shapes(count, factors=False)
+    for k, labels in {count: by_count[count], **by_count}.items():
         for shape in () if trial.anchors else shapes:
             fit = fitter.run(fitter.begin(k, shape, Start(labels)), SHORT)
             # Where there are fewer groups than clusters, EM piles the components on each other.
-            predicted, given = fitter.labels(fit.model)[labels >= 0], labels[labels >= 0]
-            if len(np.unique(predicted)) == k and np.mean(predicted == given) > _STAYING:
+            if _kept(fitter, fit, labels) > _STAYING:
                 race.candidates[k, shape] = Candidate(k, shape, [fit])
         if not race.ranked("bic", k):
-            fit = fitter.run(fitter.begin(k, plain, Start(labels)), EVALUATE)
-            race.candidates[k, plain] = Candidate(k, plain, [fit], anchored=True)
+            held = _held(fitter, labels, plain)
+            # Shared factors predict no more of a graph's cuts than plain variances do.
+            if compact and trial.anchors and _kept(fitter, held.fit, labels) < _NEARLY_ALL:
+                held = _held(fitter, labels, shared_factors(fitter.dimension))
+            race.candidates[k, held.shape] = held
+        # The other counts try only the shape that suits the chosen one.
+        shapes = [race.ranked("bic", count)[0].shape]
     race.appoint({k: race.ranked("bic", k)[0] for k in by_count}, count)
     return race
+
+
+def _held(fitter: Fitter, labels: Ints, shape: Shape) -> Candidate:
+    """The shape fitted to the partition itself."""
+    count = int(labels.max()) + 1
+    fit = fitter.run(fitter.begin(count, shape, Start(labels)), EVALUATE)
+    return Candidate(count, shape, [fit], anchored=True)
+
+
+def _kept(fitter: Fitter, fit: Fit, labels: Ints) -> float:
+    """The share of the labelled rows that the fit leaves in their clusters; 0 if it empties one."""
+    predicted, given = fitter.labels(fit.model)[labels >= 0], labels[labels >= 0]
+    return float(np.mean(predicted == given)) * (len(np.unique(predicted)) == given.max() + 1)
 
 
 def _as_named(race: Race, count: int, asked: Sequence[int] | None) -> Race:
