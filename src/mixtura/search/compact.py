@@ -166,19 +166,20 @@ class _Pieces:
             return None
         nearest, distances = self.nearest()
         ranks = self.sizes * len(own) + own
-        touching = distances < np.where(self._replicated(cuts), _TOUCHING, _APART)
+        touching = distances < np.where(self._replicated(cuts, nearest), _TOUCHING, _APART)
         joining = touching & (ranks < ranks[nearest])
         joining &= ~joining[nearest]
         return np.where(joining, nearest, own) if joining.any() else None
 
-    def _replicated(self, cuts: Sequence[Ints]) -> Bools:
-        """Whether each piece is like a group of every one of the other partitions."""
-        matches = np.ones(len(self.sizes))
+    def _replicated(self, cuts: Sequence[Ints], nearest: Ints) -> Bools:
+        """Whether each piece is like a group in all the `cuts`, and some part it from its nearest."""
+        matches, parted = np.ones(len(nearest)), np.full(len(nearest), not cuts)
         for cut in cuts:
             both = sparse.coo_array((np.ones(len(cut)), (self.labels, cut))).toarray()
             either = both.sum(axis=0) + self.sizes[:, None] - both
-            matches = np.minimum(matches, (both / either).max(axis=1))
-        return matches > _MATCH + BY_CHANCE / max(self.points.shape[1], 2)
+            matches, homes = np.minimum(matches, (both / either).max(axis=1)), both.argmax(axis=1)
+            parted |= homes != homes[nearest]
+        return parted & (matches > _MATCH + BY_CHANCE / max(self.points.shape[1], 2))
 
     def nearest(self) -> tuple[Ints, Floats]:
         """Each piece's nearest other, and its distance in standard deviations along their line."""
