@@ -39,6 +39,13 @@ def unequal_groups(n, d, count, spread):
     return rng.normal(0, spread, (count, d))[truth] + rng.normal(size=(n, d)), truth
 
 
+def correlated(X):
+    """Turned, and with variances that fall as those of embeddings do."""
+    d = X.shape[1]
+    turned = np.linalg.qr(np.random.default_rng(0).normal(size=(d, d)))[0]
+    return X / np.sqrt(np.arange(1, d + 1)) @ turned
+
+
 @pytest.mark.parametrize(("n", "d", "count", "spread"), [(8000, 20, 80, 2), (3000, 3, 24, 15)])
 @pytest.mark.parametrize("told", [False, True])
 def test_small_groups_are_kept_apart_and_large_ones_whole(n, d, count, spread, told):
@@ -51,11 +58,21 @@ def test_small_groups_are_kept_apart_and_large_ones_whole(n, d, count, spread, t
 
 def test_many_groups_are_found_in_the_metric_of_the_covariance_that_they_share():
     X, truth = unequal_groups(5000, 80, 30, 0.9)
-    turned = np.linalg.qr(np.random.default_rng(0).normal(size=(80, 80)))[0]
-    X = X / np.sqrt(np.arange(1, 81)) @ turned
+    X = correlated(X)
     model = Mixture().fit(X[:4000])
     assert abs(model.n_clusters_ - 30) <= 2
     assert adjusted_rand(model.predict(X[4000:]), truth[4000:]) > 0.97
+
+
+def test_a_few_groups_are_found_behind_noise_that_many_columns_share():
+    X, truth = many(6000, 256, 8, 0.35)
+    assert adjusted_rand(Mixture().fit_predict(correlated(X)), truth) > 0.95
+
+
+def test_the_largest_of_a_few_groups_in_many_columns_is_not_shattered():
+    X, truth = unequal_groups(2800, 256, 3, 0.3)
+    model = Mixture().fit(X)
+    assert model.n_clusters_ == 3 and adjusted_rand(model.labels_, truth) > 0.9
 
 
 @pytest.mark.parametrize("count", [14, 45])

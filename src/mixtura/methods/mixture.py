@@ -19,7 +19,7 @@ from mixtura.search.trial import Trial
 from mixtura.selection.decision import Decision, decide, fitted_coefficients
 from mixtura.selection.evidence import weigh_up
 from mixtura.selection.independence import unrelated_levels
-from mixtura.selection.many import many_clusters
+from mixtura.selection.many import ManyClusters
 from mixtura.selection.model import models_for, models_of_many
 from mixtura.selection.rare import seeks_rare_groups, with_rare_groups
 from mixtura.selection.regressions import decide_count, weigh_counts
@@ -59,11 +59,12 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
 
 
 def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
-    if fine := many_clusters(trial):
+    if not (fine := (many := ManyClusters(trial)).find()):
+        trial, race, decision = _checked_at_random(trial, *_by_score(trial))
+        trial, fine = many.beyond(decision.n_clusters) or (trial, None)
+    if fine:
         decision = fine.decision
         race = models_of_many(trial, fine.partitions, decision.n_clusters, fine.compact)
-    else:
-        trial, race, decision = _checked_at_random(trial, *_by_score(trial))
     if smaller := without_chance_clusters(trial, race):
         race, decision = smaller, decision.cut_to(smaller.winner().fit.model.n_clusters)
     if larger := with_rare_groups(trial, race):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel
@@ -23,6 +24,13 @@ def rand_indices(partitions: Sequence[Ints], weights: Floats, n_first: int | Non
     chance = np.outer(together[:n_first], together)
     # The slack makes partitions of one cluster agree.
     return (both - chance + 1e-4) / ((together[:n_first, None] + together) / 2 - chance + 1e-4)
+
+
+def likest_clusters(labels: Ints, others: Ints) -> tuple[Ints, Floats]:
+    """For each cluster, that of the `others` which is most like it, and their Jaccard index."""
+    both = sparse.coo_array((np.ones(len(labels)), (labels, others))).toarray()
+    indices = both / (both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both).clip(1)
+    return indices.argmax(axis=1), indices.max(axis=1)
 
 
 @kernel

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from mixtura.arrays import Bools, Floats, Ints, numbered_as_met
 from mixtura.compute.threads import thread_map
-from mixtura.search.agreement import rand_indices
+from mixtura.search.agreement import likest_clusters, rand_indices
 from mixtura.search.graph import nearest_among, several_nearest_among
 
 #: Two arbitrary cuts of one cloud of dimension d agree at about this over d, at any large count.
@@ -33,6 +33,9 @@ _SETTLING = 3
 _TOUCHING, _APART = 3.3, 4.7
 #: A piece replicates if its Jaccard index with a group of each half is so far above chance.
 _MATCH = 0.25
+#: The end of a skewed group's tail replicates too. So among all rows, a piece must lie farther off
+#: by this much for each unit of ln of the times that its neighbour is larger.
+_TAIL = 0.25
 #: The share of the mean variance that is added in every direction, so that none is blown up.
 _RIDGE = 0.1
 #: Enough rows to give a piece's spread along a line, and the rows that the pooled spread counts as.
@@ -166,19 +169,18 @@ class _Pieces:
             return None
         nearest, distances = self.nearest()
         ranks = self.sizes * len(own) + own
-        touching = distances < np.where(self._replicated(cuts, nearest), _TOUCHING, _APART)
-        joining = touching & (ranks < ranks[nearest])
+        least = _TOUCHING + _TAIL * np.log(self.sizes[nearest] / self.sizes) * bool(cuts)
+        least = np.where(self._replicated(cuts, nearest), least.clip(max=_APART), _APART)
+        joining = (distances < least) & (ranks < ranks[nearest])
         joining &= ~joining[nearest]
         return np.where(joining, nearest, own) if joining.any() else None
 
     def _replicated(self, cuts: Sequence[Ints], nearest: Ints) -> Bools:
-        """Whether each piece is like a group in all the `cuts`, and some part it from its nearest."""
+        """Whether every cut has a group like the piece, and some cut parts it from its nearest."""
         matches, parted = np.ones(len(nearest)), np.full(len(nearest), not cuts)
         for cut in cuts:
-            both = sparse.coo_array((np.ones(len(cut)), (self.labels, cut))).toarray()
-            either = both.sum(axis=0) + self.sizes[:, None] - both
-            matches, homes = np.minimum(matches, (both / either).max(axis=1)), both.argmax(axis=1)
-            parted |= homes != homes[nearest]
+            likest, indices = likest_clusters(self.labels, cut)
+            matches, parted = np.minimum(matches, indices), parted | (likest != likest[nearest])
         return parted & (matches > _MATCH + BY_CHANCE / max(self.points.shape[1], 2))
 
     def nearest(self) -> tuple[Ints, Floats]:

@@ -44,11 +44,10 @@ def factor_structures(factors: int) -> tuple[Structure, Structure]:
     return Structure.parse(f"EF{factors}"), Structure.parse(f"VF{factors}")
 
 
-def shared_factors(d: int) -> Shape:
-    """One covariance for all clusters of d columns, at a cost that grows only with d."""
-    return Shape(
-        factor_structures(min(MOST_FACTORS, d // 5))[0] if d >= 5 else EEE, floor=_LOW_FLOOR
-    )
+def shared_factors(d: int) -> list[Shape]:
+    """Ever fuller covariances that all clusters share, at a cost that grows only with d columns."""
+    counts = (q for q in (MOST_FACTORS, FACTORS[-1]) if q <= d // 3)
+    return [Shape(factor_structures(q)[0], floor=_LOW_FLOOR) for q in counts]
 
 
 def freedom(n: float, d: int) -> float:

@@ -38,8 +38,8 @@ _FAVOURITES = 3
 _ALTERNATIVES = 9
 #: Among many clusters, the share of the rows that EM must leave where they were.
 _STAYING = 0.85
-#: Plain variances that predict so much of a partition leave factors nothing worth their time.
-_NEARLY_ALL = 0.99
+#: Once a shape predicts so much of a partition, a richer one is not worth its time.
+_NEARLY_ALL = 0.985
 #: What a trait behind the items must gain in BIC: twice very strong evidence.
 _TRAIT_MARGIN = 2 * CLEARLY
 
@@ -87,10 +87,9 @@ def models_of_many(
             if _kept(fitter, fit, labels) > _STAYING:
                 race.candidates[k, shape] = Candidate(k, shape, [fit])
         if not race.ranked("bic", k):
-            held = _held(fitter, labels, plain)
             # Shared factors predict no more of a graph's cuts than plain variances do.
-            if compact and trial.anchors and _kept(fitter, held.fit, labels) < _NEARLY_ALL:
-                held = _held(fitter, labels, shared_factors(fitter.dimension))
+            richer = shared_factors(fitter.dimension) if compact and trial.anchors else []
+            held = _held(fitter, labels, [plain, *richer])
             race.candidates[k, held.shape] = held
         # The other counts try only the shape that suits the chosen one.
         shapes = [race.ranked("bic", count)[0].shape]
@@ -98,10 +97,13 @@ def models_of_many(
     return race
 
 
-def _held(fitter: Fitter, labels: Ints, shape: Shape) -> Candidate:
-    """The shape fitted to the partition itself."""
+def _held(fitter: Fitter, labels: Ints, shapes: Sequence[Shape]) -> Candidate:
+    """Fitted to the partition itself: the first shape that predicts it well, or the last."""
     count = int(labels.max()) + 1
-    fit = fitter.run(fitter.begin(count, shape, Start(labels)), EVALUATE)
+    for shape in shapes:
+        fit = fitter.run(fitter.begin(count, shape, Start(labels)), EVALUATE)
+        if shape is shapes[-1] or _kept(fitter, fit, labels) > _NEARLY_ALL:
+            break
     return Candidate(count, shape, [fit], anchored=True)
 
 
