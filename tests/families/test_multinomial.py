@@ -181,3 +181,12 @@ def test_cell_rangers_files_on_the_command_line(tmp_path, monkeypatch):
     assert CliRunner().invoke(app, command).exit_code == 0
     old, new = (json.loads((tmp_path / f / "summary.json").read_text()) for f in ("out", "new"))
     assert old["sizes"] == new["sizes"] and len(new["sizes"]) == 3
+
+
+def test_dozens_of_small_topics_in_short_texts_are_found():
+    rng, common = np.random.default_rng(0), 1 / np.arange(1, 5001)
+    truth = rng.integers(40, size=4000)
+    own = rng.dirichlet(np.full(5000, 0.01), 40)
+    shares = 0.6 * common / common.sum() + 0.4 * own
+    model = Mixture().fit(sparse.csr_array(rng.multinomial(18, shares[truth])))
+    assert abs(model.n_clusters_ - 40) <= 8 and adjusted_rand(model.labels_, truth) > 0.8

@@ -35,6 +35,8 @@ _LADDER = np.unique(np.geomspace(5, MOST_CUTS, 48).round().astype(int))
 _FEWEST_CUT = 16
 #: Rows of a few counts or levels fall into lumps, on which halves agree at up to this.
 _BY_LUMPS = 0.55
+#: On planted noise, that of sparse rows falls with their number of terms from here on.
+_FEW_TERMS = 5
 #: Compact groups are taken if their halves agree so well, and most lie so many standard deviations
 #: from any other. The pieces of real, uneven groups can agree at 0.94, or lie 4.7 apart.
 _SURE, _DISTANT = 0.9, 4.5
@@ -164,7 +166,8 @@ class ManyClusters:
                 Replication.of(points, counts, 0, trial.threads).agreements,
                 self._required,
             )
-        by_lumps = _BY_LUMPS * self._discrete * trial.wide
+        shortness = min(1, _FEW_TERMS / trial.plainest[0].cells_a_row)
+        by_lumps = _BY_LUMPS * self._discrete * shortness * trial.wide
         return counts, *many_replicate(points, counts, by_lumps, trial.threads)
 
     def _of_cuts(self, counts: Ints, agreements: Floats) -> Fine | None:

@@ -31,6 +31,8 @@ _AXES = 3
 _ROWS_A_STRATUM, _ORDERS = 10, 256
 #: By then a cluster that chance made has lost its rows. A few others may go on changing sides.
 _MOST_ROUNDS = 12
+#: A row is left out only of the clusters that suit it best while it is in.
+_CONTENDERS = 5
 #: Added to each term's count in the whole table, as by Jeffreys's prior.
 _UNSEEN = 0.5
 #: Counts for each term that a cluster may borrow from the whole table. The likeliest serves.
@@ -107,17 +109,21 @@ def _leave_one_out(counts: sparse.csr_array, weights: Floats, labels: Ints) -> I
     rows = np.arange(len(labels)).repeat(np.diff(counts.indptr))
     lengths, prior = counts.sum(axis=1), rate * overall
     for _ in range(_MOST_ROUNDS):
-        scores = []
-        for k, sums in enumerate(_sums(weighted, labels) + prior):
+        sums, sizes = _sums(weighted, labels) + prior, np.bincount(labels, weights)
+        totals = sums.sum(axis=1)
+        rough = counts @ np.log(sums / totals[:, None]).T + np.log(sizes)
+        tried, scores = np.argsort(-rough, axis=1)[:, :_CONTENDERS].T, []
+        for clusters in tried:
             # A row's counts are in the prior, and in its own cluster.
-            within = rate + (labels == k)
-            logs = np.log(sums[counts.indices] - within[rows] * weighted.data)
+            own = clusters == labels
+            within = rate + own
+            logs = np.log(sums[clusters[rows], counts.indices] - within[rows] * weighted.data)
             of_terms = np.bincount(rows, counts.data * logs, len(labels))
-            sizes = (weights @ (labels == k) - weights * (labels == k)).clip(1e-300)
+            of_total = lengths * np.log(totals[clusters] - within * weights * lengths)
             scores.append(
-                of_terms - lengths * np.log(sums.sum() - within * weights * lengths) + np.log(sizes)
+                of_terms - of_total + np.log((sizes[clusters] - weights * own).clip(1e-300))
             )
-        placed = np.argmax(scores, axis=0)
+        placed = tried[np.argmax(scores, axis=0), np.arange(len(labels))]
         n_moved, labels = np.count_nonzero(placed != labels), numbered_as_met(placed)
         # At this pace, no cluster would lose its rows.
         if n_moved * _MOST_ROUNDS < np.bincount(labels).min():
