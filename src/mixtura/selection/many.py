@@ -38,9 +38,11 @@ _BY_LUMPS = 0.55
 #: On planted noise, that of sparse rows falls with their number of terms from here on.
 _FEW_TERMS = 5
 #: Compact groups are taken if their halves agree so well, and most lie so many standard deviations
-#: from any other. The pieces of real, uneven groups can agree at 0.94, or lie 4.7 apart.
-_SURE, _DISTANT = 0.9, 4.5
-#: Or if their halves agree so much better than the graph's at any count. Real tables reach 0.2.
+#: from any other. The pieces of real cell types can agree at 0.94, and those of topics lie 6 apart.
+_SURE = 0.9
+_CLEAR = (_SURE, 4.5), (0.8, 7.0)
+#: Or if their halves agree so much better than the graph's at any count; by half as much if they
+#: are sure. Real tables that are not sure lead by up to 0.2.
 _LEAD = 0.3
 #: They are many from this count on, unless a few large ones leave a smaller effective count.
 _FEWEST_COMPACT, _FEWEST_EFFECTIVE = 13, 7
@@ -100,13 +102,15 @@ class ManyClusters:
             return None
         progress.report("Looking for many small clusters")
         agreement = self._compact.agreement if self._possible else 0
-        if agreement > _SURE and self._compact_suit() and self._compact.distance > _DISTANT:
+        distances = [distance for least, distance in _CLEAR if agreement > least]
+        if distances and self._compact_suit() and self._compact.distance > min(distances):
             return self._of_compact_groups(self.trial)
         # Clear groups, and few: no finer cut will replicate better.
         if agreement > _SURE and not (self.asked or self._compact_are_many) and self._effective > 2:
             return None
         counts, agreements, replicate = self._compare_cuts()
-        if agreement > agreements.max() + _LEAD and self._compact_suit():
+        lead = _LEAD / 2 if agreement > _SURE else _LEAD
+        if agreement > agreements.max() + lead and self._compact_suit():
             return self._of_compact_groups(self.trial)
         return self._of_cuts(counts, agreements) if replicate else None
 
