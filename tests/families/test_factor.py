@@ -4,8 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from driving import blurred, never_falls
-from elliptical import assert_conditionals_match, assert_densities_match, dense, fit, planted, start
+from driving import blurred, never_falls, table_of
+from elliptical import (
+    assert_conditionals_match,
+    assert_densities_match,
+    cells_of,
+    dense,
+    fit,
+    planted,
+    start,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.decomposition import FactorAnalysis
@@ -28,6 +36,14 @@ def test_densities_are_scipys(code, tails):
 def test_conditionals_and_draws_match_brute_force(code):
     X, labels, *_ = planted(np.random.default_rng(1), 80, 5, 2, 5, holes=0.25)
     assert_conditionals_match(fit(X, labels, code, tails=5).model, X)
+
+
+def test_a_draw_for_complete_rows_leaves_them_as_they_are():
+    X, labels, *_ = planted(np.random.default_rng(1), 80, 5, 2, 5, holes=0)
+    model = fit(X, labels, "EF2").model
+    cells, rng = cells_of(model, table_of(X)), np.random.default_rng(0)
+    drawn = model.blocks[0].draw(model.parameters[0], cells, labels, rng)
+    np.testing.assert_array_equal([column.values for column in drawn], X.T)
 
 
 def test_one_cluster_is_factor_analysis():

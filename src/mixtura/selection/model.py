@@ -84,7 +84,7 @@ def models_of_many(
         for shape in () if trial.anchors else shapes:
             fit = fitter.run(fitter.begin(k, shape, Start(labels)), SHORT)
             # Where there are fewer groups than clusters, EM piles the components on each other.
-            if _kept(fitter, fit, labels) > _STAYING:
+            if not fit.collapsed and _kept(fitter, fit, labels) > _STAYING:
                 race.candidates[k, shape] = Candidate(k, shape, [fit])
         if not race.ranked("bic", k):
             # Shared factors predict no more of a graph's cuts than plain variances do.

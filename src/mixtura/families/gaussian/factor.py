@@ -199,7 +199,7 @@ class FactorBlock(GaussianBlock[FactorNormals]):
     def _missing_moments(
         self, parameters: FactorNormals, missing: MissingCells
     ) -> tuple[Floats, Floats]:
-        values = np.zeros((len(self.columns), padded(len(missing.rows), TILE_MULTIPLE)))
+        values = np.zeros((len(self.columns), padded(len(missing.rows) or 1, TILE_MULTIPLE)))
         values[:, : len(missing.rows)] = missing.observed.T
         scores = self._scores(parameters, tile := GaussianTile(values))
         rows, owners = missing.cells.T
