@@ -23,6 +23,17 @@ def test_the_default_finds_dozens_of_groups(n, d, count, spread, tmp_path):
     assert (mixtura.load(tmp_path / "model.json").predict(X) == model.labels_).all()
 
 
+def test_the_report_and_the_rules_suit_dozens_of_clusters():
+    X, _ = many(3000, 4, 50, 30)
+    model = Mixture().fit(X)
+    report, rules = model.report(), model.rules()
+    assert "of the support" in report and "did not choose" not in report
+    n_without = model.n_clusters_ - len({rule.cluster for rule in rules.rules})
+    assert f"the other {n_without} clusters" in rules.text
+    # A rule for each of the 16 largest would place their rows.
+    assert rules.agreement > 0.8 * np.sort(model.proportions_)[-16:].sum()
+
+
 def test_a_range_of_large_counts_gives_each_and_prefers_the_true_one():
     X, truth = many(4000, 10, 50, 5)
     model = Mixture(range(49, 52)).fit(X)

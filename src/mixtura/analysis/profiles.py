@@ -248,17 +248,25 @@ class _Rows:
         return totals.means[-1], f"overall{base}"
 
     def echoes(self, one: Contrast, other: Contrast, k: int) -> bool:
-        pair = np.column_stack([one.values(k), other.values(k)])
-        means = np.nan_to_num(moments(pair, np.column_stack([self.memberships, self.bulk]))[0])
+        """Whether the two go together: overall and, unless both are levels, within clusters."""
+        pair = one.values(k), other.values(k)
 
-        def correlation(centres: Floats) -> float:
-            x, y = np.nan_to_num(pair - centres).T
+        def correlation(groups: Ints) -> float:
+            x, y = (self._centred(values, groups) for values in pair)
             norm = np.sqrt((self.bulk @ x**2) * (self.bulk @ y**2))
             return abs(float(share(self.bulk @ (x * y), norm, 0)))
 
+        overall = correlation(np.zeros_like(self.labels))
         if one.level is not None and other.level is not None:
-            return correlation(means[-1]) > _TWIN
-        return min(correlation(means[self.labels]), correlation(means[-1])) > _ECHO
+            return overall > _TWIN
+        return overall > _ECHO and correlation(self.labels) > _ECHO
+
+    def _centred(self, values: Floats, groups: Ints) -> Floats:
+        """Less the mean of each row's group; 0 in a hole."""
+        weights = self.bulk * ~np.isnan(values)
+        sums = np.bincount(groups, weights * np.nan_to_num(values)).astype(float)
+        totals = np.bincount(groups, weights).astype(float)
+        return np.nan_to_num(values - share(sums, totals, 0)[groups])
 
     def numeric(self, table: Table, name: str) -> Contrast:
         census = self.census

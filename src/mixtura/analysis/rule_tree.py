@@ -72,6 +72,10 @@ def grow(columns: Sequence[RuleColumn], members: Floats, price: float) -> Node:
         held = members[rows]
         counts = held.sum(axis=0)
         mixed = counts.sum() - counts.max() > price
+        if len(counts) > MOST_RULES + 1:
+            # Only the heaviest clusters can get a rule, so all others count as one.
+            heavy = held[:, np.argsort(-counts, kind="stable")[:MOST_RULES]]
+            held = np.column_stack([heavy, held.sum(axis=1) - heavy.sum(axis=1)])
         splits = (found for c in columns if mixed for found in _splits(c, c.values[rows], held))
         gain, split = max(splits, key=lambda found: found[0], default=(0.0, None))
         return Node(rows, counts, split, gain)

@@ -27,6 +27,8 @@ RULE_FILES = ("rules.txt", "rules.sql")
 _MOST_ROWS, _MOST_COLUMNS, _HELD_OUT = 8000, 30, 0.25
 #: A rule must set this share of the rows right, and more than one row.
 _WORTHWHILE = 0.002
+#: Clusters without a rule are named up to so many.
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ class Rules:
         lines = [self.headline, "Every row meets exactly one rule."]
         given = [rule.cluster for rule in self.rules]
         if absent := [_shown(name) for name in self.clusters if name not in given]:
-            lines.append(f"No rule gives cluster {' or '.join(absent)}. Use the model for that.")
+            which = f"cluster {' or '.join(absent)}"
+            which = which if len(absent) <= _MOST_NAMED else f"the other {len(absent)} clusters"
+            lines.append(f"No rule gives {which}. Use the model for that.")
         if self.unusable:
             names = ", ".join(map(_shown, self.unusable))
             lines.append(f"Not used, because plain SQL cannot read or list their cells: {names}.")

@@ -71,7 +71,9 @@ def components(candidate: Mapping[str, Any]) -> int:
 
 
 def searched(summary: Summary) -> bool:
-    return len({candidate["n_clusters"] for candidate in summary.candidates}) > 1
+    """Whether several counts were open. Among many clusters, only the chosen one gets a model."""
+    fitted = {candidate["n_clusters"] for candidate in summary.candidates}
+    return len(fitted | support_of(summary.choice or {}).keys()) > 1
 
 
 def found_count(fitted: Result) -> int:

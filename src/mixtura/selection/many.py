@@ -153,7 +153,7 @@ class ManyClusters:
         kept = np.flatnonzero(fixed_draws().random(len(whole)) < chances)
         trial.take(replace(rows, weights=rows.row_weights * chances.mean() / chances).take(kept))
         count = min(counts, key=lambda other: abs(other - compact.count))
-        support = {other: float(other == count) for other in counts}
+        support = {other: float(other == count) for other in self.asked or (1, count)}
         decision = Decision(count, support, 0.0, {}, compact.agreement)
         return Fine([*partitions[:, kept]], decision, compact=True)
 
