@@ -209,8 +209,11 @@ class MultinomialBlock(SolitaryBlock[Multinomial, TermShares]):
 
     def _telling(self, parameters: TermShares, count: int) -> Ints:
         """The terms that add most to each cluster's divergence from the table, (K, count)."""
-        parts = parameters.shares * np.log(parameters.shares / self._overall)
-        return np.argsort(-parts, axis=1, kind="stable")[:, :count]
+        parts = parameters.shares * (parameters.logs.T - np.log(self._overall))
+        count = min(count, parts.shape[1])
+        leading = np.sort(np.argpartition(-parts, count - 1)[:, :count])
+        order = np.argsort(-np.take_along_axis(parts, leading, 1), kind="stable")
+        return np.take_along_axis(leading, order, 1)
 
     def _name(self, place: int) -> str:
         return self.column.names[place] if self.column.names else f"x{self.column.terms[place]}"
