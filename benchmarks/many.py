@@ -1,8 +1,8 @@
 """How well the default finds dozens or hundreds of planted groups, left open and told their count.
 
-    python benchmarks/many.py [--first 120] [--tables 100] [--processes 2]
+    python benchmarks/many.py [--first 200] [--tables 80] [--processes 2]
 
-The constants of `search/compact.py` were set on the first 120 tables. Later ones are held out.
+The constants for compact groups were set on the first 200 tables. Later ones are held out.
 """
 
 import argparse
@@ -93,8 +93,8 @@ def measure(index):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=120)
-    parser.add_argument("--tables", type=int, default=100)
+    parser.add_argument("--first", type=int, default=200)
+    parser.add_argument("--tables", type=int, default=80)
     parser.add_argument("--processes", type=int, default=2)
     options = parser.parse_args()
     with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
