@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from mixtura.arrays import Bools, Floats, Ints, numbered_as_met
 from mixtura.compute.threads import thread_map
@@ -27,9 +26,9 @@ _FAVOUR = 2.3
 _FEWEST_ROWS = 7
 #: The steps of k-means that new pieces take before any is merged.
 _SETTLING = 3
-#: Pieces are merged if their means lie fewer standard deviations apart. Those of the halves of a
-#: normal cloud lie 2.7 apart. The many cells of a finely cut one can reach the second number, which
-#: is therefore asked of a piece that does not replicate.
+#: Pieces touch if their means lie under the first number of standard deviations apart. Those of a
+#: normal cloud's halves lie 2.7 apart. The many cells of a finely cut cloud can reach the second
+#: number, which is therefore asked of a piece that does not replicate.
 _TOUCHING, _APART = 3.3, 4.7
 #: A piece replicates if its Jaccard index with a group of each half is so far above chance.
 _MATCH = 0.25
@@ -70,25 +69,32 @@ class CompactGroups:
         """From the median row's group to its nearest other, in standard deviations."""
         return float(np.median(self._found.nearest()[1][self._found.labels]))
 
-    def at_count(self, count: int) -> Ints:
-        return _at_count(self._found, count)
+    def at_counts(self, counts: Sequence[int]) -> list[Ints]:
+        """A partition for each of the counts, which rise."""
+        pieces, partitions = self._found, []
+        for count in reversed(counts):
+            while len(pieces.sizes) > count:
+                pieces = _one_fewer(pieces)
+            partitions.append(_with_more(pieces, count))
+        return partitions[::-1]
 
 
-def _at_count(pieces: "_Pieces", count: int) -> Ints:
-    """The groups that cost least to merge are merged, by Ward's criterion. Further ones are founded
-    around the rows that lie farthest from any centre, where the smallest groups would hide."""
-    while (size := len(pieces.sizes)) > count:
-        costs = cdist(pieces.means, pieces.means, "sqeuclidean")
-        costs /= 1 / pieces.sizes[:, None] + 1 / pieces.sizes
-        np.fill_diagonal(costs, np.inf)
-        first, second = divmod(costs.argmin(), size)
-        pieces = pieces.relabelled(np.where(pieces.labels == first, second, pieces.labels))
+def _one_fewer(pieces: "_Pieces") -> "_Pieces":
+    """The two that cost least to merge become one, by Ward's criterion."""
+    costs = _squared_distances(pieces.means, 0.0) / (1 / pieces.sizes[:, None] + 1 / pieces.sizes)
+    first, second = divmod(costs.argmin(), len(costs))
+    return pieces.relabelled(np.where(pieces.labels == first, second, pieces.labels))
+
+
+def _with_more(pieces: "_Pieces", count: int) -> Ints:
+    """Clusters are founded up to the count, around the rows that lie farthest from their centres.
+    That is where the smallest groups would hide."""
     points, labels = pieces.points, pieces.labels.copy()
     squares, lengths = (np.einsum("ij,ij->i", x, x) for x in (pieces.residuals(), points))
     # No group loses its most central row.
     order = np.argsort(squares)
     squares[order[np.unique(labels[order], return_index=True)[1]]] = 0
-    for new in range(size, count):
+    for new in range(len(pieces.sizes), count):
         row = squares.argmax()
         seed = _seeds_at(points, points[[row]])[0]
         to_seed = (lengths - 2 * points @ seed + seed @ seed).clip(0)
@@ -185,17 +191,16 @@ class _Pieces:
 
     def nearest(self) -> tuple[Ints, Floats]:
         """Each piece's nearest other, and its distance in standard deviations along their line."""
-        members = np.split(np.argsort(self.labels, kind="stable"), self.sizes.cumsum()[:-1])
+        # Short integers are sorted by radix.
+        order = np.argsort(self.labels.astype(np.int16), kind="stable")
+        members = np.split(order, self.sizes.cumsum()[:-1])
         residuals = [
             self.points[rows[:: len(rows) // _ROWS_A_SPREAD + 1]] - mean
             for rows, mean in zip(members, self.means, strict=True)
         ]
         # The error of a mean adds this to its squared distance from any other.
         errors = [np.vdot(part, part) / len(part) for part in residuals] / (self.sizes - 1).clip(1)
-        means = self.means.astype(float)
-        lengths = (means**2).sum(axis=1) - errors
-        squares = lengths[:, None] + lengths - 2 * means @ means.T
-        np.fill_diagonal(squares, np.inf)
+        squares = _squared_distances(self.means, errors)
         nearest = squares.argmin(axis=1)
         lines = self.means[nearest] - self.means
         spans = np.linalg.norm(lines, axis=1) + 1e-9
@@ -204,6 +209,15 @@ class _Pieces:
             for part, other, line in zip(residuals, nearest, lines / spans[:, None], strict=True)
         ]
         return nearest, squares.min(axis=1) / spans / np.sqrt(variances)
+
+
+def _squared_distances(means: Floats, errors: Floats | float) -> Floats:
+    """Between the means, less the `errors` of both; infinite from a mean to itself."""
+    means = means.astype(float)
+    lengths = (means**2).sum(axis=1) - errors
+    squares = lengths[:, None] + lengths - 2 * means @ means.T
+    np.fill_diagonal(squares, np.inf)
+    return squares
 
 
 def _seeds_at(points: Floats, places: Floats) -> Floats:

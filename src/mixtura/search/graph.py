@@ -15,8 +15,8 @@ from mixtura.compute.jit import kernel
 
 #: Enough to keep a group connected, and few enough to lie within a group of a dozen rows.
 NEIGHBOURS = 10
-#: The rows whose products with all others are held at once, which then stay in the cache.
-_BLOCK = 128
+#: The products of so many rows are held at once, or more up to so many cells, as suits the cache.
+_BLOCK, _BLOCK_CELLS = 128, 2**17
 
 
 class Graph(NamedTuple):
@@ -92,11 +92,12 @@ def _by_products(points: Floats, halves: Floats, of: Floats, count: int, apart: 
     are `apart`, the two sets are one, and no row is its own neighbour."""
     points, halves, of = (array.astype(np.float32, copy=False) for array in (points, halves, of))
     found = np.zeros((len(of), count), dtype=np.intp)
-    for first in range(0, len(of), _BLOCK):
-        products = of[first : first + _BLOCK] @ points.T
+    block = max(_BLOCK, _BLOCK_CELLS // len(points))
+    for first in range(0, len(of), block):
+        products = of[first : first + block] @ points.T
         if not apart:
             np.fill_diagonal(products[:, first:], -np.inf)
-        _nearest(products, halves, np.empty(count, np.float32), found[first : first + _BLOCK])
+        _nearest(products, halves, np.empty(count, np.float32), found[first : first + block])
     return found
 
 

@@ -146,7 +146,7 @@ class ManyClusters:
         """The trial gets a weighted sample, which has enough rows of each small group."""
         compact, (rows, _, whole) = self._compact, self._located
         counts = self.asked or [compact.count]
-        partitions = self._located.on_all_rows([*map(compact.at_count, counts)])
+        partitions = self._located.on_all_rows(compact.at_counts(counts))
         sizes = np.min([np.bincount(labels)[labels] for labels in partitions + 1], axis=0)
         share = min(max(counts[-1] * ROWS_A_CLUSTER, SAMPLE_ROWS), MOST_ROWS) / whole.sum()
         chances = np.maximum(share, ROWS_A_CLUSTER / sizes).clip(max=1)
