@@ -48,9 +48,12 @@ _LEAD = 0.3
 _FEWEST_COMPACT, _FEWEST_EFFECTIVE = 13, 7
 #: A count that is asked for may differ from theirs by this factor.
 _FACTOR = 2.5
-#: A few compact groups replace the usual search's fewer if the halves agree at the first number,
-#: and most lie the second apart. That happens on no table of the corpus.
-_FAIRLY, _VERY_DISTANT = 0.5, 5.5
+#: A few compact groups replace the usual search's fewer if most lie so far apart. That happens on
+#: no table of the corpus.
+_VERY_DISTANT = 6
+#: Halves of such tables cut their groups up, and may agree at only 0.5. Those of one cloud agree at
+#: under this, and then the search on all rows is not worth its time.
+_SLIGHTLY = 0.3
 
 
 class Fine(NamedTuple):
@@ -120,9 +123,11 @@ class ManyClusters:
         if self.asked or not (self._possible and self.trial.wide):
             return None
         compact = self._compact
-        if compact.agreement < _FAIRLY or self._effective < count + 1:
+        if compact.agreement < _SLIGHTLY or self._effective < count + 1:
             return None
-        if not count + 1 < compact.count < _FEWEST_COMPACT or compact.distance < _VERY_DISTANT:
+        (labels,) = compact.at_counts([compact.count])
+        few_but_more = count + 1 < effective_count(labels) and compact.count < _FEWEST_COMPACT
+        if not (few_but_more and compact.distance > _VERY_DISTANT):
             return None
         return (trial := Trial(self.trial.prepared)), self._of_compact_groups(trial)
 
