@@ -33,3 +33,11 @@ def fixed_draws() -> np.random.Generator:
     """The same draws on every call. Under a usual seed they would repeat those that simulated a
     user's rows, and so follow the rows' classes."""
     return np.random.default_rng(int.from_bytes(b"mixtura"))
+
+
+def rows_by_label(labels: Ints) -> list[Ints]:
+    """The rows of each label, in their order."""
+    sizes = np.bincount(labels)
+    # Short integers are sorted by radix.
+    order = np.argsort(labels.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    return np.split(order, sizes.cumsum()[:-1])

@@ -13,6 +13,7 @@ from elliptical import (
     fit,
     planted,
     start,
+    table_of,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,7 +21,6 @@ from sklearn.decomposition import FactorAnalysis
 
 from mixtura.engine.algorithms import Budget
 from mixtura.engine.sweep import sweep
-from mixtura.table import as_table
 
 
 @pytest.mark.parametrize("code", ["EF1", "EF3", "VF2"])
@@ -42,7 +42,7 @@ def test_conditionals_and_draws_match_brute_force(code):
 def test_a_draw_for_complete_rows_leaves_them_as_they_are():
     X, labels, *_ = planted(np.random.default_rng(1), 80, 5, 2, 5, holes=0)
     model = fit(X, labels, "EF2").model
-    cells, rng = cells_of(model, as_table(X)), np.random.default_rng(0)
+    cells, rng = cells_of(model, table_of(X)), np.random.default_rng(0)
     drawn = model.blocks[0].draw(model.parameters[0], cells, labels, rng)
     np.testing.assert_array_equal([column.values for column in drawn], X.T)
 

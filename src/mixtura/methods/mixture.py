@@ -59,9 +59,10 @@ def fit_mixture(inputs: Inputs, spec: Spec) -> Result:
 
 
 def _by_evidence(trial: Trial) -> tuple[Race, dict[str, object]]:
-    if not (fine := (many := ManyClusters(trial)).find()):
+    many = ManyClusters(trial)
+    if not (fine := many.find()):
         trial, race, decision = _checked_at_random(trial, *_by_score(trial))
-        trial, fine = many.beyond(decision.n_clusters) or (trial, None)
+        trial, fine = many.missed_groups(decision.n_clusters) or (trial, None)
     if fine:
         decision = fine.decision
         race = models_of_many(trial, fine.partitions, decision.n_clusters, fine.compact)

@@ -26,7 +26,7 @@ def rand_indices(partitions: Sequence[Ints], weights: Floats, n_first: int | Non
     return (both - chance + 1e-4) / ((together[:n_first, None] + together) / 2 - chance + 1e-4)
 
 
-def likest_clusters(labels: Ints, others: Ints) -> tuple[Ints, Floats]:
+def best_matches(labels: Ints, others: Ints) -> tuple[Ints, Floats]:
     """For each cluster, that of the `others` which is most like it, and their Jaccard index."""
     both = sparse.coo_array((np.ones(len(labels)), (labels, others))).toarray()
     indices = both / (both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both).clip(1)

@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from mixtura.arrays import Bools, Floats, Ints, numbered_as_met
+from mixtura.arrays import Bools, Floats, Ints, numbered_as_met, rows_by_label
 from mixtura.compute.threads import thread_map
-from mixtura.search.agreement import likest_clusters, rand_indices
+from mixtura.search.agreement import best_matches, rand_indices
 from mixtura.search.graph import nearest_among, several_nearest_among
 
 #: Two arbitrary cuts of one cloud of dimension d agree at about this over d, at any large count.
@@ -21,7 +21,7 @@ BY_CHANCE = 0.9
 #: Each round seeds a piece for so many rows, up to a limit. A third round gains nothing.
 _ROUNDS, _ROWS_A_SEED, _MOST_SEEDS = 2, 40, 250
 #: A row is drawn as a seed by this power of its rank in distance from its centre.
-_FAVOUR = 2.3
+_RANK_POWER = 2.3
 #: A seed is the mean of so many rows, and a piece of fewer is dissolved.
 _FEWEST_ROWS = 7
 #: The steps of k-means that new pieces take before any is merged.
@@ -42,7 +42,7 @@ _ROWS_A_SPREAD, _PRIOR_ROWS = 300, 3
 
 
 class CompactGroups:
-    """Of the points, (n, d). They are first sought in each half, to see if they replicate."""
+    """The groups among points, (n, d). Each half is searched first, to see if they replicate."""
 
     def __init__(self, points: Floats, seed: int, threads: int) -> None:
         self._points = points.astype(np.float32)
@@ -60,14 +60,18 @@ class CompactGroups:
         return _grown(_Pieces.whitened(self._points, self.cuts[0]), self.cuts)
 
     @property
+    def labels(self) -> Ints:
+        """Each row's group, as all the rows show them."""
+        return self._found.labels
+
+    @property
     def count(self) -> int:
-        """Of the groups that all the rows show."""
         return len(self._found.sizes)
 
     @property
     def distance(self) -> float:
         """From the median row's group to its nearest other, in standard deviations."""
-        return float(np.median(self._found.nearest()[1][self._found.labels]))
+        return float(np.median(self._found.nearest()[1][self.labels]))
 
     def at_counts(self, counts: Sequence[int]) -> list[Ints]:
         """A partition for each of the counts, which rise."""
@@ -89,6 +93,8 @@ def _one_fewer(pieces: "_Pieces") -> "_Pieces":
 def _with_more(pieces: "_Pieces", count: int) -> Ints:
     """Clusters are founded up to the count, around the rows that lie farthest from their centres.
     That is where the smallest groups would hide."""
+    if count == len(pieces.sizes):
+        return numbered_as_met(pieces.labels)
     points, labels = pieces.points, pieces.labels.copy()
     squares, lengths = (np.einsum("ij,ij->i", x, x) for x in (pieces.residuals(), points))
     # No group loses its most central row.
@@ -152,7 +158,7 @@ class _Pieces:
         """New centres, most of them among the rows that lie far from their own."""
         n, residuals = len(self.points), self.residuals()
         order = np.argsort(np.einsum("ij,ij->i", residuals, residuals))
-        ranks = n * rng.power(1 + _FAVOUR, min(n // _ROWS_A_SEED + 1, _MOST_SEEDS))
+        ranks = n * rng.power(1 + _RANK_POWER, min(n // _ROWS_A_SEED + 1, _MOST_SEEDS))
         return _seeds_at(self.points, self.points[order[ranks.astype(np.intp)]])
 
     def moved(self) -> "_Pieces":
@@ -185,18 +191,15 @@ class _Pieces:
         """Whether every cut has a group like the piece, and some cut parts it from its nearest."""
         matches, parted = np.ones(len(nearest)), np.full(len(nearest), not cuts)
         for cut in cuts:
-            likest, indices = likest_clusters(self.labels, cut)
-            matches, parted = np.minimum(matches, indices), parted | (likest != likest[nearest])
+            matched, indices = best_matches(self.labels, cut)
+            matches, parted = np.minimum(matches, indices), parted | (matched != matched[nearest])
         return parted & (matches > _MATCH + BY_CHANCE / max(self.points.shape[1], 2))
 
     def nearest(self) -> tuple[Ints, Floats]:
         """Each piece's nearest other, and its distance in standard deviations along their line."""
-        # Short integers are sorted by radix.
-        order = np.argsort(self.labels.astype(np.int16), kind="stable")
-        members = np.split(order, self.sizes.cumsum()[:-1])
         residuals = [
             self.points[rows[:: len(rows) // _ROWS_A_SPREAD + 1]] - mean
-            for rows, mean in zip(members, self.means, strict=True)
+            for rows, mean in zip(rows_by_label(self.labels), self.means, strict=True)
         ]
         # The error of a mean adds this to its squared distance from any other.
         errors = [np.vdot(part, part) / len(part) for part in residuals] / (self.sizes - 1).clip(1)

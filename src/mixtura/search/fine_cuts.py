@@ -33,6 +33,8 @@ _ROUNDS, _STEPS = 3, 4
 
 
 class Located(NamedTuple):
+    """Some rows, and their places in the view."""
+
     rows: Observations
     points: Floats  #: (n, components)
     #: The rows to cluster: among few columns, the complete ones if they are enough. The others'

@@ -24,9 +24,9 @@ from mixtura.selection.decision import Decision
 from mixtura.selection.replication import (
     MANY,
     Replication,
+    count_weights,
     effective_count,
     many_replicate,
-    support_of,
 )
 
 #: The counts that are compared. Below the first, halves agree or not by the luck of one merge.
@@ -47,13 +47,13 @@ _LEAD = 0.3
 #: They are many from this count on, unless a few large ones leave a smaller effective count.
 _FEWEST_COMPACT, _FEWEST_EFFECTIVE = 13, 7
 #: A count that is asked for may differ from theirs by this factor.
-_FACTOR = 2.5
+_COUNT_RATIO = 2.5
 #: A few compact groups replace the usual search's fewer if most lie so far apart. That happens on
 #: no table of the corpus.
 _VERY_DISTANT = 6
 #: Halves of such tables cut their groups up, and may agree at only 0.5. Those of one cloud agree at
 #: under this, and then the search on all rows is not worth its time.
-_SLIGHTLY = 0.3
+_LEAST_AGREEMENT = 0.3
 
 
 class Fine(NamedTuple):
@@ -66,6 +66,8 @@ class Fine(NamedTuple):
 
 
 class ManyClusters:
+    """The two searches for many clusters in a trial's table, and the choice between them."""
+
     def __init__(self, trial: Trial) -> None:
         self.trial, self.asked = trial, trial.counts if trial.search.counts else []
         allowed = trial.prepared.robust and not trial.search.min_share
@@ -106,45 +108,50 @@ class ManyClusters:
         progress.report("Looking for many small clusters")
         agreement = self._compact.agreement if self._possible else 0
         distances = [distance for least, distance in _CLEAR if agreement > least]
-        if distances and self._compact_suit() and self._compact.distance > min(distances):
+        if distances and self._compact_are_usable() and self._compact.distance > min(distances):
             return self._of_compact_groups(self.trial)
         # Clear groups, and few: no finer cut will replicate better.
-        if agreement > _SURE and not (self.asked or self._compact_are_many) and self._effective > 2:
+        if (
+            agreement > _SURE
+            and not (self.asked or self._compact_are_many)
+            and self._effective_count > 2
+        ):
             return None
         counts, agreements, replicate = self._compare_cuts()
         lead = _LEAD / 2 if agreement > _SURE else _LEAD
-        if agreement > agreements.max() + lead and self._compact_suit():
+        if agreement > agreements.max() + lead and self._compact_are_usable():
             return self._of_compact_groups(self.trial)
         return self._of_cuts(counts, agreements) if replicate else None
 
-    def beyond(self, count: int) -> tuple[Trial, Fine] | None:
+    def missed_groups(self, count: int) -> tuple[Trial, Fine] | None:
         """A few compact groups that are clearly more than the usual search's `count`, and a trial
         for them. That search misses them among many columns of strongly correlated noise."""
         if self.asked or not (self._possible and self.trial.wide):
             return None
         compact = self._compact
-        if compact.agreement < _SLIGHTLY or self._effective < count + 1:
+        if compact.agreement < _LEAST_AGREEMENT or self._effective_count < count + 1:
             return None
-        (labels,) = compact.at_counts([compact.count])
-        few_but_more = count + 1 < effective_count(labels) and compact.count < _FEWEST_COMPACT
+        few_but_more = (
+            count + 1 < effective_count(compact.labels) and compact.count < _FEWEST_COMPACT
+        )
         if not (few_but_more and compact.distance > _VERY_DISTANT):
             return None
         return (trial := Trial(self.trial.prepared)), self._of_compact_groups(trial)
 
     @property
-    def _effective(self) -> float:
+    def _effective_count(self) -> float:
         """The effective count of the compact groups, in the half that has fewer."""
         return min(map(effective_count, self._compact.cuts))
 
     @property
     def _compact_are_many(self) -> bool:
         count = min(labels.max() + 1 for labels in self._compact.cuts)
-        return bool(count >= _FEWEST_COMPACT and self._effective > _FEWEST_EFFECTIVE)
+        return bool(count >= _FEWEST_COMPACT and self._effective_count > _FEWEST_EFFECTIVE)
 
-    def _compact_suit(self) -> bool:
+    def _compact_are_usable(self) -> bool:
         """Whether the groups are many, and about as many as any count that is asked for."""
-        low = max(_FEWEST_COMPACT, min(self.asked, default=0) / _FACTOR)
-        high = max(self.asked, default=np.inf) * _FACTOR
+        low = max(_FEWEST_COMPACT, min(self.asked, default=0) / _COUNT_RATIO)
+        high = max(self.asked, default=np.inf) * _COUNT_RATIO
         return self._compact_are_many and low <= self._compact.count <= high
 
     def _of_compact_groups(self, trial: Trial) -> Fine:
@@ -181,7 +188,7 @@ class ManyClusters:
 
     def _of_cuts(self, counts: Ints, agreements: Floats) -> Fine | None:
         counts, agreements = counts[counts >= MANY], agreements[counts >= MANY]
-        weights = support_of(agreements)
+        weights = count_weights(agreements)
         median = int(weights.cumsum().searchsorted(0.5))
         partitions = fine_cuts(self.trial, int(counts[median]), self._located)
         if not self.asked:

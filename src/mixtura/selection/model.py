@@ -84,30 +84,30 @@ def models_of_many(
         for shape in () if trial.anchors else shapes:
             fit = fitter.run(fitter.begin(k, shape, Start(labels)), SHORT)
             # Where there are fewer groups than clusters, EM piles the components on each other.
-            if not fit.collapsed and _kept(fitter, fit, labels) > _STAYING:
+            if not fit.collapsed and _share_unmoved(fitter, fit, labels) > _STAYING:
                 race.candidates[k, shape] = Candidate(k, shape, [fit])
         if not race.ranked("bic", k):
             # Shared factors predict no more of a graph's cuts than plain variances do.
             richer = shared_factors(fitter.dimension) if compact and trial.anchors else []
-            held = _held(fitter, labels, [plain, *richer])
-            race.candidates[k, held.shape] = held
+            anchored = _anchored(fitter, labels, [plain, *richer])
+            race.candidates[k, anchored.shape] = anchored
         # The other counts try only the shape that suits the chosen one.
         shapes = [race.ranked("bic", count)[0].shape]
     race.appoint({k: race.ranked("bic", k)[0] for k in by_count}, count)
     return race
 
 
-def _held(fitter: Fitter, labels: Ints, shapes: Sequence[Shape]) -> Candidate:
+def _anchored(fitter: Fitter, labels: Ints, shapes: Sequence[Shape]) -> Candidate:
     """Fitted to the partition itself: the first shape that predicts it well, or the last."""
     count = int(labels.max()) + 1
     for shape in shapes:
         fit = fitter.run(fitter.begin(count, shape, Start(labels)), EVALUATE)
-        if shape is shapes[-1] or _kept(fitter, fit, labels) > _NEARLY_ALL:
+        if shape is shapes[-1] or _share_unmoved(fitter, fit, labels) > _NEARLY_ALL:
             break
     return Candidate(count, shape, [fit], anchored=True)
 
 
-def _kept(fitter: Fitter, fit: Fit, labels: Ints) -> float:
+def _share_unmoved(fitter: Fitter, fit: Fit, labels: Ints) -> float:
     """The share of the labelled rows that the fit leaves in their clusters; 0 if it empties one."""
     predicted, given = fitter.labels(fit.model)[labels >= 0], labels[labels >= 0]
     return float(np.mean(predicted == given)) * (len(np.unique(predicted)) == given.max() + 1)

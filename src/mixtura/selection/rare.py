@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixtura.arrays import Bools, Floats, Ints, fixed_draws
+from mixtura.arrays import Bools, Floats, Ints, fixed_draws, rows_by_label
 from mixtura.compute import progress
 from mixtura.distance.trees import cut
 from mixtura.engine.model import Model
@@ -96,7 +96,7 @@ class _Finder:
         #: Each row's new group, or −1.
         self.groups = np.full(len(values), -1)
         _, self.components = np.unique(components, return_inverse=True)
-        members = _members(self.components)
+        members = rows_by_label(self.components)
         centres = np.array([self._centre(values[rows[:500]]) for rows in members])
         centres = np.where(np.isnan(centres), known_means(centres, 0), centres)
         residuals = np.nan_to_num(values - centres[self.components], copy=False)
@@ -131,7 +131,7 @@ class _Finder:
         count = min(int(_WORST_SHARE * len(self.points)), _MOST_WORST)
         worst = np.argpartition(np.where(self.groups < 0, -self.oddness, 0), count)[:count]
         pieces = cut(Graph.of(self.points[worst]).tree(), count // _ROWS_A_PIECE + 1)
-        for piece in _members(pieces):
+        for piece in rows_by_label(pieces):
             seeds = worst[piece][self.groups[worst[piece]] < 0]
             if len(seeds) > len(piece) / 2 > 2:
                 self._found(self._grown(seeds))
@@ -140,7 +140,7 @@ class _Finder:
     def divide(self) -> None:
         """Number the groups that are less rare and less distant, of which the worst rows are only
         an edge. Each component gives them up one at a time."""
-        for rows in _members(self.components):
+        for rows in rows_by_label(self.components):
             for _ in range(_ROUNDS):
                 rows = rows[self.groups[rows] < 0]
                 if not self._found(rows[past_a_valley(self.points[rows])]):
@@ -193,11 +193,6 @@ class _Finder:
         places = (self.points[rows] @ direction - origin @ direction) / (direction @ direction)
         valley = Valley.of(places)
         return rows[places > valley.place] if valley.below(_FLOOR) else rows[:0]
-
-
-def _members(labels: Ints) -> list[Ints]:
-    """The rows of each label."""
-    return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
 
 
 def _enlarged(trial: Trial, race: Race, rows: Observations, groups: Ints) -> Race | None:

@@ -8,7 +8,7 @@ from scipy.special import entr, softmax
 from mixtura.arrays import Bools, Floats, Ints
 from mixtura.compute.threads import thread_map
 from mixtura.distance.trees import cut
-from mixtura.search.agreement import likest_clusters, rand_indices
+from mixtura.search.agreement import best_matches, rand_indices
 from mixtura.search.compact import BY_CHANCE
 from mixtura.search.graph import Graph, nearest_among
 from mixtura.selection.decision import TIE
@@ -60,7 +60,7 @@ class Replication(NamedTuple):
             cuts = [cut(tree, min(count, len(tree) + 1))[rows] for tree, rows in pairs]
             index = rand_indices(cuts, np.ones(len(points)), 1)[0, 1]
             lopsided = max(map(effective_count, cuts)) < _LOPSIDED
-            return index, lopsided, int((likest_clusters(*cuts)[1] > _SAME).sum())
+            return index, lopsided, int((best_matches(*cuts)[1] > _SAME).sum())
 
         by_count = zip(*map(compared, counts.tolist()), strict=True)
         agreements, lopsided, shared = map(np.array, by_count)
@@ -96,8 +96,8 @@ def many_replicate(
     return agreements, False
 
 
-def support_of(agreements: Floats) -> Floats:
-    """A weight for each count, which sum to 1."""
+def count_weights(agreements: Floats) -> Floats:
+    """From the agreement at each count, weights that sum to 1."""
     return softmax(agreements / (_BREADTH * _noise(agreements.max())))
 
 
