@@ -190,6 +190,10 @@ def _total(builder: Any, x: Any) -> Any:
     return _llvm(builder, "vector.reduce.fadd", double, double(-0.0), x, fastmath=("reassoc",))
 
 
+def _bounded(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(sign, a, b, flags=_FUSE), b, a)
+
+
 def _gather(builder: Any, *addresses: Any) -> Any:
     vector = ir.Constant(_DOUBLES, None)
     for lane, address in enumerate(addresses):
@@ -241,6 +245,9 @@ store = _access(types.none, lambda b, address, x: b.store(x, _as_vectors(b, addr
 splat = _function(_VECTOR, 1, lambda b, x: x)
 #: `where(mask, a, b)`
 where = _function(_VECTOR, 3, lambda b, mask, x, y: b.select(mask, x, y))
+#: `lesser(a, b)` and `greater(a, b)`, lane by lane. If either is NaN, they give a.
+lesser = _function(_VECTOR, 2, _bounded(">"))
+greater = _function(_VECTOR, 2, _bounded("<"))
 #: `total(vector)`: the sum of the lanes.
 total = _function(types.float64, 1, _total)
 sqrt = _function(_VECTOR, 1, lambda b, x: _llvm(b, "sqrt", _DOUBLES, x))

@@ -2,64 +2,93 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from numpy.polynomial.chebyshev import cheb2poly, chebinterpolate
+from scipy.special import erfcx, log_ndtr, ndtr, ndtri, ndtri_exp
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
+from mixtura.compute.simd import (
+    LANES,
+    exp,
+    greater,
+    lesser,
+    load,
+    log,
+    padded,
+    splat,
+    store,
+    total,
+    where,
+)
 
 LOG_2PI = math.log(2 * math.pi)
-_ROOT_HALF, _HALF_ROOT_2PI = math.sqrt(0.5), math.sqrt(math.pi / 2)
-#: Further out Φ would soon underflow, and its asymptotic series is exact to 14 digits.
-_FAR = -30.0
+_ROOT_2PI = math.sqrt(2 * math.pi)
+#: Mills' ratio times 1 + z is nearly flat in (z − c) / (z + c). With this c, a polynomial of this
+#: degree gives 14 digits (after Shepherd and Laframboise, 1981).
+_MIDDLE, _DEGREE = 5.0, 21
 
 #: The limits of distributions that are all whole.
 _BELOW, _ABOVE = np.array(-np.inf), np.array(np.inf)
 
 
-@step
-def _mills_ratio(z: float) -> float:
-    """Φ(z) / φ(z) below `_FAR`, by its asymptotic series."""
-    w = 1 / (z * z)
-    return -(1 - w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w * (1 - 9 * w))))) / z
+def _flattened_ratio(places: Any) -> Any:
+    z = _MIDDLE * (1 + places) / (1 - places)
+    return (1 + z) * erfcx(z / math.sqrt(2)) * _ROOT_2PI / 2
+
+
+_SERIES = cheb2poly(chebinterpolate(_flattened_ratio, _DEGREE))
 
 
 @step
-def within(a: float, b: float) -> tuple[float, float, float]:
-    """ln P(a ≤ Z ≤ b), from whichever tail is nearer; and E[Z] and E[Z²] given that."""
-    low, high, sign = (-b, -a, -1.0) if a > -b else (a, b, 1.0)
-    # The mass and the densities at the ends, all divided by e^scale.
-    if high < _FAR:
-        scale, at_low, at_high = -high * high / 2, math.exp((high - low) * (high + low) / 2), 1.0
-        mass = _mills_ratio(high) - at_low * _mills_ratio(low)
-    else:
-        scale, at_low, at_high = 0.0, 0.0, math.exp(-high * high / 2)
-        mass = _HALF_ROOT_2PI * math.erfc(-high * _ROOT_HALF)
-        if low > -math.inf:
-            at_low = math.exp(-low * low / 2)
-            mass -= _HALF_ROOT_2PI * math.erfc(-low * _ROOT_HALF)
-    mass = 1e-300 if mass < 1e-300 else mass
-    first = min(max((at_low - at_high) / mass, low), high)
-    second = 1 + ((low * at_low if at_low else 0.0) - (high * at_high if at_high else 0.0)) / mass
+def _mills_ratio(z: Any) -> Any:
+    """Φ(−z) / φ(z) of a vector, for z ≥ 0. The even and the odd powers are summed side by side."""
+    place = 1 - 2 * _MIDDLE / (z + _MIDDLE)
+    square, even, odd = place * place, splat(0.0), splat(0.0)
+    for power in range(_DEGREE, 0, -2):
+        even, odd = even * square + _SERIES[power - 1], odd * square + _SERIES[power]
+    return (even + place * odd) / (1 + z)
+
+
+@step
+def within(a: Any, b: Any) -> tuple[Any, Any, Any]:
+    """Of vectors: ln P(a ≤ Z ≤ b), from whichever tail is nearer; and E[Z] and E[Z²] given that."""
+    flipped = a > 0 - b
+    low, high = where(flipped, 0 - b, a), where(flipped, 0 - a, b)
+    # The mass and the densities at the ends are all divided by the density at the `top`.
+    top = lesser(high, 0.0)
+    at_low, at_high = exp((top - low) * (top + low) / 2), exp((top - high) * (top + high) / 2)
+    tail = at_high * _mills_ratio(greater(high, 0 - high))
+    mass = where(high < 0, tail, _ROOT_2PI - tail)
+    if total(at_low):
+        mass -= at_low * _mills_ratio(0 - low)
+    mass = greater(1e-300, mass)
+    first = lesser(greater((at_low - at_high) / mass, low), high)
+    ends = where(at_low > 0, low * at_low, 0.0) - where(at_high > 0, high * at_high, 0.0)
     # Rounding, in a far or narrow interval, must not give a variance that no interval has.
-    second = min(max(second, first**2), first**2 + min(1.0, (high - low) ** 2 / 4))
-    return scale + math.log(mass) - LOG_2PI / 2, sign * first, second
+    widest = lesser((high - low) * (high - low) / 4, 1.0)
+    second = lesser(greater(1 + ends / mass, first * first), first * first + widest)
+    return log(mass) - (top * top + LOG_2PI) / 2, where(flipped, 0 - first, first), second
 
 
 @kernel
 def _each_within(ends: Floats, out: Floats) -> None:
-    for i in range(ends.shape[1]):
-        out[0, i], out[1, i], out[2, i] = within(ends[0, i], ends[1, i])
+    for i in range(0, ends.shape[1], LANES):
+        log_mass, first, second = within(load(ends, (0, i)), load(ends, (1, i)))
+        store(out, (0, i), log_mass)
+        store(out, (1, i), first)
+        store(out, (2, i), second)
 
 
 def mass_and_moments(a: Floats, b: Floats) -> Floats:
     """What `within` gives, along a new first axis."""
-    ends = np.array(np.broadcast_arrays(a, b), dtype=float, order="C")
-    out = np.empty((3, *ends.shape[1:]))
-    _each_within(ends.reshape(2, -1), out.reshape(3, -1))
-    return out
+    size = math.prod(shape := np.broadcast(a, b).shape)
+    ends, out = np.zeros((2, padded(size))), np.empty((3, padded(size)))
+    ends[0, :size].reshape(shape)[...], ends[1, :size].reshape(shape)[...] = a, b
+    _each_within(ends, out)
+    return out[:, :size].reshape(3, *shape)
 
 
 def log_mass(a: Floats, b: Floats) -> Floats:

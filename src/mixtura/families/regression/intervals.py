@@ -5,14 +5,14 @@ replaces each interval by a stand-in: the normal observation that moves their mo
 That is exact without random effects (Tobin, 1958), and for a subject with one such visit.
 """
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
+from mixtura.compute.simd import LANES, greater, load, log, padded, splat, sqrt, store
 from mixtura.families.gaussian.normal import within
 from mixtura.families.regression.visits import Visits
 
@@ -61,93 +61,117 @@ class StandIns(NamedTuple):
     variances: Floats
 
 
+def _in_lanes(values: Floats) -> Floats:
+    """From (K, ...) to (..., K padded). The spare lanes repeat the last cluster."""
+    clusters = np.arange(padded(len(values))).clip(max=len(values) - 1)
+    return np.moveaxis(values, 0, -1).take(clusters, axis=-1)
+
+
 def stand_ins(intervals: Intervals, means: Floats, spreads: Floats, noise: Floats) -> StandIns:
     """Given the exact visits alone: the responses' `means`, (K, C), and the covariance of the r
     effects of each column that has intervals, (K, V, q, q). `noise` is (K, m)."""
-    visits, noise = intervals.visits, noise.take(intervals.columns, axis=1)
-    distinct, ranks = np.unique(intervals.columns, return_inverse=True)
+    visits, columns, (count, n) = intervals.visits, intervals.columns, means.shape
+    distinct, ranks = np.unique(columns, return_inverse=True)
     r, edges = spreads.shape[2] // len(distinct), np.append(0, visits.sizes.cumsum())
-    ends, loadings = intervals.limits[:, None] - means, visits.design[:r].T.copy()
-    found, together = np.zeros((7, *means.shape)), np.empty(spreads.shape[:2])
-    _propagate(edges, ranks * r, loadings, ends.copy(), noise, spreads.copy(), found, together)
-    precisions, weighted_means, cavity_means, cavity_variances, masses, scores, curvatures = found
-    # A stand-in is scaled to give the interval's own probability.
-    widening = 1 + precisions * cavity_variances
-    exponents = weighted_means * (cavity_variances * weighted_means + 2 * cavity_means)
-    exponents -= precisions * cavity_means**2
-    scalings = masses + (np.log(widening) - exponents / widening) / 2
-    responses = (means + weighted_means / precisions)[:, None]
-    both = np.concatenate([visits.design[None].repeat(len(means), axis=0), responses], axis=1)
-    return StandIns(
-        log_masses=visits.sums(scalings) + together,
-        visits=both * np.sqrt(precisions * noise)[:, None],
-        excess=noise * (scores * scores - curvatures) * (noise - 1 / precisions),
-        means=means + cavity_means,
-        variances=noise + cavity_variances,
-    )
+    found, masses = np.zeros((5, n, padded(count))), np.empty((len(edges) - 1, padded(count)))
+    places = edges, columns, ranks * r, visits.design[:r].T.copy(), intervals.limits.T.copy()
+    _propagate(*places, _in_lanes(means), _in_lanes(noise), _in_lanes(spreads), found, masses)
+    roots, responses, excess, given_means, given_variances = found[..., :count].mT
+    scaled = np.empty((count, len(visits.design) + 1, n))
+    np.multiply(visits.design, roots.copy()[:, None], out=scaled[:, :-1])
+    scaled[:, -1] = responses
+    return StandIns(masses[:, :count].T, scaled, excess, given_means, given_variances)
 
 
 @kernel
 def _propagate(
     edges: Ints,
+    columns: Ints,
     firsts: Ints,
     loadings: Floats,
-    ends: Floats,
+    limits: Floats,
+    means: Floats,
     noise: Floats,
     spreads: Floats,
     found: Floats,
-    together: Floats,
+    masses: Floats,
 ) -> None:
     """Interval c has `loadings[c]` on the effects from `firsts[c]` on. A subject's stand-ins are
-    revised in turn, and each changes the effects' covariance by a matrix of rank one.
+    revised in turn, and each changes the effects' covariance by a matrix of rank one. The clusters
+    are the last axis, one in each lane.
 
-    `together` gets the log of the integral of the stand-ins, unscaled, over the effects.
+    `found` begins with each stand-in's precision, and that times its mean, about `means`. It ends
+    with the scale of its visit, its scaled response, and the last three arrays of `StandIns`.
     """
-    count, q, r = len(spreads), spreads.shape[2], loadings.shape[1]
-    effects, with_visit, determinants = np.empty((count, q)), np.empty(q), np.empty(count)
+    q, r = spreads.shape[1], loadings.shape[1]
+    effects, with_visit = np.empty((q, LANES)), np.empty((q, LANES))
     for v in range(len(edges) - 1):
-        effects[:], determinants[:], together[:, v] = 0, 1, 0
-        for _ in range(_PASSES if q and edges[v + 1] - edges[v] > 1 else 1):
-            for c in range(edges[v], edges[v + 1]):
-                # With the clusters innermost, a revision need not wait for the one before it.
-                for k in range(count):
-                    mean = variance = 0.0
+        passes = _PASSES if q and edges[v + 1] - edges[v] > 1 else 1
+        for k in range(0, masses.shape[1], LANES):
+            effects[:] = 0
+            log_mass, determinant = splat(0.0), splat(1.0)
+            for done in range(1, passes + 1):
+                for c in range(edges[v], edges[v + 1]):
+                    mean = variance = splat(0.0)
                     for a in range(q):
-                        with_visit[a] = 0
+                        product = splat(0.0)
                         for e in range(r):
-                            with_visit[a] += spreads[k, v, firsts[c] + e, a] * loadings[c, e]
+                            product += load(spreads, (v, firsts[c] + e, a, k)) * loadings[c, e]
+                        store(with_visit, (a, 0), product)
                     for e in range(r):
-                        mean += loadings[c, e] * effects[k, firsts[c] + e]
-                        variance += loadings[c, e] * with_visit[firsts[c] + e]
-                    gained, pulled = _revise(found, k, c, mean, variance, ends, noise[k, c])
+                        mean += loadings[c, e] * load(effects, (firsts[c] + e, 0))
+                        variance += loadings[c, e] * load(with_visit, (firsts[c] + e, 0))
+                    given = (
+                        limits[c, 0],
+                        limits[c, 1],
+                        load(means, (c, k)),
+                        load(noise, (columns[c], k)),
+                    )
+                    gained, pulled, scaling = _revise(
+                        found, c, k, mean, variance, given, done == passes
+                    )
                     shrinkage = 1 / (1 + gained * variance)
                     move = (pulled - gained * mean) * shrinkage
-                    together[k, v] += (pulled * mean + move * (mean + pulled * variance)) / 2
-                    determinants[k] *= shrinkage
+                    log_mass += scaling + (pulled * mean + move * (mean + pulled * variance)) / 2
+                    determinant *= shrinkage
                     for a in range(q):
-                        effects[k, a] += with_visit[a] * move
-                        factor = gained * shrinkage * with_visit[a]
+                        along = load(with_visit, (a, 0))
+                        store(effects, (a, 0), load(effects, (a, 0)) + along * move)
+                        along *= gained * shrinkage
                         for b in range(q):
-                            spreads[k, v, a, b] -= factor * with_visit[b]
-        for k in range(count):
-            together[k, v] += math.log(determinants[k]) / 2
+                            change = along * load(with_visit, (b, 0))
+                            store(spreads, (v, a, b, k), load(spreads, (v, a, b, k)) - change)
+            store(masses, (v, k), log_mass + log(determinant) / 2)
 
 
 @step
 def _revise(
-    found: Floats, k: int, c: int, mean: float, variance: float, ends: Floats, noise: float
-) -> tuple[float, float]:
+    found: Floats, c: int, k: int, mean: Any, variance: Any, given: tuple[Any, ...], last: bool
+) -> tuple[Any, Any, Any]:
     """Revise a stand-in, given the moments of the effects' part of its response. Returns the
-    changes in its natural parameters: its precision, and that times its mean."""
-    old_precision, old_weighted_mean = found[0, k, c], found[1, k, c]
+    changes in its natural parameters; and the `last` time, the log of the factor by which it is
+    scaled to give the interval's own probability."""
+    lower, upper, centre, noise = given
+    old_precision, old_weighted_mean = load(found, (0, c, k)), load(found, (1, c, k))
     # The cavity: those moments without the visit's own stand-in.
     widening = 1 / (1 - old_precision * variance)
     mean, variance = (mean - variance * old_weighted_mean) * widening, variance * widening
-    unit = 1 / math.sqrt(noise + variance)
-    log_mass, first, second = within((ends[0, k, c] - mean) * unit, (ends[1, k, c] - mean) * unit)
-    score, curvature = first * unit, max(1 - second + first**2, _LEAST_INFORMATION) * unit**2
+    unit = 1 / sqrt(noise + variance)
+    log_mass, first, second = within((lower - centre - mean) * unit, (upper - centre - mean) * unit)
+    score = first * unit
+    curvature = greater(1 - second + first * first, _LEAST_INFORMATION) * unit * unit
     factor = 1 / (1 - curvature * variance)
-    found[0, k, c], found[1, k, c] = curvature * factor, (score + curvature * mean) * factor
-    found[2, k, c], found[3, k, c], found[4, k, c] = mean, variance, log_mass
-    found[5, k, c], found[6, k, c] = score, curvature
-    return found[0, k, c] - old_precision, found[1, k, c] - old_weighted_mean
+    precision, weighted_mean = curvature * factor, (score + curvature * mean) * factor
+    changes = precision - old_precision, weighted_mean - old_weighted_mean
+    if not last:
+        store(found, (0, c, k), precision)
+        store(found, (1, c, k), weighted_mean)
+        return changes[0], changes[1], splat(0.0)
+    root, spread = sqrt(precision * noise), 1 / precision
+    store(found, (0, c, k), root)
+    store(found, (1, c, k), root * (centre + weighted_mean * spread))
+    store(found, (2, c, k), noise * (score * score - curvature) * (noise - spread))
+    store(found, (3, c, k), centre + mean)
+    store(found, (4, c, k), noise + variance)
+    exponent = weighted_mean * (variance * weighted_mean + 2 * mean) - precision * mean * mean
+    return changes[0], changes[1], log_mass + (log(factor) - exponent / factor) / 2
