@@ -12,6 +12,7 @@ from mixtura.analysis.agreement import adjusted_rand
 
 #: Half of the tables follow the model. In the others each departure has this chance.
 _CHANCE = 0.3
+_FORMS = "onset", "peak", "decay", "turn"
 
 
 def _classes(rng, n):
@@ -206,7 +207,113 @@ def answers(rng, departures):
     return pl.DataFrame(columns), classes[owners], options
 
 
-GENERATORS = (cohort, regressions) * 4 + (answers, accounts)
+def _curve(form, t, timing, pace):
+    """From 0 to about 1, over times from −1 to 1."""
+    late = (t - timing) * pace
+    return {
+        "onset": 1 / (1 + np.exp(-5 * late)),
+        "peak": np.exp(-((2.5 * late) ** 2)),
+        "decay": np.exp(-2.5 * (t + 1) * pace * np.exp(-2 * timing)),
+        "turn": late.clip(0),
+    }[form]
+
+
+def curves(rng, departures):
+    """Growth, peaks, recoveries and declines. Subjects differ in size, timing and pace, which no
+    normal random effect holds exactly."""
+    departs, n = _departing(rng, departures), log_uniform(rng, 40, 700)
+    count, classes, wider = _classes(rng, min(n, 75))
+    classes, most = rng.choice(classes, n), log_uniform(rng, 5, 30)
+    times = 2 * np.linspace(0, 1, most) ** rng.choice([1, 1, 1.7]) - 1
+    kept = np.cumprod(rng.random((n, most)) > rng.choice([0, 0.3]) / most, axis=1) > 0
+    kept[:, 0] = True
+    owners, t = np.nonzero(kept)[0], np.tile(times, (n, 1))[kept]
+    t = (t + rng.choice([0, 0.4]) / most * rng.normal(size=len(t))).clip(-1)
+    departures.append("personal timing")
+    # Of the level, the log of the size, the timing and the log of the pace.
+    spreads = rng.uniform([0.02, 0.03, 0.02, 0.02], [0.15, 0.2, 0.13, 0.2])
+    noise_size, form = (
+        log_uniform(rng, 20, 200) / 1000,
+        rng.choice(_FORMS),
+    )
+    errors = np.hypot(spreads, noise_size * np.array([2, 4, 2.5, 0]) / most**0.5)[:3]
+    traits = spreads * rng.normal(size=(n, 4))
+    traits[:, :3] += (_centres(rng, count, 3, wider * rng.uniform(4.5, 8)) * errors)[classes]
+    level, size, timing, pace = traits[owners].T
+    means = level + np.exp(size) * _curve(form, t, timing.clip(-0.8, 0.8), np.exp(pace))
+    noise = noise_size * rng.normal(size=len(t))
+    if departs("noisier subjects"):
+        noise *= np.exp(rng.normal(0, 0.3, n))[owners]
+    if departs("noise that grows with the level"):
+        noise *= np.sqrt(0.2 + 1.5 * (means - means.min()) / np.ptp(means))
+    values = 30 * (means + noise - np.quantile(means, 0.03)) + rng.choice([0, 15])
+    values = values.clip(0).round() if departs("a score with a floor") else values
+    rows = pl.DataFrame({"id": owners, "t": (5 * (t + 1)).round(2), "n0": values})
+    return rows, classes[owners], {"subject": "id", "time": "t"}
+
+
+def shapes(rng, departures):
+    """Classes whose courses differ in kind, on top of one that all share. Subjects may enter late
+    or leave early, and so show little of theirs."""
+    departs, n = _departing(rng, departures), log_uniform(rng, 80, 1200)
+    count, most = rng.choice(6, p=[0.3, 0.2, 0.25, 0.15, 0.06, 0.04]) + 1, log_uniform(rng, 6, 26)
+    shares = rng.dirichlet([8] * count) + np.eye(count)[0] * rng.choice([0, 1])
+    classes = rng.choice(count, n, p=shares / shares.sum())
+    stays = np.cumprod(rng.random((n, most)) > rng.choice([0, 0.3, 0.6]) / most, axis=1) > 0
+    entries = rng.integers(1 + rng.choice([0, 0, most // 3]), size=(n, 1))
+    kept = (stays | (np.arange(most) == entries)) & (np.arange(most) >= entries)
+    times = 2 * np.linspace(0, 1, most) ** rng.choice([1, 1, 1.7]) - 1
+    owners, t = np.nonzero(kept)[0], np.tile(times, (n, 1))[kept]
+    departures.append("personal timing")
+    # Of the level, the log of the size, the timing and the log of the pace.
+    spreads = rng.uniform([0.03, 0.03, 0, 0], [0.4, 0.2, 0.16, 0.2])
+    level, size, timing, pace = (spreads * rng.normal(size=(n, 4)))[owners].T
+    forms, means = rng.permutation([*_FORMS] * 2), level
+    heights = rng.permutation([1, -1] * 4) * rng.uniform(0.7, 1.4, 8)
+    heights[0] *= count == 1 or rng.random() < 0.4
+    for k in range(count):
+        course = _curve(
+            forms[k], t, timing + rng.uniform(-0.4, 0.4), np.exp(pace) * rng.uniform(0.8, 1.8)
+        )
+        means = means + (classes[owners] == k) * heights[k] * np.exp(size) * course
+    means += rng.choice([0, 1.5]) * _curve(rng.choice(_FORMS), t, rng.uniform(-0.5, 0), 2)
+    noise = log_uniform(rng, 15, 350) / 1000 * rng.normal(size=len(t))
+    if departs("noisier subjects"):
+        noise *= np.exp(rng.normal(0, 0.3, n))[owners]
+    values = 20 * (means + noise - means.min()) + 15
+    rows = pl.DataFrame({"id": owners, "t": (5 * (t + 1)).round(2), "n0": values})
+    return rows, classes[owners], {"subject": "id", "time": "t"}
+
+
+def panels(rng, departures):
+    """Subjects who answer to prices, doses or offers, most often with slopes of their own."""
+    departs, n = _departing(rng, departures), log_uniform(rng, 30, 500)
+    (count, classes, wider), p = _classes(rng, n), rng.integers(1, 5)
+    owners = np.arange(n).repeat(most := log_uniform(rng, 6, 50))
+    x = np.where(rng.random(p) < 0.4, np.sign(x := rng.normal(size=(len(owners), p))), x)
+    kind, effects = rng.choice([*"nnnac"]), rng.normal(size=(n, 1 + p))
+    spreads = np.r_[rng.uniform(0.3, 1), rng.choice([0, 1, 1]) * rng.uniform(0.1, 0.6, p)]
+    if departs("skewed subjects"):
+        effects = _skewed(rng, effects)
+    errors = np.hypot(spreads, most**-0.5)
+    centres = _centres(rng, count, 1 + p, wider * rng.uniform(4, 8)) * errors + rng.normal(
+        size=1 + p
+    )
+    means = np.vecdot((centres[classes] + spreads * effects)[owners], np.c_[np.ones(len(x)), x])
+    noise = rng.normal(size=len(x))
+    if departs("noisier subjects"):
+        noise *= np.exp(rng.normal(0, 0.3, n))[owners]
+    columns = {f"x{j}": 5 + x[:, j] for j in range(p)}
+    options, values = (
+        {"subject": "id", "predictors": [*columns]},
+        _response(rng, kind, means, noise),
+    )
+    if kind == "a" and rng.random() < 0.5:
+        values *= rng.normal(1, 1.5, count)[classes[owners]] + rng.logistic(size=len(x)) > 0
+    return pl.DataFrame({"id": owners, **columns, f"{kind}0": values}), classes[owners], options
+
+
+GENERATORS = (cohort, regressions) * 3 + (shapes, shapes, answers, accounts, curves, curves, panels)
 
 
 def planted(number):

@@ -22,28 +22,27 @@ from planted_courses import GENERATORS, index, planted
 from scipy.special import softmax
 
 from mixtura import Mixture
-from mixtura.methods import mixture
-from mixtura.selection import decision
+from mixtura.selection import decision, regression_families
 from mixtura.selection.regressions import weigh_counts
 
-TRAINING, TESTING = range(2000), range(10_000, 10_600)
+TRAINING, TESTING = range(2600), range(10_000, 10_780)
 
 
 def training_case(folder, number):
-    """For each of the table's races, the evidence and the weights that its counts deserve."""
+    """For each decision on the table, the evidence and the weights that its counts deserve."""
     frame, classes, options, _ = planted(number)
     found = []
 
-    def record(race):
-        evidence, truth = weigh_counts(race), classes[race.sample.table.places]
-        models = {c.fit.model.n_clusters: c.fit.model for c in race.finalists()}
-        indices = [index(truth, race.fitter.labels(models[k])) for k in evidence.counts]
+    def record(rivals):
+        evidence = weigh_counts(rivals)
+        truth = classes[rivals[0].race.sample.table.places]
+        indices = [index(truth, r.race.fitter.labels(r.fit.model)) for r in rivals]
         wrong = evidence.counts != len(np.unique(truth))
         found.append((evidence, softmax((indices - 0.15 * wrong) / 0.03)))
         return evidence
 
     def make():
-        with patch.object(mixture, "weigh_counts", record):
+        with patch.object(regression_families, "weigh_counts", record):
             Mixture(n_jobs=1, **options).fit(frame)
         return found
 

@@ -97,7 +97,7 @@ def test_a_shared_slope_is_not_flattened_by_a_limit():
 
 def test_a_poisson_regression_refuses_an_interval():
     table = {"x": np.arange(40) % 7, "n": ["<3", *map(str, range(39))]}
-    with pytest.raises(InputError, match="takes exact counts"):
+    with pytest.raises(InputError, match="takes exact values"):
         Mixture(1, predictors="x", families="poisson").fit(table)
 
 

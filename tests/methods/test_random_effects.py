@@ -196,3 +196,53 @@ def test_answers_that_never_change_back_converge():
     diagnosed = np.where(t > rng.normal(9, 5, 120)[owners], "yes", "no")
     model = Mixture(2, subject="id", time="t").fit({"id": owners, "t": t, "diagnosed": diagnosed})
     assert model.converged_ and np.diff(model.fitted_.summary.history)[-5:].min() > -1e-3
+
+
+def shoppers(slopes, n=120, n_visits=30):
+    rng, owners, _ = visits(12, n, n_visits)
+    classes, terms = rng.integers(len(slopes), size=n), rng.normal(size=(len(owners), 2))
+    personal = rng.normal(0, [1, 0.4, 0.3], (n, 3)) + np.outer(np.take(slopes, classes), [0, 1, 0])
+    design = np.c_[np.ones(len(owners)), terms]
+    y = np.vecdot(design, personal[owners]) + rng.normal(0, 0.4, len(owners))
+    return {"id": owners, "price": terms[:, 0], "advert": terms[:, 1], "y": y}, design, classes
+
+
+@pytest.mark.parametrize("slopes", [(-1,), (-3, 0)])
+def test_personal_slopes_on_predictors_make_no_classes(slopes):
+    rows, _, classes = shoppers(slopes)
+    model = Mixture(subject="id", predictors=["price", "advert"]).fit(rows)
+    assert adjusted_rand_score(model.labels_[::30], classes) == 1
+    assert parameter(model, "random_sd")[:: len(slopes)] == pytest.approx([1, 0.4, 0.3], rel=0.2)
+
+
+def test_personal_slopes_have_the_likelihood_and_the_errors_of_brute_force():
+    rows, design, _ = shoppers((-1,), 60, 8)
+    model = Mixture(1, subject="id", predictors=["price", "advert"], families="linear:random=all")
+    spreads, correlations = parameter(model.fit(rows), "random_sd"), np.eye(3)
+    correlations[[0, 0, 1], [1, 2, 2]] = parameter(model, "random_correlation")
+    effects = np.outer(spreads, spreads) * (correlations + np.triu(correlations, 1).T)
+    X, y = design.reshape(60, 8, 3), rows["y"].reshape(60, 8)
+    covariances = X @ effects @ X.mT + parameter(model, "residual_sd") ** 2 * np.eye(8)
+    means = X @ parameter(model, "coefficient")
+    total = sum(map(stats.multivariate_normal.logpdf, y, means, covariances))
+    assert model.log_likelihood_ == pytest.approx(total, abs=1e-5)
+    errors = np.linalg.inv((X.mT @ np.linalg.solve(covariances, X)).sum(axis=0)).diagonal() ** 0.5
+    assert model.slopes_["se"].to_numpy() == pytest.approx(errors, rel=0.02)
+
+
+def test_scores_that_vary_more_where_they_are_high_keep_their_classes():
+    rng, owners, t = visits(13, 400, 5)
+    classes = rng.choice(3, 400, p=[0.65, 0.2, 0.15])[owners]
+    spreads = np.take([2.4, 5.5, 6.4], classes)
+    y = np.choose(classes, [6 - t, 28 - 17 * t, 52 + 0 * t])
+    y += spreads * (rng.normal(size=400)[owners] + rng.normal(size=2000))
+    model = Mixture(**COURSES).fit({"id": owners, "t": t, "y": y.round().clip(0)})
+    assert model.n_clusters_ == 3 and adjusted_rand_score(model.labels_, classes) > 0.95
+
+
+def test_counts_that_rise_and_fall_steeply_are_a_poisson_regression():
+    rng, owners, t = visits(14, 300, 11)
+    y = rng.poisson(1.6 * np.exp(-8 * (t + 0.4) ** 2))
+    model = Mixture(**COURSES).fit({"id": owners, "t": t, "y": y})
+    assert (model.n_clusters_, model.families_["y"]) == (1, "poisson_regression")
+    assert model.slopes_.filter(term="t^2")["estimate"].item() == pytest.approx(-8, abs=0.8)

@@ -18,7 +18,7 @@ from mixtura.engine.data import LocalData, Tile
 from mixtura.engine.observations import Observations
 from mixtura.engine.sweep import posterior
 from mixtura.families.base import Block, Entry
-from mixtura.families.regression.columns import Linear, Regression
+from mixtura.families.regression.columns import Logistic, PoissonRegression, Regression
 from mixtura.families.regression.logarithms import axes_of
 from mixtura.result.fitted import Result
 
@@ -66,8 +66,8 @@ def _steps(block: Any, name: str, array: Floats) -> Floats:
     between columns are taken as known: they are many, and hardly bear on the slopes."""
     steps = _STEP * np.eye(array[0].size).reshape(-1, *array.shape[1:])
     if name != "effects":
-        return steps * array.min() if name == "variances" else steps
-    r = block.n_effects
+        return steps * array.min(axis=0) if name == "variances" else steps
+    r = max(column.random for column in block.columns)
     free = [
         (r * j + a) * array.shape[1] + r * j + b
         for j, column in enumerate(block.columns)
@@ -101,7 +101,7 @@ def _parts(
         if array.size
     )
     n_shared = column.n_shared * parameters.coefficients.shape[2]
-    if not isinstance(column, Linear):
+    if isinstance(column, Logistic | PoissonRegression):
         # Unlike a normal response's variances, that of the levels bears on the coefficients.
         coefficients, others = np.hstack([coefficients, *others]), []
         n_shared += column.random
@@ -199,10 +199,11 @@ def slopes(fitted: Result) -> pl.DataFrame:
         for j, (entry, ses) in enumerate(
             zip(entries, found.reshape(len(entries), -1), strict=True)
         ):
-            shared = j % column.n_terms >= column.n_terms - column.n_shared
+            shared = j % column.n_terms >= column.n_own
+            link = column.links[min(j // column.n_terms, len(column.links) - 1)]
             for g in range(1 if shared else model.n_components):
                 clusters.append(None if shared else fitted.cluster_names[model.clusters[g]])
-                lines.append((column.name, entry.level, column.link, entry.values[g], ses[g]))
+                lines.append((column.name, entry.level, link, entry.values[g], ses[g]))
     if arrangement:
         for name, effect in arrangement.slopes.items():
             scale, terms = (

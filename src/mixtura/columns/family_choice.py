@@ -25,7 +25,7 @@ from mixtura.families import FAMILIES, assemble
 from mixtura.families.base import TILE_MULTIPLE, Column, Constraints, share
 from mixtura.families.categorical import Categorical
 from mixtura.families.gaussian.columns import Gaussian
-from mixtura.families.regression.choice import regressions_for, with_other_terms
+from mixtura.families.regression.choice import regressions_for, with_milder_scales, with_other_terms
 from mixtura.families.regression.columns import Linear, Regression
 from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
@@ -35,6 +35,8 @@ Candidates = dict[str, list[Column]]
 #: A column is bound to the correlated block if the others leave less than this share of its
 #: variance unexplained. Under any other family it would count their evidence a second time.
 _BOUND = 0.5
+#: A candidate's fit stops once a step gains less, which is little beside the price of a parameter.
+_SETTLED = 0.2
 
 
 def suitable_families(table: Table, name: str) -> list[type[Column]]:
@@ -58,6 +60,7 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
         if not request:
             periods = learnt[-1].find_periods(table) if degree is None else ()
             learnt = [replace(column.with_ends(table), periods=periods) for column in learnt]
+            learnt += with_milder_scales(learnt, table)
             learnt += with_other_terms(learnt, table, counting)
         forms = [form for column in learnt for form in column.forms(table, degree, settings)]
         return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]
@@ -115,13 +118,17 @@ class _Candidate:
         """`weighted` is the responsibilities times the rows' weights, (K, n), padded as a tile."""
         block, (tile, steps), n = self.block, self._encoded, len(self.cells)
         parameters, sizes = block.initial(len(weighted)), weighted.sum(axis=1)
-        for _ in range(steps):
-            kept = block.log_density(parameters, tile, np.zeros(weighted.shape))
+        fit = -np.inf
+        for done in range(steps + 1):
+            kept = block.log_density(parameters, tile, densities := np.zeros(weighted.shape))
+            if done:
+                recorded = np.minimum(densities[:, :n] + self.resolution, 0)
+                before, fit = fit, float(np.vdot(weighted[:, :n], recorded))
+                if done == steps or abs(fit - before) < _SETTLED:
+                    break
             statistics = block.accumulate(parameters, tile, weighted, kept)
             parameters = block.maximize(statistics, sizes, parameters, Runs.of(len(sizes)))
-        block.log_density(parameters, tile, densities := np.zeros(weighted.shape))
-        fit = np.vdot(weighted[:, :n], np.minimum(densities[:, :n] + self.resolution, 0))
-        return float(fit) - block.n_parameters(len(sizes)) / 2 * math.log(sizes.sum())
+        return fit - block.n_parameters(len(sizes)) / 2 * math.log(sizes.sum())
 
 
 class _Normals:

@@ -28,6 +28,7 @@ from mixtura.families.regression.columns import (
 )
 from mixtura.families.regression.generalized import LogisticBlock, PoissonRegressionBlock
 from mixtura.families.regression.mixed import MixedBlock
+from mixtura.families.regression.two_part import TwoPart, TwoPartBlock
 from mixtura.families.spiked import Spiked
 from mixtura.families.weibull import Weibull, WeibullBlock
 from mixtura.families.weighted import Weighted
@@ -59,6 +60,7 @@ register(Categorical, CategoricalBlock)
 register(Linear, MixedBlock)
 register(LogLinear, MixedBlock)
 register(StartedLogLinear, MixedBlock)
+register(TwoPart, TwoPartBlock)
 register(PoissonRegression, PoissonRegressionBlock)
 register(Logistic, LogisticBlock)
 

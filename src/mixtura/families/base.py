@@ -221,7 +221,7 @@ class Block(ABC, Generic[C, P]):
     columns: tuple[C, ...]
     constraints: Constraints
 
-    #: With no interval cells, the M steps that come near the maximum from `initial`.
+    #: With no interval cells, the most M steps that it takes to come near the maximum.
     settling_steps: ClassVar[int] = 2
     #: Whether several runs may share its sweeps, which makes a small search much faster. They may
     #: if `maximize` treats each cluster alone, or pools clusters only through its `runs`.

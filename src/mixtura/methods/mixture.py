@@ -4,13 +4,11 @@ import numpy as np
 
 from mixtura.columns.preparation import Inputs, Preparation
 from mixtura.compute.threads import single_threaded_blas
-from mixtura.families.base import Column
 from mixtura.methods.adjustment import shared_slopes
 from mixtura.methods.conclusion import conclude
 from mixtura.methods.notices import mixture_notices, on_the_device
 from mixtura.methods.spatial import graph_of, race_with_neighbours
 from mixtura.result.fitted import Result
-from mixtura.search.exploration import Exploration
 from mixtura.search.far_subjects import exclude_after_search, exclude_before_search
 from mixtura.search.pool import gather
 from mixtura.search.race import Outcome, Race
@@ -22,7 +20,7 @@ from mixtura.selection.independence import unrelated_levels
 from mixtura.selection.many import ManyClusters
 from mixtura.selection.model import models_for, models_of_many
 from mixtura.selection.rare import seeks_rare_groups, with_rare_groups
-from mixtura.selection.regressions import decide_count, weigh_counts
+from mixtura.selection.regression_families import with_best_families
 from mixtura.selection.terms import without_chance_clusters
 from mixtura.spec.spec import Spec
 
@@ -115,25 +113,10 @@ def _without_far_rows(trial: Trial) -> tuple[Race, dict[str, object] | None, flo
 
 
 def _by_criterion(trial: Trial) -> tuple[Race, dict[str, object] | None, float]:
-    found = [_explored(trial, trial.likeliest_families)]
+    choice = None
+    exploration = trial.explore(trial.likeliest_families)
     if trial.prepared.regresses:
-        first = found[0][0].race
-        found += [_explored(trial, columns, first) for columns in trial.other_families(first)]
-    exploration, choice = min(
-        found, key=lambda pair: trial.choice.cost(pair[0].race.winner().fit, "bic")
-    )
-    exploration.settle_starts(winner := exploration.race.winner())
-    return exploration.race, choice, exploration.race.agreement(winner)
-
-
-def _explored(
-    trial: Trial, columns: list[Column], earlier: Race | None = None
-) -> tuple[Exploration, dict[str, object] | None]:
-    """Where the number of regressions is left open, evidence chooses among the best of each."""
-    race = (exploration := trial.explore(columns, earlier)).race
-    left_open = trial.search.criterion == "auto" and len(trial.counts) > 1
-    if not (trial.prepared.regresses and left_open):
-        return exploration, None
-    decision = decide_count(weigh_counts(race), fitted_coefficients()["count"])
-    race.appoint({c.fit.model.n_clusters: c for c in race.finalists()}, decision.n_clusters)
-    return exploration, decision.record()
+        exploration, choice = with_best_families(trial, exploration)
+    race = exploration.race
+    exploration.settle_starts(winner := race.winner())
+    return race, choice, race.agreement(winner)

@@ -77,14 +77,18 @@ class Exploration:
             for count in (k for k in self.counts if 1 < k <= peak + 2 and k != peak):
                 self._polish(self.race.ranked("bic", count)[0])
 
-    def follow(self, earlier: Race) -> None:
-        """In place of `run`, after a race with other families: each count starts from its best fit
-        there, and once afresh."""
+    def follow(self, earlier: Race, most: int) -> None:
+        """In place of `run`, after a race with other families: each count up to `most` that is new
+        here starts from its best fit there, and once afresh."""
         race, starts = self.race, dict[Candidate, list[Start]]()
-        for count, leader in {c.count: c for c in reversed(earlier.ranked("bic"))}.items():
+        tried = {candidate.count for candidate in race.entrants()}
+        leaders = {c.count: c for c in reversed(earlier.ranked("bic")) if c.count <= most}
+        if not (new := [leader for leader in leaders.values() if leader.count not in tried]):
+            return
+        for leader in new:
             guide = Start(np.nan_to_num(earlier.fitter.posterior(leader.fit.model).memberships))
-            candidate = race.entry(count, self.fitter.shapes(count)[0])
-            starts[candidate] = [guide, *self.proposals.fresh(count, 1)]
+            candidate = race.entry(leader.count, self.fitter.shapes(leader.count)[0])
+            starts[candidate] = [guide, *self.proposals.fresh(leader.count, 1)]
         race.launch(starts, self._short)
         race.advance_all(dict.fromkeys(starts, (1, self._medium)))
         self._converge(self._promising(starts), 1)

@@ -92,10 +92,13 @@ class Trial:
         free -= {name for name, weight in prepared.roles.weights.items() if weight > 1}
         return FamilyChoice(self.sample, self._candidates, free if prepared.robust else ())
 
-    def explore(self, columns: list[Column], earlier: Race | None = None) -> Exploration:
+    def explore(
+        self, columns: list[Column], earlier: Race | None = None, most: int = 0
+    ) -> Exploration:
+        """After an `earlier` race, only its counts up to `most` are tried."""
         exploration = Exploration(Race(self.fitter(columns), self.sample), self.counts)
         if earlier and len(self.counts) > 1:
-            exploration.follow(earlier)
+            exploration.follow(earlier, most)
         else:
             exploration.run()
         return exploration
@@ -122,15 +125,6 @@ class Trial:
 
     def families_given(self, responsibilities: Floats, correlated: bool = True) -> list[Column]:
         return self.choice.given(responsibilities, correlated and self._correlated)
-
-    def other_families(self, race: Race) -> list[list[Column]]:
-        """Other families of regressions that the winner's clusters suggest. Those of the race were
-        chosen on short runs, perhaps at another count, and one column at a time."""
-        memberships = race.fitter.posterior(race.winner().fit.model).memberships
-        plain = self.families_given(np.nan_to_num(memberships))
-        joined = self.choice.with_correlated_noise(plain, self.prepared.requests)
-        found = [plain] if joined == plain else [plain, joined]
-        return [columns for columns in found if columns != race.fitter.columns]
 
     @property
     def _correlated(self) -> bool:

@@ -83,15 +83,14 @@ class RegressionBlock(SolitaryBlock[R, S]):
         return ("",)
 
     def n_parameters(self, n_clusters: int) -> int:
-        own = self.column.n_terms - self.column.n_shared
-        return (n_clusters * own + self.column.n_shared) * len(self.outcomes)
+        return (n_clusters * self.column.n_own + self.column.n_shared) * len(self.outcomes)
 
     def collapsed(self, parameters: S, sizes: Floats) -> bool:
         return self.too_small(sizes)
 
     def too_small(self, sizes: Floats) -> bool:
         column = self.column
-        needed = _VISITS_A_COEFFICIENT * (column.n_terms - column.n_shared + 1) / column.n_visits
+        needed = _VISITS_A_COEFFICIENT * (column.n_own + 1) / column.n_visits
         fewest = min(max(_FEWEST_SUBJECTS, needed), max(sizes.sum() / 5, 1.5))
         return len(sizes) > 1 and bool(sizes.min() < fewest)
 

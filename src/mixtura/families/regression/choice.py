@@ -17,13 +17,16 @@ from mixtura.families.regression.columns import (
     StartedLogLinear,
 )
 from mixtura.families.regression.logarithms import measured_terms, ways_to_log
+from mixtura.families.regression.scale_ends import ScaleEnds
 from mixtura.families.regression.started_log import StartedLog, start_for
+from mixtura.families.regression.two_part import TwoPart
+from mixtura.families.zero_inflated import ZeroInflated
 from mixtura.table import Table
 from mixtura.table.spelling import quoted
 
 Kinds = list[type[Regression]]
 
-_REGRESSIONS: Kinds = [Linear, PoissonRegression, LogLinear, StartedLogLinear, Logistic]
+_REGRESSIONS: Kinds = [Linear, PoissonRegression, LogLinear, StartedLogLinear, TwoPart, Logistic]
 #: Within a narrower ratio of values a logarithm changes little, and plain slopes read better. But
 #: where clusters are counted, a slight bend passes for a further one, so the lower ratio holds.
 _LOG_RATIO, LOG_RATIO_TO_COUNT = 10, 1.5
@@ -59,7 +62,14 @@ def regressions_for(table: Table, name: str, family: str | None, counting: bool)
         start = start_for(values)
         if high + start > _LOG_RATIO * (low + start):
             kinds.append(StartedLogLinear)
+    zeros_pile_up = cells.bounds is None and ScaleEnds.of(values).floor == 0
+    if zeros_pile_up and ZeroInflated.suits(table, name):
+        kinds.append(TwoPart)
     return kinds
+
+
+def with_milder_scales(columns: list[Regression], table: Table) -> list[Regression]:
+    return [column.milder(table) for column in columns if isinstance(column, StartedLogLinear)]
 
 
 def with_other_terms(columns: list[Regression], table: Table, counting: bool) -> list[Regression]:

@@ -36,6 +36,8 @@ _USUAL_DEGREES = 1, 2, 3
 #: Starts look at so many of a subject's own coefficients, shrunk as by half a visit.
 _FEATURES, _RIDGE = 6, 0.5
 _EFFECTS = ("a level", "a level and a slope", "a level, a slope and a bend", "a cubic course")
+#: A subject's effects cost their cube, and their covariance has half their square in parameters.
+_MOST_PERSONAL = 10
 
 
 @dataclass(frozen=True)
@@ -46,26 +48,39 @@ class Regression(Terms):
     n_visits: float
     #: The scaled time by which nine visits in ten are over. Later, courses rest on few rows.
     late: float
-    #: Each subject has so many random effects: the first coefficients of its course.
+    #: Each subject has so many random effects: the first coefficients, or all of a cluster's.
     random: int = 0
 
     #: The family of the response, were it to depend on nothing.
     plain: ClassVar[type[Column]]
     takes_settings = True
+    takes_intervals: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.random <= self.most_effects:
+        if self.random not in self.effect_counts:
             raise ValueError(f'column "{self.name}" has impossible random effects')
 
     @property
-    def link(self) -> str:
-        """The scale on which the terms add up."""
-        return "linear"
+    def links(self) -> tuple[str, ...]:
+        """The scale on which the terms add up; several if its linear predictors differ in that."""
+        return ("linear",)
 
     @property
-    def most_effects(self) -> int:
-        return 1
+    def effect_counts(self) -> tuple[int, ...]:
+        """The numbers of random effects that it can have, in rising order."""
+        return 0, 1
+
+    @property
+    def all_personal(self) -> bool:
+        """Whether its random effects go beyond a cubic course, to all a cluster's coefficients."""
+        return self.random > min(len(_EFFECTS), 1 + self.degree)
+
+    @property
+    def _effects_in_words(self) -> str:
+        if self.all_personal:
+            return "a level and slopes" if self.n_own > self.n_leading else "a whole course"
+        return ("no random effects", *_EFFECTS)[self.random]
 
     @property
     def converges_slowly(self) -> bool:
@@ -74,9 +89,8 @@ class Regression(Terms):
 
     @property
     def remarks(self) -> list[str]:
-        effects = self.random and _EFFECTS[self.random - 1]
-        effects = "a level, a slope and a cycle" if self.own_cycle else effects
-        return [f"Within a cluster, each subject has {effects} of its own"] if effects else []
+        personal = f"Within a cluster, each subject has {self._effects_in_words} of its own"
+        return [personal] if self.random else []
 
     @classmethod
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
@@ -103,31 +117,44 @@ class Regression(Terms):
         repeated, fixed = table.arranged and table.arranged.subject, self._by_degree(table, degree)
         forms = [
             replace(form, random=count)
-            for count in range(1 + len(_EFFECTS) if repeated else 1)
+            for count in range(1 + _MOST_PERSONAL if repeated else 1 + self.random)
             for form in fixed
-            if count <= form.most_effects
+            if count in form.effect_counts
         ]
         asked = re.sub(r"\s", "", settings.lower())
-        if not (named := [form for form in forms if asked in ("", f"random={form.random}")]):
-            effects = enumerate(("no random effects", *_EFFECTS)[: 1 + forms[-1].random])
+        if not (named := [form for form in forms if asked in ("", *form._settings)]):
+            choices = {form._settings[0]: form._effects_in_words for form in forms}
             raise InputError(
                 f"Column {quoted(self.name)} cannot have {quoted(settings)}. In this fit it takes "
-                f"{'; '.join(f'random={count} for {words}' for count, words in effects)}.",
+                f"{'; '.join(f'{setting} for {words}' for setting, words in choices.items())}.",
                 column=self.name,
             )
         return named
 
+    @property
+    def _settings(self) -> list[str]:
+        """The ways to ask for its random effects."""
+        by_number = [] if self.all_personal else [f"random={self.random}"]
+        return by_number + ["random=all"] * (self.random == self.n_own)
+
     def beside(self, other: "Regression") -> bool:
         """Whether the other form has a degree or a random effect more, or both, or fewer; or else
         is the same form on other scales or with other squares, as far as that allows."""
-        highest, most = 1 + max(_USUAL_DEGREES), min(self.most_effects, other.most_effects)
+        highest, most = (
+            1 + max(_USUAL_DEGREES),
+            min(self.effect_counts[-1], other.effect_counts[-1]),
+        )
         degrees = min(other.degree, highest) - min(self.degree, highest)
-        if self.own_cycle != other.own_cycle:
-            return not degrees and self.family == other.family
-        if (self.family, self.logs, self.squared) != (other.family, other.logs, other.squared):
+        if self.all_personal != other.all_personal:
+            return not degrees and self.links == other.links
+        if self._scales != other._scales:
             return not degrees and min(self.random, most) == min(other.random, most)
-        effects = other.random - self.random
+        effects = 0 if self.all_personal else other.random - self.random
         return max(abs(degrees), abs(effects)) <= 1 and degrees * effects >= 0
+
+    @property
+    def _scales(self) -> tuple[Any, ...]:
+        return self.family, self.links, self.logs, self.squared
 
     def _by_degree(self, table: Table, degree: int | None) -> list[Self]:
         """This column with each degree that the times can carry, or with the one that is given."""
@@ -185,6 +212,8 @@ class Regression(Terms):
     def read(self, table: Table) -> tuple[Visited, Ints]:
         arranged, places = table.arranged, table.places
         assert arranged is not None
+        if not self.takes_intervals:
+            self._refuse_intervals(table.all_visits())
         grouping = arranged.grouping
         distinct, subjects = np.unique(grouping.owners[places], return_inverse=True)
         rows = grouping.rows_of(distinct)
@@ -214,6 +243,14 @@ class Regression(Terms):
             return VisitedNumbers(cells.values, cells.bounds, histories=histories), outside
         return VisitedLevels(cells.codes, cells.levels, cells.sets, histories=histories), outside
 
+    def _refuse_intervals(self, table: Table) -> None:
+        for row in np.flatnonzero(table.numbers(self.name).intervals)[:1].tolist():
+            raise InputError(
+                f"{table.where(row, self.name)}: the family {self.family} takes exact values, and "
+                "this is an interval. Name the family gaussian or lognormal.",
+                column=self.name,
+            )
+
     def blank(self, n_rows: int) -> NoReturn:
         raise InputError(
             f"Column {quoted(self.name)} depends on visits or on other columns, which the model "
@@ -228,7 +265,7 @@ class Regression(Terms):
     def features(self, cells: Visited) -> Floats:
         """Each subject's own coefficients, less those of all visits together."""
         visits, links = cells.histories.gathered()
-        count = min(self.n_terms - self.n_shared, _FEATURES)
+        count = min(self.n_own, _FEATURES)
         features = np.full((len(cells), count), np.nan)
         if len(values := self.working(visits.responses)):
             residuals = values - np.linalg.lstsq(visits.design.T, values)[0] @ visits.design
@@ -253,19 +290,18 @@ class Linear(Regression):
     support = Gaussian.support
 
     @property
-    def most_effects(self) -> int:
-        return min(len(_EFFECTS), 1 + self.degree + 2 * self.own_cycle)
+    def effect_counts(self) -> tuple[int, ...]:
+        """Subjects also differ in when they peak, in their cycles and in their slopes, and would
+        else be cut into bands by that. It shows only if they have a visit for each coefficient."""
+        counts = tuple(range(1 + min(len(_EFFECTS), 1 + self.degree)))
+        shows = counts[-1] < self.n_own <= min(self.n_visits, _MOST_PERSONAL)
+        return (*counts, self.n_own) if shows else counts
 
     @property
     def remarks(self) -> list[str]:
         correlated = "Within a cluster, the noise is correlated from column to column"
         on_effects = [correlated] if self.random and self.single_row else super().remarks
         return [self.ends.remark, *on_effects] if self.ends else on_effects
-
-    def variants(self, table: Table, weights: Floats | None) -> list[Self]:
-        """Subjects' cycles differ in height and timing, and would else be cut into bands."""
-        cyclic = self.periods and self.random == 2
-        return [replace(self, own_cycle=True, random=len(_EFFECTS))] if cyclic else []
 
     def with_ends(self, table: Table) -> Self:
         return replace(self, ends=ScaleEnds.of(exact_values(table.all_visits().numbers(self.name))))
@@ -287,7 +323,7 @@ class LogLinear(Linear):
 
     family = "log_linear"
     plain = LogNormal
-    link = "log"
+    links = ("log",)
     support = LogNormal.support
 
 
@@ -300,8 +336,11 @@ class StartedLogLinear(Linear):
     support = StartedLog.support
 
     @property
-    def link(self) -> str:
-        return f"log({self.name} + {self.response.start:g})"
+    def links(self) -> tuple[str, ...]:
+        return (f"log({self.name} + {self.response.start:g})",)
+
+    def milder(self, table: Table) -> Self:
+        return replace(self, response=self.response.milder(table.all_visits()))
 
     def forms(self, table: Table, degree: int | None, settings: str) -> list[Self]:
         """Those with random effects. Without any, a cluster of zeros would get a variance of 0."""
@@ -315,8 +354,9 @@ class PoissonRegression(Regression):
 
     family = "poisson_regression"
     plain = Poisson
-    link = "log"
+    links = ("log",)
     support = Poisson.support
+    takes_intervals = False
 
     def variants(self, table: Table, weights: Floats | None) -> list[Self]:
         """In a lone row, a level of its own makes a count overdispersed."""
@@ -327,15 +367,6 @@ class PoissonRegression(Regression):
         if self.random and self.single_row:
             return ["Within a cluster, the counts vary more than Poisson's: the rate is log-normal"]
         return super().remarks
-
-    def read(self, table: Table) -> tuple[Visited, Ints]:
-        if (rows := np.flatnonzero(table.all_visits().numbers(self.name).intervals)).size:
-            raise InputError(
-                f"{table.all_visits().where(int(rows[0]), self.name)}: a Poisson regression takes "
-                "exact counts, and this is an interval. Name the family gaussian or lognormal.",
-                column=self.name,
-            )
-        return super().read(table)
 
     def working(self, responses: Floats) -> Floats:
         return np.sqrt(responses)
@@ -349,7 +380,7 @@ class Logistic(Regression):
 
     family = "logistic"
     plain = Categorical
-    link = "log-odds"
+    links = ("log-odds",)
     support = Categorical.support
     learns_support = lumpy = True
     ordered = False
@@ -361,5 +392,5 @@ class Logistic(Regression):
         return replace(column, graded=ordered or len(column.response.levels) == 2)
 
     @property
-    def most_effects(self) -> int:
-        return int(self.graded)
+    def effect_counts(self) -> tuple[int, ...]:
+        return (0, 1) if self.graded else (0,)

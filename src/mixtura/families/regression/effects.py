@@ -48,8 +48,9 @@ class Rotated(NamedTuple):
 
 
 @kernel
-def add_visits(visits: Floats, columns: Ints, owners: Ints, leading: Floats, rest: Floats) -> None:
-    """Add C visits, (K, p + 1, C), to the arrays of a `Rotated`, by Givens rotations."""
+def add_visits(visits: Floats, columns: Ints, owners: Ints, leading: Floats) -> None:
+    """Add C visits, (K, p + 1, C), to the leading ones by Givens rotations. They are overwritten
+    with what is left of them, which belongs with the rest."""
     count, size, n = visits.shape
     visit = np.empty(size)
     for k in range(count):
@@ -68,8 +69,7 @@ def add_visits(visits: Floats, columns: Ints, owners: Ints, leading: Floats, res
                         leading[k, j, a, p, u] = cosine * kept + sine * visit[p]
                         visit[p] = cosine * visit[p] - sine * kept
             for p in range(size):
-                for q in range(size):
-                    rest[k, j, p, q, u] += visit[p] * visit[q]
+                visits[k, p, c] = visit[p]
 
 
 class Solved(NamedTuple):

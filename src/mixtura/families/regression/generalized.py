@@ -66,6 +66,8 @@ class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
 
     #: Whether the response is an answer, as opposed to a count.
     answers: ClassVar[bool]
+    #: A step is kept short, and a steep course lies many of them from the flat one.
+    settling_steps = 25
 
     @abstractmethod
     def cumulant(self, predictors: Floats) -> tuple[Floats, Floats]:

@@ -95,7 +95,7 @@ class MixedBlock(Block[Linear, MixedLines]):
         ]
 
     @cached_property
-    def _members(self) -> list[LinearBlock]:
+    def members(self) -> list[LinearBlock]:
         return [LinearBlock((column,), self.constraints) for column in self.columns]
 
     @cached_property
@@ -106,8 +106,8 @@ class MixedBlock(Block[Linear, MixedLines]):
     @cached_property
     def _places(self) -> list[Ints]:
         """Where each column's terms stand among the p."""
-        powers = max(column.n_leading for column in self.columns)
-        return [np.r_[: c.n_leading, powers : powers + len(c.terms)] for c in self.columns]
+        most = max(column.n_own for column in self.columns)
+        return [np.r_[: c.n_own, most : most + c.n_shared] for c in self.columns]
 
     @cached_property
     def _width(self) -> int:
@@ -115,7 +115,7 @@ class MixedBlock(Block[Linear, MixedLines]):
 
     @cached_property
     def _floors(self) -> Floats:
-        return np.array([member.floor for member in self._members])
+        return np.array([member.floor for member in self.members])
 
     def _lines(self, parameters: MixedLines, j: int) -> Lines:
         """Column j's, as if it had no random effects."""
@@ -132,7 +132,7 @@ class MixedBlock(Block[Linear, MixedLines]):
 
     def encode(self, cells: Sequence[VisitedNumbers], width: int) -> MixedTile:
         tiles = [
-            member.encode([own], width) for member, own in zip(self._members, cells, strict=True)
+            member.encode([own], width) for member, own in zip(self.members, cells, strict=True)
         ]
         products = np.array([[self._widened(tile.products, j) for j, tile in enumerate(tiles)]])
         sizes, constants = np.array([[tile.sizes, tile.constants] for tile in tiles]).swapaxes(0, 1)
@@ -160,7 +160,7 @@ class MixedBlock(Block[Linear, MixedLines]):
 
     def n_parameters(self, n_clusters: int) -> int:
         random = sum(column.random for column in self.columns)
-        slopes = sum(member.n_parameters(n_clusters) - n_clusters for member in self._members)
+        slopes = sum(member.n_parameters(n_clusters) - n_clusters for member in self.members)
         # In a lone row, the noise cannot be told from the level.
         noises = sum(not column.single_row for column in self.columns)
         return slopes + noises + random * (random + 1) // 2
@@ -196,12 +196,12 @@ class MixedBlock(Block[Linear, MixedLines]):
         return stand_ins(intervals, means, spreads[:, intervals.subjects], parameters.variances)
 
     def _completed(self, tile: MixedTile, found: StandIns | None) -> Rotated:
-        """With the intervals' stand-ins among the visits."""
+        """With the intervals' stand-ins among the leading visits. `found.visits` keeps the rest."""
         if not (found and (intervals := tile.intervals)):
             return tile.rotated
-        leading, rest = (part.repeat(len(found.visits), axis=0) for part in tile.rotated)
-        add_visits(found.visits, intervals.columns, intervals.owners, leading, rest)
-        return Rotated(leading, rest)
+        leading = tile.rotated.leading.repeat(len(found.visits), axis=0)
+        add_visits(found.visits, intervals.columns, intervals.owners, leading)
+        return tile.rotated._replace(leading=leading)
 
     def accumulate(
         self,
@@ -218,13 +218,16 @@ class MixedBlock(Block[Linear, MixedLines]):
         (count, p, m), n_subjects = parameters.coefficients.shape, weights.sum(axis=1)
         r = self.n_effects
         n_visits, squares = weights @ tile.sizes.T, r * noise * n_subjects[:, None]
+        flat = rotated.rest.reshape(m * (p + 1) ** 2, -1)
+        rest = (weights @ flat.T).reshape(count, m, p + 1, p + 1)
         if found and (intervals := tile.intervals):
             shares, of_column = weights[:, intervals.owners], np.eye(m)[intervals.columns]
             n_visits += shares @ of_column
             squares += (shares * found.excess) @ of_column
+            for column in np.unique(intervals.columns):
+                weighted = found.visits * (shares * of_column[:, column])[:, None]
+                rest[:, column] += weighted @ found.visits.mT
             solved = parameters.solved(rotated)
-        flat = rotated.rest.reshape(len(rotated.rest), m * (p + 1) ** 2, -1)
-        rest = (flat @ weights[..., None]).reshape(count, m, p + 1, p + 1)
         information, traces = solved.information(rotated, weights)
         weighted = solved.scaled_residuals * weights[:, None, None]
         squares += noise**2 * (
@@ -272,7 +275,7 @@ class MixedBlock(Block[Linear, MixedLines]):
         return replace(parameters, variances=np.maximum(parameters.variances, self._floors))
 
     def collapsed(self, parameters: MixedLines, sizes: Floats) -> bool:
-        return any(member.too_small(sizes) for member in self._members)
+        return any(member.too_small(sizes) for member in self.members)
 
     def conditionals(
         self, parameters: MixedLines, cells: Sequence[VisitedNumbers]
@@ -283,7 +286,7 @@ class MixedBlock(Block[Linear, MixedLines]):
         found = self._stand_ins(parameters, tile, solved := parameters.solved(tile.rotated))
         rotated, laws = self._completed(tile, found), list[Conditional]()
         solved = parameters.solved(rotated) if found else solved
-        for j, (member, column) in enumerate(zip(self._members, cells, strict=True)):
+        for j, (member, column) in enumerate(zip(self.members, cells, strict=True)):
             rows = opened[wanted := column.incomplete[opened]]
             subjects = np.arange(len(tile.constants))[tile.links.subjects][wanted]
             effects, spreads = solved.effects(rotated, parameters.effects, np.array([j]))
@@ -327,14 +330,14 @@ class MixedBlock(Block[Linear, MixedLines]):
         """In a lone row, the level is a part of the noise."""
         noise = parameters.effects + parameters.variances[..., None] * np.eye(len(self.columns))
         variances, correlations = diagonals(noise), _correlations(noise)
-        for j, member in enumerate(self._members):
+        for j, member in enumerate(self.members):
             yield from member.describe(self._lines(replace(parameters, variances=variances), j))
         for (j, first), (i, second) in combinations(enumerate(self.columns), 2):
             yield Entry(first.name, "residual_correlation", correlations[:, j, i], second.name)
 
     def _describe_effects(self, parameters: MixedLines) -> Iterator[Entry]:
         """The correlation of two effects is listed under the first, and names the second."""
-        for j, member in enumerate(self._members):
+        for j, member in enumerate(self.members):
             yield from member.describe(self._lines(parameters, j))
         names = [(c.name, term) for c in self.columns for term in c.term_names[: c.random]]
         scaled = (c.to_units[: c.random, : c.random] * c.response.scale for c in self.columns)
@@ -348,7 +351,7 @@ class MixedBlock(Block[Linear, MixedLines]):
                 yield Entry(name, "random_correlation", correlations[:, a, b], pair)
 
     def sketch(self, parameters: MixedLines, index: int) -> list[str]:
-        return self._members[index].sketch(self._lines(parameters, index), 0)
+        return self.members[index].sketch(self._lines(parameters, index), 0)
 
     def paths(self, parameters: MixedLines, index: int, cells: VisitedNumbers) -> Paths:
-        return self._members[index].paths(self._lines(parameters, index), 0, cells)
+        return self.members[index].paths(self._lines(parameters, index), 0, cells)

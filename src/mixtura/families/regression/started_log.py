@@ -7,6 +7,7 @@ import numpy as np
 
 from mixtura.arrays import Bools, Floats
 from mixtura.families.gaussian.columns import Gaussian
+from mixtura.table import Table
 
 #: The start is this quantile of the positive values, so that zeros lie near the least of them.
 _LOW = 0.05
@@ -36,6 +37,12 @@ class StartedLog(Gaussian):
         column = super().measure(name, values, weights, censored)
         return replace(column, start=start_for(values))._placed(values, weights)
 
+    def milder(self, table: Table) -> Self:
+        """Started at the mean. That bends much as a root does, and suits scores whose variance
+        grows in step with their level."""
+        values, weights = self.known(table, self.name, None)
+        return replace(self, start=_one_digit(values.mean()))._placed(values, weights)
+
     def to_normal(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(values + self.start, 0))
@@ -47,7 +54,11 @@ class StartedLog(Gaussian):
         return -self.to_normal(values)
 
 
+def _one_digit(start: float) -> float:
+    """The slopes' scale is named by it."""
+    return float(f"{start:.1g}")
+
+
 def start_for(values: Floats) -> float:
-    """To one digit, since the slopes' scale is named by it."""
     positive = values[values > 0]
-    return float(f"{np.quantile(positive, _LOW):.1g}") if len(positive) else 1.0
+    return _one_digit(float(np.quantile(positive, _LOW))) if len(positive) else 1.0

@@ -59,8 +59,6 @@ class Terms(Column):
     squared: tuple[int, ...] = ()
     #: Of cycles in time, each of which adds a cosine and a sine.
     periods: tuple[float, ...] = ()
-    #: Whether the cycles stand right after the slope, so that the first has random effects.
-    own_cycle: bool = False
 
     def __post_init__(self) -> None:
         possible = (
@@ -69,7 +67,6 @@ class Terms(Column):
             len(self.logs) in (0, len(self.terms)),
             {*self.squared} <= {*range(len(self.terms) - self.n_shared)},
             all(period > 0 and self.degree for period in self.periods),
-            self.periods or not self.own_cycle,
         )
         if not all(possible):
             raise ValueError(f'column "{self.name}" has impossible terms')
@@ -82,10 +79,9 @@ class Terms(Column):
             for p in self.periods
             for f in (np.cos, np.sin)
         ]
-        lead = 2 if self.own_cycle else len(powers)
         squares = (_Regressor.of(1 + j, axes[j], 2) for j in self.squared)
         plain = (_Regressor.of(source, axis, 1) for source, axis in enumerate(axes, 1))
-        return [*powers[:lead], *cycles, *powers[lead:], *squares, *plain]
+        return [*powers, *cycles, *squares, *plain]
 
     @property
     def n_leading(self) -> int:
@@ -95,6 +91,11 @@ class Terms(Column):
     @property
     def n_terms(self) -> int:
         return self.n_leading + len(self.terms)
+
+    @property
+    def n_own(self) -> int:
+        """The first coefficients, which each cluster has for itself."""
+        return self.n_terms - self.n_shared
 
     @property
     def term_names(self) -> list[str]:
