@@ -12,6 +12,7 @@ from mixtura.analysis.agreement import adjusted_rand
 
 #: Half of the tables follow the model. In the others each departure has this chance.
 _CHANCE = 0.3
+_SCALE = np.array(["never", "sometimes", "often", "always"])
 _FORMS = "onset", "peak", "decay", "turn"
 
 
@@ -285,6 +286,23 @@ def shapes(rng, departures):
     return rows, classes[owners], {"subject": "id", "time": "t"}
 
 
+def symptoms(rng, departures):
+    """One or two answers or small counts at each visit, to which subjects lean very differently."""
+    departs, n = _departing(rng, departures), log_uniform(rng, 50, 1000)
+    count = rng.choice(4, p=[0.5, 0.2, 0.2, 0.1]) + 1
+    classes, (owners, t) = rng.choice(count, n, p=rng.dirichlet([10] * count)), _visits(rng, n)
+    columns = {"id": owners, "t": 5 * (t + 1)}
+    for j, kind in enumerate(rng.choice([*"yyysc"], rng.choice([1, 1, 1, 2]))):
+        spreads = np.array([rng.choice([0, 1, 2, 3]), 0.7 * departs("personal slopes", 2)])
+        errors = np.hypot(spreads, 2.2 * np.sqrt(n / len(t) * np.array([1, 3])))
+        centres = _centres(rng, count, 2, rng.uniform(3, 5)) * errors + rng.normal(size=2)
+        level, slope = (centres[classes] + spreads * rng.normal(size=(n, 2)))[owners].T
+        means = level + slope * t
+        steps = np.digitize(means + rng.logistic(size=len(t)), [-1.5, 0, 1.5])
+        columns[f"{kind}{j}"] = _SCALE[steps] if kind == "s" else _response(rng, kind, means, None)
+    return pl.DataFrame(columns), classes[owners], {"subject": "id", "time": "t"}
+
+
 def panels(rng, departures):
     """Subjects who answer to prices, doses or offers, most often with slopes of their own."""
     departs, n = _departing(rng, departures), log_uniform(rng, 30, 500)
@@ -313,7 +331,7 @@ def panels(rng, departures):
     return pl.DataFrame({"id": owners, **columns, f"{kind}0": values}), classes[owners], options
 
 
-GENERATORS = (cohort, regressions) * 3 + (shapes, shapes, answers, accounts, curves, curves, panels)
+GENERATORS = (cohort, regressions) * 3 + (shapes, shapes, answers, accounts, curves, symptoms, panels)
 
 
 def planted(number):
