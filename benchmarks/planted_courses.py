@@ -331,7 +331,8 @@ def panels(rng, departures):
     return pl.DataFrame({"id": owners, **columns, f"{kind}0": values}), classes[owners], options
 
 
-GENERATORS = (cohort, regressions) * 3 + (shapes, shapes, answers, accounts, curves, symptoms, panels)
+GENERATORS = (cohort, regressions) * 3 + (shapes,) * 2
+GENERATORS += answers, accounts, curves, symptoms, panels
 
 
 def planted(number):

@@ -91,6 +91,17 @@ def test_scattered_outliers_do_not_distort_the_fit():
     assert np.flatnonzero(spoiled.outliers_).tolist() == list(range(300, 306))
 
 
+@pytest.mark.parametrize("notes", [["fault", "retest"], [0.3, 1.7]])
+def test_a_column_that_only_outliers_fill_is_left_out(notes):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(2000, 3)) + 6 * rng.integers(2, size=(2000, 1))
+    values[:16, 0] = rng.choice([-1, 1], 16) * 10 ** rng.uniform(3, 5, 16)
+    model = Mixture().fit(
+        pl.DataFrame(values).with_columns(note=pl.Series(notes * 8 + [None] * 1984))
+    )
+    assert model.n_clusters_ == 2 and "note" not in model.families_
+
+
 def test_outliers_can_be_kept():
     X = np.r_[np.random.default_rng(3).normal(size=(99, 1)), [[1e4]]]
     means = [

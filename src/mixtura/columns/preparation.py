@@ -15,6 +15,7 @@ from mixtura.columns.covariates import design_of
 from mixtura.columns.idle import idle_rows
 from mixtura.columns.kept_rows import KeptRows
 from mixtura.columns.labels import known_from_cells, start_labels
+from mixtura.columns.outliers import FarRows
 from mixtura.columns.roles import Request, Roles, column_names, fixed_means
 from mixtura.columns.screening import Screening, screen
 from mixtura.columns.subjects import arrangement_of, require_constant, screen_subjects, subject_rows
@@ -141,6 +142,18 @@ class Preparation:
             self.kept.hold_labels(known.allowed.shape[1])
         if self.sets_aside:
             self.kept.fence(self.screening.used, self.requests)
+            self._drop_emptied_columns()
+
+    def hold_or_exclude(self, far: FarRows, detached: FarRows, sample: Observations) -> bool:
+        """As `KeptRows` does. A column may go with the rows."""
+        changed = self.kept.hold_or_exclude(far, detached, sample)
+        self._drop_emptied_columns()
+        return changed
+
+    def _drop_emptied_columns(self) -> None:
+        if self.kept.exclusions:
+            spared = {*self.requests, *(self.arrangement.regressed if self.arrangement else ())}
+            self.screening = self.screening.without_emptied(self.kept.digest.table, spared)
 
     def _screened(
         self, sift: Callable[[Table, Collection[str]], Screening], keep: set[str]

@@ -44,6 +44,17 @@ class Screening(NamedTuple):
         """The left-out columns that name their rows."""
         return _naming(self.left_out)
 
+    def without_emptied(self, kept: Table, spared: Collection[str]) -> "Screening":
+        """Less the columns that have no cell in the `kept` rows, such as a note on faulty ones."""
+        emptied = {
+            name: Finding.of("empty", "empty but for the gross outliers", column=name)
+            for name in self.used
+            if name not in spared
+            and (kept.numbers if kept.is_numeric(name) else kept.texts)(name).missing.all()
+        }
+        used = [name for name in self.used if name not in emptied]
+        return self._replace(used=used, left_out=self.left_out | emptied)
+
 
 def _naming(reasons: Mapping[str, Finding]) -> list[str]:
     return [name for name, reason in reasons.items() if reason.kind in _NAMING]

@@ -51,4 +51,4 @@ def _far_from(fit: Fit, fitter: Fitter, sample: Observations) -> FarRows | None:
 
 def _exclude(far: FarRows, prepared: Preparation, sample: Observations) -> bool:
     detached = far.cut_off(sample, unless_harmful=True)
-    return prepared.kept.hold_or_exclude(detached, detached, sample)
+    return prepared.hold_or_exclude(detached, detached, sample)

@@ -52,7 +52,7 @@ def scout(prepared: Preparation) -> None:
             fit = _robustly(fitter, np.vstack([others, founders]))
             if (again := FarRows.of(fit, rows, prepared.spec.threads)).established.any():
                 far = again
-        if not prepared.kept.hold_or_exclude(far, far.cut_off(sample), sample):
+        if not prepared.hold_or_exclude(far, far.cut_off(sample), sample):
             return
 
 
