@@ -130,6 +130,14 @@ def test_an_outlier_does_not_flatten_a_figure(shared):
     assert model.plot("clusters", columns=["a", "b"]).get_xlim()[1] < 100
 
 
+def test_spikes_do_not_flatten_the_courses():
+    t, y = np.tile(np.arange(8), 100), np.random.default_rng(0).lognormal(0, 1.5, 800)
+    rows = {"id": np.arange(100).repeat(8), "t": t, "y": y}
+    model = mixtura.Mixture(1, subject="id", time="t").fit(rows)
+    bottom, top = model.plot("columns", columns="y").get_ylim()
+    assert -1 < bottom < 0 and np.quantile(y, 0.9) < top < y.max() / 3
+
+
 def test_a_figure_with_nothing_to_show_says_why():
     model = mixtura.Mixture(1).fit(mixtura.make_mixture(50, 1, 1)[0])
     assert "single cluster" in model.plot("importance").texts[0].get_text()

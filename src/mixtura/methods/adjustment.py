@@ -60,6 +60,8 @@ def shared_slopes(
         }
 
     left = np.array([_left(table.numbers(n), e, terms) for n, e in effects(alone).items()]).T
+    if not np.nanstd(left, axis=0).any():
+        return effects(alone)
     residuals, rng = as_table(left), np.random.default_rng(seed)
     columns = [Gaussian.learn(residuals, name, rows.weights, "") for name in residuals.names]
     some = rng.permutation(np.flatnonzero(weights))[: max(SAMPLE_ROWS, _ROWS_A_TERM * len(terms.T))]

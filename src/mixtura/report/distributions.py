@@ -231,3 +231,14 @@ def _draw_curves(ax: Axes, scene: Scene, curves: Paths) -> None:
     ax.margins(x=0)
     ax.set_xlabel(curves.axis)
     key(ax, cluster_handles(scene.names), "cluster")
+    if present.any():
+        _let_spikes_leave(ax, np.concatenate([values for _, values in curves.rows]))
+
+
+def _let_spikes_leave(ax: Axes, values: Floats) -> None:
+    """A few spikes would press the clusters' curves into a strip, so they run off the figure."""
+    shown = np.hstack([np.quantile(values, [0.04, 0.96]), *(line.get_ydata() for line in ax.lines)])
+    if 0 < 2 * (span := np.ptp(shown)) < np.ptp(ax.get_ylim()):
+        ends = np.append(values, shown)
+        reach = np.clip([shown.min() - span / 5, shown.max() + span / 5], ends.min(), ends.max())
+        ax.set_ylim(reach[0] - span / 20, reach[1] + span / 20)
