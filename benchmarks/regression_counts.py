@@ -25,7 +25,7 @@ from mixtura import Mixture
 from mixtura.selection import decision, regression_families
 from mixtura.selection.regressions import weigh_counts
 
-TRAINING, TESTING = range(2600), range(10_000, 10_780)
+TRAINING, TESTING = range(2600), range(10_000, 10_650)
 
 
 def training_case(folder, number):

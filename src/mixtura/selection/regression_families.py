@@ -4,6 +4,8 @@ What many clusters take up, few need as random effects. So each count is heard w
 that suit it best.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from mixtura.families.base import Column
@@ -13,7 +15,7 @@ from mixtura.selection.decision import Decision, fitted_coefficients
 from mixtura.selection.regressions import Rival, decide_count, weigh_counts
 
 #: The families are chosen again for the count that wins, which may then change.
-_ROUNDS = 2
+_ROUNDS = 3
 
 
 def with_best_families(
@@ -23,11 +25,16 @@ def with_best_families(
     explorations = {tuple(first.fitter.columns): first}
     best, decision = _best_of(trial, [first])
     for _ in range(_ROUNDS):
-        if not (others := [c for c in _families_for(trial, best) if c not in explorations]):
+        # The evidence on a count looks at the next one. A criterion may leap to any.
+        most = decision.n_clusters + 1 if decision else trial.counts[-1]
+        n_fits = _n_fits(explorations.values())
+        for columns in _families_for(trial, best):
+            if columns not in explorations:
+                explorations[columns] = trial.explore(list(columns), best.race, most)
+            explorations[columns].follow(first.race, most)
+        if _n_fits(explorations.values()) == n_fits:
             break
-        for columns in others:
-            explorations[columns] = trial.explore(list(columns), best.race, len(best.fit.sizes) + 1)
-        best, decision = _best_of(trial, list(explorations.values()))
+        best, decision = _best_of(trial, explorations.values())
     winner = next(e for e in explorations.values() if e.race is best.race)
     if decision:
         winner.follow(first.race, trial.counts[-1])
@@ -36,7 +43,11 @@ def with_best_families(
     return winner, decision.record() if decision else None
 
 
-def _best_of(trial: Trial, explorations: list[Exploration]) -> tuple[Rival, Decision | None]:
+def _n_fits(explorations: Iterable[Exploration]) -> int:
+    return sum(len(exploration.race.candidates) for exploration in explorations)
+
+
+def _best_of(trial: Trial, explorations: Iterable[Exploration]) -> tuple[Rival, Decision | None]:
     by_evidence = trial.search.criterion == "auto" and len(trial.counts) > 1
     rivals = [
         Rival(race, candidate, trial.choice.cost(candidate.fit, "bic"))
@@ -53,11 +64,11 @@ def _best_of(trial: Trial, explorations: list[Exploration]) -> tuple[Rival, Deci
 
 
 def _families_for(trial: Trial, best: Rival) -> list[tuple[Column, ...]]:
-    """Those that its clusters suggest, and those of one cluster. Its own were chosen on short runs,
-    perhaps at another count, and one column at a time."""
+    """Its own, which were chosen on short runs and perhaps at another count; those that its
+    clusters suggest; and those of one cluster."""
     memberships = best.race.fitter.posterior(best.fit.model).memberships
     plain = trial.families_given(np.nan_to_num(memberships))
     found = [plain, trial.choice.with_correlated_noise(plain, trial.prepared.requests)]
     if len(trial.counts) > 1:
         found.append(trial.families_given(np.ones((1, trial.sample.n_rows))))
-    return list(dict.fromkeys(map(tuple, found)))
+    return list(dict.fromkeys(map(tuple, [best.race.fitter.columns, *found])))
