@@ -246,3 +246,13 @@ def test_counts_that_rise_and_fall_steeply_are_a_poisson_regression():
     model = Mixture(**COURSES).fit({"id": owners, "t": t, "y": y})
     assert (model.n_clusters_, model.families_["y"]) == (1, "poisson_regression")
     assert model.slopes_.filter(term="t^2")["estimate"].item() == pytest.approx(-8, abs=0.8)
+
+
+@pytest.mark.parametrize("heights", [(20,), (20, 45)])
+def test_peaks_that_come_early_or_late_make_no_classes(heights):
+    rng, owners, t = visits(15, 150, 16)
+    classes, peaks = rng.integers(len(heights), size=150), rng.normal(0, 0.1, 150)
+    sizes = np.take(heights, classes) * rng.lognormal(0, 0.08, 150)
+    y = sizes[owners] * np.exp(-((3 * (t - peaks[owners])) ** 2)) + rng.normal(0, 1, 2400)
+    model = Mixture(**COURSES).fit({"id": owners, "t": t, "y": y})
+    assert model.converged_ and adjusted_rand_score(model.labels_[::16], classes) > 0.95

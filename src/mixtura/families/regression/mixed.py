@@ -12,6 +12,7 @@ from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.polynomial.legendre import leg2poly
 from scipy.linalg import block_diag
 
 from mixtura.arrays import Bools, Floats, Ints
@@ -63,6 +64,18 @@ def _squares(parameters: MixedLines, tile: MixedTile, solved: Solved) -> Floats:
         len(noise), -1
     )
     return pairs @ tile.rotated.rest.reshape(pairs.shape[1], -1) + solved.squares
+
+
+def _first_effects(column: Linear, size: int) -> Floats:
+    """The covariance at which a column's effects start, (size, size).
+
+    A wiggle of a given height has huge coefficients on high powers, and EM takes thousands of steps
+    to grow them. So a course beyond a cubic starts with independent Legendre polynomials.
+    """
+    basis = np.diag(np.arange(size) < column.random) * 1.0
+    for degree in range(1 + column.degree if column.all_personal and column.degree > 3 else 0):
+        basis[degree, : degree + 1] = leg2poly(np.eye(degree + 1)[degree])
+    return basis.T @ np.diag([0.5] + [0.1] * (size - 1)) @ basis
 
 
 def _correlations(covariances: Floats) -> Floats:
@@ -149,13 +162,12 @@ class MixedBlock(Block[Linear, MixedLines]):
         return intervals._replace(visits=visits, columns=intervals.columns + j)
 
     def initial(self, n_clusters: int) -> MixedLines:
-        m, powers = len(self.columns), range(self.n_effects)
-        spreads = [(0.1 if a else 0.5) * (a < c.random) for c in self.columns for a in powers]
+        m, effects = len(self.columns), [_first_effects(c, self.n_effects) for c in self.columns]
         noise = [_FAINT if c.n_visits > c.random else 0.2 for c in self.columns]
         return MixedLines(
             np.zeros((n_clusters, self._width, m)),
             np.tile(noise, (n_clusters, 1)),
-            np.tile(np.diag(spreads), (n_clusters, 1, 1)),
+            np.tile(block_diag(*effects), (n_clusters, 1, 1)),
         )
 
     def n_parameters(self, n_clusters: int) -> int:
