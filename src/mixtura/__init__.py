@@ -1,32 +1,30 @@
 """Model-based clustering of real tables: mixed columns, missing and uncertain cells."""
 
-from importlib import import_module
-from typing import Any
-
-__version__ = "0.3.0"
+from mixtura.version import __version__ as __version__
 
 # Names load on first use, so that the command line starts without numba or scikit-learn.
-_HOMES = {
-    "Hierarchy": "estimators.hierarchy",
-    "InputError": "errors",
-    "KMeans": "estimators.kmeans",
-    "KMedoids": "estimators.kmedoids",
-    "Mixture": "estimators.mixture",
-    "MixtureClassifier": "estimators.classifier",
-    "MixtureImputer": "estimators.imputer",
-    "load": "estimators.loading",
-    "make_mixture": "analysis.synthetic",
-    "pool": "analysis.pooling",
-    "read_table": "table",
-}
-__all__ = list(_HOMES)
+lazy from mixtura.analysis.pooling import pool
+lazy from mixtura.analysis.synthetic import make_mixture
+lazy from mixtura.errors import InputError
+lazy from mixtura.estimators.classifier import MixtureClassifier
+lazy from mixtura.estimators.hierarchy import Hierarchy
+lazy from mixtura.estimators.imputer import MixtureImputer
+lazy from mixtura.estimators.kmeans import KMeans
+lazy from mixtura.estimators.kmedoids import KMedoids
+lazy from mixtura.estimators.loading import load
+lazy from mixtura.estimators.mixture import Mixture
+lazy from mixtura.table import read_table
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mixtura' has no attribute {name!r}")
-    return getattr(import_module(f"mixtura.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = [
+    "Hierarchy",
+    "InputError",
+    "KMeans",
+    "KMedoids",
+    "Mixture",
+    "MixtureClassifier",
+    "MixtureImputer",
+    "load",
+    "make_mixture",
+    "pool",
+    "read_table",
+]

@@ -18,8 +18,8 @@ class Option:
     column: str | None = None
 
 
-Voice = Callable[[Option], str]
-Part = str | Option
+type Voice = Callable[[Option], str]
+type Part = str | Option
 
 _OF_READ_TABLE = {
     "sheet",

@@ -108,7 +108,7 @@ def test_intervals_mostly_cover():
 
 def test_levels_and_holes_in_covariates_and_a_saved_model(tmp_path):
     frame = survey(1).select(
-        *ITEMS, pl.col("x").cut([-0.5, 0.5], labels=["low", "medium", "high"]).cast(str)
+        *ITEMS, pl.col("x").bin_intervals([-0.5, 0.5], labels=["low", "medium", "high"]).cast(str)
     )
     frame = frame.with_columns(frame["x"].scatter([0, 1], None))
     model = Mixture(2).fit(frame, covariates=["x"])

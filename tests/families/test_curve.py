@@ -78,7 +78,7 @@ def test_the_density_is_that_of_the_described_parameters(seed, segments, coeffic
 def test_one_segment_is_least_squares():
     rng = np.random.default_rng(0)
     times, values = np.sort(rng.uniform(0, 5, (2, 6, 9)))
-    result = fit(Curve, list(map(spell, times, values)), settings="segments=1")
+    result = fit(Curve, list(map(spell, times, values, strict=False)), settings="segments=1")
     fitted = described(result.model)
     found = [fitted[f"coefficient_{j}"].item() for j in (2, 1, 0)]
     np.testing.assert_allclose(found, np.polyfit(times.ravel(), values.ravel(), 2))

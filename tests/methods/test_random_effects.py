@@ -224,7 +224,7 @@ def test_personal_slopes_have_the_likelihood_and_the_errors_of_brute_force():
     X, y = design.reshape(60, 8, 3), rows["y"].reshape(60, 8)
     covariances = X @ effects @ X.mT + parameter(model, "residual_sd") ** 2 * np.eye(8)
     means = X @ parameter(model, "coefficient")
-    total = sum(map(stats.multivariate_normal.logpdf, y, means, covariances))
+    total = sum(map(stats.multivariate_normal.logpdf, y, means, covariances, strict=False))
     assert model.log_likelihood_ == pytest.approx(total, abs=1e-5)
     errors = np.linalg.inv((X.mT @ np.linalg.solve(covariances, X)).sum(axis=0)).diagonal() ** 0.5
     assert model.slopes_["se"].to_numpy() == pytest.approx(errors, rel=0.02)

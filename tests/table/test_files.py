@@ -1,10 +1,10 @@
 import csv
 import datetime
-import gzip
 import io
 import json
 import re
 import zipfile
+from compression import bz2, gzip, lzma, zstd
 from dataclasses import replace
 
 import polars as pl
@@ -62,6 +62,10 @@ FORMS = {
     "bom": lambda t: t.encode("utf-8-sig"),
     "utf-16": lambda t: t.replace(",", "\t").encode("utf-16"),
     "gzip": lambda t: gzip.compress(t.encode()),
+    "bzip2": lambda t: bz2.compress(t.encode()),
+    "xz": lambda t: lzma.compress(t.encode()),
+    "zstd": lambda t: zstd.compress(t.encode()),
+    "zstd in two frames": lambda t: zstd.compress(t[:9].encode()) + zstd.compress(t[9:].encode()),
     "quoted": all_quoted,
     "quoted and spaced": lambda t: all_quoted(t).replace(",", " , "),
     "sep line": lambda t: "sep=;\n" + t.replace(",", ";"),
@@ -173,6 +177,9 @@ def test_lines_are_those_of_the_file(read):
         (b"%PDF-1.7\n" + bytes(range(256)), "is a PDF, not a table"),
         (bytes(range(256)) * 2, "is not readable text"),
         (gzip.compress(b"a,b\n1,2\n")[:-6], "damaged gzip"),
+        (bz2.compress(b"a,b\n1,2\n")[:-6], "damaged bzip2"),
+        (lzma.compress(b"a,b\n1,2\n")[:-6] + bytes(6), "damaged xz"),
+        (zstd.compress(b"a,b\n1,2\n")[:4] + b"\xff" * 20, "damaged Zstandard"),
         (b"PAR1\0\0\0", "damaged Parquet"),
         (b"PK\x03\x04\0\0", "not a workbook"),
         ('{"a": [1, 2], "b": [1]}', 'column "b" has 1 cells'),
@@ -271,7 +278,8 @@ def test_limits(read, monkeypatch):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as file:
         file.writestr("xl/sharedStrings.xml", " " * 2000)
-    for content in (gzip.compress(b"1\n" * 1000), archive.getvalue()):
+    packed = [codec.compress(b"1\n" * 1000) for codec in (gzip, bz2, lzma, zstd)]
+    for content in (*packed, archive.getvalue()):
         with pytest.raises(InputError, match="unpacks to more"):
             read(content)
 

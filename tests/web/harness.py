@@ -138,7 +138,7 @@ class _Markup(HTMLParser):
 
 @dataclass
 class Page:
-    visitor: "Visitor"
+    visitor: Visitor
     url: str
     status: int
     headers: object

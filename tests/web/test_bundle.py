@@ -1,6 +1,8 @@
 """What is taken from a zip, and where it goes."""
 
+import io
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -68,6 +70,13 @@ def test_documentation_beside_a_table_is_passed_over(tmp_path, table, other):
     assert bundle.data.read_text() == "a,b\n1,2\n" and table in bundle.notices[0].worded()
 
 
+def damaged_zstandard():
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_ZSTANDARD) as archive:
+        archive.writestr("data.csv", "a")
+    return content.getvalue().replace(b"\x28\xb5\x2f\xfd", bytes(4))
+
+
 def with_password(content):
     flags = content.index(b"PK\x01\x02") + 8
     return content[:flags] + b"\x01" + content[flags + 1 :]
@@ -80,6 +89,7 @@ def with_password(content):
         (zipped({"descriptor.csv": "a"}), "holds no table"),
         (zipped({"a.csv": "a", "b.csv": "b"}), 'holds "a.csv" and "b.csv"'),
         (zipped({"data.csv": "a"})[:-10], "is damaged"),
+        (damaged_zstandard(), "is damaged"),
         (with_password(zipped({"data.csv": "a"})), "has a password"),
         (zipped({"[Content_Types].xml": "0" * 1_000_001}), "limit of 1 MB"),
     ],

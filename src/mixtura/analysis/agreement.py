@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy from scipy.optimize import linear_sum_assignment
 
 from mixtura.arrays import Ints
 from mixtura.errors import InputError
@@ -62,9 +63,6 @@ def match_clusters(a: ArrayLike, b: ArrayLike) -> Contingency:
 
     Clusters that have no counterpart come last.
     """
-    # Imported here: scipy.optimize is slow to load, and the indices do without it.
-    from scipy.optimize import linear_sum_assignment
-
     table = contingency(a, b)
     matched = linear_sum_assignment(table.counts, maximize=True)
     rows, columns = (

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -21,7 +20,7 @@ def _usable(dependencies: Sequence[Dependency], table: Table) -> Iterator[Depend
 
 
 def deduce(dependencies: Sequence[Dependency], table: Table) -> dict[str, Fill]:
-    found = chain.from_iterable(usable.deduce(table) for usable in _usable(dependencies, table))
+    found = (*usable.deduce(table) for usable in _usable(dependencies, table))
     fills = gathered([(deduction.name, _as_fill(deduction)) for deduction in found])
     # Two dependencies may give the same cell.
     return {name: f.take(np.unique(f.rows, return_index=True)[1]) for name, f in fills.items()}
@@ -65,7 +64,7 @@ def _as_fill(deduction: Deduction) -> Fill:
 def narrowed(reading: Reading, dependencies: Sequence[Dependency]) -> Reading:
     """With missing cells as intervals or sets, where a band or a coarser form is known."""
     table, hints = reading.table, dict[str, list[Hint]]()
-    for hint in chain.from_iterable(usable.hints(table) for usable in _usable(dependencies, table)):
+    for hint in (*usable.hints(table) for usable in _usable(dependencies, table)):
         hints.setdefault(hint.name, []).append(hint)
     for name in table.names:
         gate, *closed = table.amendments(name).get("gate", [None])
@@ -80,7 +79,9 @@ def narrowed(reading: Reading, dependencies: Sequence[Dependency]) -> Reading:
         return cells
 
     blocks = zip(reading.model.blocks, reading.cells, strict=True)
-    return replace(reading, cells=[list(map(within, b.columns, part)) for b, part in blocks])
+    return replace(
+        reading, cells=[list(map(within, b.columns, part, strict=False)) for b, part in blocks]
+    )
 
 
 def _within(column: Column, cells: Cells, hint: Hint) -> Cells:

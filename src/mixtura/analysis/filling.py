@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,6 @@ from mixtura.families.conditional import Estimate, NumberEstimate
 from mixtura.table import Cells, Numbers, Table
 from mixtura.table.arranged import Shift
 from mixtura.table.spelling import number_text
-
-Returned = TypeVar("Returned")
 
 #: A cell is absurd, and no mere long tail, at these odds: 21 standard deviations, if normal.
 _ABSURD = 1e100
@@ -116,7 +114,7 @@ def estimates(reading: Reading, level: float, ensemble: Ensemble | None = None) 
     return gathered(found)
 
 
-def map_estimates(
+def map_estimates[Returned](
     reading: Reading,
     level: float,
     ensemble: Ensemble | None,
@@ -186,7 +184,7 @@ def _as_fill(rows: Ints, estimate: Estimate) -> Fill:
     return replace(Fill.bare(rows, texts), probability=estimate.probability)
 
 
-def _over_incomplete_rows(
+def _over_incomplete_rows[Returned](
     reading: Reading, work: Callable[[Reading, Ints], Iterator[Returned]], length: int
 ) -> list[Returned]:
     """Give `work` so many such rows at a time, with their places in the table."""
@@ -202,7 +200,7 @@ def _over_incomplete_rows(
 
     with single_threaded_blas():
         parts = thread_map(apply, range(0, len(rows), length), reading.threads)
-    return [result for results in parts for result in results]
+    return [*results for results in parts]
 
 
 def _without_absurd_cells(reading: Reading) -> Reading:

@@ -222,7 +222,7 @@ def complete(
     }
     fills = gathered([*exact.items(), *_tidied(as_written, guessed, domain)])
     gates = (source.amendments(name).get("gate", ())[:1] for name in fills)
-    if related := {name for dependency in dependencies for name in dependency.names}.union(*gates):
+    if related := {*dependency.names for dependency in dependencies}.union(*gates):
         fills = reconciled(dependencies, source, fills, exact, allowed)
         partly = filled_table(source, {name: fills[name] for name in related & fills.keys()})
         following = deduced(partly, from_guesses=True)

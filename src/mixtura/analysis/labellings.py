@@ -14,7 +14,7 @@ from mixtura.findings import Finding, Option
 from mixtura.table import Table
 from mixtura.table.spelling import listed, name_key, quoted
 
-Keys = list[str | None]
+type Keys = list[str | None]
 
 
 @dataclass(frozen=True)

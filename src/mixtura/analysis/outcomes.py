@@ -106,7 +106,7 @@ class _Values(NamedTuple):
             return (weights.T @ self.cells**power)[:, None]
         return np.array([np.bincount(self.cells, w, len(self.levels)) for w in weights.T], float)
 
-    def take(self, rows: Any) -> "_Values":
+    def take(self, rows: Any) -> _Values:
         return _Values(self.known[rows], self.cells[rows], self.levels)
 
 

@@ -69,7 +69,7 @@ def _checked(estimates: Any, variances: Any) -> tuple[Any, Any]:
     """Both as (m, p)."""
     try:
         values, squares = np.array(estimates, dtype=float), np.array(variances, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("Give numbers, and as many for each table.") from None
     if values.ndim not in (1, 2) or len(values) < 2:
         raise InputError("Pooling needs the estimates from two tables or more, a row for each.")

@@ -132,7 +132,7 @@ def profile(table: Table, sample: Sample, census: Census, names: Sequence[str]) 
 
 
 def _telling(
-    rows: "_Rows", contrasts: Sequence[Contrast], k: int, strengths: Floats, bar: float
+    rows: _Rows, contrasts: Sequence[Contrast], k: int, strengths: Floats, bar: float
 ) -> list[int]:
     """The strongest columns, without those that repeat a stronger one."""
     chosen: list[int] = []

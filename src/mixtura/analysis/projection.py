@@ -65,7 +65,7 @@ def project(
     )
 
 
-def _held_out(sample: Sample, plane: "Plane") -> Floats:
+def _held_out(sample: Sample, plane: Plane) -> Floats:
     """Each row's place, (n, 2), by features and directions that the other rows chose.
 
     A discriminant axis is the regression of the clusters' scores on the features (Hastie,
@@ -209,8 +209,8 @@ def _directions(
     for direction in found:
         explained = total @ direction
         rest = rest - np.outer(explained, explained) / (direction @ explained)
-    heights, vectors = np.linalg.eigh(rest * np.outer(smooth, smooth))
-    for height, vector in zip(heights[::-1][: 2 - count], vectors.T[::-1], strict=False):
+    spreads, axes = np.linalg.eigh(rest * np.outer(smooth, smooth))
+    for height, vector in zip(spreads[::-1][: 2 - count], axes.T[::-1], strict=False):
         # Take out what the discriminant axis already shows.
         shown = sum(d * (d @ total @ vector) / (d @ total @ d) for d in found[:count])
         found += [(vector - shown) / np.sqrt(height)] if height > 1e-9 else []

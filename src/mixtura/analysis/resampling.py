@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute import progress
@@ -18,8 +19,6 @@ from mixtura.engine.sweep import fit_memberships, posterior
 from mixtura.errors import InputError
 from mixtura.result.fitted import Result
 from mixtura.table import Cells
-
-Returned = TypeVar("Returned")
 
 #: A refit stops this close to the maximum log-likelihood, which is far within a standard error.
 _PRECISION = 0.01
@@ -42,7 +41,7 @@ def rows_in_memory(fitted: Result, purpose: str) -> Observations:
     return fitted.training.source
 
 
-def repeat(
+def repeat[Returned](
     task: str, work: Callable[[np.random.Generator], Returned], count: int, seed: int, threads: int
 ) -> list[Returned]:
     """Run `work` with `count` generators, which do not depend on the threads."""
@@ -124,7 +123,7 @@ def best(fits: Iterable[Fit]) -> Fit:
     return max(fits, key=lambda fit: fit.merit)
 
 
-def bootstrap(
+def bootstrap[Returned](
     fitted: Result, use: Callable[[Model], Returned], count: int, seed: int, threads: int
 ) -> list[Returned]:
     """Pass `use` the model as refitted under each of `count` random weightings of its rows.
@@ -161,8 +160,6 @@ def matched(model: Model, refit: Model, memberships: Floats, rows: LocalData) ->
 
 def _matching(model: Model, overlaps: Floats) -> Ints:
     """Each component's counterpart. Known classes and fixed means are not interchangeable."""
-    from scipy.optimize import linear_sum_assignment
-
     if model.constraints.fixed_means:
         return np.arange(model.n_components)
     alike = model.prior.classes[:, None] == model.prior.classes

@@ -33,7 +33,7 @@ class Split(NamedTuple):
 
 
 #: The splits above a leaf, each with whether the leaf's rows pass it.
-Path = tuple[tuple[Split, bool], ...]
+type Path = tuple[tuple[Split, bool], ...]
 
 
 @dataclass
@@ -44,9 +44,9 @@ class Node:
     split: Split | None
     gain: float
     #: The rows that pass, and the others.
-    children: tuple["Node", ...] = ()
+    children: tuple[Node, ...] = ()
 
-    def leaves(self, path: Path = ()) -> Iterator[tuple[Path, "Node"]]:
+    def leaves(self, path: Path = ()) -> Iterator[tuple[Path, Node]]:
         if self.split is None or not self.children:
             yield path, self
             return
@@ -55,9 +55,10 @@ class Node:
 
     def cost(self, price: float) -> float:
         """The weight of the misplaced rows, plus a price for each leaf."""
-        return sum(leaf.counts.sum() - leaf.counts.max() + price for _, leaf in self.leaves())
+        errors = (leaf.counts.sum() - leaf.counts.max() for _, leaf in self.leaves())
+        return sum(float(error) + price for error in errors)
 
-    def pruned(self, price: float) -> "Node":
+    def pruned(self, price: float) -> Node:
         tree = replace(self, children=tuple(child.pruned(price) for child in self.children))
         return min(replace(self, children=()), tree, key=lambda node: node.cost(price))
 
@@ -76,7 +77,7 @@ def grow(columns: Sequence[RuleColumn], members: Floats, price: float) -> Node:
             # Only the heaviest clusters can get a rule, so all others count as one.
             heavy = held[:, np.argsort(-counts, kind="stable")[:MOST_RULES]]
             held = np.column_stack([heavy, held.sum(axis=1) - heavy.sum(axis=1)])
-        splits = (found for c in columns if mixed for found in _splits(c, c.values[rows], held))
+        splits = (*_splits(c, c.values[rows], held) for c in columns if mixed)
         gain, split = max(splits, key=lambda found: found[0], default=(0.0, None))
         return Node(rows, counts, split, gain)
 
@@ -136,7 +137,11 @@ def _roundest(low: float, high: float, column: RuleColumn) -> float:
     """A round number or date above `low` and at most `high`."""
     if column.dated:
         day = np.datetime64(int(low + high + 1) // 2, "D")
-        starts = (day.astype(f"M8[{unit}]") + step for unit in "YMD" for step in (0, 1))
+        starts = (
+            day.astype(f"M8[{unit}]") + step
+            for unit in "YMD"
+            for step in np.array([0, 1], f"m8[{unit}]")
+        )
         days = (float(start.astype("M8[D]").astype(int)) for start in starts)
         return next((day for day in days if low < day <= high), high)
     # It keeps away from the ends, where new rows of either side may fall.

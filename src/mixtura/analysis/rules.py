@@ -153,7 +153,7 @@ def _candidates(fitted: Result, table: Table, explanation: Explanation) -> list[
     names = [explanation.columns[j] for j in explanation.ranking[:_MOST_COLUMNS]]
     names += fitted.model.prior.design.columns if isinstance(fitted.model.prior, Logit) else []
     names += fitted.schema.arrangement.columns if fitted.schema.arrangement else []
-    return [given for name in names for given in table.amendments(name).get("indicators", [name])]
+    return [*table.amendments(name).get("indicators", [name]) for name in names]
 
 
 def _selection(names: Sequence[str]) -> str:
@@ -168,7 +168,7 @@ def _selection(names: Sequence[str]) -> str:
 def _sql(split: Split) -> str:
     column = split.column
     if split.levels:
-        literals = (text for level in sorted(split.levels) for text in column.literals[level])
+        literals = (*column.literals[level] for level in sorted(split.levels))
         return f"{column.sql} IN ({', '.join(literals)})"
     if math.isinf(split.threshold):
         return f"{column.sql} IS NOT NULL"
@@ -195,7 +195,7 @@ def _conditions(path: Path) -> list[str]:
 
 def _levels_in_words(steps: Sequence[tuple[Split, bool]]) -> str:
     levels = steps[0][0].column.levels
-    barred = {level for split, passed in steps if not passed for level in split.levels}
+    barred = {*split.levels for split, passed in steps if not passed}
     if allowed := [split.levels - barred for split, passed in steps if passed]:
         return " or ".join(_shown(levels[i]) for i in sorted(frozenset.intersection(*allowed)))
     names = [_shown(levels[i]) for i in sorted(barred)]

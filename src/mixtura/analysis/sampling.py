@@ -24,7 +24,7 @@ def draw_within(
         cells = [column.blank(n_rows) for column in block.columns]
         for _ in range(_REDRAWS):
             complete = block.draw(parameters, cells, labels, rng)
-            cells = list(map(_without_impossible, complete, domains))
+            cells = list(map(_without_impossible, complete, domains, strict=False))
             if not any(column.incomplete.any() for column in cells):
                 break
         for column, found, domain in zip(block.columns, complete, domains, strict=True):

@@ -103,7 +103,7 @@ def _given(name: str, value: Any, ndim: int) -> Floats | None:
         return None
     try:
         array = np.array(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.empty(0)
     if array.ndim != ndim or not array.size or not np.isfinite(array).all():
         shape = ("(K,)", "(K, d)", "(K, d, d)")[ndim - 1]

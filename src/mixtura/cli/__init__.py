@@ -1,4 +1,4 @@
-"""The command line. A command imports what it needs when it runs, so that `--help` is instant."""
+"""The command line. Its heavy imports are lazy, so that `--help` is instant."""
 
 import atexit
 import gc
@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-import mixtura
 from mixtura.cli.compare import compare
 from mixtura.cli.console import Command, Commands
 from mixtura.cli.fit import fit
@@ -18,6 +17,7 @@ from mixtura.cli.rename import rename
 from mixtura.cli.report import report
 from mixtura.cli.serve import serve, users
 from mixtura.cli.tree import tree
+from mixtura.version import __version__
 
 app = typer.Typer(
     cls=Commands,
@@ -35,7 +35,7 @@ app.add_typer(users, name="users")
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"mixtura {mixtura.__version__}")
+        typer.echo(f"mixtura {__version__}")
         raise typer.Exit
 
 

@@ -6,17 +6,19 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+lazy from distributed import Client, KilledWorker, LocalCluster
+
 from mixtura.compute import progress
 from mixtura.errors import InputError
 from mixtura.findings import Option
+lazy from mixtura.compute.threads import thread_count
+lazy from mixtura.table.partitions import matching_files
 
 _CONNECT_SECONDS = 10
 
 
 def part_files(data: str, scheduler: str | None) -> list[Path]:
     """The files that DATA stands for on Dask, where it may be a pattern or a folder."""
-    from mixtura.table.partitions import matching_files
-
     return matching_files(data) if scheduler else []
 
 
@@ -40,10 +42,6 @@ def connected(scheduler: str | None, workers: int | None, memory: str | None) ->
             ' needs the dask extra. In the source folder, run: pip install ".[dask]"',
             kind="missing_extra",
         )
-    from distributed import Client, KilledWorker, LocalCluster
-
-    from mixtura.compute.threads import thread_count
-
     progress.report("Connecting to the cluster")
     with ExitStack() as stack:
         # A part's error reaches the user as one message; the workers need not log it too.

@@ -12,6 +12,8 @@ from mixtura.cli import options as o
 from mixtura.cli.console import say, show_notes, show_table
 from mixtura.errors import InputError
 from mixtura.flags import flag
+lazy from mixtura.analysis.labellings import Labelling, compare_labellings, label_column
+lazy from mixtura.cli.destination import Destination
 
 _FILE = "comparison.json"
 _MOST_SHOWN = 20
@@ -45,9 +47,6 @@ def compare(
     mixtura compare mixture-results tree-results
     mixtura compare results/clusters.csv patients.csv:stage
     """
-    from mixtura.analysis.labellings import Labelling, compare_labellings, label_column
-    from mixtura.cli.destination import Destination
-
     sources = [_source(text) for text in partitions]
     paths = dict.fromkeys(path for path, _ in sources)
     destination = Destination(output, paths, ()) if output else None
@@ -107,4 +106,4 @@ def _show(pairs: list[dict[str, Any]]) -> None:
             continue
         lines = zip(pair["a_labels"], pair["counts"], strict=True)
         show_table(title, ("", *pair["b_labels"]), ((name, *counts) for name, counts in lines))
-    show_notes(list(dict.fromkeys(notice for pair in pairs for notice in pair["notices"])))
+    show_notes(list(dict.fromkeys(*pair["notices"] for pair in pairs)))

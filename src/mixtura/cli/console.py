@@ -12,11 +12,16 @@ from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
+lazy from numba.core import event
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+lazy from rich.table import Table
 
 from mixtura.compute import progress
 from mixtura.errors import InputError
 from mixtura.findings import Finding
 from mixtura.flags import flag
+lazy from mixtura.table import printable
 
 #: Set to "json", standard error gets progress, notices and the error as a JSON object a line.
 PROGRESS_VARIABLE = "MIXTURA_PROGRESS"
@@ -45,8 +50,6 @@ class Commands(TyperGroup):
 
 
 def _console(stderr: bool = False) -> Any:
-    from rich.console import Console
-
     terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(
         stderr=stderr,
@@ -58,8 +61,6 @@ def _console(stderr: bool = False) -> Any:
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    from mixtura.table import printable
-
     _console().print(printable(text), style=style, soft_wrap=True)
 
 
@@ -67,10 +68,6 @@ def show_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[object]], left: Iterable[int] = (0,)
 ) -> None:
     """Print a table. Columns are aligned right, except those whose positions are in `left`."""
-    from rich.table import Table
-
-    from mixtura.table import printable
-
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     say()
     say(title, "bold")
@@ -110,8 +107,6 @@ def command() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except (InputError, OSError, MemoryError) as error:
-        from mixtura.table import printable
-
         finding = _finding_of(error)
         if _records_wanted():
             _emit(error=finding.record())
@@ -143,7 +138,6 @@ def _stop(number: int, _: object) -> None:
 @contextmanager
 def working() -> Iterator[None]:
     """Show a progress bar on a terminal, and say when kernels are being compiled."""
-    from numba.core import event
 
     class Compiling(event.Listener):
         said = False
@@ -178,8 +172,6 @@ def _emit(**record: object) -> None:
 
 @contextmanager
 def _bar() -> Iterator[None]:
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     bar = Progress(*columns, console=_console(stderr=True), transient=True, refresh_per_second=4)
     task = bar.add_task("Starting", total=1)

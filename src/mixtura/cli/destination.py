@@ -166,7 +166,7 @@ def _identity(path: FilePath) -> tuple[int, int] | None:
     """A file's device and inode, which its hard and symbolic links share. None if it is absent."""
     try:
         status = Path(path).stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return status.st_dev, status.st_ino
 
@@ -174,7 +174,7 @@ def _identity(path: FilePath) -> tuple[int, int] | None:
 def _identities(inputs: Iterable[Path]) -> set[tuple[int, int]]:
     """The identities of these files, with or without ~ expanded, and of the folders above them."""
     paths = {form for path in inputs for form in (path, Path(os.path.expanduser(path)))}  # noqa: PTH111
-    folders = {folder for path in paths if _identity(path) for folder in path.resolve().parents}
+    folders = {*path.resolve().parents for path in paths if _identity(path)}
     return set(filter(None, map(_identity, paths | folders)))
 
 

@@ -34,6 +34,9 @@ from mixtura.result.partition import Partition, tree_name
 from mixtura.spec.spec import Spec
 from mixtura.table import Table, write_csv
 from mixtura.table.spelling import plural, quoted
+lazy from mixtura.methods.dbscan import fit_dbscan
+lazy from mixtura.report.dendrogram import save_dendrogram
+lazy from mixtura.report.partition_page import render
 
 _MOST_SHOWN = 30
 
@@ -70,8 +73,6 @@ def kmedoids(table: Table, spec: Spec) -> Outcome:
 
 
 def dbscan(table: Table, spec: Spec) -> Outcome:
-    from mixtura.methods.dbscan import fit_dbscan  # It loads scikit-learn.
-
     found, partition = fit_dbscan(table, spec)
     noise = found.labels < 0
     figures = {
@@ -84,8 +85,6 @@ def dbscan(table: Table, spec: Spec) -> Outcome:
 
 
 def hierarchy(table: Table, spec: Spec) -> Outcome:
-    from mixtura.report.dendrogram import save_dendrogram  # It loads Matplotlib.
-
     tree = fit_tree(table, spec)
     partition, correlation = tree.partition, tree.cophenetic_correlation
     figures = {
@@ -124,8 +123,6 @@ def write_outcome(
     with destination.staged() as stage:
         _write_rows(stage, table, measured.identifiers, results)
         if report:
-            from mixtura.report.partition_page import render
-
             progress.report("Drawing the report")
             page = render(
                 partition,

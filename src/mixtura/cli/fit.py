@@ -2,7 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import numpy as np
 
 from mixtura.cli import fit_options as f
 from mixtura.cli import options as o
@@ -11,9 +13,17 @@ from mixtura.cli.console import working
 from mixtura.errors import InputError, require_choice
 from mixtura.findings import Option
 from mixtura.spec import defaults
-
-if TYPE_CHECKING:
-    from mixtura.table import Table
+lazy from mixtura.analysis.completion import completed
+lazy from mixtura.cli.destination import FIT_FILES, Destination
+lazy from mixtura.cli.distance_methods import dbscan, kmedoids, write_outcome
+lazy from mixtura.cli.outputs import write_fit
+lazy from mixtura.columns.preparation import Inputs
+lazy from mixtura.engine.neighbours import from_edges
+lazy from mixtura.methods.kmeans import fit_kmeans
+lazy from mixtura.methods.mixture import fit_mixture
+lazy from mixtura.report.r_output import require_rdata
+lazy from mixtura.report.spreadsheet import WORKBOOK, wants_workbook
+lazy from mixtura.table import Table, read_table
 
 _MODELS = ("mixture", "kmeans")
 #: The inputs and outputs that only some methods have. The Spec checks the other options.
@@ -60,15 +70,6 @@ def fit(
     """
     typed = locals() | vars(model) | vars(checks)
     given = {name for name, value in typed.items() if value is not None and value is not False}
-    from mixtura.analysis.completion import completed
-    from mixtura.cli.destination import FIT_FILES, Destination
-    from mixtura.cli.outputs import write_fit
-    from mixtura.columns.preparation import Inputs
-    from mixtura.methods.kmeans import fit_kmeans
-    from mixtura.methods.mixture import fit_mixture
-    from mixtura.report.r_output import require_rdata
-    from mixtura.report.spreadsheet import WORKBOOK, wants_workbook
-
     method = require_choice("method", model.method, f.METHODS)
     counts = o.cluster_counts(clusters)
     for name, methods in _METHODS_OF.items():
@@ -105,8 +106,6 @@ def fit(
             device=device,
         )
         if method not in _MODELS:
-            from mixtura.cli.distance_methods import dbscan, kmedoids, write_outcome
-
             outcome = (dbscan if method == "dbscan" else kmedoids)(table, spec)
             show = write_outcome(outcome, table, destination, compare, report)
         else:
@@ -130,7 +129,7 @@ def _conflict(name: str, other: Option) -> InputError:
     return InputError(Option(name), " does not apply to ", other, ". Leave one of them out.")
 
 
-def _neighbours(edges: Path | None, grid: str | None, table: "Table") -> Any:
+def _neighbours(edges: Path | None, grid: str | None, table: Table) -> Any:
     if edges and grid:
         raise _conflict("grid", Option("edges"))
     if grid:
@@ -139,11 +138,6 @@ def _neighbours(edges: Path | None, grid: str | None, table: "Table") -> Any:
             raise InputError(f'--grid takes a height and a width, such as 480x640, not "{grid}".')
         return tuple(map(int, re.split("[x×,]", grid)))
     if edges:
-        import numpy as np
-
-        from mixtura.engine.neighbours import from_edges
-        from mixtura.table import read_table
-
         listed = read_table(edges)
         if len(listed.names) not in (2, 3):
             raise InputError(f"{edges} must have two columns of row numbers, and perhaps a weight.")

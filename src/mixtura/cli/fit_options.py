@@ -3,16 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from mixtura.cli import options as o
 from mixtura.errors import InputError
 from mixtura.spec.defaults import Mixture as default
-
-if TYPE_CHECKING:
-    from mixtura.table import Table
+lazy from mixtura.table import Table
 
 METHODS = ("mixture", "kmeans", "kmedoids", "dbscan")
 INTERVALS_FILE = "parameter_intervals.csv"
@@ -181,7 +179,7 @@ class Modelling:
         Option(metavar="N", help="Rows within the radius that make a row dense, for DBSCAN."),
     ] = None
 
-    def keywords(self, table: "Table") -> dict[str, Any]:
+    def keywords(self, table: Table) -> dict[str, Any]:
         """The options as a Spec takes them. Row weights and neighbours are inputs, not options."""
         options = vars(self) | {
             "covariates": o.column_list(table, self.covariates) or None,

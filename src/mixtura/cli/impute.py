@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -10,11 +10,20 @@ from mixtura.cli import options as o
 from mixtura.cli.console import say, show_notes, show_table, working
 from mixtura.errors import InputError
 from mixtura.spec import defaults
-
-if TYPE_CHECKING:
-    from mixtura.analysis.fill_quality import Check
-    from mixtura.analysis.imputation import Imputation
-    from mixtura.result.fitted import Result
+lazy from mixtura.analysis import imputation
+lazy from mixtura.analysis.fill_quality import Check, check_fills, quality_frame
+lazy from mixtura.analysis.imputation import Imputation
+lazy from mixtura.analysis.multiple import impute_many
+lazy from mixtura.cli.destination import OF_IMPUTATION, Destination
+lazy from mixtura.columns.preparation import Inputs
+lazy from mixtura.compute.threads import thread_count
+lazy from mixtura.methods.imputer import fit_imputer
+lazy from mixtura.report.fill_figure import save_fill_figure
+lazy from mixtura.report.row_files import IMPUTATION_FILES, QUALITY_FILES, imputation_files
+lazy from mixtura.result.fitted import Result
+lazy from mixtura.spec import checks
+lazy from mixtura.table import write_csv
+lazy from mixtura.table.spelling import plural
 
 _MOST_DRAWS, _MOST_SHOWN = 1000, 20
 
@@ -54,18 +63,6 @@ def impute(
     mixtura impute patients.csv -o filled
     mixtura impute patients.csv --draws 20 --ignore outcome
     """
-    from mixtura.analysis import imputation
-    from mixtura.analysis.fill_quality import check_fills, quality_frame
-    from mixtura.analysis.multiple import impute_many
-    from mixtura.cli.destination import OF_IMPUTATION, Destination
-    from mixtura.columns.preparation import Inputs
-    from mixtura.compute.threads import thread_count
-    from mixtura.methods.imputer import fit_imputer
-    from mixtura.report.fill_figure import save_fill_figure
-    from mixtura.report.row_files import IMPUTATION_FILES, QUALITY_FILES, imputation_files
-    from mixtura.spec import checks
-    from mixtura.table import write_csv
-
     if model and (clusters or ignore or family):
         raise InputError("-k, --ignore and --family shape a new fit. Leave them or --model out.")
     level, seed = imputation.checked_level(level), checks.seed(seed)
@@ -104,9 +101,7 @@ def impute(
     destination.conclude()
 
 
-def _show(fitted: "Result", imputation: "Imputation", checks: dict[str, "Check"]) -> None:
-    from mixtura.table.spelling import plural
-
+def _show(fitted: Result, imputation: Imputation, checks: dict[str, Check]) -> None:
     table, count = imputation.source, fitted.model.n_clusters
     cells = f"filled {plural(imputation.n_cells, 'cell')}"
     filled = cells if imputation.fills else "no cell to fill"

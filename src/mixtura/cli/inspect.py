@@ -5,6 +5,9 @@ from mixtura.cli.console import say, show_notes, show_table
 from mixtura.errors import InputError
 from mixtura.findings import sentences
 from mixtura.flags import flag
+lazy from mixtura.columns.inspection import inspect_columns
+lazy from mixtura.columns.roles import Roles
+lazy from mixtura.table.spelling import plural
 
 
 def inspect(
@@ -16,10 +19,6 @@ def inspect(
     form: o.Format,
 ) -> None:
     """Show how each column is understood, without fitting."""
-    from mixtura.columns.inspection import inspect_columns
-    from mixtura.columns.roles import Roles
-    from mixtura.table.spelling import plural
-
     table = form.read(data)
     spec = o.spec_of("mixture", table, family, ignore, descriptor=descriptor)
     views, notices = inspect_columns(table, Roles.of(table, spec.columns))

@@ -6,20 +6,24 @@ from dataclasses import dataclass, fields, is_dataclass
 from functools import update_wrapper
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from mixtura import findings
 from mixtura.compute import progress
 from mixtura.errors import InputError
-
-if TYPE_CHECKING:
-    from mixtura.arrays import Floats
-    from mixtura.result.fitted import Result
-    from mixtura.spec.spec import Spec
-    from mixtura.table import Table
-    from mixtura.table.partitions import Partitions
+lazy from mixtura.analysis.outcomes import values_of
+lazy from mixtura.arrays import Floats
+lazy from mixtura.columns.row_weights import weights_in
+lazy from mixtura.result import storage
+lazy from mixtura.result.fitted import Result
+lazy from mixtura.result.medoids import open_any
+lazy from mixtura.spec.checks import cluster_counts as checked
+lazy from mixtura.spec.spec import Spec
+lazy from mixtura.table import Table, read_table
+lazy from mixtura.table.markers import listed_markers
+lazy from mixtura.table.partitions import Partitions
 
 DEFAULT_OUTPUT = Path("mixtura-results")
 
@@ -137,22 +141,16 @@ class Format:
     ] = False
 
     def _arguments(self) -> dict[str, Any]:
-        from mixtura.table.markers import listed_markers
-
         marks = None if self.missing is None else listed_markers(self.missing)
         return vars(self) | {"missing": marks}
 
-    def read(self, path: str, rules: Any = None) -> "Table":
-        from mixtura.table import read_table
-
+    def read(self, path: str, rules: Any = None) -> Table:
         if "*" in path and not Path(path).exists():
             raise InputError(f"No file is named {path}. To read a pattern, add --scheduler local.")
         progress.report("Reading")
         return read_table(path, **self._arguments(), rules=rules)
 
-    def read_parts(self, pattern: str) -> "Partitions":
-        from mixtura.table.partitions import Partitions
-
+    def read_parts(self, pattern: str) -> Partitions:
         if self.transpose:
             raise InputError("--transpose needs the table in memory. Leave out --scheduler.")
         progress.report("Reading")
@@ -182,14 +180,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def spec_of(
     method: str,
-    table: "Table",
+    table: Table,
     family: Iterable[str] | None,
     ignore: Iterable[str] | None,
     **options: Any,
-) -> "Spec":
+) -> Spec:
     """The Spec for these options. Those that are None take the method's defaults."""
-    from mixtura.spec.spec import Spec
-
     options |= {"families": _families(table, family), "ignore": column_list(table, ignore) or None}
     spec = Spec.of(method, **{name: value for name, value in options.items() if value is not None})
     if options.get("p") is not None and spec.distance.metric != "minkowski":
@@ -203,8 +199,6 @@ def spec_of(
 
 
 def cluster_counts(text: str | None) -> tuple[int, ...] | None:
-    from mixtura.spec.checks import cluster_counts as checked
-
     if text is None:
         return None
     counts: list[int] = []
@@ -218,17 +212,15 @@ def cluster_counts(text: str | None) -> tuple[int, ...] | None:
     return tuple(counts)
 
 
-def compared(table: "Table", texts: Iterable[str] | None) -> list[str]:
+def compared(table: Table, texts: Iterable[str] | None) -> list[str]:
     """The columns of --compare, checked before any time is spent on a fit."""
-    from mixtura.analysis.outcomes import values_of
-
     names = list(dict.fromkeys(column_list(table, texts)))
     for name in names:
         values_of(table, name)
     return names
 
 
-def column_list(table: "Table", texts: Iterable[str] | None) -> list[str]:
+def column_list(table: Table, texts: Iterable[str] | None) -> list[str]:
     """The columns that the texts name. A text is split at commas, unless it is itself a name."""
     parts = []
     for text in texts or ():
@@ -236,7 +228,7 @@ def column_list(table: "Table", texts: Iterable[str] | None) -> list[str]:
     return [table.require(part) for part in parts if part.strip()]
 
 
-def _families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | str | None:
+def _families(table: Table, texts: Iterable[str] | None) -> dict[str, str] | str | None:
     """Parse --family, as `COL=NAME` or `NAME`. A column's name and a family may hold `=` too."""
     named, everywhere = dict[str, str](), None
     for text in texts or ():
@@ -254,18 +246,12 @@ def _families(table: "Table", texts: Iterable[str] | None) -> dict[str, str] | s
     return named if everywhere is None else dict.fromkeys(table.names, everywhere) | named
 
 
-def weights(table: "Table", name: str | None) -> "Floats | None":
-    from mixtura.columns.row_weights import weights_in
-
+def weights(table: Table, name: str | None) -> Floats | None:
     return weights_in(table, name) if name else None
 
 
-def saved_mixture(path: Path, medoids_cannot: str) -> tuple["Result", list[str]]:
+def saved_mixture(path: Path, medoids_cannot: str) -> tuple[Result, list[str]]:
     """The model, and the command lines that made it. One that was saved in Python has none."""
-    from mixtura.result import storage
-    from mixtura.result.fitted import Result
-    from mixtura.result.medoids import open_any
-
     fitted, commands = storage.read(
         path, lambda stored: (open_any(stored), list(map(str, stored.get("commands", ()))))
     )

@@ -24,6 +24,11 @@ from mixtura.report.study import Study
 from mixtura.result import storage
 from mixtura.result.fitted import Result
 from mixtura.table import write_csv
+lazy from mixtura.analysis.intervals import parameter_intervals
+lazy from mixtura.analysis.ratio import ratio_test
+lazy from mixtura.analysis.stability import stability
+lazy from mixtura.report.page import render
+lazy from mixtura.report.r_output import write_rdata
 
 
 def write_fit(
@@ -69,8 +74,6 @@ def write_fit(
         commands = list(dict.fromkeys([*earlier_commands, command_line(destination)]))
         write_json(stage / "model.json", storage.to_document(fitted) | {"commands": commands})
         if report:
-            from mixtura.report.page import render
-
             progress.report("Drawing the report")
             page = render(
                 fitted,
@@ -84,8 +87,6 @@ def write_fit(
             )
             (stage / "report.html").write_text(page, encoding="utf-8")
         if r_output:
-            from mixtura.report.r_output import write_rdata
-
             write_rdata(stage / "output.RData", fitted, assignment.by_visit(), imputation)
 
     def show() -> None:
@@ -105,10 +106,6 @@ def run_checks(checks: Checks, fitted: Result, stage: Path, threads: int) -> dic
     """Write any intervals into `stage`, and return the entries for summary.json."""
     if checks == Checks():
         return {}
-    from mixtura.analysis.intervals import parameter_intervals
-    from mixtura.analysis.ratio import ratio_test
-    from mixtura.analysis.stability import stability
-
     entries, seed = {}, fitted.summary.options.get("random_state", 0)
     # The test comes first, since it is the one that some models refuse.
     if checks.test_k:

@@ -7,6 +7,18 @@ from mixtura.cli.cluster import connected, part_files
 from mixtura.cli.console import say, show_notes, working
 from mixtura.errors import InputError
 from mixtura.findings import Finding
+lazy from mixtura.analysis.drift import drift
+lazy from mixtura.cli import distance_methods
+lazy from mixtura.cli.destination import OF_ROWS, ROW_FILES, Destination
+lazy from mixtura.cli.summary import show_assigned
+lazy from mixtura.columns.screening import with_new_identifiers
+lazy from mixtura.compute.threads import thread_count
+lazy from mixtura.report.results import write_json
+lazy from mixtura.report.row_files import writing_rows
+lazy from mixtura.result import storage
+lazy from mixtura.result.medoids import MedoidModel, open_any
+lazy from mixtura.table.partitions import Partitions
+lazy from mixtura.table.spelling import plural
 
 
 def predict(
@@ -26,26 +38,12 @@ def predict(
     clustered.csv, clusters.csv and summary.json, and if cells are incomplete, imputed.csv and
     imputations.csv.
     """
-    from mixtura.analysis.drift import drift
-    from mixtura.cli.destination import OF_ROWS, ROW_FILES, Destination
-    from mixtura.cli.summary import show_assigned
-    from mixtura.columns.screening import with_new_identifiers
-    from mixtura.compute.threads import thread_count
-    from mixtura.report.results import write_json
-    from mixtura.report.row_files import writing_rows
-    from mixtura.result import storage
-    from mixtura.result.medoids import MedoidModel, open_any
-    from mixtura.table.partitions import Partitions
-    from mixtura.table.spelling import plural
-
     destination = Destination(output, [model, data, *part_files(data, scheduler)], OF_ROWS, jobs)
     destination.check(ROW_FILES)
     fitted, threads = storage.read(model, open_any), thread_count(jobs)
     if isinstance(fitted, MedoidModel):
         if scheduler:
             raise InputError("A k-medoids model cannot run on Dask. Leave out --scheduler.")
-        from mixtura.cli import distance_methods
-
         distance_methods.predict(fitted, form.read(data, fitted.schema.rules), destination, threads)
         return
     with working(), connected(scheduler, jobs, worker_memory):

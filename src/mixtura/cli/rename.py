@@ -7,6 +7,8 @@ from typer import Argument
 
 from mixtura.cli.console import say
 from mixtura.errors import InputError
+lazy from mixtura.cli.destination import Destination
+lazy from mixtura.report.renaming import write_renamed
 
 
 def rename(
@@ -21,9 +23,6 @@ def rename(
     \b
     mixtura rename mixtura-results 0=Loyal "1=At risk"
     """
-    from mixtura.cli.destination import Destination
-    from mixtura.report.renaming import write_renamed
-
     changes: dict[str, str] = {}
     for old, sign, new in (pair.partition("=") for pair in names):
         if not sign or old in changes:

@@ -7,6 +7,13 @@ from typer import Option
 from mixtura.cli import fit_options as f
 from mixtura.cli import options as o
 from mixtura.cli.console import working
+lazy from mixtura.analysis.completion import completed
+lazy from mixtura.cli.destination import FIT_FILES, Destination
+lazy from mixtura.cli.outputs import write_fit
+lazy from mixtura.compute.threads import thread_count
+lazy from mixtura.methods.revisit import with_rows
+lazy from mixtura.report.finding import python_call
+lazy from mixtura.report.spreadsheet import wants_workbook
 
 
 def report(
@@ -30,14 +37,6 @@ def report(
     \b
     mixtura report results/model.json patients.csv -k 4 --compare stage -o four
     """
-    from mixtura.analysis.completion import completed
-    from mixtura.cli.destination import FIT_FILES, Destination
-    from mixtura.cli.outputs import write_fit
-    from mixtura.compute.threads import thread_count
-    from mixtura.methods.revisit import with_rows
-    from mixtura.report.finding import python_call
-    from mixtura.report.spreadsheet import wants_workbook
-
     destination = Destination(output, [data, model], jobs=jobs)
     destination.check(FIT_FILES)
     fitted, commands = o.saved_mixture(model, "have no report of this kind")

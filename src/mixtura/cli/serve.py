@@ -13,6 +13,7 @@ from mixtura import findings
 from mixtura.cli.console import say, show_table
 from mixtura.errors import InputError
 from mixtura.web.config import DEFAULT_DATA_DIR, MB, Config, Limits
+lazy from mixtura.web import accounts, installation, server
 
 DataDir = Annotated[
     Path, Option(metavar="DIR", help="Folder for the accounts, uploads and results.")
@@ -56,8 +57,6 @@ def serve(
 ) -> None:
     """Start the web service: upload a table, cluster it, download the results."""
     _require_extra()
-    from mixtura.web import server
-
     limits = Limits(
         upload_mb=max_upload,
         unpacked_mb=max_unpacked,
@@ -92,8 +91,6 @@ def _require_extra() -> None:
 
 def _accounts(data_dir: Path, create: bool = False) -> ModuleType:
     _require_extra()
-    from mixtura.web import installation
-
     if not (create or (data_dir / installation.DATABASE).exists()):
         raise InputError(
             f"{data_dir} holds no accounts. Give the server's ",
@@ -103,8 +100,6 @@ def _accounts(data_dir: Path, create: bool = False) -> ModuleType:
         )
     installation.create(data_dir)
     installation.load(Config(data_dir))
-    from mixtura.web import accounts
-
     return accounts
 
 

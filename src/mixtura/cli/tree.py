@@ -8,6 +8,8 @@ from mixtura.cli import fit_options as f
 from mixtura.cli import options as o
 from mixtura.cli.console import working
 from mixtura.spec import defaults
+lazy from mixtura.cli.destination import Destination
+lazy from mixtura.cli.distance_methods import hierarchy, write_outcome
 
 _FILES = ("clusters.csv", "clustered.csv", "summary.json", "tree.nwk", "dendrogram.png")
 
@@ -63,9 +65,6 @@ def tree(
     mixtura tree patients.csv
     mixtura tree genes.csv --metric correlation --linkage average -k 4
     """
-    from mixtura.cli.destination import Destination
-    from mixtura.cli.distance_methods import hierarchy, write_outcome
-
     counts = o.cluster_counts(clusters)
     destination = Destination(output, [data, descriptor], jobs=jobs)
     destination.check(_FILES)

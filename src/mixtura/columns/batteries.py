@@ -17,7 +17,7 @@ from mixtura.table.scales import in_order, is_numbered, known_ranks
 from mixtura.table.spelling import listed, quoted
 
 #: For each item, the keys of its labels.
-Battery = dict[str, list[str]]
+type Battery = dict[str, list[str]]
 #: For some columns, what to add to the rule by which each is read.
 Changes = dict[str, dict[str, Any]]
 
@@ -72,7 +72,7 @@ def _batteries(table: Table, names: list[str]) -> list[Battery]:
     labels = {name: list(map(level_key, table.categories(name).levels)) for name in names}
     heads, heads_with = {}, defaultdict[str, list[str]](list)
     for name in sorted(names, key=lambda name: -len(labels[name])):
-        shared = Counter(head for label in labels[name] for head in heads_with[label])
+        shared = Counter(*heads_with[label] for label in labels[name])
         close = (head for head, count in shared.items() if 3 * count > 2 * len(labels[name]))
         heads[name] = next(close, name)
         for label in labels[name] if heads[name] == name else ():

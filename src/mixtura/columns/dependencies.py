@@ -162,7 +162,7 @@ class Linear(Dependency):
         written = distinct_rows(written[np.isfinite(cls.forward(written)).all(axis=1)])
         if len(written) < len(names) + spare_rows or not np.ptp(written, axis=0).all():
             return None
-        halves = np.column_stack(list(map(_rounding, members, written.T)))
+        halves = np.column_stack(list(map(_rounding, members, written.T, strict=False)))
         values = cls.forward(written)
         errors = cls.forward(written + halves) - values + 1e-14 * np.abs(values)
         holds, reach = without_slips(values), np.ones(len(values))

@@ -31,7 +31,7 @@ from mixtura.families.runs import Runs
 from mixtura.table import Numbers, Table
 
 #: For each column, its candidate families, plainest first.
-Candidates = dict[str, list[Column]]
+type Candidates = dict[str, list[Column]]
 #: A column is bound to the correlated block if the others leave less than this share of its
 #: variance unexplained. Under any other family it would count their evidence a second time.
 _BOUND = 0.5
@@ -62,8 +62,8 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
             learnt = [replace(column.with_ends(table), periods=periods) for column in learnt]
             learnt += with_milder_scales(learnt, table)
             learnt += with_other_terms(learnt, table, counting)
-        forms = [form for column in learnt for form in column.forms(table, degree, settings)]
-        return [*forms, *(v for c in forms if not request for v in c.variants(table, weights))]
+        forms = [*column.forms(table, degree, settings) for column in learnt]
+        return [*forms, *(*c.variants(table, weights) for c in forms if not request)]
 
     def candidates(name: str) -> list[Column]:
         request = prepared.requests.get(name)
@@ -76,7 +76,7 @@ def candidate_families(prepared: Preparation, stretch: bool, joint: bool = False
         plain = [family.learn(table, name, weights, "") for family in families]
         plain = plain if stretch else [_guarded(column) for column in plain]
         varied = [column for column in plain if stretch or not column.ordered]
-        return plain + [variant for column in varied for variant in column.variants(table, weights)]
+        return plain + [*column.variants(table, weights) for column in varied]
 
     def counted(column: Column) -> Column:
         weight = prepared.roles.weights.get(column.name)
@@ -214,7 +214,7 @@ class FamilyChoice:
         as_numbers = np.max(alone, axis=1, where=self._exists & ~coded, initial=-np.inf)
         for j, place in np.argwhere(coded).tolist():
             gain, cells = max(alone[j, place] - as_numbers[j], 0), self._candidates[j][0].cells
-            if not margin_shows_codes(cast(Numbers, cells), gain / self.weights.sum()):
+            if not margin_shows_codes(cast(Numbers, cells), float(gain / self.weights.sum())):
                 pooled = self._candidates[j][place].column.pooled
                 self._handicaps[j, place] = np.inf if pooled else gain
         self._alone -= self._handicaps

@@ -86,7 +86,7 @@ def _tally(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     if weights is None:
         return np.unique(values, return_counts=True)  # type: ignore[return-value]
     distinct, which = np.unique(values, return_inverse=True)
-    return distinct, np.bincount(which, weights)  # type: ignore[return-value]
+    return distinct, np.bincount(which, weights)
 
 
 def _limits(cells: Numbers, weights: Floats | None) -> tuple[float, float] | None:
@@ -122,7 +122,7 @@ def end_of_tail(sizes: Floats, least: float, one_in: float = _ONE_IN, ratio: flo
     order = np.argsort(-sizes)[: (sizes > 0).sum()]
     logs = np.log(sizes[order[: max(len(order) // 2, 4)]])
     if len(logs) < 3:
-        return max(least, 10 * sizes.max())
+        return max(least, 10 * float(sizes.max()))
     gaps = -np.diff(logs, prepend=logs[0]) * np.arange(len(logs))
     limit = np.inf
     for top in range(min(int((sizes > least).sum()), len(logs) - 3) + 1):
@@ -218,4 +218,4 @@ class FarRows:
         return outlying & ~(nearest < self.least)
 
 
-Exclusion = Fences | FarRows
+type Exclusion = Fences | FarRows

@@ -36,6 +36,7 @@ from mixtura.table.counts_column import NOT_COLUMNS
 from mixtura.table.partitions import Partitions, in_memory, is_partitioned
 from mixtura.table.sparse import COUNTS
 from mixtura.table.spelling import plural
+lazy from mixtura.engine.remote import RemoteSource
 
 #: Rows on which every start and candidate is tried, unless many clusters or columns need more.
 SAMPLE_ROWS = 2000
@@ -63,7 +64,7 @@ class Inputs(NamedTuple):
     neighbours: Any = None
 
     @classmethod
-    def of(cls, data: Any, sample_weight: Any = None) -> "Inputs":
+    def of(cls, data: Any, sample_weight: Any = None) -> Inputs:
         """From a path, a frame or an array."""
         rows = Partitions.of(data) if is_partitioned(data) else as_table(data)
         return cls(rows, row_weights(sample_weight, rows.n_rows))
@@ -335,8 +336,6 @@ def _source(
 ) -> Source:
     if isinstance(rows, Table):
         return Observations(offered, weights, known)
-    from mixtura.engine.remote import RemoteSource
-
     if weights is not None or known is not None:
         raise InputError("Weights and known labels need the table in memory, not held by Dask.")
     return RemoteSource(rows.reading(offered.names, offered.rules()))

@@ -140,7 +140,7 @@ def _relation(
             dependency, members = smaller, fewer
     if dependency is None:
         return None
-    needed = {name for why in found.values() for name in why.others}
+    needed = {*why.others for why in found.values()}
     members = [name for name in table.names if name in members]
     for name in _likeliest_derived(table, members, dependency):
         others = [member for member in members if member != name]
@@ -188,7 +188,7 @@ def _mappings(table: Table, sample: Table, names: list[str]) -> dict[str, Findin
     keys = keys[:, np.random.default_rng(0).permutation(np.lexsort(keys[:_MOST_TOGETHER]))]
     rows = np.ascontiguousarray(np.where(levelled, keys.T, np.nan), dtype=np.float32)
     found: dict[str, Finding] = {}
-    for source in np.lexsort((numeric, missing, -distinct)).tolist():
+    for source in np.lexsort((np.array(numeric), missing, -distinct)).tolist():
         followers, near_misses = [], 0
         for target in _suspects(keys[source], rows, source) if names[source] not in found else ():
             if names[target] not in found and distinct[target] <= distinct[source]:
@@ -256,7 +256,7 @@ def _holds_levels(table: Table, name: str, n_loose: int) -> bool:
     if not table.is_numeric(name):
         return True
     values = np.unique(exact_values(table.numbers(name)))
-    compact = np.ptp(values) < 2 * len(values) * np.diff(values).min()
+    compact = bool(np.ptp(values) < 2 * len(values) * np.diff(values).min())
     return table.kind(name) == "number" and whole(values) and (compact or len(values) <= n_loose)
 
 
@@ -284,10 +284,10 @@ def _cuts_through(band: Band, values: Floats) -> bool:
     step, thick = recording_step(values), 0
     for cut, sides in zip(cuts, pairwise(bands), strict=True):
         if all(map(len, sides)):
-            reach = max(1.001 * step, min(side.std() for side in sides) / 2)
+            reach = max(1.001 * step, min(float(side.std()) for side in sides) / 2)
             there, *peaks = (
                 (np.searchsorted(values, at + reach) - np.searchsorted(values, at - reach)).max()
                 for at in (cut, *sides)
             )
-            thick += there >= _THICK * min(peaks)
+            thick += bool(there >= _THICK * min(peaks))
     return 2 * thick > len(cuts)

@@ -42,7 +42,7 @@ class Order(Dependency):
             return bool(by_chance * np.isfinite(values[low] + values[high]).sum() >= _FEWEST_TESTS)
 
         pairs = [(a, b) for j, b in enumerate(names) for a in names[:j] if holds(a, b)]
-        involved = {name for pair in pairs for name in pair}
+        involved = {*pair for pair in pairs}
         return cls([name for name in names if name in involved], pairs) if pairs else None
 
     def reconcile(self, guesses: Guesses) -> Iterator[Deduction]:

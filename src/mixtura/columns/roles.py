@@ -145,7 +145,7 @@ def _described(table: Table, path: Any) -> Roles:
             settings = ", ".join(filter(None, [descriptor.settings.get(listed), f"model: {model}"]))
             requests[name] = Request(family.family, settings * family.takes_settings)
         else:
-            names = [alias for known in FAMILIES.values() for alias in known.mixtcomp_names]
+            names = [*known.mixtcomp_names for known in FAMILIES.values()]
             raise InputError(
                 f'{path}, column "{listed}": the model "{model}" is not supported. '
                 f"Choose from {', '.join(names)}, {_LATENT_CLASS}."
@@ -164,7 +164,7 @@ def fixed_means(table: Table, given: Any, requests: Mapping[str, Request]) -> di
     names = column_names(table, list(given)) if by_name else numeric
     try:
         means = np.array(list(given.values()), float) if by_name else np.array(given, float).T
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         means = np.empty(0)
     if means.ndim != 2 or len(means) != len(names) or np.isinf(means).any():
         raise InputError(

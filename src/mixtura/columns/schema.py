@@ -34,7 +34,7 @@ class Schema:
         arrangement: Arrangement | None = None,
     ) -> Self:
         """The `derived` columns are left out of the model, and filled from those in it."""
-        dummies = [dummy for name in used for dummy in table.amendments(name).get("indicators", ())]
+        dummies = [*table.amendments(name).get("indicators", ()) for name in used]
         table, terms = table.as_given(), arrangement.columns if arrangement else ()
         rules = table.rules([*dummies, *used, *covariates, *terms])
         if arrangement and arrangement.subject:

@@ -44,7 +44,7 @@ class Screening(NamedTuple):
         """The left-out columns that name their rows."""
         return _naming(self.left_out)
 
-    def without_emptied(self, kept: Table, spared: Collection[str]) -> "Screening":
+    def without_emptied(self, kept: Table, spared: Collection[str]) -> Screening:
         """Less the columns that have no cell in the `kept` rows, such as a note on faulty ones."""
         emptied = {
             name: Finding.of("empty", "empty but for the gross outliers", column=name)

@@ -88,7 +88,8 @@ class _Scaling:
             excess, share = total - size * total.sum(axis=0) / whole, of_label / whole
             by_row = ((chosen - share * self.seen) * excess).sum(axis=1)
             # A rare label's few rows may understate the error that chance alone gives.
-            noise = max(by_row.var() * len(by_row), share * (1 - share) @ (excess**2).sum(axis=0))
+            by_chance = share * (1 - share) @ (excess**2).sum(axis=0)
+            noise = max(float(by_row.var()) * len(by_row), float(by_chance))
             scale = unit * of_label.sum() + _TINY
             moments += [by_row.sum() / scale, (noise + _TINY) ** 0.5 / scale]
         return moments
@@ -171,7 +172,7 @@ def _regressions(correlations: Floats, n_rows: float) -> Floats:
     variances, axes = np.linalg.eigh(correlations)
     # Axes below the edge of Marchenko and Pastur's law are noise, which a regression would fit.
     # The median lies a little below the noise's variance, and items differ in that.
-    edge = 1.3 * max(np.median(variances), 0) * (1 + (len(axes) / n_rows) ** 0.5) ** 2
+    edge = 1.3 * np.median(variances).clip(0) * (1 + (len(axes) / n_rows) ** 0.5) ** 2
     noise = variances <= edge
     variances[noise] = variances[noise].mean()
     precision = axes / (variances.clip(0) + _RIDGE) @ axes.T

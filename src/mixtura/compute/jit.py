@@ -6,14 +6,12 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.extending import is_jitted
 
 from mixtura.compute import simd
-
-Function = TypeVar("Function", bound=Callable[..., object])
 
 # Full fast-math would delete the NaN tests that find missing cells.
 _OPTIONS: dict[str, Any] = {
@@ -42,7 +40,7 @@ def _digest(module: str) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Compile on the first call, run without the GIL, and cache on disk where that can be written.
 
     numba names a cached function by its qualified name, and watches only that function's own file.
@@ -55,7 +53,7 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
-def step(function: Function) -> Function:
+def step[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a piece of a kernel, to be inlined where it is called. Python cannot call it."""
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**options)(function))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 #: Called with what is being done, and the share of it that is finished.
-Listener = Callable[[str, float], None]
+type Listener = Callable[[str, float], None]
 
 #: Seconds after which work in Python shows that it is going on.
 _LONG = 3.0

@@ -8,21 +8,17 @@ from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from mixtura.errors import InputError
 from mixtura.findings import Option
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 def thread_count(n_jobs: int | None) -> int:
     """Threads for scikit-learn's `n_jobs`, except that None means all cores."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     if n_jobs is None:
         return cores
     if n_jobs == 0:
@@ -40,7 +36,7 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="mixtura")
 
 
-def thread_map(
+def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:
     """Apply `function` to each item. Results keep the items' order, whatever the thread count.

@@ -95,7 +95,7 @@ class Varying(Ward):
         # A scatter matrix is singular unless its cluster has more rows than columns.
         d = d if full and n > d else 0
         require_memory(8 * n * d * d, f"The scatter matrices of {n:,} rows", "Use VII or Ward.")
-        self.alpha = max(bulk_rows(X).var(axis=0).mean(), np.finfo(float).tiny)
+        self.alpha = float(max(bulk_rows(X).var(axis=0).mean(), np.finfo(float).tiny))
         self.scatters = np.zeros((n, d, d))
         self.traces = np.zeros(n)
         self.terms = np.full(n, np.log(self.alpha))

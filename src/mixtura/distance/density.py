@@ -65,7 +65,7 @@ def propose_radius(space: Space, min_samples: int) -> float:
 
     def of_block(_: slice, distances: Floats) -> tuple[Floats, float]:
         step = distances.min(where=distances > 0, initial=np.inf)
-        return np.partition(distances, rank, axis=1)[:, rank].copy(), step
+        return np.partition(distances, rank, axis=1)[:, rank].copy(), float(step)
 
     sample = space.take(sample_rows(len(space), _SAMPLE_SIZE))
     blocks, steps = zip(*sample.scan(space, of_block), strict=True)

@@ -38,7 +38,7 @@ def divisive_linkage(space: Space) -> Floats:
         pending.append(_Cluster(rows[rest], (totals - to_splinter)[rest], scale))
     # Read backwards, the splits are mergers.
     mergers = np.array(ends[::-1], dtype=np.intp).reshape(-1, 2)
-    return from_edges(mergers, _diameters(mergers, spans[::-1]))
+    return from_edges(mergers, _diameters(mergers, np.flip(spans)))
 
 
 def _summed(space: Space, rows: Ints) -> _Cluster:
@@ -79,7 +79,7 @@ def _move(
     return keenest
 
 
-def _diameters(mergers: Ints, spans: list[float]) -> Floats:
+def _diameters(mergers: Ints, spans: Floats) -> Floats:
     """A diameter lies within one of the two parts, or spans them."""
     n = len(mergers) + 1
     diameters = [0.0] * n

@@ -48,7 +48,7 @@ def swap_medoids(distances: Floats, eligible: Bools, medoids: Ints) -> float:
                 _swap(distances, medoids, slot, candidate, rows)
                 total, unchanged = rows.first.sum(), 0
         start = (start + width) % n
-    return total
+    return float(total)
 
 
 @step

@@ -104,7 +104,7 @@ def _recentre(space: Space, eligible: Bools, medoids: Ints) -> Ints:
         labels, gaps = nearest_medoids(space, space.take(medoids))
         if gaps.sum() >= previous * (1 - 1e-4):
             return medoids
-        previous = gaps.sum()
+        previous = float(gaps.sum())
         for slot in np.unique(labels):
             members = np.flatnonzero(labels == slot)
             near = members[np.argsort(gaps[members])[:_NEIGHBOURS]]

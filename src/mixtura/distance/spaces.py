@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
+lazy from scipy.spatial.distance import squareform
 
 from mixtura.arrays import Floats, Ints, row_keys
 from mixtura.compute.threads import thread_map
 from mixtura.distance import kernels
-
-Result = TypeVar("Result")
 
 # Distances in one piece of work: 2 MB.
 _BLOCK = 1 << 18
@@ -50,7 +49,7 @@ class Space(ABC):
         """Distances from one row to all."""
         return self.block(slice(index, index + 1), self)[0]
 
-    def scan(self, other: Self, reduce: Callable[[slice, Floats], Result]) -> list[Result]:
+    def scan[Result](self, other: Self, reduce: Callable[[slice, Floats], Result]) -> list[Result]:
         """Pass the distances to `other` through `reduce`, a block of rows at a time."""
         return thread_map(
             lambda rows: reduce(rows, self.block(rows, other)), self._runs(other), self.threads
@@ -123,8 +122,6 @@ class Matrix(Space):
         return self.distances[self.rows[rows, None], other.rows]
 
     def condensed(self) -> Floats:
-        from scipy.spatial.distance import squareform
-
         return squareform(self.square(), checks=False)
 
     def square(self) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from scipy.spatial.distance import squareform
 
 from mixtura.arrays import Floats
 from mixtura.compute.threads import thread_map
@@ -54,8 +55,6 @@ def index_names(data: Any) -> list[str] | None:
 
 
 def _unfolded(condensed: Floats) -> Floats:
-    from scipy.spatial.distance import squareform
-
     try:
         return squareform(condensed.astype(float))
     except ValueError:

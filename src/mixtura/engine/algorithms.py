@@ -85,7 +85,7 @@ class Fit:
         price = 2 if name == "aic" else math.log(total_weight or self.total_weight)
         return price * size + deviance
 
-    def after(self, earlier: "Fit") -> "Fit":
+    def after(self, earlier: Fit) -> Fit:
         """This fit as the continuation of another."""
         history = earlier.history[:-1] + self.history
         return replace(self, history=history, chain=self.chain or earlier.chain)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from mixtura.compute.threads import thread_map
 from mixtura.families.base import TILE_MULTIPLE, Block
 from mixtura.families.lookup import Lookup
 from mixtura.table.cells import Cells
-
-Result = TypeVar("Result")
 
 # Long tiles keep the Python between kernels negligible; several of them keep the threads even.
 _SHORTEST, _LONGEST, _ENOUGH_TILES = 3072, 16384, 8
@@ -27,7 +25,7 @@ class Known:
     allowed: Bools  #: (classes + 1, codes); the last row is for clusters of no known class
     names: tuple[Any, ...]
 
-    def take(self, rows: Rows) -> "Known":
+    def take(self, rows: Rows) -> Known:
         return Known(self.codes[rows], self.allowed, self.names)
 
 
@@ -54,7 +52,7 @@ class Data(Protocol):
     @property
     def total_weight(self) -> float: ...
 
-    def reduce(
+    def reduce[Result](
         self, function: Callable[[Tile], Result], merge: Callable[[Sequence[Result]], Result]
     ) -> Result:
         """Merge the tiles' results, in the tiles' order. Both functions must pickle."""
@@ -66,7 +64,7 @@ class LocalData:
     total_weight: float
     threads: int
 
-    def reduce(
+    def reduce[Result](
         self, function: Callable[[Tile], Result], merge: Callable[[Sequence[Result]], Result]
     ) -> Result:
         if len(self.tiles) == 1:

@@ -88,7 +88,7 @@ class Model:
 
     @property
     def columns(self) -> list[Column]:
-        return [column for block in self.blocks for column in block.columns]
+        return [*block.columns for block in self.blocks]
 
     @property
     def constraints(self) -> Constraints:
@@ -185,7 +185,7 @@ class Model:
         return replace(self, prior=self.prior.plain)
 
     @cached_property
-    def portrait(self) -> "Model":
+    def portrait(self) -> Model:
         """The model with one component to a cluster that has the same moments. It describes the
         clusters, and does not assign rows."""
         if self.n_clusters == self.n_components:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.spatial import KDTree
 
 from mixtura.arrays import Floats, Ints
 from mixtura.engine.data import Tile
@@ -42,7 +43,7 @@ def neighbour_graph(neighbours: Any, n_rows: int) -> Any:
     if not sparse.issparse(neighbours):
         try:
             neighbours = np.asarray(neighbours, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             text = "Neighbours must be a matrix, an edge list or an image's shape."
             raise InputError(text) from None
         if neighbours.ndim == 2 and neighbours.shape[1] in (2, 3) and n_rows > 3:
@@ -85,8 +86,6 @@ def _from_grid(shape: Sequence[int], n_rows: int) -> Any:
 
 def from_coordinates(table: Table, names: Sequence[str]) -> Any:
     """Each row's nearest rows. One with no position has no neighbours."""
-    from scipy.spatial import KDTree
-
     points = np.column_stack([table.numbers(name).values for name in names])
     placed = np.flatnonzero(~np.isnan(points).any(axis=1))
     if len(placed) < 2:

@@ -22,14 +22,14 @@ from mixtura.table.partitions import sample_positions
 DIGEST_ROWS = 25_000
 
 #: Picks rows. It must pickle.
-Predicate = Callable[["Observations"], Bools]
+type Predicate = Callable[["Observations"], Bools]
 
 
 def any_of(predicates: Sequence[Predicate]) -> Predicate:
     return partial(_any_of, tuple(predicates))
 
 
-def _any_of(predicates: Sequence[Predicate], rows: "Observations") -> Bools:
+def _any_of(predicates: Sequence[Predicate], rows: Observations) -> Bools:
     picks = (predicate(rows) for predicate in predicates)
     return reduce(np.logical_or, picks, np.zeros(rows.n_rows, dtype=bool))
 
@@ -49,19 +49,19 @@ class Source(Protocol):
     @property
     def n_rows(self) -> int: ...
 
-    def sample(self, size: int, seed: int) -> "Observations":
+    def sample(self, size: int, seed: int) -> Observations:
         """The rows at `sample_positions(n_rows, size, seed)` that have weight."""
 
-    def digest(self, seed: int) -> "Observations":
+    def digest(self, seed: int) -> Observations:
         """`DIGEST_ROWS` and the `witnesses`: enough to know each column's levels and support."""
 
-    def matching(self, predicate: Predicate, limit: int) -> "Observations":
+    def matching(self, predicate: Predicate, limit: int) -> Observations:
         """The first rows with weight that the predicate picks."""
 
-    def without(self, predicate: Predicate) -> "Source":
+    def without(self, predicate: Predicate) -> Source:
         """The same rows, with no weight on those that the predicate picks."""
 
-    def at(self, positions: Ints) -> "Observations":
+    def at(self, positions: Ints) -> Observations:
         """Rows by their sorted positions in the whole table."""
 
     def encode(self, blocks: Sequence[Block[Any, Any]], threads: int) -> Data:

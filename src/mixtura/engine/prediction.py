@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,6 @@ from mixtura.families.base import RARE
 from mixtura.findings import Finding
 from mixtura.table import Table
 from mixtura.table.cells import Cells
-
-Returned = TypeVar("Returned")
 
 #: A row is a gross outlier if no cluster would give one as far once in this many.
 _ONE_IN = 1e12
@@ -59,7 +57,7 @@ class Reading:
         for block, part in zip(self.model.blocks, self.cells, strict=True):
             yield from zip((column.name for column in block.columns), part, strict=True)
 
-    def map(self, function: Callable[[Tile], Returned]) -> list[Returned]:
+    def map[Returned](self, function: Callable[[Tile], Returned]) -> list[Returned]:
         """Apply the function to each tile. Tiles are encoded on demand, and not kept."""
         covariates = self.model.prior.covariates(self.table)
 

@@ -40,12 +40,12 @@ class Prior:
         return 0 if self.equal else len(self.proportions) - 1
 
     @property
-    def plain(self) -> "Prior":
+    def plain(self) -> Prior:
         """The prior of a row that took no part in the fit."""
         return self
 
     @property
-    def bare(self) -> "Prior":
+    def bare(self) -> Prior:
         """The prior of a row of which nothing else is known."""
         return self.plain
 
@@ -76,17 +76,17 @@ class Prior:
         """What `maximize` needs besides the sizes. The tiles' lists are joined."""
         return []
 
-    def maximize(self, sizes: Floats, statistics: Sequence[Any], runs: Runs) -> "Prior":
+    def maximize(self, sizes: Floats, statistics: Sequence[Any], runs: Runs) -> Prior:
         if self.equal:
             return self
         return Prior(np.maximum(sizes / runs.total(sizes), EMPTY), False, self.classes)
 
-    def towards(self, others: Sequence["Prior"], weights: Floats) -> Self:
+    def towards(self, others: Sequence[Prior], weights: Floats) -> Self:
         """This prior plus steps towards the others, with `weights`, (others, G)."""
         steps = np.array([other.proportions for other in others]) - self.proportions
         return replace(self, proportions=self.proportions + (weights * steps).sum(axis=0))
 
-    def favouring(self, bonuses: Floats) -> "Prior":
+    def favouring(self, bonuses: Floats) -> Prior:
         """With `bonuses`, (G,), added to the components' log-priors."""
         bonuses = bonuses - logsumexp(bonuses, b=self.proportions)
         return Favouring(self.proportions, self.equal, self.classes, bonuses)

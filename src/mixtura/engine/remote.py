@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import dask
 import numpy as np
@@ -17,8 +17,6 @@ from mixtura.engine.observations import DIGEST_ROWS, Observations, Predicate, an
 from mixtura.families.base import Block
 from mixtura.table import Table
 from mixtura.table.partitions import Partitions, sample_positions
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -43,14 +41,14 @@ class RemoteData:
     parts: Sequence[Any]
     total_weight: float
 
-    def reduce(
+    def reduce[Result](
         self, function: Callable[[Tile], Result], merge: Callable[[Sequence[Result]], Result]
     ) -> Result:
         task = dask.delayed(partial(_reduce, function, merge), name="sweep", pure=False)
         return merge(list(chain.from_iterable(dask.compute(*map(task, self.parts)))))
 
 
-def _reduce(
+def _reduce[Result](
     function: Callable[[Tile], Result], merge: Callable[[Sequence[Result]], Result], part: _Encoded
 ) -> list[Result]:
     with np.errstate(all="ignore"):

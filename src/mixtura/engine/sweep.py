@@ -30,9 +30,9 @@ class Sweep(NamedTuple):
 
 
 #: The sizes, the likelihoods, and each block's encoding of the cells to take statistics from.
-Assignment = tuple[Floats, Floats, list[Any]]
+type Assignment = tuple[Floats, Floats, list[Any]]
 #: Turns a tile's joint log-densities, (G, width), into weighted responsibilities, in place.
-Rule = Callable[[Model, Tile, Floats], Assignment]
+type Rule = Callable[[Model, Tile, Floats], Assignment]
 
 
 def keep_posterior(model: Model, tile: Tile, scores: Floats) -> Assignment:
@@ -121,7 +121,7 @@ def _merge(model: Model, sweeps: Sequence[Sweep]) -> Sweep:
     return Sweep(
         np.sum(sizes, axis=0),
         [block.merge(parts) for block, parts in by_block],
-        [item for items in of_prior for item in items],
+        [*items for items in of_prior],
         np.sum(likelihoods, axis=0),
     )
 

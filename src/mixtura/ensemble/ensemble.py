@@ -55,7 +55,7 @@ class Ensemble:
 
     @property
     def codings(self) -> list[Coding]:
-        return [coding for section in self.sections for coding in section.codings]
+        return [*section.codings for section in self.sections]
 
     @property
     def size(self) -> int:
@@ -80,7 +80,7 @@ class Ensemble:
             drawn |= zip(names, section.draw([cells[name] for name in names], rng), strict=True)
         return drawn
 
-    def resampled(self, rows: "TrainingRows | None", rng: np.random.Generator) -> Self:
+    def resampled(self, rows: TrainingRows | None, rng: np.random.Generator) -> Self:
         """Plausible other parameters: by the Bayesian bootstrap (Rubin, 1981), or without the rows
         of the fit from as many that are drawn."""
         if rows is None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import ndtri
+lazy from scipy.optimize import nnls
 
 from mixtura.arrays import Bools, Floats
 from mixtura.compute.threads import thread_map
@@ -220,9 +221,6 @@ class _Trial:
 
 def _least_error(products: Floats) -> Floats:
     """The weights, at least 0 and with sum 1, that minimise wᵀ A w under a ridge."""
-    # It takes a tenth of a second to import, which a complete table need not pay.
-    from scipy.optimize import nnls
-
     products = products / products.diagonal().min()
     root = np.linalg.cholesky(products + _EVENNESS * np.diag(products.diagonal()))
     weights = nnls(root.T, solve_triangular(root, np.ones(len(root)), lower=True))[0]

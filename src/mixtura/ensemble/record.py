@@ -66,7 +66,7 @@ def _stack(record: dict[str, Any], codings: tuple[Coding, ...]) -> Stack:
     )
     normals = CorrelatedNormals(means, covariances, np.zeros(count, dtype=bool))
     sizes = [member.n_components for member in members]
-    if min(*sizes, proportions.min()) <= 0 or np.isnan(normals.whitening[1]).any():
+    if min(*sizes, float(proportions.min())) <= 0 or np.isnan(normals.whitening[1]).any():
         raise ValueError("a mixture of the ensemble is impossible")
     return Stack(
         members, logged, indicators, _unpacked(record["variances"], d), proportions, normals

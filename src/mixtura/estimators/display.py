@@ -4,9 +4,9 @@ from collections.abc import Callable
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mixtura.analysis.explanation import explain
+from mixtura.analysis.explanation import Explanation, explain
 from mixtura.analysis.rules import Rules, find_rules
 from mixtura.columns.roles import column_names
 from mixtura.errors import InputError, require_choice
@@ -15,13 +15,15 @@ from mixtura.report.files import FilePath, write_text
 from mixtura.report.finding import headline
 from mixtura.spec.checks import seed
 from mixtura.table import printable
-
-# Matplotlib and Jinja load on first use: most fits draw nothing.
-if TYPE_CHECKING:
-    from mixtura.analysis.explanation import Explanation
-    from mixtura.analysis.synthetic import Truth
-    from mixtura.report.scene import Scene
-    from mixtura.report.stages import Stages
+lazy from mixtura.analysis.synthetic import Truth
+lazy from mixtura.report import figures
+lazy from mixtura.report.markup import notebook_view
+lazy from mixtura.report.page import render
+lazy from mixtura.report.plane import Plane, numeric_columns
+lazy from mixtura.report.results import Assignment
+lazy from mixtura.report.scene import Scene
+lazy from mixtura.report.stages import Stages
+lazy from mixtura.report.study import Study
 
 
 class Display(ModelEstimator):
@@ -54,8 +56,6 @@ class Display(ModelEstimator):
         >>> Mixture(3).fit(X).plot("clusters").get_xlabel()
         'x0'
         """
-        from mixtura.report import figures
-
         kind = require_choice("kind of figure", kind, figures.KINDS)
         if columns is not None and kind in (*figures.OF_SEARCH, "similarity", "alternatives"):
             raise InputError(f'The figure "{kind}" shows no columns. Leave that argument out.')
@@ -80,9 +80,9 @@ class Display(ModelEstimator):
         X: Any = None,
         *,
         columns: Any = None,
-        truth: "Truth | None" = None,
+        truth: Truth | None = None,
         random_state: Any = 0,
-    ) -> "Stages":
+    ) -> Stages:
         """Run the algorithm again from a random start, and keep each stage.
 
         Parameters
@@ -97,9 +97,6 @@ class Display(ModelEstimator):
         `Stages`, with `panels()`, `draw(iteration, ax)` and `save("run.gif")`. In a notebook it
         shows as the animation.
         """
-        from mixtura.report.plane import Plane, numeric_columns
-        from mixtura.report.stages import Stages
-
         scene = self._scene(X)
         numeric = numeric_columns(scene)
         telling = [name for name in scene.ranked if name in numeric][:2]
@@ -111,8 +108,6 @@ class Display(ModelEstimator):
 
         `compare` names columns of the fitted table, kept out of the fit, to show on the cards.
         """
-        from mixtura.report.page import render
-        from mixtura.report.study import Study
 
         def page() -> str:
             if X is not None and compare is not None:
@@ -125,21 +120,16 @@ class Display(ModelEstimator):
 
         return Page.made(page, path)
 
-    def _scene(self, X: Any) -> "Scene":
-        from mixtura.report.results import Assignment
-        from mixtura.report.scene import Scene
-
+    def _scene(self, X: Any) -> Scene:
         return Scene(self._fitted, Assignment.of(self._fitted, self._read(X)))
 
     def _html_repr(self) -> str:
         """scikit-learn asks this for its notebook view."""
-        from mixtura.report.markup import notebook_view
-
         if not hasattr(self, "fitted_"):
             return super()._html_repr()
         return notebook_view(self._fitted, self._explanation())
 
-    def _explanation(self) -> "Explanation | None":
+    def _explanation(self) -> Explanation | None:
         if self._fitted.training and self._fitted.model.n_clusters > 1:
             return self._scene(None).explanation
         return None
@@ -163,12 +153,12 @@ class Page(str):
     __slots__ = ()
 
     @classmethod
-    def made(cls, render: Callable[[], str], path: FilePath | None) -> "Page":
+    def made(cls, html: Callable[[], str], path: FilePath | None) -> Page:
         # A table given in place of the path must not be overwritten.
         named = isinstance(path, str | PathLike) and Path(path).suffix.lower() in (".html", ".htm")
         if path is not None and not named:
             raise InputError("The report's path must end in .html. To describe a table, pass X=.")
-        page = cls(render())
+        page = cls(html())
         if path is not None:
             write_text(path, page)
         return page

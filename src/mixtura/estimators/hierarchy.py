@@ -7,6 +7,7 @@ from typing import Any, Self
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+lazy from matplotlib import pyplot
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.progress import shown_if_long
@@ -20,6 +21,9 @@ from mixtura.report.files import FilePath
 from mixtura.result.partition import Partition, tree_name
 from mixtura.spec import checks
 from mixtura.spec.defaults import Tree as default
+lazy from mixtura.methods.portrait import portrait
+lazy from mixtura.report.dendrogram import draw_dendrogram, figure_size
+lazy from mixtura.report.partition_page import render
 
 
 class DistanceEstimator(ClusterMixin, TableEstimator):
@@ -46,9 +50,6 @@ class DistanceEstimator(ClusterMixin, TableEstimator):
         return {key: value for key, value in super().__getstate__().items() if key != "_partition"}
 
     def _report(self, path: FilePath | None, method: str, linkage: Floats | None = None) -> str:
-        from mixtura.methods.portrait import portrait
-        from mixtura.report.partition_page import render
-
         check_is_fitted(self)
         if (partition := getattr(self, "_partition", None)) is None:
             raise InputError("A saved model does not hold the rows of its fit. Fit it again.")
@@ -150,12 +151,8 @@ class Hierarchy(DistanceEstimator):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the dendrogram on Matplotlib axes, or on those of a new figure, and return them."""
-        from mixtura.report.dendrogram import draw_dendrogram, figure_size
-
         check_is_fitted(self)
         if ax is None:
-            from matplotlib import pyplot
-
             _, ax = pyplot.subplots(figsize=figure_size(self.linkage_), layout="constrained")
         draw_dendrogram(ax, self.linkage_, self.labels_, self.row_names_)
         return ax

@@ -108,7 +108,7 @@ class Insight(ModelEstimator):
         """
         reading = self._read_and_warn(X)
         found = explain(self._fitted, reading, reading.posterior()).profiles.typical_rows
-        table = reading.table.take(np.array([row for rows in found for row in rows], dtype=int))
+        table = reading.table.take(np.array([*rows for rows in found], dtype=int))
         clusters = self._fitted.named(np.arange(len(found)).repeat(list(map(len, found))))
         rows = table.native()
         if hasattr(rows, "assign"):

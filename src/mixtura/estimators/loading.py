@@ -3,15 +3,19 @@
 import os
 from typing import Any
 
-import mixtura
+from mixtura.estimators.classifier import MixtureClassifier
+from mixtura.estimators.imputer import MixtureImputer
+from mixtura.estimators.kmeans import KMeans
+from mixtura.estimators.kmedoids import KMedoids
+from mixtura.estimators.mixture import Mixture
 from mixtura.result import storage
 
-_ESTIMATORS = {
-    "mixture": "Mixture",
-    "kmeans": "KMeans",
-    "classifier": "MixtureClassifier",
-    "imputer": "MixtureImputer",
-    "kmedoids": "KMedoids",
+_ESTIMATORS: dict[str, Any] = {
+    "mixture": Mixture,
+    "kmeans": KMeans,
+    "classifier": MixtureClassifier,
+    "imputer": MixtureImputer,
+    "kmedoids": KMedoids,
 }
 
 
@@ -30,4 +34,4 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _estimator(document: dict[str, Any]) -> Any:
-    return getattr(mixtura, _ESTIMATORS[document["method"]]).from_document(document)
+    return _ESTIMATORS[document["method"]].from_document(document)

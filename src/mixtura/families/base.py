@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ EMPTY = 1e-100
 RARE = 1e-12
 
 #: Arrays that add over tiles, unless the block's `merge` says otherwise.
-Statistics = tuple[Floats, ...]
+type Statistics = tuple[Floats, ...]
 
 
 @dataclass(frozen=True)
@@ -206,12 +206,8 @@ class Column(ABC):
         return np.zeros(len(cells))
 
 
-C = TypeVar("C", bound=Column)
-P = TypeVar("P", bound=Parameters)
-
-
 @dataclass(frozen=True)
-class Block(ABC, Generic[C, P]):
+class Block[C: Column, P: Parameters](ABC):
     """Columns modelled together, independent of other blocks within a cluster.
 
     A block holds no data and no parameters. `tile` is whatever `encode` returned, and the arrays
@@ -228,7 +224,7 @@ class Block(ABC, Generic[C, P]):
     stackable: ClassVar[bool] = False
 
     @classmethod
-    def assemble(cls, columns: tuple[C, ...], constraints: Constraints) -> "list[Block[Any, Any]]":
+    def assemble(cls, columns: tuple[C, ...], constraints: Constraints) -> list[Block[Any, Any]]:
         """The blocks for these columns. Their encodings may not depend on `constraints`."""
         return [cls(columns, constraints)]
 
@@ -295,6 +291,7 @@ class Block(ABC, Generic[C, P]):
 
         Families in which no cell can be an outlier add nothing.
         """
+        return
 
     @abstractmethod
     def conditionals(self, parameters: P, cells: Sequence[Any]) -> list[Conditional]:
@@ -306,7 +303,7 @@ class Block(ABC, Generic[C, P]):
         """The cells with the incomplete ones drawn, jointly, from each row's cluster."""
         return [law.draw(labels[law.rows], rng) for law in self.conditionals(parameters, cells)]
 
-    def marginal(self, parameters: P, index: int) -> "tuple[Block[Any, Any], Parameters]":
+    def marginal(self, parameters: P, index: int) -> tuple[Block[Any, Any], Parameters]:
         """The model of one column alone. The default suits parameters that are all (K, d)."""
         arrays = (array[:, [index]].copy() for array in parameters.arrays().values())
         return replace(self, columns=(self.columns[index],)), type(parameters)(*arrays)
@@ -326,7 +323,7 @@ class Block(ABC, Generic[C, P]):
         return None
 
 
-def share(sums: Floats, weights: Floats, fallback: Floats | float) -> Floats:
+def share(sums: Floats, weights: Floats | np.floating, fallback: Floats | float) -> Floats:
     """`sums / weights`, or `fallback` where nothing has weight."""
     return np.where(weights > EMPTY, sums / (weights + 1e-300), fallback)
 

@@ -61,7 +61,7 @@ class Choices(Column):
             return False
         separator = _separator(texts)
         cells = [_parts(text.lower(), separator) for text in distinct]
-        answers = Counter(answer for cell in cells for answer in cell)
+        answers = Counter(*cell for cell in cells)
         lists = len(set(map(len, cells))) > 1 and all(len(set(c)) == len(c) for c in cells)
         return lists and 1.5 * len(answers) < len(cells) and len(answers) <= _MOST_ANSWERS / 2
 
@@ -69,7 +69,7 @@ class Choices(Column):
     def learn(cls, table: Table, name: str, weights: Floats | None, settings: str) -> Self:
         texts = distinct_texts(table, name).levels
         separator = _separator(texts)
-        spellings = Counter(part for text in texts for part in _parts(text, separator))
+        spellings = Counter(*_parts(text, separator) for text in texts)
         answers = {level_key(answer): answer for answer, _ in reversed(spellings.most_common())}
         if not answers:
             raise InputError(f"{table.source}, column {quoted(name)} has no answers.", column=name)

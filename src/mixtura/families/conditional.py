@@ -34,7 +34,7 @@ class LevelEstimate:
 
     levels: tuple[str, ...]
     posterior: Floats  #: (cells, K)
-    outcomes: "Sequence[Outcomes]"
+    outcomes: Sequence[Outcomes]
 
     def _pieces(self) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Some cells, the levels that they may hide, and the probabilities of those."""
@@ -78,7 +78,7 @@ class TextEstimate:
     probability: Floats
 
 
-Estimate = NumberEstimate | LevelEstimate | TextEstimate
+type Estimate = NumberEstimate | LevelEstimate | TextEstimate
 
 
 class Conditional(Protocol):

@@ -41,7 +41,7 @@ class Expansion(NamedTuple):
         if stop.max() - first.min() <= _MOST_TERMS:
             edges = np.arange(first.min(), stop.max() + 1)
         else:
-            edges = np.unique(np.concatenate(list(map(_edges, first, stop))))
+            edges = np.unique(np.concatenate(list(map(_edges, first, stop, strict=False))))
         middles = (edges[:-1] + edges[1:] - 1) / 2
         terms = log_terms(middles) + (np.log(np.diff(edges)) - gammaln(middles + 1))
         terms = np.ascontiguousarray(terms)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln
@@ -99,11 +99,8 @@ def _tabulated(cells: Numbers) -> tuple[Floats, Ints]:
     return np.flatnonzero(present) * 1.0, (present.cumsum() - 1)[counts]
 
 
-Q = TypeVar("Q", bound=CountParameters)
-
-
 @dataclass(frozen=True)
-class CountBlock(Block[CountColumn, Q]):
+class CountBlock[Q: CountParameters](Block[CountColumn, Q]):
     stackable = True
 
     @abstractmethod

@@ -232,7 +232,7 @@ class MultinomialBlock(SolitaryBlock[Multinomial, TermShares]):
             return f"high in {names} ({' to '.join(ends)} times as common as overall)"
 
         telling = self._telling(parameters, _NAMED).tolist()
-        return list(map(phrase, parameters.shares / self._overall, telling))
+        return list(map(phrase, parameters.shares / self._overall, telling, strict=False))
 
 
 def _require_rows(cells: TermCounts) -> None:

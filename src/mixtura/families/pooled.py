@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.families.base import Block, C, P, Statistics
+from mixtura.families.base import Block, Column, Parameters, Statistics
 from mixtura.families.runs import Runs
 
 _FIRST = np.zeros(1, dtype=np.intp)
@@ -19,7 +19,7 @@ def of_inner(method: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wrapper(Block[C, P]):
+class Wrapper[C: Column, P: Parameters](Block[C, P]):
     """A block that changes how another is fitted, and describes and fills as that one does."""
 
     inner: Block[C, P]
@@ -43,7 +43,7 @@ class Wrapper(Block[C, P]):
 
 
 @dataclass(frozen=True)
-class Pooled(Wrapper[C, P]):
+class Pooled[C: Column, P: Parameters](Wrapper[C, P]):
     """The parameters keep a row for each cluster, all alike; a sweep works on the first alone."""
 
     def n_parameters(self, n_clusters: int) -> int:
@@ -68,7 +68,7 @@ class Pooled(Wrapper[C, P]):
 
 
 @dataclass(frozen=True)
-class Settled(Pooled[C, P]):
+class Settled[C: Column, P: Parameters](Pooled[C, P]):
     """A pooled block at its maximum on one tile, where no cluster can move it."""
 
     densities: Floats  #: (width,)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
-from mixtura.families.base import Block, C, Constraints, P
+from mixtura.families.base import Block, Column, Constraints, Parameters
 from mixtura.table import Table
 from mixtura.table.cells import MISSING, Categories
 
@@ -15,7 +15,7 @@ MOSTLY = 0.75
 
 
 @dataclass(frozen=True)
-class SolitaryBlock(Block[C, P]):
+class SolitaryBlock[C: Column, P: Parameters](Block[C, P]):
     """A block of one column."""
 
     @classmethod

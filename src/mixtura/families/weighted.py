@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from mixtura.arrays import Floats
-from mixtura.families.base import C, P
+from mixtura.families.base import Column, Parameters
 from mixtura.families.pooled import Wrapper, of_inner
 
 
 @dataclass(frozen=True)
-class Weighted(Wrapper[C, P]):
+class Weighted[C: Column, P: Parameters](Wrapper[C, P]):
     """The density is raised to the columns' weight. That scales the whole of the block's expected
     log-likelihood, so its M step stays as it is."""
 

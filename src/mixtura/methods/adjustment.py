@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.stats import differential_entropy
 
 from mixtura.arrays import Floats, fixed_draws
 from mixtura.columns.arrangement import Effect
@@ -103,9 +104,6 @@ def _scales(
     # Spread over their step, rounded values have a finite entropy.
     noise = step * (fixed_draws().random(len(known)) - 0.5)
     spread = Numbers(np.fmax(values[known] + noise, values[known] / 2))
-    # It takes half a second to import, which other tables need not pay on the command line.
-    from scipy.stats import differential_entropy
-
     left = [_left(spread, effect, terms[known]) for effect in (shift, factor)]
     shifted, scaled = differential_entropy(left, axis=1)
     return bool(len(known) * (shifted - scaled) - np.log(spread.values).sum() > _FOR_A_FACTOR)

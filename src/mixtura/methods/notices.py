@@ -113,7 +113,7 @@ def mixture_notices(prepared: Preparation, outcome: Outcome) -> list[Finding]:
         )
     notices = [Finding.of(kind, text) for kind, text in texts.items()]
     columns = fit.model.columns
-    for remark in dict.fromkeys(remark for column in columns for remark in column.remarks):
+    for remark in dict.fromkeys(*column.remarks for column in columns):
         names = [column.name for column in columns if remark in column.remarks]
         text = f"{remark}: {counted('column', list(map(quoted, names)))}."
         notices.append(Finding.of("column_form", text, others=tuple(names)))

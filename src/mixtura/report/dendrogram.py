@@ -61,7 +61,7 @@ def draw_dendrogram(ax: Axes, linkage: Floats, labels: Ints, names: Sequence[str
     shown = list({names[tip] for tip in tips if tip < n})
     short = dict(zip(shown, drawing.labels(shown, 44), strict=True))
     texts = [short[names[tip]] if tip < n else f"({sizes[tip]:,} rows)" for tip in tips]
-    _frame(ax, texts, heights.max())
+    _frame(ax, texts, float(heights.max()))
     _compress_if_towering(ax, heights[first_shown:])
     _mark_cut(ax, linkage, np.bincount(labels))
     drawing.cover_glyphs(ax)
@@ -106,7 +106,7 @@ def _mark_cut(ax: Axes, linkage: Floats, sizes: Ints) -> None:
         above, below = linkage[1 - k :, 2].min(), linkage[: 1 - k, 2].max(initial=0)
         # With ties or inversions, no line may separate the mergers made from those undone.
         if below < above:
-            ax.axvline((above + below) / 2, color=MUTED, ls="--", lw=1)
+            ax.axvline(float(above + below) / 2, color=MUTED, ls="--", lw=1)
     shown = "cluster: rows" if k == len(handles) else f"largest of {k:,}\ncluster: rows"
     ax.legend(
         handles=handles,

@@ -190,7 +190,7 @@ def _draw_levels(ax: Axes, scene: Scene, name: str, cells: Categories) -> None:
     shown = largest(shares.max(axis=0), _MOST_LEVELS)
     fitted = probabilities(scene.fitted.model, name, cells.take(exact[firsts[shown]]))[:count]
     fitted *= memberships.sum(axis=0)[:, None] > 0
-    longest = 1 if len(shown) == len(present) else max(shares.max(), fitted.max())
+    longest = 1 if len(shown) == len(present) else float(max(shares.max(), fitted.max()))
     left, middle = np.indices(fitted.shape).reshape(2, -1)
     colours = [colour(k) for k in left.tolist()]
 

@@ -14,7 +14,7 @@ from mixtura.report.palette import INK, MUTED, WASH
 from mixtura.result.fitted import Summary
 
 #: For each structure and number of clusters, how far the criterion is above the best.
-Gaps = dict[str | None, dict[int, float]]
+type Gaps = dict[str | None, dict[int, float]]
 
 _MARKERS = "os^Dv<>pPXh*dH"
 #: Greys for the structures, from best to worst, so that none is taken for a cluster.

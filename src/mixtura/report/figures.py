@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+lazy from matplotlib import pyplot
 
 from mixtura.errors import InputError
 from mixtura.report import distributions, evidence, items, measures, scatter, splits
@@ -152,8 +153,6 @@ def show(panels: list[Panel], ax: Any, named: bool) -> Any:
 
 
 def _new_axes(panels: list[Panel]) -> Any:
-    from matplotlib import pyplot
-
     across = 2 if len(panels) == 4 else min(len(panels), 3)
     heights = [
         max(panel.height for panel in panels[start : start + across])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mixtura.errors import InputError
 
-FilePath = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 _cleanups: list[Callable[[], None]] = []
 

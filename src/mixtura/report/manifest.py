@@ -38,7 +38,7 @@ def read_manifest(path: Path) -> dict[str, Entry] | None:
     try:
         if is_plain_file(path) and (document := json.loads(path.read_bytes()))["format"] == _FORMAT:
             return {name: Entry(**entry) for name, entry in document["files"].items()}
-    except (AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError):
+    except AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError:
         pass
     return None
 

@@ -7,7 +7,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from mixtura import __version__
 from mixtura.analysis.explanation import Explanation
 from mixtura.analysis.notation import p_text, share_text
 from mixtura.analysis.profiles import LEADING_TRAITS
@@ -15,6 +14,7 @@ from mixtura.report import finding
 from mixtura.report.palette import colour
 from mixtura.result.fitted import Result
 from mixtura.table import printable
+from mixtura.version import __version__
 
 _MOST_NAMES, _NOTEBOOK_LINES = 40, 12
 #: The element that holds a cluster's name, so that renaming need not draw the page again.

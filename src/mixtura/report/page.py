@@ -102,7 +102,7 @@ def described(scene: Scene, outcomes: Sequence[Outcome] = ()) -> dict[str, Any]:
         "adjusted_for": arrangement and arrangement.adjusted_for,
         "names": names,
         "tags": scene.names,
-        "labels": list(map(marked_name, range(len(names)), scene.names, names)),
+        "labels": list(map(marked_name, range(len(names)), scene.names, names, strict=False)),
         "cards": cards(scene, outcomes),
         "profile": pictures.profile(scene),
         "restating": restated and finding.on_restating(restated),

@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy from rdata.conversion import convert_python_to_r_data
+lazy from rdata.conversion.to_r import build_r_object
+lazy from rdata.missing import R_FLOAT_NA, R_INT_NA
+lazy from rdata.unparser import unparse_fileobj
 
-from mixtura import __version__
 from mixtura.analysis.imputation import Imputation
 from mixtura.columns.plain_cells import plain_cells
 from mixtura.errors import InputError
@@ -19,6 +22,7 @@ from mixtura.report.files import FilePath
 from mixtura.report.results import Assignment
 from mixtura.result.fitted import Result
 from mixtura.table import Table, typed
+from mixtura.version import __version__
 
 _LARGEST_INTEGER = 2**31 - 1
 _CRITERIA = ("log_likelihood", "n_parameters", "bic", "icl", "aic")
@@ -36,9 +40,6 @@ def write_rdata(
 ) -> None:
     """Write one list, `output`. Without an imputation, its data have NA in incomplete cells."""
     require_rdata()
-    from rdata.conversion import convert_python_to_r_data
-    from rdata.unparser import unparse_fileobj
-
     constructors: Any = {pl.Series: _vector, pl.DataFrame: _data_frame}
     content = {"output": _output(fitted, assignment, imputation)}
     converted = convert_python_to_r_data(content, file_type="rda", constructor_dict=constructors)
@@ -94,8 +95,6 @@ def _understood(table: Table, fitted: Result) -> pl.DataFrame:
 
 def _vector(series: pl.Series, converter: Any) -> Any:
     """A vector in which every null is R's NA, which is not NaN."""
-    from rdata.missing import R_FLOAT_NA, R_INT_NA
-
     dtype, nulls = series.dtype, series.is_null().to_numpy()
     if isinstance(dtype, pl.Enum):
         codes = _vector(series.to_physical().cast(pl.Int32) + 1, converter)
@@ -132,7 +131,5 @@ def _data_frame(frame: pl.DataFrame, converter: Any) -> Any:
 
 
 def _classed(plain: Any, converter: Any, attributes: dict[str, Any]) -> Any:
-    from rdata.conversion.to_r import build_r_object
-
     converted = converter.convert_to_r_attributes(attributes)
     return build_r_object(plain.info.type, value=plain.value, is_object=True, attributes=converted)

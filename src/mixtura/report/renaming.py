@@ -28,6 +28,7 @@ from mixtura.report.spreadsheet import WORKBOOK, renamed_sheets, write_workbook
 from mixtura.result import storage
 from mixtura.table import read_table
 from mixtura.table.writing import guarded
+lazy from mixtura.report.pictures import charted
 
 _TABLES = (
     "clusters",
@@ -110,8 +111,6 @@ def _relabelled(page: str, names: Sequence[Any]) -> str:
 
 def _redrawn(names: Mapping[str, Any], figure: re.Match[str]) -> str:
     """The profile figure, which is made to leave the page, with the new names in it."""
-    from mixtura.report.pictures import charted  # It loads Matplotlib.
-
     chart = checked_record(Chart, json.loads(html.unescape(figure["chart"])))
     picture = charted(replace(chart, names=[names.get(str(name), name) for name in chart.names]))
     text = figure[0].replace(figure["chart"], html.escape(picture.chart))

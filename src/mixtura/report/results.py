@@ -119,7 +119,7 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
     try:
         summary = json.loads(path.read_bytes()) if path.is_file() else {}
         return summary if len(summary["sizes"]) == summary["n_clusters"] else None
-    except (LookupError, OSError, RecursionError, TypeError, ValueError):
+    except LookupError, OSError, RecursionError, TypeError, ValueError:
         return None
 
 

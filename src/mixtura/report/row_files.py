@@ -27,7 +27,7 @@ SUBJECTS_FILE = "subjects.csv"
 QUALITY_FILES = ("quality.csv", "quality.png")
 #: Of a probability in the file that people read.
 _DECIMALS = 4
-Files = dict[str, tuple[pl.DataFrame, Dialect]]
+type Files = dict[str, tuple[pl.DataFrame, Dialect]]
 
 
 @dataclass(frozen=True)

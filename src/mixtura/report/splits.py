@@ -75,4 +75,4 @@ def _stacked(clusters: Ints, within: Ints, heights: Any) -> Floats:
     """The top of each band, when they are stacked by cluster with room between clusters."""
     order, tops = np.lexsort((within, clusters)), np.empty(len(heights))
     tops[order] = heights[order].cumsum() - heights[order]
-    return tops + _ROOM * clusters / max(clusters.max(), 1)
+    return tops + _ROOM * clusters / clusters.max(initial=1)

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 from python_calamine import CalamineWorkbook
+lazy from xlsxwriter import Workbook
 
 from mixtura.analysis.census import Census
 from mixtura.analysis.rows import largest
@@ -22,7 +23,7 @@ from mixtura.table import Cells, Numbers, Table
 
 WORKBOOK = "results.xlsx"
 #: The lines of a sheet, its header first.
-Sheet = Sequence[Sequence[Any]]
+type Sheet = Sequence[Sequence[Any]]
 #: Excel's limits, less the header and the two columns of results.
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_575, 16_382, 32_767
 #: Excel keeps 15 digits of a number.
@@ -87,7 +88,10 @@ def sheets_of(scene: Scene, study: Study) -> dict[str, Sheet]:
                 compared.append([found.column, level, measure, cluster, *figures])
         sheets["Comparisons"] = compared
     header = clustered_file(table, dict.fromkeys(("cluster", "probability")))[0].columns
-    columns, rows = list(map(_cells, table.original(), table.native())), rows.by_visit()
+    columns, rows = (
+        list(map(_cells, table.original(), table.native(), strict=False)),
+        rows.by_visit(),
+    )
     columns += [[names[k] for k in rows.labels], rows.posterior.max(axis=1).round(4).tolist()]
     return sheets | {"Rows": [header, *zip(*columns, strict=True)]}
 
@@ -158,9 +162,6 @@ def _cells(written: pl.Series, typed: pl.Series) -> list[Any]:
 
 
 def write_workbook(path: Path, sheets: Mapping[str, Sheet]) -> None:
-    # Every fit asks this module whether a workbook is wanted, and few write one.
-    from xlsxwriter import Workbook
-
     options = {"constant_memory": True, "tmpdir": path.parent, "remove_timezone": True}
     with Workbook(path, options | {"use_zip64": True}) as book:
         # The same results make the same file, whenever they are written.

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 from scipy.optimize import linear_sum_assignment
+lazy from matplotlib import pyplot
 
 from mixtura.analysis.rows import fitted_weights, subset
 from mixtura.analysis.synthetic import Truth
@@ -104,8 +105,6 @@ class Stages:
     def panels(self, count: int = 4, ax: Any = None) -> Figure:
         """Stages from the start to the end, on `count` new axes or on each of the given ones."""
         if ax is None:
-            from matplotlib import pyplot
-
             count = min(whole_number("count", count, 1), len(self))
             across = count if count <= 4 else 3
             down = math.ceil(count / across)

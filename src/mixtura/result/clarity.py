@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-Verdict = Literal["none", "doubtful", "close", "fair", "clear"]
+type Verdict = Literal["none", "doubtful", "close", "fair", "clear"]
 
 #: The chance of no groups above which that is the answer. It is over a half, since a doubtful
 #: partition is of more use than none, and low enough to leave nine planted clouds in ten whole.

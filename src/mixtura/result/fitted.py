@@ -159,7 +159,7 @@ class Result:
         reading = Reading.of(self.model, table.take(rows), 1)
         return Reference.of(reading, self.outliers(reading), weights)
 
-    def renamed(self, names: Mapping[Any, Any]) -> "Result":
+    def renamed(self, names: Mapping[Any, Any]) -> Result:
         """With new names for some clusters, which are known by their present ones."""
         new = checked_names(self.cluster_names, names)
         count = self.model.n_clusters
@@ -201,7 +201,7 @@ class Result:
         pooled = {column.name for column in self.model.columns if column.pooled}
         return [name for name in self.schema.used if name in pooled and self.model.n_clusters > 1]
 
-    def with_clusters(self, count: int) -> "Result":
+    def with_clusters(self, count: int) -> Result:
         if count not in self.alternatives:
             kept = ", ".join(map(str, self.alternatives))
             raise InputError(

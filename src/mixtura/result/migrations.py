@@ -9,7 +9,7 @@ import numpy as np
 from mixtura.findings import Finding
 from mixtura.spec.checks import several
 
-Document = dict[str, Any]
+type Document = dict[str, Any]
 
 #: Format 1 kept only a sentence on why a column was left out. Its opening words give the kind.
 _KINDS = {
@@ -44,7 +44,7 @@ def _from_1(document: Document) -> Document:
     return document | {
         "cluster_names": distinct,
         "clusters": [distinct.index(name) for name in names],
-        "blocks": [part for block in document["blocks"] for part in _unpooled(block, columns)],
+        "blocks": [*_unpooled(block, columns) for block in document["blocks"]],
         "constraints": document["constraints"]
         | {"tails": None, "shrink": False, "floor": 0.0, "trait": False},
         "covariates": None,

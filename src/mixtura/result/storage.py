@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -34,7 +34,6 @@ _FIGURES = (*_CRITERIA, "n_iter", "converged", "history", "details")
 #: What a document of the wrong shape makes its readers raise.
 _DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _ENCODER, _OUTER_LEVELS = json.JSONEncoder(allow_nan=False), 2
-Loaded = TypeVar("Loaded")
 
 
 def dumps(document: dict[str, Any]) -> str:
@@ -122,7 +121,7 @@ def _model_record(model: Model) -> dict[str, Any]:
     }
 
 
-def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
+def read[Loaded](path: str | os.PathLike[str], build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
     """Open a model file. Whatever goes wrong in `build` means that the file is damaged."""
     try:
         content = streams.read_path(Path(path))

@@ -56,7 +56,7 @@ class CompactGroups:
         return numbered_as_met(nearest_among(pieces.means, self._points @ pieces.whitener))
 
     @cached_property
-    def _found(self) -> "_Pieces":
+    def _found(self) -> _Pieces:
         return _grown(_Pieces.whitened(self._points, self.cuts[0]), self.cuts)
 
     @property
@@ -83,14 +83,14 @@ class CompactGroups:
         return partitions[::-1]
 
 
-def _one_fewer(pieces: "_Pieces") -> "_Pieces":
+def _one_fewer(pieces: _Pieces) -> _Pieces:
     """The two that cost least to merge become one, by Ward's criterion."""
     costs = _squared_distances(pieces.means, 0.0) / (1 / pieces.sizes[:, None] + 1 / pieces.sizes)
     first, second = divmod(costs.argmin(), len(costs))
     return pieces.relabelled(np.where(pieces.labels == first, second, pieces.labels))
 
 
-def _with_more(pieces: "_Pieces", count: int) -> Ints:
+def _with_more(pieces: _Pieces, count: int) -> Ints:
     """Clusters are founded up to the count, around the rows that lie farthest from their centres.
     That is where the smallest groups would hide."""
     if count == len(pieces.sizes):
@@ -110,7 +110,7 @@ def _with_more(pieces: "_Pieces", count: int) -> Ints:
     return numbered_as_met(labels)
 
 
-def _grown(pieces: "_Pieces", cuts: Sequence[Ints]) -> "_Pieces":
+def _grown(pieces: _Pieces, cuts: Sequence[Ints]) -> _Pieces:
     """After further pieces were seeded, and those that touch were merged."""
     rng, rows = np.random.default_rng(len(pieces.labels)), pieces.rows
     for _ in range(_ROUNDS):
@@ -136,11 +136,11 @@ class _Pieces:
         self.means = members @ self.points / self.sizes[:, None].astype(rows.dtype)
 
     @classmethod
-    def plain(cls, rows: Floats, labels: Ints) -> "_Pieces":
+    def plain(cls, rows: Floats, labels: Ints) -> _Pieces:
         return cls(rows, labels, np.eye(rows.shape[1], dtype=rows.dtype), rows)
 
     @classmethod
-    def whitened(cls, rows: Floats, labels: Ints) -> "_Pieces":
+    def whitened(cls, rows: Floats, labels: Ints) -> _Pieces:
         """In the metric of the scatter within pieces."""
         residuals = cls.plain(rows, labels).residuals()
         variances, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
@@ -148,7 +148,7 @@ class _Pieces:
         whitener = axes / np.sqrt((variances.clip(0) + ridge) / (1 + _RIDGE))
         return cls(rows, labels, whitener, rows @ whitener)
 
-    def relabelled(self, labels: Ints) -> "_Pieces":
+    def relabelled(self, labels: Ints) -> _Pieces:
         return _Pieces(self.rows, labels, self.whitener, self.points)
 
     def residuals(self) -> Floats:
@@ -161,12 +161,12 @@ class _Pieces:
         ranks = n * rng.power(1 + _RANK_POWER, min(n // _ROWS_A_SEED + 1, _MOST_SEEDS))
         return _seeds_at(self.points, self.points[order[ranks.astype(np.intp)]])
 
-    def moved(self) -> "_Pieces":
+    def moved(self) -> _Pieces:
         """After a step of k-means."""
-        kept = self.sizes >= min(_FEWEST_ROWS, self.sizes.max())
+        kept = self.sizes >= self.sizes.max().clip(max=_FEWEST_ROWS)
         return self.relabelled(nearest_among(self.means[kept], self.points))
 
-    def merged(self, cuts: Sequence[Ints]) -> "_Pieces":
+    def merged(self, cuts: Sequence[Ints]) -> _Pieces:
         """Each piece that touches a larger one joins it, and the rows move, until none touches.
         Without those moves, a merged piece would swallow one neighbour after another."""
         pieces = self

@@ -5,6 +5,7 @@ They would be each other's only neighbours, and each set would pass for a cluste
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.sparse.csgraph import connected_components
 
 from mixtura.arrays import Floats, Ints, fixed_draws, numbered_as_met
 from mixtura.search.graph import Graph
@@ -43,8 +44,6 @@ def near_copies(rows: Floats | sparse.csr_array) -> Ints | None:
     if not (gaps := further - within + 3 * _ORDERS < _IN_THE_GAP * within).any():
         return None
     close = distances < _NEAR[gaps.argmax()]
-    from scipy.sparse.csgraph import connected_components
-
     links = sparse.coo_array((close[close], (first[close], second[close])), (n, n))
     sets = connected_components(links, directed=False)[1]
     if np.median((sizes := np.bincount(sets))[sizes > 1]) >= _USUAL_SET:

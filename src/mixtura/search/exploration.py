@@ -39,7 +39,7 @@ _PRINTED = 5
 #: The margin of BIC that Kass and Raftery (1995) call very strong evidence.
 CLEARLY = 10
 
-_Lags = list[dict[Shape | None, float]]
+type _Lags = list[dict[Shape | None, float]]
 
 
 class Exploration:
@@ -175,7 +175,7 @@ class Exploration:
             for count, every in shapes.items()
         }
         fresh = self._scout(scouts, too_many)
-        everyone = [candidate for candidates in scouts.values() for candidate in candidates]
+        everyone = [*candidates for candidates in scouts.values()]
         hopeful, plans = self._promising(everyone), {}
         for candidate in everyone:
             n_runs = 1 if self._rough else 2 if len(shapes[candidate.count]) > 1 else 4

@@ -147,7 +147,7 @@ class Fitter:
         return self.dimension > 1 and (full or self.spec.model.factors or self.prepared.robust)
 
     @cached_property
-    def filled(self) -> "Fitter":
+    def filled(self) -> Fitter:
         """The fitter on which starts are compared. If missing cells would take most of a sweep,
         it has them drawn once, from one cluster; otherwise it is this one."""
         data, shape = self.data, Shape(VVV, floor=_FILL_FLOOR)
@@ -279,7 +279,7 @@ class Fitter:
             kinds.setdefault(key, []).append(place)
         sizes = [one.model.n_components for one in runs]
         stacks = [self.batches(places, (sizes[p] for p in places)) for places in kinds.values()]
-        return [stack for batches in reversed(stacks) for stack in batches]
+        return [*batches for batches in reversed(stacks)]
 
     def batches(self, items: Iterable[int], components: Iterable[int]) -> Iterator[list[int]]:
         """Consecutive items, as many at a time as have room in one sweep for their components."""

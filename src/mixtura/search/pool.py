@@ -72,7 +72,7 @@ class Pool:
         self.finds.append((place, source))
         return place
 
-    def keeping(self, least: float, asked: Collection[int]) -> "Pool":
+    def keeping(self, least: float, asked: Collection[int]) -> Pool:
         """The pool with every cluster below the `least` share dissolved. A count that was `asked`
         for and would be left with no partition keeps those that it has."""
         points = self.views["scaled"].points

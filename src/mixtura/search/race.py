@@ -4,7 +4,7 @@ and then rows."""
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from mixtura.search.candidates import Candidate
 from mixtura.search.fitter import Fitter, Start
 from mixtura.search.shapes import Shape
 from mixtura.search.shares import enlarged, smallest_cluster
-
-Item = TypeVar("Item")
 
 #: Enough iterations to compare structures from one start, and leaders on more rows.
 GLANCE, _STRIDE = Budget(3, 1e-4), Budget(25, 2e-5)
@@ -287,7 +285,7 @@ class Race:
             self.entry(count, shape).add([replace(fit, tolerance=effort.tol)])
 
 
-def _pairs(work: Mapping[Candidate, Sequence[Item]]) -> list[tuple[Candidate, Item]]:
+def _pairs[Item](work: Mapping[Candidate, Sequence[Item]]) -> list[tuple[Candidate, Item]]:
     return [(candidate, item) for candidate, items in work.items() for item in items]
 
 

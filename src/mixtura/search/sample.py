@@ -39,7 +39,7 @@ class DistinctRows:
         ties = np.diff(first[order]) == 0
         places = np.flatnonzero(np.append(ties, False) | np.append(False, ties))
         tied = ranks[:, order[places]]
-        rest = sum(np.log(j + 2.5) * column for j, column in enumerate(tied))
+        rest = (np.log(np.arange(len(tied)) + 2.5)[:, None] * tied).sum(axis=0)
         within = np.lexsort((rest, *tied[:_SORTED_BY][::-1], first[order[places]]))
         order[places], new[places[1:]] = order[places[within]], np.diff(tied[:, within]).any(axis=0)
         self._rows, self._distinct = rows, order[new]

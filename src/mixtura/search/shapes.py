@@ -61,7 +61,7 @@ def as_named(model: ModelSpec, factors: int, heavy: float) -> list[Shape]:
     since it spends some on the differences between clusters."""
     fewer = [q for q in FACTORS if q <= factors]
     rungs = fewer[-2:] if model.automatic else FACTORS[: len(fewer) + 1 if fewer else 0]
-    structures = [*model.structures, *(s for q in rungs for s in factor_structures(q))]
+    structures = [*model.structures, *(*factor_structures(q) for q in rungs)]
     return [Shape(s, heavy if model.tails == "heavy" else math.inf) for s in structures]
 
 

@@ -40,8 +40,7 @@ def without_small_clusters(labels: Ints, points: Floats, weights: Floats, least:
 
 def smallest_cluster(model: Model, data: Data) -> float:
     """The weight of the rows that the model gives to its smallest cluster."""
-    sizes: Floats = data.reduce(partial(_tile_sizes, model), partial(np.sum, axis=0))
-    return float(sizes.min())
+    return float(data.reduce(partial(_tile_sizes, model), np.add.reduce).min())
 
 
 def enlarged(model: Model, data: Data, least: float) -> Model:

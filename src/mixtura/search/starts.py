@@ -12,6 +12,8 @@ from mixtura.engine.cloud import Cloud
 from mixtura.engine.observations import Observations
 from mixtura.engine.prior import UNLABELLED
 from mixtura.families.base import Column, share
+lazy from mixtura.distance.agglomeration import model_based_linkage
+lazy from mixtura.distance.trees import cut
 
 #: Weight that every row lends to the other clusters, so that no probability starts at zero.
 _DOUBT = 1e-3
@@ -134,9 +136,6 @@ class Starts:
 
     def _from_tree(self, n_clusters: int, rng: np.random.Generator) -> Ints:
         """Model-based agglomeration of some rows; the others join the nearest group's mean."""
-        from mixtura.distance.agglomeration import model_based_linkage
-        from mixtura.distance.trees import cut
-
         cloud = self._plain
         rows = np.sort(rng.permutation(len(cloud.points))[: max(_TREE_ROWS, n_clusters)])
         groups = cut(model_based_linkage(cloud.points[rows], "VVV"), n_clusters)

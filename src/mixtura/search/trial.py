@@ -186,7 +186,7 @@ class Trial:
         )
         return alone if any(unclear) else best.columns
 
-    def _briefly(self, tries: list[tuple[list[Column], Floats, Structure]]) -> list["_Outcome"]:
+    def _briefly(self, tries: list[tuple[list[Column], Floats, Structure]]) -> list[_Outcome]:
         """A short run with each set of families, from the responsibilities, under the structure."""
         plans, outcomes = dict[Fitter, list[tuple[Run, Structure]]](), []
         for columns, memberships, wanted in tries:

@@ -20,7 +20,7 @@ from mixtura.result.clarity import NO_GROUPS
 from mixtura.selection.evidence import Evidence
 
 #: For the scores "partition", "groups" and "count", each term's coefficient.
-Coefficients = Mapping[str, Mapping[str, float]]
+type Coefficients = Mapping[str, Mapping[str, float]]
 #: Expected adjusted Rand indices this close are a tie, which the better supported count wins.
 TIE = 0.02
 #: Raising the indices to this power keeps many like slices of a bent group from outvoting the one
@@ -43,14 +43,14 @@ class Decision(NamedTuple):
     #: The chosen partition's expected adjusted Rand index with the groups, if there are any.
     agreement: float
 
-    def grown_to(self, count: int) -> "Decision":
+    def grown_to(self, count: int) -> Decision:
         """After rare groups were added, which every partition of the sample lacked alike."""
         added = count - self.n_clusters
         support = {other + added: weight for other, weight in self.support.items()}
         agreement = self.agreement if self.n_clusters > 1 else 1.0
         return Decision(count, support, 0.0, {}, agreement)
 
-    def cut_to(self, count: int) -> "Decision":
+    def cut_to(self, count: int) -> Decision:
         """After further clusters were put down to chance. Their support goes to this count."""
         fewer = {other: weight for other, weight in self.support.items() if other < count}
         support = fewer | {count: max(1 - sum(fewer.values()), 0.0)}

@@ -17,7 +17,7 @@ from mixtura.search.pool import COLUMNS, SOURCES, FitRecord, Pool
 from mixtura.selection.outline import outline
 from mixtura.selection.separation import borders, tightness, valleys
 
-Named = dict[str, Floats]
+type Named = dict[str, Floats]
 #: Fewer rows are a speck, and no group.
 _FEWEST = SMALLEST_GROUP - 0.5
 
@@ -176,9 +176,9 @@ def _on_table(pool: Pool, found: Named, sizes: Floats) -> dict[str, float]:
         "whole_numbers": float("shares" in pool.views),
         "few_columns": expit(-3 * np.log(pool.n_columns / 6.5)),
         "wide": float(all(source != COLUMNS for _, source in pool.finds)),
-        "any_apart": found["apart"].max(),
+        "any_apart": float(found["apart"].max()),
         "any_floor": -best(-found["floor"]),
-        "any_cut": found["worst_cut"].min(),
+        "any_cut": float(found["worst_cut"].min()),
         "any_distance": best(found["distance"]),
         "any_thinning": best(found["thinning"], n_rows / 12),
     }

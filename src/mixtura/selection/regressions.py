@@ -41,7 +41,7 @@ _REJECTED = 20
 #: So few, since a class may have only a dozen subjects.
 _NEIGHBOURS = 5
 #: For each block and each of its columns, (n, features).
-_Features = list[list[Floats]]
+type _Features = list[list[Floats]]
 
 
 class Rival(NamedTuple):
@@ -116,10 +116,10 @@ def _features(race: Race) -> _Features:
     return [[c.features(c.read(table)[0]) for c in block.columns] for block in blocks]
 
 
-def _cuts(features: _Features, partitions: list[Ints], weights: Floats) -> Floats:
+def _cuts(features: _Features, partitions: Sequence[Ints], weights: Floats) -> Floats:
     """For each partition, the root of the share of near neighbours that it parts, over what chance
     would part. Bands of one population have many neighbours across their borders."""
-    points = np.nan_to_num(np.hstack([values for block in features for values in block]))
+    points = np.nan_to_num(np.hstack([*block for block in features]))
     standardised = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-9)
     neighbours, shares = Graph.of(standardised, _NEIGHBOURS).neighbours, weights / len(weights)
     parted = [shares @ (p[neighbours] != p[:, None]).mean(axis=1) for p in partitions]
@@ -172,7 +172,7 @@ def _dependence(features: _Features, posterior: Floats, weights: Floats) -> floa
     return float(np.sqrt(gains.clip(0).sum()))
 
 
-def _moved(labels: Ints, finer: list[Ints], weights: Floats) -> float:
+def _moved(labels: Ints, finer: Sequence[Ints], weights: Floats) -> float:
     """The root of the most weight that a `finer` partition takes across the other's borders."""
     kept = 1.0
     for other in finer:

@@ -98,7 +98,7 @@ def many_replicate(
 
 def count_weights(agreements: Floats) -> Floats:
     """From the agreement at each count, weights that sum to 1."""
-    return softmax(agreements / (_BREADTH * _noise(agreements.max())))
+    return softmax(agreements / (_BREADTH * _noise(float(agreements.max()))))
 
 
 def _noise(agreement: float) -> float:

@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 from scipy.special import entr, gammaln
+lazy from scipy.sparse.linalg import svds
 
 from mixtura.arrays import Floats, Ints, numbered_as_met
 from mixtura.families.multinomial import Multinomial
@@ -90,8 +91,6 @@ def _permuted(counts: sparse.csr_array) -> sparse.csr_array:
 def _leading_values(counts: sparse.csr_array) -> Floats:
     """The first singular values after that of the margins, in a correspondence analysis that gives
     short rows and rare terms less than their usual weight (Qin and Rohe, 2013)."""
-    from scipy.sparse.linalg import svds
-
     if (count := min(1 + _AXES, min(counts.shape) - 1)) < 2:
         return np.ones(0)
     rows, terms = (1 / np.sqrt(sums + sums.mean()) for sums in (counts.sum(1), counts.sum(0)))

@@ -105,7 +105,7 @@ class Arranged:
     cache: dict[object, Cells] = field(default_factory=dict, init=False)
 
     @cached_property
-    def for_visits(self) -> "Arranged":
+    def for_visits(self) -> Arranged:
         return replace(self, by_visit=True) if self.subject else self
 
     def seen(self, name: str, cells: Cells) -> Cells:

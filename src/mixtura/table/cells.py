@@ -125,4 +125,4 @@ class Categories:
         return replace(self, codes=np.where(cells, MISSING, self.codes))
 
 
-Cells = Numbers | Categories
+type Cells = Numbers | Categories

@@ -18,7 +18,7 @@ from mixtura.table.numerals import INEXACT, NumberNotation, all_whole, rounded
 from mixtura.table.parsing import INFINITE, Fault, first_fault
 from mixtura.table.spelling import listed, number_text
 
-Fills = Sequence[Any] | np.ndarray
+type Fills = Sequence[Any] | np.ndarray
 
 _NOT_A_DATE = Finding.of("not_a_date", "is not a date. Give dates, as in the fit.")
 _NOT_A_NUMBER = Finding.of("not_a_number", "is not a number. Give numbers, as in the fit.")

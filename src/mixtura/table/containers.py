@@ -15,6 +15,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pandas as pd
+lazy import pyarrow as pa
+lazy from pyarrow import compute
 
 from mixtura.arrays import Bools, Ints, Rows
 from mixtura.errors import InputError
@@ -26,7 +29,7 @@ _COMPLEX = "Complex data not supported. Give the real and imaginary parts as two
 #: pandas' frequencies in polars' units of time.
 _PERIODS = {"Y": "y", "Q": "q", "M": "mo", "W": "w", "D": "d", "h": "h", "min": "m", "s": "s"}
 #: A column with some cells filled, and the (n,) mask of those cells.
-Change = tuple[pl.Series, Bools]
+type Change = tuple[pl.Series, Bools]
 _KEPT_TYPES = (bool, datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
 
 
@@ -43,10 +46,10 @@ def opened(data: Any) -> tuple[Any, list[str] | None, list[Raw]]:
         is_row = all(isinstance(v, str | bytes | Set) or not np.iterable(v) for v in data.values())
         data = _from_columns({name: [cell] for name, cell in data.items()} if is_row else data)
     elif isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
-        names = dict.fromkeys(name for record in data for name in record)
+        names = dict.fromkeys(*record for record in data)
         data = _from_columns({name: [record.get(name) for record in data] for name in names})
     elif _is_from("pyarrow", data, "RecordBatch"):
-        data = sys.modules["pyarrow"].Table.from_batches([data])
+        data = pa.Table.from_batches([data])
     elif not (
         isinstance(data, pl.DataFrame)
         or _is_from("pandas", data, "DataFrame")
@@ -77,7 +80,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> pl.DataFrame:
     try:
         cells = {str(name): _from_vector(np.asanyarray(v, object)) for name, v in columns.items()}
         return pl.DataFrame(cells)
-    except (TypeError, pl.exceptions.ShapeError):
+    except TypeError, pl.exceptions.ShapeError:
         raise InputError("Give each column as a list of cells, all of one length.") from None
 
 
@@ -160,7 +163,6 @@ def _as_text(cell: Any) -> str | None:
 
 def from_arrow(table: Any) -> list[pl.Series]:
     """A pyarrow table's columns, by way of a plainer type for those that polars lacks."""
-    pa = sys.modules["pyarrow"]
 
     def plain(j: int) -> Any:
         part, kind = table.select([j]), table.field(j).type
@@ -185,7 +187,7 @@ def _level_texts(cells: pl.Series) -> pl.Series:
 
 
 def _dictionary_texts(dictionary: Any) -> pl.Series:
-    return _level_texts(from_arrow(sys.modules["pyarrow"].table({"": dictionary}))[0])
+    return _level_texts(from_arrow(pa.table({"": dictionary}))[0])
 
 
 def ordered_type(orders: Iterable[pl.Series]) -> pl.DataType:
@@ -234,7 +236,7 @@ def _from_pandas(column: Any) -> Raw:
             pl.Enum(names.unique(maintain_order=True)) if dtype.ordered else pl.Categorical
         )
     if getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False):
-        return from_arrow(sys.modules["pyarrow"].table({"": column}))[0]
+        return from_arrow(pa.table({"": column}))[0]
     if dtype.name.startswith("period"):
         return _from_vector(column.dt.to_timestamp().to_numpy())
     if getattr(dtype, "tz", None):
@@ -251,7 +253,7 @@ def indexed_like(container: Any, rows: Rows, frame: pl.DataFrame) -> Any:
     if not _is_from("pandas", container, "DataFrame"):
         return frame
     cells = {column.name: column.to_numpy() for column in frame}
-    return sys.modules["pandas"].DataFrame(cells, index=container.index[rows])
+    return pd.DataFrame(cells, index=container.index[rows])
 
 
 def some_rows(matrix: Any, rows: Ints) -> Any:
@@ -282,9 +284,6 @@ def rebuilt(
 
 
 def _rebuilt_arrow(old: Any, new: pl.Series, filled: Bools) -> Any:
-    import pyarrow as pa
-    from pyarrow import compute
-
     if pa.types.is_dictionary(old.type):
         # The old dictionary is kept, with its order and its unused levels.
         dictionary = old.combine_chunks().dictionary
@@ -323,7 +322,7 @@ def _rebuilt_array(array: np.ndarray, changes: Mapping[int, Change]) -> np.ndarr
 
 def _rebuilt_pandas(old: Any, new: pl.Series, filled: Bools) -> Any:
     """Only the filled cells are written, so that the others stay the very same."""
-    pandas, kind, cells = sys.modules["pandas"], old.dtype.kind, new.filter(filled)
+    kind, cells = old.dtype.kind, new.filter(filled)
     values: Any = cells.to_list()
     if old.dtype.name == "category":
         exact = {_as_text(level) or "": level for level in old.dtype.categories}
@@ -331,9 +330,9 @@ def _rebuilt_pandas(old: Any, new: pl.Series, filled: Bools) -> Any:
         texts = cells.cast(pl.String)
         values = [cell and exact.get(cell, by_key.get(level_key(cell), cell)) for cell in texts]
         old = old.cat.add_categories(sorted(set(values) - set(exact.values()) - {None}))
-    elif isinstance(old.dtype, pandas.PeriodDtype):
-        values = pandas.DatetimeIndex(values).to_period(old.dtype.freq)
-    elif isinstance(old.dtype, pandas.IntervalDtype):
+    elif isinstance(old.dtype, pd.PeriodDtype):
+        values = pd.DatetimeIndex(values).to_period(old.dtype.freq)
+    elif isinstance(old.dtype, pd.IntervalDtype):
         values = list(map({str(interval): interval for interval in old}.get, values))
     elif kind in "iu" and new.dtype.is_float():
         old = old.astype("Float64" if old.hasnans else np.float64)
@@ -344,5 +343,5 @@ def _rebuilt_pandas(old: Any, new: pl.Series, filled: Bools) -> Any:
     elif kind == "m":
         values = cells.to_numpy()
     column = old.copy()
-    column.iloc[np.flatnonzero(filled)] = pandas.Series(values, dtype=column.dtype).array
+    column.iloc[np.flatnonzero(filled)] = pd.Series(values, dtype=column.dtype).array
     return column

@@ -21,8 +21,8 @@ from mixtura.table.numerals import NumberSurvey
 from mixtura.table.sparse import TermMatrix
 
 # A column as it was given: a numeric NumPy vector, or a polars column of any type.
-Raw = np.ndarray | pl.Series
-Rule = Mapping[str, Any]
+type Raw = np.ndarray | pl.Series
+type Rule = Mapping[str, Any]
 
 #: From so many text columns on, those of plain numbers are read together, in one pass.
 _WIDE = 30
@@ -121,7 +121,7 @@ class Conventions:
         columns = map(as_series, self.columns)
         readable = (cells for cells in columns if is_text(cells) or cells.dtype.is_numeric())
         numbers = (Numbers(cells.cast(pl.Float64, strict=False).to_numpy()) for cells in readable)
-        return Counter(code for cells in numbers for code in markers.missing_codes(cells)[0])
+        return Counter(*markers.missing_codes(cells)[0] for cells in numbers)
 
     def means_missing(self, marker: str, position: int, column_has_blanks: bool) -> bool:
         """Whether a word such as NA, found among levels, marks a missing cell."""

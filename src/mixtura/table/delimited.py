@@ -150,7 +150,7 @@ def _sniffed(data: bytes) -> str:
     best = max(_SEPARATORS, key=agreement.__getitem__)
     if agreement[best] > 0:
         return best
-    words = [word for line in lines[1:] for word in line.split()]
+    words = [*line.split() for line in lines[1:]]
     numeric = 2 * sum(bool(_COMMA_NUMBER.fullmatch(word)) for word in words) > len(words)
     grouped = all(
         re.fullmatch(r"-?\d{1,3}( \d{3})*([.,]\d+)?( \D+)?\s*", line) for line in lines[1:]

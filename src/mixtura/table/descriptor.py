@@ -9,7 +9,7 @@ from mixtura.table.files import FilePath, is_json, parsed_json, read_bytes
 from mixtura.table.spelling import quoted
 
 # A column's name, its model, and the model's settings.
-_Entry = tuple[str, str, str]
+type _Entry = tuple[str, str, str]
 
 
 @dataclass(frozen=True)

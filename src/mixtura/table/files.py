@@ -1,21 +1,23 @@
 """Reading a table from a file of any supported kind, or from the caller's own object."""
 
 import codecs
-import gzip
 import io
 import json
 import os
 import re
 import sys
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from compression import bz2, gzip, lzma, zlib, zstd
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
+lazy from pyarrow import parquet
 
 from mixtura.compute.forking import require_threads
 from mixtura.errors import InputError
@@ -39,9 +41,15 @@ from mixtura.table.spelling import printable, quoted, unique_names
 from mixtura.table.table import Table
 from mixtura.table.turning import turned
 
-FilePath = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
-_GZIP = b"\x1f\x8b"
+#: How a packed file starts. "BZh" alone could be the start of a header.
+_PACKINGS = {
+    "gzip": (rb"\x1f\x8b", gzip),
+    "bzip2": (rb"BZh[1-9]1AY&SY", bz2),
+    "xz": (rb"\xfd7zXZ\x00", lzma),
+    "Zstandard": (rb"\x28\xb5\x2f\xfd", zstd),
+}
 _PARQUET = b"PAR1"
 _NOT_TABLES = {b"%PDF-": "a PDF", b"\x89PNG": "a picture", b"\xff\xd8\xff": "a picture"}
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -71,7 +79,7 @@ def read_table(
     ----------
     path : str or path
         "-" is standard input. The content decides the format, not the name, and it may be
-        gzipped. A frame is taken too, for `decimal`, `dates` and `missing` to apply to it.
+        compressed. A frame is taken too, for `decimal`, `dates` and `missing` to apply to it.
     sheet : str or int
         A workbook's sheet, by name or counted from 1.
     separator : str
@@ -217,36 +225,36 @@ def read_bytes(path: FilePath) -> tuple[bytes, str]:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise InputError(f"{given} cannot be read: {reason}.", kind="unreadable") from None
-    if data.startswith(_GZIP):
-        data = _gunzipped(data, source)
+    for packing, (signature, codec) in _PACKINGS.items():
+        if re.match(signature, data):
+            data = _unpacked(data, source, packing, codec)
+            break
     if not data or data.isspace():
         raise InputError(f"{source} is empty.", kind="empty_table")
     return data, source
 
 
-def _gunzipped(data: bytes, source: str) -> bytes:
+def _unpacked(data: bytes, source: str, packing: str, codec: ModuleType) -> bytes:
     try:
         # Measured first, so that a file past the limit is refused without being held in memory.
-        with gzip.open(io.BytesIO(data)) as stream:
+        with codec.open(io.BytesIO(data)) as stream:
             limits.UNPACKED_BYTES.check(stream.seek(limits.UNPACKED_BYTES.most + 1), source)
-        return gzip.decompress(data)
-    except (OSError, EOFError, zlib.error):
+            stream.seek(0)
+            return stream.read()
+    except OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError:
         raise InputError(
-            f"{source} is a damaged gzip file. Copy or pack it again.", kind="unreadable"
+            f"{source} is a damaged {packing} file. Copy or pack it again.", kind="unreadable"
         ) from None
 
 
 def _from_parquet(data: bytes, source: str, options: Options) -> Table:
     """Read with pyarrow. polars loses the order of levels in files that it did not write, and
     fails on time zones such as +05:30, on decimals of over 38 digits and on repeated names."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
     try:
         file = parquet.ParquetFile(pa.BufferReader(data))
         limits.COLUMNS.check(len(file.schema_arrow), source)
         frame = file.read()
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise InputError(
             f"{source} is a damaged Parquet file. Copy or save it again.", kind="unreadable"
         ) from None
@@ -268,7 +276,7 @@ def parsed_json(data: bytes, source: str) -> Any:
             kind="unreadable",
             line=error.lineno,
         ) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise InputError(f"{source} is JSON, but not that of a table.", kind="unreadable") from None
 
 
@@ -276,7 +284,7 @@ def _from_json(data: bytes, source: str, options: Options) -> Table:
     """MixtComp's {column: [cells]}, or a list of {column: cell}."""
     columns = parsed_json(data, source)
     if isinstance(columns, list) and all(isinstance(row, dict) for row in columns):
-        names = dict.fromkeys(name for row in columns for name in row)
+        names = dict.fromkeys(*row for row in columns)
         limits.COLUMNS.check(len(names), source)
         columns = {name: [row.get(name) for row in columns] for name in names}
     if not isinstance(columns, dict) or not all(isinstance(c, list) for c in columns.values()):

@@ -13,7 +13,7 @@ from mixtura.table.dates import DateSurvey
 from mixtura.table.numerals import PLAIN_NUMBER, UNITS, NumberNotation, NumberSurvey
 
 # Trimmed cells, with "" for a blank.
-Row = Sequence[str]
+type Row = Sequence[str]
 
 _STARTS_AS_VALUE = re.compile(r"[-+−<>≤≥=\[({?$€£¥., ]*(?:\d|inf\b)")
 #: The usual cells of a wide table, which need no survey: digits, or a word longer than a currency.

@@ -60,7 +60,7 @@ def folded(codes: Ints, texts: Sequence[str], exact: bool = False) -> Categories
     plain = [texts[i] for i in np.flatnonzero(~is_set).tolist()]
     known = set(map(level_key, plain)) if is_set.any() else set()
     members = {i: _members(texts[i], known) for i in np.flatnonzero(is_set).tolist()}
-    in_sets = [member for cell in members.values() for member in cell]
+    in_sets = [*cell for cell in members.values()]
     weights = np.append(counts[~is_set], np.zeros(len(in_sets), dtype=counts.dtype))
     level_of, levels = _merge_spellings(plain + in_sets, weights, exact)
 

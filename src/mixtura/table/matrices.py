@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import flowio
+lazy from scipy.io import mminfo, mmread
 
 from mixtura.arrays import Floats
 from mixtura.errors import InputError
@@ -27,7 +29,7 @@ _RAW = 30
 _MOST_EMPTY = 100
 
 Rules = Mapping[str, Rule] | None
-_Content = tuple[Any, list[str] | None, list[Finding]]
+type _Content = tuple[Any, list[str] | None, list[Finding]]
 
 
 def _numpy(data: bytes, source: str) -> _Content:
@@ -35,8 +37,6 @@ def _numpy(data: bytes, source: str) -> _Content:
 
 
 def _matrix_market(data: bytes, source: str) -> _Content:
-    from scipy.io import mminfo, mmread
-
     n_rows, n_columns, n_entries = mminfo(io.BytesIO(data))[:3]
     # Room is made for what the header claims, before any entry is read.
     if max(n_entries, n_rows / _MOST_EMPTY, n_columns / _MOST_EMPTY) > len(data):
@@ -45,8 +45,6 @@ def _matrix_market(data: bytes, source: str) -> _Content:
 
 
 def _cytometry(data: bytes, source: str) -> _Content:
-    import flowio
-
     try:
         file = flowio.FlowData(io.BytesIO(data))
     except flowio.exceptions.FlowIOException as error:

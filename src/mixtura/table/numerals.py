@@ -14,7 +14,7 @@ from mixtura.arrays import Floats
 from mixtura.table.spelling import number_text
 
 # The two ends of a cell, equal for an exact value.
-Span = tuple[float, float]
+type Span = tuple[float, float]
 #: From here on float64 cannot tell neighbouring integers apart.
 INEXACT = 2.0**53
 

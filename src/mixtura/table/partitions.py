@@ -9,11 +9,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress, takewhile
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
+lazy import dask
+lazy import dask.array
+lazy import pandas as pd
+lazy from pyarrow import parquet
 
 from mixtura.arrays import Ints
 from mixtura.errors import InputError
@@ -23,8 +27,6 @@ from mixtura.table.conventions import Options
 from mixtura.table.files import as_table, checked_options, read_table
 from mixtura.table.origin import Origin
 from mixtura.table.table import Table
-
-Result = TypeVar("Result")
 
 #: Cells in a part that is cut from a Parquet file.
 _PART_CELLS = 2_000_000
@@ -112,8 +114,6 @@ class Partitions:
         """From a Dask frame."""
         if isinstance(data, cls):
             return data
-        import dask
-
         shuffled = data if _shuffles(data) else None
         held = data if shuffled is None else data.persist()
         parts = [dask.delayed(_from_frame)(part) for part in held.to_delayed()]
@@ -125,8 +125,6 @@ class Partitions:
 
         A Parquet file is cut into parts. Any other file is one part.
         """
-        import dask
-
         if not (paths := matching_files(pattern)):
             raise InputError(f"No file matches {pattern}.", kind="no_such_file")
         parts = [
@@ -139,8 +137,6 @@ class Partitions:
 
     @classmethod
     def _measured(cls, parts: Sequence[Any], source: str, options: Options) -> Self:
-        import dask
-
         shapes = dask.compute(*(dask.delayed(_shape)(part) for part in parts))
         kept = [(part, *shape) for part, shape in zip(parts, shapes, strict=True) if shape[0]]
         if not kept:
@@ -154,7 +150,7 @@ class Partitions:
                 column=name,
             )
         rules: dict[str, Any] = {}
-        for name, rule in (item for part_rules in labelled for item in part_rules.items()):
+        for name, rule in (*part_rules.items() for part_rules in labelled):
             first = rules.setdefault(name, rule)
             first["labels"] = rule["labels"] | first["labels"]
             first["missing"] = sorted({*first.get("missing", ()), *rule.get("missing", ())})
@@ -175,8 +171,6 @@ class Partitions:
 
     def lazily(self, function: Callable[..., Any], *per_part: Sequence[Any]) -> list[Any]:
         """Delayed `function(table, positions, ...)` for every part, with its item of `per_part`."""
-        import dask
-
         apply = dask.delayed(
             partial(_apply, self.reader, function),
             name=getattr(function, "__name__", "part"),
@@ -185,10 +179,8 @@ class Partitions:
         spans = zip(self.parts, self.starts[:-1].tolist(), *per_part, strict=True)
         return [apply(*arguments) for arguments in spans]
 
-    def stream(self, function: Callable[[Table, Ints], Result]) -> Iterator[Result]:
+    def stream[Result](self, function: Callable[[Table, Ints], Result]) -> Iterator[Result]:
         """Each part's result in turn, with only a few held at a time."""
-        import dask
-
         results = self.lazily(function)
         for start in range(0, len(results), _WINDOW):
             yield from dask.compute(*results[start : start + _WINDOW])
@@ -198,8 +190,6 @@ class Partitions:
 
         After a shuffle a position means nothing, so the entries come with their rows' index.
         """
-        import dask.array
-
         like = function(self.preview.take(slice(1)))
         if self.shuffled is not None:
             indexed = partial(_indexed, function, like)
@@ -214,24 +204,19 @@ class Partitions:
 
     def gather(self, pick: Callable[[Table, Ints], Ints]) -> tuple[Table, Ints]:
         """The rows that `pick(table, positions)` chooses in each part, and their positions."""
-        import dask
-
         pieces = self.lazily(lambda table, places: _placed(table, places, pick(table, places)))
         return self.reader.joined(dask.compute(*pieces))
 
     def at(self, positions: Ints) -> Table:
         """Rows by their sorted positions."""
-        import dask
-
         wanted = np.split(positions, np.searchsorted(positions, self.starts[1:-1]))
         pieces = compress(self.lazily(_placed, wanted), map(len, wanted))
         return self.reader.joined(dask.compute(*pieces))[0]
 
 
 def _indexed(function: Callable[[Table], Any], like: Any, frame: Any) -> Any:
-    pandas = sys.modules["pandas"]
     values = function(as_table(frame)) if len(frame) else like[:0]
-    return (pandas.Series if like.ndim == 1 else pandas.DataFrame)(values, index=frame.index)
+    return (pd.Series if like.ndim == 1 else pd.DataFrame)(values, index=frame.index)
 
 
 def _shuffles(frame: Any) -> bool:
@@ -295,8 +280,6 @@ def _from_file(path: Path, options: Mapping[str, Any]) -> pl.DataFrame:
 
 
 def _from_parquet(path: Path, start: int, length: int) -> pl.DataFrame:
-    from pyarrow import parquet
-
     cells = pl.scan_parquet(path, glob=False).slice(start, length).collect()
     with parquet.ParquetFile(path) as file:
         # polars keeps the order of levels only in files that it wrote itself.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+lazy from sklearn.utils.extmath import randomized_svd
 
 from mixtura.arrays import Floats, Ints
 from mixtura.errors import InputError
@@ -119,9 +120,6 @@ class TermMatrix(Sequence[str]):
     @cached_property
     def _axes(self) -> tuple[tuple[Ints, Floats], Floats]:
         """The commonest terms, with their inverse document frequencies; and the axes."""
-        # It takes a second to import, which other tables need not pay on the command line.
-        from sklearn.utils.extmath import randomized_svd
-
         codes = np.arange(min(len(self), _ROWS))
         frequencies = np.bincount(self.rows(codes).indices, minlength=self.matrix.shape[1])
         count = np.clip(np.count_nonzero(frequencies >= _FEWEST_ROWS), _AXES, _COMMONEST)

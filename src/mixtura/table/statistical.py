@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import polars as pl
+lazy import pyreadstat
 
 from mixtura.errors import InputError
 from mixtura.findings import Finding, Option
@@ -79,15 +80,13 @@ def read(
 
 
 def _loaded(data: bytes, source: str, encoding: str | None, **options: Any) -> tuple[Any, Any]:
-    import pyreadstat
-
     kind = kind_of(data)
     if encoding and kind != "por":  # A portable file has its own table of characters.
         options["encoding"] = encoding
     try:
         load = getattr(pyreadstat, f"read_{kind}")
         frame, about = load(io.BytesIO(data), **{"output_format": "polars"} | options)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError):
+    except pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError:
         raise InputError(
             f"{source} is a damaged SPSS, Stata or SAS file. Copy or save it again.",
             kind="unreadable",
@@ -108,8 +107,8 @@ def _decoded(
             return partial(load, None), *load(None), notices
     if encoding is None:
         frame, about = load(_LATIN)
-        labels = (label for labels in about.value_labels.values() for label in labels.values())
-        cells = (cell for c in frame if c.dtype == pl.String for cell in c.unique().drop_nulls())
+        labels = (*labels.values() for labels in about.value_labels.values())
+        cells = (*c.unique().drop_nulls() for c in frame if c.dtype == pl.String)
         texts = {*frame.columns, *filter(None, about.column_labels), *labels, *cells}
         if not (foreign := sorted(text for text in texts if not text.isascii())):
             return partial(load, _LATIN), frame, about, notices

@@ -205,7 +205,7 @@ class Table:
     def amendments(self, name: str) -> dict[str, Any]:
         return amendments.entries_of(self._column(name).stored)
 
-    def amended(self, changes: Mapping[str, Rule]) -> "Table":
+    def amended(self, changes: Mapping[str, Rule]) -> Table:
         """A table with entries added to some columns' rules. A new name makes a column that stands
         for several indicator columns."""
         old = self.rules(name for name in changes if name in self._columns)
@@ -214,7 +214,7 @@ class Table:
             table._columns[name].assumed = self._columns[name].assumed
         return table
 
-    def as_written(self) -> "Table":
+    def as_written(self) -> Table:
         """The table without a questionnaire's amendments, so that blanks are missing again."""
         rules = self.rules(name for name in self.given if self.amendments(name))
         for name, rule in rules.items():
@@ -231,7 +231,7 @@ class Table:
         """A value in the column's own terms, rounded for a summary."""
         return self._column(name).show(float(value))
 
-    def take(self, rows: Rows) -> "Table":
+    def take(self, rows: Rows) -> Table:
         """Some of the rows, read as they are in the whole table."""
         if isinstance(rows, slice):
             return Table(self._conventions, self._columns, self._origin, self._rows[rows])
@@ -248,20 +248,20 @@ class Table:
         rows = self._rows
         return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
 
-    def arrange(self, arranged: Arranged) -> "Table":
+    def arrange(self, arranged: Arranged) -> Table:
         """A row for each subject. The cells that were written stay those of its first row."""
         is_whole = isinstance(self._rows, range) and self._rows == self._all_rows
         whole = self if is_whole else self.filled({})
         origin, rows = replace(whole._origin, arranged=arranged), arranged.grouping.firsts
         return Table(whole._conventions, whole._columns, origin, rows if arranged.subject else None)
 
-    def by_visit(self) -> "Table":
+    def by_visit(self) -> Table:
         """A row for each visit of all the subjects; this table itself if it has no subjects."""
         if not (self.arranged and self.arranged.subject) or self.arranged.by_visit:
             return self
         return self.all_visits()
 
-    def all_visits(self) -> "Table":
+    def all_visits(self) -> Table:
         """All the rows that were given, with their cells as a model sees them."""
         arranged = self.arranged and self.arranged.for_visits
         return Table(self._conventions, self._columns, replace(self._origin, arranged=arranged))
@@ -270,17 +270,17 @@ class Table:
         """From an item for each of all the subjects to one for each of their visits."""
         return values if self.by_visit() is self else values[self._origin.arranged.grouping.owners]  # type: ignore[union-attr]
 
-    def as_given(self) -> "Table":
+    def as_given(self) -> Table:
         """All the rows, as they were before a model arranged them."""
         if not self.arranged:
             return self
         return Table(self._conventions, self._columns, replace(self._origin, arranged=None))
 
-    def select(self, names: Iterable[str]) -> "Table":
+    def select(self, names: Iterable[str]) -> Table:
         columns = {name: self._columns[name] for name in map(self.require, names)}
         return Table(self._conventions, columns, self._origin, self._rows)
 
-    def renamed(self, names: Sequence[str]) -> "Table":
+    def renamed(self, names: Sequence[str]) -> Table:
         """The same columns under other names, given in order."""
         if len(set(names)) != len(names) or len(names) != len(self.names):
             raise InputError(f"Give {len(self.names)} different names, one for each column.")
@@ -297,7 +297,7 @@ class Table:
         """What a file's value labels say of its columns, which the cells alone do not show."""
         return {name: c.stored for name, c in self._columns.items() if "labels" in c.stored}
 
-    def with_rules(self, rules: Mapping[str, Rule] | None) -> "Table":
+    def with_rules(self, rules: Mapping[str, Rule] | None) -> Table:
         """The same cells, read by rules that `rules` gave. Other columns are read as before."""
         if not rules:
             return self
@@ -309,7 +309,7 @@ class Table:
         chosen = self.given if names is None else names
         return pl.DataFrame({name: self._column(name).series[self._index] for name in chosen})
 
-    def filled(self, fills: Mapping[str, tuple[Ints, Fills]]) -> "Table":
+    def filled(self, fills: Mapping[str, tuple[Ints, Fills]]) -> Table:
         """A copy with `{column: (rows, values)}` written in, in each column's own notation."""
         raws: list[Raw] = [raw[self._index] for raw in self._conventions.columns]
         rules = {column.position: column.rule_once_filled() for column in self._columns.values()}

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mixtura.arrays import Floats
 
-Scale = Literal["counts", "shares", "log_shares", "log2_shares", "weights"]
+type Scale = Literal["counts", "shares", "log_shares", "log2_shares", "weights"]
 
 #: What undoes each way of normalising a row's counts, up to a factor for the row.
 _INVERSES: dict[Scale, Callable[[Floats], Floats]] = {

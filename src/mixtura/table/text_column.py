@@ -117,7 +117,7 @@ class TextColumn(TableColumn):
     def _level_markers(self) -> frozenset[str]:
         """The markers that mean missing when the column is read as levels."""
         if self._reading:
-            censoring = {word for words, _ in self._limits.values() for word in words}
+            censoring = {*words for words, _ in self._limits.values()}
             return (markers.ALL | markers.CENSORING) - censoring
         if self._markers_are_settled:
             return markers.ALWAYS

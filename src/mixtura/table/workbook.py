@@ -41,7 +41,7 @@ _EPOCHS = {1900: datetime.datetime(1899, 12, 31), 1904: datetime.datetime(1904, 
 _LONG_TIME = re.compile(r"^(-?)PT(\d+)H(\d\d)M(\d\d(?:\.\d+)?)S$")
 _LINKS = "xl/_rels/workbook.xml.rels"
 #: A cell's column letters and its row, from 1.
-Place = tuple[bytes, int]
+type Place = tuple[bytes, int]
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def _opened(data: bytes, source: str) -> Iterator[tuple[CalamineWorkbook, zipfil
             _check_size(archive, source)
         xlsx = archive if archive and "xl/workbook.xml" in archive.namelist() else None
         yield CalamineWorkbook.from_filelike(io.BytesIO(data)), xlsx
-    except (CalamineError, zipfile.BadZipFile, OSError, RuntimeError, EOFError, ParseError):
+    except CalamineError, zipfile.BadZipFile, OSError, RuntimeError, EOFError, ParseError:
         raise InputError(
             f"{source} is not a workbook that can be read: it may be damaged, protected by a "
             "password, or another kind of archive. Save it again as xlsx or CSV.",

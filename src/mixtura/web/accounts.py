@@ -127,6 +127,6 @@ def usage() -> list[tuple[str, int, int]]:
 
 def _save(form: Any) -> None:
     if not form.is_valid():
-        faults = dict.fromkeys(fault for field in form.errors.values() for fault in field)
+        faults = dict.fromkeys(*field for field in form.errors.values())
         raise InputError(" ".join(faults))
     form.save()

@@ -1,10 +1,9 @@
 """Turning an upload into input files. A name inside a zip picks a member and is never a path."""
 
-import lzma
 import re
 import shutil
 import zipfile
-import zlib
+from compression import lzma, zlib, zstd
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -20,7 +19,14 @@ _TABLES = (
 )
 # Workbooks are zips too.
 _WORKBOOK_MARKS = {"[Content_Types].xml", "mimetype"}
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    EOFError,
+    UnicodeDecodeError,
+)
 _DOCUMENTATION = re.compile(
     r"read.?me|licen[cs]e|copying|citation|change.?log|code.?book|dictionary|metadata|\bnotes?\b"
 )

@@ -16,6 +16,10 @@ from mixtura.errors import InputError
 from mixtura.flags import report_voice
 from mixtura.web import job as files
 from mixtura.web.job import Job
+lazy from mixtura.report.manifest import MANIFEST
+lazy from mixtura.web import digests
+lazy from mixtura.web.bundle import unpack
+lazy from mixtura.web.voice import label
 
 
 def main() -> None:
@@ -40,12 +44,7 @@ def _end_with(server: int) -> None:
 
 
 def _perform(job: Job) -> None:
-    # Imported only now, so that the threads which they start inherit the low priority.
-    from mixtura.report.manifest import MANIFEST
-    from mixtura.web import digests
-    from mixtura.web.bundle import unpack
-    from mixtura.web.voice import label
-
+    # The lazy imports load only now, so the threads that they start inherit the low priority.
     bundle = unpack(Path(files.UPLOAD), job.name, job.unpacked_mb)
     descriptor = bundle.descriptor if job.uses_descriptor else None
     if job.command == "read":

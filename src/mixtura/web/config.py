@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+lazy import psutil
+
 from mixtura.errors import InputError
 from mixtura.findings import Option
 
@@ -117,8 +119,6 @@ def _is_site(url: str) -> bool:
 
 
 def _machine_names() -> list[str]:
-    import psutil
-
     addresses = (
         entry.address.partition("%")[0]
         for interface in psutil.net_if_addrs().values()

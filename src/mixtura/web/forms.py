@@ -168,7 +168,7 @@ class Choices:
             self.uses[column["name"]] = use
 
     def uses_of_all(self) -> list[tuple[str, str]]:
-        offered = dict.fromkeys(family for column in self.matching for family in column["offered"])
+        offered = dict.fromkeys(*column["offered"] for column in self.matching)
         roles = ((role, label) for role, label in ROLES.items() if role not in SINGLE_ROLES)
         return [*roles, *_family_choices(offered)]
 

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+lazy from mixtura.table.markers import listed_markers
+
 UPLOAD = "upload"
 MODEL = "model.json"
 UNDERSTANDING = "columns.json"
@@ -66,8 +68,6 @@ class Job:
 
     def format(self) -> dict[str, Any]:
         """The reading options, as `read_table` takes them."""
-        from mixtura.table.markers import listed_markers  # It loads polars; see `child`.
-
         given: dict[str, Any] = {k: v for k, v in self.reading.items() if k != "descriptor"}
         if "header" in given:
             given["header"] = given["header"] == "yes"

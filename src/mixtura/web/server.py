@@ -18,6 +18,7 @@ from mixtura.errors import InputError
 from mixtura.findings import Option
 from mixtura.web import installation
 from mixtura.web.config import MB, Config, bracketed
+lazy from mixtura.web.workers import working  # Its models need Django to be set up.
 
 # Room for the other fields of an upload form. The form checks the file's exact size.
 _FORM_BYTES = 65_536
@@ -49,9 +50,6 @@ def serve(config: Config, announce: Callable[[str], None]) -> None:
         with installation.sole_use(config.data_dir):
             installation.load(config)
             call_command("clearsessions")
-            # Models cannot be imported before Django is set up.
-            from mixtura.web.workers import working
-
             server = _http_server(config, listener)
             with working(config.workers):
                 for number in (signal.SIGINT, signal.SIGTERM):

@@ -23,7 +23,7 @@ class Transcript:
         for line in (raw.decode(errors="replace").rstrip() for raw in lines):
             try:
                 self._take(json.loads(line))
-            except (ValueError, TypeError, KeyError):
+            except ValueError, TypeError, KeyError:
                 self.other_lines.append(line)
 
     def _take(self, report: Any) -> None:

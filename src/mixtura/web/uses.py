@@ -10,7 +10,7 @@ from typing import Any
 from mixtura.web.job import ROLES
 
 #: The columns of a reading, as `digests` describes them.
-Columns = Sequence[Mapping[str, Any]]
+type Columns = Sequence[Mapping[str, Any]]
 
 
 def applicable(columns: Columns, chosen: Mapping[str, str]) -> dict[str, str]:

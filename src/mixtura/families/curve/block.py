@@ -157,7 +157,7 @@ class CurveBlock(SolitaryBlock[Curve, Segments]):
         return Segments(gates.limited(parameters.gates), parameters.polynomials, deviations)
 
     def collapsed(self, parameters: Segments, sizes: Floats) -> bool:
-        fewest = min(_FEWEST_CURVES - 0.5, sizes.sum() / 5)
+        fewest = min(_FEWEST_CURVES - 0.5, float(sizes.sum()) / 5)
         return len(sizes) > 1 and bool(sizes.min() < fewest)
 
     def conditionals(self, parameters: Segments, cells: Sequence[Curves]) -> list[Conditional]:

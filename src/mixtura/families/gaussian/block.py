@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -120,15 +120,12 @@ class Hidden(NamedTuple):
     variances: Floats  #: (H, K), or a t's squared scales
     freedom: Floats | None  #: (H, 1), for a t
 
-    def take(self, cells: Ints) -> "Hidden":
+    def take(self, cells: Ints) -> Hidden:
         freedom = None if self.freedom is None else self.freedom[cells]
         return Hidden(self.means[cells], self.variances[cells], freedom)
 
 
-N = TypeVar("N", bound=Normals)
-
-
-def no_worse(fitted: N, previous: N, deviance: Callable[[N], Floats], runs: Runs) -> N:
+def no_worse[N: Normals](fitted: N, previous: N, deviance: Callable[[N], Floats], runs: Runs) -> N:
     """Where clusters or columns share parameters, to raise them to the floor is not the exact
     maximum. So a run keeps its previous covariances if their `deviance`, (G,), is lower."""
     if not (doubtful := fitted.floored | previous.floored).any():
@@ -138,7 +135,7 @@ def no_worse(fitted: N, previous: N, deviance: Callable[[N], Floats], runs: Runs
 
 
 @dataclass(frozen=True)
-class GaussianBlock(Block[Gaussian, N]):
+class GaussianBlock[N: Normals](Block[Gaussian, N]):
     stackable = True
 
     @property

@@ -86,7 +86,7 @@ class Gaussian(NumericColumn):
         floor, normal = max(step, 1e-140) ** 2 / (2 * math.pi), self.to_normal(values)
         total = weights.sum()
         centre = float((normal * weights).sum() / total)
-        variance = max(((normal - centre) ** 2 * weights).sum() / total, 2 * floor)
+        variance = max(float(((normal - centre) ** 2 * weights).sum() / total), 2 * floor)
         return replace(self, centre=centre, scale=math.sqrt(variance), floor=floor)
 
     def variants(self, table: Table, weights: Floats | None) -> list[Self]:

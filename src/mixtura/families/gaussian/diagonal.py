@@ -150,7 +150,7 @@ class DiagonalBlock(GaussianBlock[Normals]):
             return super().draw(parameters, cells, labels, rng)
         return Block.draw(self, parameters, cells, labels, rng)
 
-    def marginal(self, parameters: Normals, index: int) -> tuple["DiagonalBlock", Normals]:
+    def marginal(self, parameters: Normals, index: int) -> tuple[DiagonalBlock, Normals]:
         constraints = replace(self.constraints, structure=VVI, floor=0.0)
         moments = parameters.means[:, [index]].copy(), parameters.variances[:, [index]].copy()
         alone = DiagonalBlock((self.columns[index],), constraints)

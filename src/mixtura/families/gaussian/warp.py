@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr
+lazy from scipy.optimize import minimize
 
 from mixtura.arrays import Floats, Ints
 from mixtura.families.conditional import Law
@@ -78,8 +79,6 @@ def fit_warp(values: Floats, weights: Floats, step: float) -> Warp | None:
     standard = (values - centre) / scale
     if n / 6 * (np.mean(standard**3) ** 2 + (np.mean(standard**4) - 3) ** 2 / 4) < _NEAR_NORMAL:
         return None
-    from scipy.optimize import minimize
-
     levels = (np.arange(_POINTS) + 0.5) / _POINTS
     points = np.quantile(standard, levels, method="inverted_cdf", weights=weights)
     # The least spread keeps the map from folding onto one repeated value.

@@ -10,7 +10,7 @@ from mixtura.table import level_key
 
 SEPARATORS = ",;>"
 #: For each place, the items that may stand there, as bits.
-Places = tuple[int, ...]
+type Places = tuple[int, ...]
 
 _UNKNOWN = frozenset({"?", "na"})
 
@@ -40,7 +40,7 @@ def survey(texts: Sequence[str]) -> tuple[str, int, list[str]]:
     cells = [split(text, mark) for text in texts]
     length = Counter(map(len, cells)).most_common(1)[0][0]
     counts, spellings = Counter[str](), dict[str, str]()
-    written = Counter(place for cell in cells for place in cell).most_common()
+    written = Counter(*cell for cell in cells).most_common()
     # Items that stand alone come first: they show whether a set's spaces part its members.
     for place, count in sorted(written, key=lambda counted: "{" in counted[0]):
         for name in _names(place, spellings):

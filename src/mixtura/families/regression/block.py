@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -33,10 +33,6 @@ class Slopes(Parameters):
     coefficients: Floats
 
 
-R = TypeVar("R", bound=Regression)
-S = TypeVar("S", bound=Slopes)
-
-
 def _three_digits(value: float) -> str:
     return rounded(float(f"{round(value, 12):.3g}"))
 
@@ -63,7 +59,7 @@ def newton_step(information: Floats, gradient: Floats, n_shared: int, runs: Runs
 
 
 @dataclass(frozen=True)
-class RegressionBlock(SolitaryBlock[R, S]):
+class RegressionBlock[R: Regression, S: Slopes](SolitaryBlock[R, S]):
     """The first of its statistics begins with the information on the flattened coefficients."""
 
     stackable = True
@@ -91,7 +87,7 @@ class RegressionBlock(SolitaryBlock[R, S]):
     def too_small(self, sizes: Floats) -> bool:
         column = self.column
         needed = _VISITS_A_COEFFICIENT * (column.n_own + 1) / column.n_visits
-        fewest = min(max(_FEWEST_SUBJECTS, needed), max(sizes.sum() / 5, 1.5))
+        fewest = min(max(_FEWEST_SUBJECTS, needed), max(float(sizes.sum()) / 5, 1.5))
         return len(sizes) > 1 and bool(sizes.min() < fewest)
 
     def draw(

@@ -24,7 +24,7 @@ from mixtura.families.zero_inflated import ZeroInflated
 from mixtura.table import Table
 from mixtura.table.spelling import quoted
 
-Kinds = list[type[Regression]]
+type Kinds = list[type[Regression]]
 
 _REGRESSIONS: Kinds = [Linear, PoissonRegression, LogLinear, StartedLogLinear, TwoPart, Logistic]
 #: Within a narrower ratio of values a logarithm changes little, and plain slopes read better. But

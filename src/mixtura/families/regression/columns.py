@@ -137,7 +137,7 @@ class Regression(Terms):
         by_number = [] if self.all_personal else [f"random={self.random}"]
         return by_number + ["random=all"] * (self.random == self.n_own)
 
-    def beside(self, other: "Regression") -> bool:
+    def beside(self, other: Regression) -> bool:
         """Whether the other form has a degree or a random effect more, or both, or fewer; or else
         is the same form on other scales or with other squares, as far as that allows."""
         highest, most = (

@@ -18,13 +18,12 @@ from mixtura.arrays import Bools, Floats, Ints
 from mixtura.families.base import Entry, Statistics, share
 from mixtura.families.conditional import Conditional, Counts, Levels, Outcomes, groups
 from mixtura.families.regression.block import (
-    R,
     RegressionBlock,
     Slopes,
     newton_step,
     weighted_products,
 )
-from mixtura.families.regression.columns import Logistic, PoissonRegression
+from mixtura.families.regression.columns import Logistic, PoissonRegression, Regression
 from mixtura.families.regression.levels import NODE_WEIGHTS, NODES, SAFE_STEP, Integrated
 from mixtura.families.regression.visits import Links, Visited, VisitedLevels, VisitedNumbers, Visits
 from mixtura.families.runs import Runs
@@ -61,7 +60,7 @@ class GeneralizedTile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GeneralizedBlock(RegressionBlock[R, GeneralizedLines]):
+class GeneralizedBlock[R: Regression](RegressionBlock[R, GeneralizedLines]):
     """The log-density is the responses times the linear predictors, less their cumulant."""
 
     #: Whether the response is an answer, as opposed to a count.

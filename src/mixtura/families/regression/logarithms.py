@@ -27,7 +27,7 @@ class Logarithm(NamedTuple):
 
 
 #: Empty, or an item for each term.
-Logarithms = tuple[Logarithm | None, ...]
+type Logarithms = tuple[Logarithm | None, ...]
 
 
 def entered(terms: Floats, logs: Logarithms) -> Floats:

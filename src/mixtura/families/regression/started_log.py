@@ -41,7 +41,7 @@ class StartedLog(Gaussian):
         """Started at the mean. That bends much as a root does, and suits scores whose variance
         grows in step with their level."""
         values, weights = self.known(table, self.name, None)
-        return replace(self, start=_one_digit(values.mean()))._placed(values, weights)
+        return replace(self, start=_one_digit(float(values.mean())))._placed(values, weights)
 
     def to_normal(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore"):

@@ -27,7 +27,7 @@ class _Regressor(NamedTuple):
     wave: Callable[[Floats], Floats] | None = None
 
     @classmethod
-    def of(cls, source: int, axis: Axis, power: int) -> "_Regressor":
+    def of(cls, source: int, axis: Axis, power: int) -> _Regressor:
         name = ("intercept", axis.name, f"{axis.name}^{power}")[min(power, 2)]
         return cls(name, source, axis, power)
 

@@ -84,7 +84,7 @@ class TwoLines(Slopes):
     effects: Floats  #: (K, r, r), of the amounts
 
     @classmethod
-    def of(cls, odds: GeneralizedLines, amounts: MixedLines) -> "TwoLines":
+    def of(cls, odds: GeneralizedLines, amounts: MixedLines) -> TwoLines:
         coefficients = np.concatenate([odds.coefficients, amounts.coefficients], axis=2)
         return cls(coefficients, np.hstack([odds.variances, amounts.variances]), amounts.effects)
 

@@ -26,7 +26,7 @@ class Visits(NamedTuple):
     def rows_of(self, subjects: Ints) -> Ints:
         return runs_from(self.starts[subjects], self.sizes[subjects])
 
-    def of(self, subjects: Ints) -> "Visits":
+    def of(self, subjects: Ints) -> Visits:
         visits, sizes = self.rows_of(subjects), self.sizes[subjects]
         bounds = None if self.bounds is None else self.bounds[visits]
         return Visits(sizes, self.design.take(visits, axis=1), self.responses[visits], bounds)
