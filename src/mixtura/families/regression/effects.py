@@ -7,19 +7,18 @@ V = B D Bᵀ + σ² I. An absent effect has zeros in D, and an absent visit in B
 
 The U subjects are always the last axis, so that each step works on all of them at once. In
 `einsum`, k is a cluster, u a subject, j and l are columns, a and b rotated visits, c and e effects,
-and p and q terms.
+and p and q terms. The kernels take the subjects in G groups, with one in each lane of a vector.
 """
 
 import math
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from mixtura.arrays import Floats, Ints
 from mixtura.compute.jit import kernel, step
-from mixtura.compute.scratch import scratch
-from mixtura.compute.simd import LANES, load, store
+from mixtura.compute.scratch import aligned, scratch
+from mixtura.compute.simd import LANES, load, padded, splat, store, total
 
 
 def cholesky_steps(products: Floats, count: int) -> tuple[Floats, Floats]:
@@ -72,10 +71,18 @@ def add_visits(visits: Floats, columns: Ints, owners: Ints, leading: Floats) -> 
                 visits[k, p, c] = visit[p]
 
 
+def _in_groups(values: Floats) -> Floats:
+    """(..., U), filled up to whole groups with subjects that have no visits."""
+    filled = np.zeros((*values.shape[:-1], padded(values.shape[-1])))
+    filled[..., : values.shape[-1]] = values
+    return filled
+
+
 class Solved(NamedTuple):
-    #: Clusters that have the same V, as those of a run usually do; and for each such span V⁻¹.
-    spans: list[slice]
-    inverses: Floats  #: (spans, m, r, m, r, U)
+    #: (S + 1,), between spans of clusters that have the same V, as those of a run usually do.
+    edges: Ints
+    #: (S, G, q, q, lanes), each span's V⁻¹. A group's lie together, and so stay in the cache.
+    inverses: Floats
     scaled_residuals: Floats  #: (K, m, r, U), V⁻¹ times the leading residuals
     squares: Floats  #: (K, U), their squared distance
     log_determinants: Floats  #: (K, U), ln |V|
@@ -83,109 +90,167 @@ class Solved(NamedTuple):
     @classmethod
     def of(cls, rotated: Rotated, contrasts: Floats, noise: Floats, effects: Floats) -> Self:
         """`contrasts` is (K, m, p + 1), `noise` (K, m), and `effects` is D, (K, q, q)."""
-        (count, q, _), (m, r), B = effects.shape, rotated.leading.shape[1:3], rotated.loadings
+        (count, q, _), (_, m, r, _, n) = effects.shape, rotated.leading.shape
+        B = _in_groups(rotated.loadings)
         changes = (noise[1:] != noise[:-1]).any(axis=1) | (effects[1:] != effects[:-1]).any((1, 2))
         edges = np.flatnonzero(np.r_[True, changes | (len(B) > 1), True])
-        firsts, spans = edges[:-1], [slice(*ends) for ends in pairwise(edges.tolist())]
-        inverses = np.empty((len(spans), m, r, m, r, B.shape[-1]))
-        _covariances(B.copy(), effects[firsts].reshape(-1, m, r, m, r), noise[firsts], inverses)
-        flat = inverses.reshape(len(spans), q, q, -1)
-        log_determinants = invert(flat).repeat(np.diff(edges), axis=0)
-        residuals = (contrasts[:, :, None, None] @ rotated.leading).reshape(count, q, -1)
-        scaled = np.empty(residuals.shape)
-        for span, inverse in zip(spans, flat, strict=True):
-            np.einsum("abu,kbu->kau", inverse, residuals[span], out=scaled[span])
+        firsts = edges[:-1]
+        inverses = aligned(len(firsts), padded(n) // LANES, q, q, LANES)
+        pivots = np.empty((len(firsts), q, padded(n)))
+        line = scratch("sweep", q, LANES)
+        _invert_covariances(B, effects[firsts], noise[firsts], line, inverses, pivots)
+        log_determinants = np.log(pivots[..., :n]).sum(axis=1).repeat(np.diff(edges), axis=0)
+        residuals = (contrasts[:, :, None, None] @ rotated.leading).reshape(count, q, n)
+        scaled = _solve(inverses, edges, _in_groups(residuals))[..., :n]
         squares = np.einsum("kau,kau->ku", scaled, residuals)
-        return cls(spans, inverses, scaled.reshape(count, m, r, -1), squares, log_determinants)
+        return cls(edges, inverses, scaled.reshape(count, m, r, n), squares, log_determinants)
 
     def effects(self, rotated: Rotated, prior: Floats, columns: Ints) -> tuple[Floats, Floats]:
         """Given the visits, the effects of c columns: their means, (K, c r, U), and their
         covariances, (K, U, c r, c r). `prior` is D."""
-        count, m, r, n = self.scaled_residuals.shape
+        (count, m, r, n), sizes = self.scaled_residuals.shape, np.diff(self.edges)
         places, B = (columns[:, None] * r + np.arange(r)).ravel(), rotated.loadings
-        size = len(places)
-        means, covariances = np.empty((count, size, n)), np.empty((count, n, size, size))
-        for s, (span, inverse) in enumerate(zip(self.spans, self.inverses, strict=True)):
-            rows = prior[span.start, places]
-            with_visits = np.einsum("cle,lbeu->clbu", rows.reshape(size, m, r), B[s % len(B)])
-            gains = np.einsum("jalbu,clbu->cjau", inverse, with_visits)
-            covariances[span] = rows[:, places] - np.einsum("cjau,ejau->uce", gains, with_visits)
-            means[span] = np.einsum("clbu,klbu->kcu", with_visits, self.scaled_residuals[span])
-        return means, covariances
+        rows, size = prior[self.edges[:-1, None], places], len(places)
+        shape = len(sizes), size, m * r, n
+        # Their covariances with the leading visits, for each span.
+        with_visits = (rows.reshape(-1, size, m, 1, 1, r) @ B[:, None]).reshape(shape)
+        flat = _in_groups(with_visits.reshape(len(sizes) * size, m * r, n))
+        gains = _solve(self.inverses, size * np.arange(len(sizes) + 1), flat)[..., :n]
+        explained = np.einsum("scau,seau->sceu", gains.reshape(shape), with_visits)
+        covariances = np.moveaxis(rows[..., places, None] - explained, -1, 1)
+        scaled = self.scaled_residuals.reshape(count, m * r, n)
+        means = np.einsum("kcau,kau->kcu", with_visits.repeat(sizes, axis=0), scaled)
+        return means, covariances.repeat(sizes, axis=0)
 
     def information(self, rotated: Rotated, weights: Floats) -> tuple[Floats, Floats]:
         """Summed over the subjects with `weights`, (K, U): xᵀ V⁻¹ x of the leading visits,
         (K, m, p, m, p), and each column's trace of V⁻¹, (K, m)."""
-        (count, m, r), designs = self.scaled_residuals.shape[:3], rotated.leading[:, :, :, :-1]
-        p = designs.shape[3]
-        found, traces = np.empty((count, m, p, m * p)), np.empty((count, m))
-        for s, (span, inverse) in enumerate(zip(self.spans, self.inverses, strict=True)):
-            design = designs[s % len(designs)]
-            solved = np.einsum("jalbu,lbqu->jalqu", inverse, design).reshape(m, r, m * p, -1)
-            found[span] = ((design * weights[span, None, None, None]) @ solved.mT).sum(axis=2)
-            traces[span] = weights[span] @ np.einsum("jajau->uj", inverse)
-        return found.reshape(count, m, p, m, p), traces
+        designs, count = _in_groups(rotated.leading[:, :, :, :-1]), len(weights)
+        m, p = designs.shape[1], designs.shape[3]
+        sums, traces = (
+            scratch("information", count, m * p, m * p, LANES),
+            np.zeros((count, m, LANES)),
+        )
+        sums[:] = 0
+        _add_information(self.inverses, self.edges, designs, _in_groups(weights), sums, traces)
+        return _symmetric_totals(sums).reshape(count, m, p, m, p), traces.sum(axis=2)
 
 
 @kernel
-def _covariances(loadings: Floats, effects: Floats, noise: Floats, out: Floats) -> None:
-    """The lower triangles of V. A column's B is upper triangular."""
-    count, m, r, _, _, n = out.shape
-    for k in range(count):
-        B = loadings[k % len(loadings)]
-        for row in range(m * r):
-            j, a = row // r, row % r
-            for column in range(row + 1):
-                i, b = column // r, column % r
-                entries = out[k, j, a, i, b]
-                entries[:] = noise[k, j] if row == column else 0.0
-                for c in range(a, r):
-                    for e in range(b, r):
-                        effect = effects[k, j, c, i, e]
-                        for u in range(n if effect else 0):
-                            entries[u] += effect * B[j, a, c, u] * B[i, b, e, u]
-
-
-def invert(matrices: Floats) -> Floats:
-    """In place, from the lower triangles of positive definite (K, q, q, U). Returns the
-    log-determinants, (K, U)."""
-    count, q, _, n = matrices.shape
-    _invert(matrices, scratch("sweep", q + 1, q, LANES), pivots := np.empty((count, q, n)))
-    return np.log(pivots).sum(axis=1)
-
-
-@kernel
-def _invert(matrices: Floats, work: Floats, pivots: Floats) -> None:
-    """With a subject in each lane of `work`, (q + 1, q, lanes)."""
-    count, q, _, n = matrices.shape
-    for k in range(count):
-        for first in range(0, n, LANES):
-            lanes = min(LANES, n - first)
+def _invert_covariances(
+    loadings: Floats, effects: Floats, noise: Floats, line: Floats, inverses: Floats, pivots: Floats
+) -> None:
+    """Fill `inverses`, and the `pivots`, (S, q, U), whose product is |V|. `line` is room for q
+    vectors."""
+    n_spans, n_groups, q = inverses.shape[:3]
+    for s in range(n_spans):
+        B, D, variances = loadings[s % len(loadings)], effects[s], noise[s]
+        for g in range(n_groups):
+            V, u = inverses[s, g], g * LANES
+            _fill_covariance(B, u, D, variances, line, V)
+            for a in range(q):
+                store(pivots, (s, a, u), load(V, (a, a, 0)))
+                _sweep(V, line, a)
             for a in range(q):
                 for b in range(a + 1):
-                    for lane in range(LANES):
-                        work[a, b, lane] = matrices[k, a, b, min(first + lane, n - 1)]
-            for a in range(q):
-                for lane in range(lanes):
-                    pivots[k, a, first + lane] = work[a, a, lane]
-                _sweep(work, a)
-            for a in range(q):
-                for b in range(q):
-                    for lane in range(lanes):
-                        matrices[k, a, b, first + lane] = -work[max(a, b), min(a, b), lane]
+                    entry = 0.0 - load(V, (a, b, 0))
+                    store(V, (b, a, 0), entry)
+                    store(V, (a, b, 0), entry)
 
 
 @step
-def _sweep(work: Floats, a: int) -> None:
-    """The sweep operator on pivot a, whose line is kept in the last row. After all pivots, the
-    lower triangle holds minus the inverse."""
-    q, inverse = work.shape[1], 1 / load(work, (a, a, 0))
+def _fill_covariance(B: Floats, u: int, D: Floats, noise: Floats, line: Floats, V: Floats) -> None:
+    """The lower triangle of V, for the subjects from u on. A column's B is upper triangular."""
+    m, r = B.shape[:2]
+    for j in range(m):
+        for a in range(r):
+            row = j * r + a
+            for e in range((j + 1) * r):
+                product = splat(0.0)
+                for c in range(a, r):
+                    product += load(B, (j, a, c, u)) * D[j * r + c, e]
+                store(line, (e, 0), product)
+            for i in range(j + 1):
+                for b in range(r):
+                    entry = splat(noise[j] if i * r + b == row else 0.0)
+                    for e in range(b, r):
+                        entry += load(line, (i * r + e, 0)) * load(B, (i, b, e, u))
+                    store(V, (row, i * r + b, 0), entry)
+
+
+@step
+def _sweep(V: Floats, line: Floats, a: int) -> None:
+    """The sweep operator on pivot a. After all pivots, the lower triangle holds minus V⁻¹."""
+    q, inverse = len(V), 1 / load(V, (a, a, 0))
     for b in range(q):
-        store(work, (q, b, 0), load(work, (max(a, b), min(a, b), 0)))
+        store(line, (b, 0), load(V, (max(a, b), min(a, b), 0)))
     for b in range(q):
-        factor = load(work, (q, b, 0)) * inverse
+        factor = load(line, (b, 0)) * inverse
         for c in range(b + 1):
-            store(work, (b, c, 0), load(work, (b, c, 0)) - factor * load(work, (q, c, 0)))
+            store(V, (b, c, 0), load(V, (b, c, 0)) - factor * load(line, (c, 0)))
     for b in range(q):
-        store(work, (max(a, b), min(a, b), 0), load(work, (q, b, 0)) * inverse)
-    store(work, (a, a, 0), 0.0 - inverse)
+        store(V, (max(a, b), min(a, b), 0), load(line, (b, 0)) * inverse)
+    store(V, (a, a, 0), 0.0 - inverse)
+
+
+@kernel
+def _solve(inverses: Floats, edges: Ints, vectors: Floats) -> Floats:
+    """V⁻¹ times the `vectors`, (·, q, U), which `edges` share among the spans."""
+    n_spans, n_groups, q = inverses.shape[:3]
+    solved = np.empty(vectors.shape)
+    for s in range(n_spans):
+        for g in range(n_groups):
+            for k in range(edges[s], edges[s + 1]):
+                for a in range(q):
+                    entry = splat(0.0)
+                    for b in range(q):
+                        entry += load(inverses, (s, g, a, b, 0)) * load(vectors, (k, b, g * LANES))
+                    store(solved, (k, a, g * LANES), entry)
+    return solved
+
+
+@kernel
+def _add_information(
+    inverses: Floats, edges: Ints, designs: Floats, weights: Floats, sums: Floats, traces: Floats
+) -> None:
+    """Lane by lane. Of the `sums`, only the lower triangles are filled."""
+    (n_spans, n_groups), (m, r, p) = inverses.shape[:2], designs.shape[1:4]
+    solved = np.empty((r, LANES))
+    for s in range(n_spans):
+        x, first, last = designs[s % len(designs)], edges[s], edges[s + 1]
+        for g in range(n_groups):
+            u = g * LANES
+            for j in range(m):
+                trace = splat(0.0)
+                for a in range(j * r, j * r + r):
+                    trace += load(inverses, (s, g, a, a, 0))
+                for k in range(first, last):
+                    store(
+                        traces, (k, j, 0), load(traces, (k, j, 0)) + trace * load(weights, (k, u))
+                    )
+                for i in range(j + 1):
+                    for q in range(p):
+                        for a in range(r):
+                            entry = splat(0.0)
+                            for b in range(r):
+                                inverse = load(inverses, (s, g, j * r + a, i * r + b, 0))
+                                entry += inverse * load(x, (i, b, q, u))
+                            store(solved, (a, 0), entry)
+                        for t in range(q if i == j else 0, p):
+                            entry = splat(0.0)
+                            for a in range(r):
+                                entry += load(x, (j, a, t, u)) * load(solved, (a, 0))
+                            for k in range(first, last):
+                                at = k, j * p + t, i * p + q, 0
+                                store(sums, at, load(sums, at) + entry * load(weights, (k, u)))
+
+
+@kernel
+def _symmetric_totals(sums: Floats) -> Floats:
+    """Whole matrices from the lanes of lower triangles, (K, ·, ·, lanes)."""
+    totals = np.empty(sums.shape[:3])
+    for k in range(len(sums)):
+        for a in range(sums.shape[1]):
+            for b in range(a + 1):
+                totals[k, a, b] = totals[k, b, a] = total(load(sums, (k, a, b, 0)))
+    return totals
