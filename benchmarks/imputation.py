@@ -22,7 +22,6 @@ import pandas as pd
 from measuring import header, line
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 from threadpoolctl import threadpool_limits
 

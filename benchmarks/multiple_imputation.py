@@ -60,7 +60,6 @@ def trial(design, seed):
 
 
 def large_table():
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
     rng, (n, d) = np.random.default_rng(0), (100_000, 20)
