@@ -171,7 +171,9 @@ class MultinomialBlock(SolitaryBlock[Multinomial, TermShares]):
     def encode(self, cells: Sequence[TermCounts], width: int) -> CountRows:
         _require_rows(cells[0])
         counts = self.column.counts(cells[0])
-        factorials = sparse.csr_array((gammaln(counts.data + 1), counts.indices, counts.indptr))
+        # In place, since a fit's memory peaks while its last tiles are encoded.
+        logs = counts.data + 1
+        factorials = sparse.csr_array((gammaln(logs, out=logs), counts.indices, counts.indptr))
         return CountRows(counts, gammaln(counts.sum(axis=1) + 1) - factorials.sum(axis=1))
 
     def initial(self, n_clusters: int) -> TermShares:
