@@ -101,6 +101,13 @@ def test_errors_are_those_of_a_direct_maximisation(weighted):
     assert model.coefficients_["se"].to_numpy() == pytest.approx(expected, rel=0.02)
 
 
+def test_errors_do_not_depend_on_the_threads():
+    frame = survey(0, 400, False).select(*ITEMS, "x")
+    alone, shared = (Mixture(3, n_jobs=n).fit(frame, covariates="x").coefficients_ for n in (1, 3))
+    assert alone["se"].min() > 0
+    assert alone.equals(shared)
+
+
 def test_intervals_mostly_cover():
     """benchmarks/latent_classes.py measures this on 200 tables."""
     assert np.mean([covered(seed, seed % 2 == 1) for seed in range(12)]) > 0.85

@@ -7,14 +7,13 @@ row's log-density gains by the move is its influence, and the influences give th
 
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import cast
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
-from mixtura.analysis.resampling import squared_weights
+from mixtura.analysis.resampling import in_threads, squared_weights
 from mixtura.arrays import Floats
 from mixtura.compute.threads import single_threaded_blas
 from mixtura.engine.algorithms import Budget, run
@@ -34,7 +33,7 @@ _PUSH = 0.3
 _OPEN = 2.0
 
 
-def standard_errors(fitted: Result) -> Floats:
+def standard_errors(fitted: Result, threads: int) -> Floats:
     """The standard errors of the coefficients, (K − 1, p), in the covariates' units."""
     model, prior, source = fitted.model, fitted.model.prior, fitted.require_training().source
     assert isinstance(prior, Logit) and isinstance(source, Observations)
@@ -44,31 +43,33 @@ def standard_errors(fitted: Result) -> Floats:
     climb = partial(run, data=data, budget=Budget(500, 1e-5 / data.total_weight, accelerate=True))
     table = fitted.require_training().table.take(placed.positions)
     count, p = prior.coefficients.shape
-    errors = np.empty((count - 1, p))
     with single_threaded_blas(), np.errstate(all="ignore"):
         curvature = sum(sums[1] for sums in sweep(model, data).of_prior) + np.eye(count * p)
-        for k, j in product(range(1, count), range(p)):
-            force = np.outer(np.eye(count)[k] - np.eye(count)[0], prior.design.to_units[:, j])
-            size = _PUSH / np.sqrt(force.ravel() @ np.linalg.solve(curvature, force.ravel()))
-            pushed = (replace(prior, tilt=push * force) for push in (size, -size))
-            ends = [climb(replace(model, prior=tilted)).model for tilted in pushed]
-            if kind == "sampling":
-                up, down = (Reading.of(end, table, 1, rows.known).log_densities() for end in ends)
-                variance = squared_weights(rows.row_weights, kind) @ ((up - down) / (2 * size)) ** 2
-            else:
-                high, low = (cast(Logit, end.prior).coefficients for end in ends)
-                variance = np.vdot(force, high - low) / (2 * size)
-            errors[k - 1, j] = np.sqrt(abs(variance) * data.total_weight / source.total_weight)
-    return errors
+        if_known = np.linalg.inv(curvature)
+    contrasts, to_units = np.eye(count)[1:] - np.eye(count)[0], prior.design.to_units
+
+    def variance(index: int) -> float:
+        force = np.outer(contrasts[index // p], to_units[:, index % p])
+        size = _PUSH / np.sqrt(force.ravel() @ if_known @ force.ravel())
+        pushed = (replace(prior, tilt=push * force) for push in (size, -size))
+        ends = [climb(replace(model, prior=tilted)).model for tilted in pushed]
+        if kind == "sampling":
+            up, down = (Reading.of(end, table, 1, rows.known).log_densities() for end in ends)
+            return float(squared_weights(rows.row_weights, kind) @ ((up - down) / (2 * size)) ** 2)
+        high, low = (cast(Logit, end.prior).coefficients for end in ends)
+        return float(np.vdot(force, high - low) / (2 * size))
+
+    variances = in_threads("Measuring the covariates' errors", variance, (count - 1) * p, threads)
+    return np.sqrt(np.abs(variances) * data.total_weight / source.total_weight).reshape(-1, p)
 
 
-def with_errors(fitted: Result) -> Result:
+def with_errors(fitted: Result, threads: int) -> Result:
     """The result with its coefficients' errors in its summary, and a notice of any separation."""
     prior, summary = fitted.model.prior, fitted.summary
     known = "coefficient_errors" in summary.details
     if known or not (isinstance(prior, Logit) and fitted.training):
         return fitted
-    errors, terms = standard_errors(fitted), prior.design.terms
+    errors, terms = standard_errors(fitted, threads), prior.design.terms
     notices = [notice for notice in summary.notices if notice.kind != "separation"]
     scales = [term.scale for term in terms]
     if len(open_terms := np.flatnonzero((errors[:, 1:] * scales > _OPEN).any(axis=0))):

@@ -41,18 +41,25 @@ def rows_in_memory(fitted: Result, purpose: str) -> Observations:
     return fitted.training.source
 
 
-def repeat[Returned](
-    task: str, work: Callable[[np.random.Generator], Returned], count: int, seed: int, threads: int
+def in_threads[Returned](
+    task: str, work: Callable[[int], Returned], count: int, threads: int
 ) -> list[Returned]:
-    """Run `work` with `count` generators, which do not depend on the threads."""
+    """Run `work` on each index up to `count`, and report the `task`'s progress."""
 
     def once(index: int) -> Returned:
         progress.report(task, index / count)
         with np.errstate(all="ignore"):
-            return work(np.random.default_rng((seed, index)))
+            return work(index)
 
     with single_threaded_blas():
         return thread_map(once, range(count), threads)
+
+
+def repeat[Returned](
+    task: str, work: Callable[[np.random.Generator], Returned], count: int, seed: int, threads: int
+) -> list[Returned]:
+    """Run `work` with `count` generators, which do not depend on the threads."""
+    return in_threads(task, lambda j: work(np.random.default_rng((seed, j))), count, threads)
 
 
 def drawn_weights(weights: Floats, kind: str | None, rng: np.random.Generator) -> Floats:

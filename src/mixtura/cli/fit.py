@@ -111,7 +111,8 @@ def fit(
         else:
             neighbours = _neighbours(model.edges, model.grid, table)
             inputs = Inputs(rows, o.weights(table, weights), None, neighbours)
-            fitted = completed((fit_kmeans if method == "kmeans" else fit_mixture)(inputs, spec))
+            search = fit_kmeans if method == "kmeans" else fit_mixture
+            fitted = completed(search(inputs, spec), spec.threads)
             show = write_fit(
                 fitted,
                 destination,

@@ -47,12 +47,13 @@ def report(
         fitted = with_rows(fitted, table, o.weights(table, weights))
         # The fit's own command, and any switch of count that this one does not replace.
         earlier = commands[: 1 if clusters else 2] or [python_call(fitted)]
-        fitted = completed(fitted.with_clusters(clusters) if clusters else fitted)
+        threads = thread_count(jobs)
+        fitted = completed(fitted.with_clusters(clusters) if clusters else fitted, threads)
         show = write_fit(
             fitted,
             destination,
             compared,
-            thread_count(jobs),
+            threads,
             r_output=r_output,
             xlsx=xlsx,
             earlier_commands=earlier,

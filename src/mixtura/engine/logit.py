@@ -125,9 +125,10 @@ class Logit(Prior):
         priors, covariates = np.exp(scratch), tile.covariates
         (count, p), weighted = self.coefficients.shape, priors * tile.weights
         slope = (np.eye(count)[:, self.clusters] @ responsibilities - weighted) @ covariates.T
-        spread = (priors[:, None] * covariates).reshape(count * p, -1)
-        bend = -(spread * tile.weights) @ spread.T
-        within = (spread * tile.weights) @ covariates.T
+        # A matrix times its own transpose takes BLAS half the work.
+        rooted = covariates * np.sqrt(tile.weights)
+        spread = (priors[:, None] * rooted).reshape(count * p, -1)
+        bend, within = -(spread @ spread.T), spread @ rooted.T
         for k in range(count):
             span = slice(k * p, (k + 1) * p)
             bend[span, span] += within[span]

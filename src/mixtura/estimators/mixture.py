@@ -200,7 +200,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
             raise InputError("covariates takes names of columns. Add these values to X as one.")
         inputs = inputs._replace(known=known, neighbours=neighbours)
         spec = self._spec(labels=column, covariates=covariates, init=init)
-        return self._adopt(completed(fit_mixture(inputs, spec)))
+        return self._adopt(completed(fit_mixture(inputs, spec), spec.threads))
 
     def _set_attributes(self, fitted: Result) -> Self:
         super()._set_attributes(fitted)
@@ -213,7 +213,7 @@ class Mixture(ClusterMixin, TransformerMixin, Insight, Display):
 
     def with_clusters(self, n_clusters: int) -> Self:
         """The fitted model that the search kept for another number of clusters."""
-        fitted = completed(self._fitted.with_clusters(n_clusters))
+        fitted = completed(self._fitted.with_clusters(n_clusters), self._threads)
         return copy(self).set_params(n_clusters=n_clusters)._set_attributes(fitted)
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
