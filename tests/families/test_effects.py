@@ -12,7 +12,7 @@ from mixtura.families.regression.effects import Rotated, Solved
     seed=st.integers(0, 2**32 - 1),
     m=st.integers(1, 4),
     r=st.integers(1, 3),
-    n_subjects=st.sampled_from([0, 1, 8, 11]),
+    n_subjects=st.sampled_from([0, 1, 8, 11, 270]),
     visits_differ=st.booleans(),
 )
 def test_each_step_equals_dense_algebra(seed, m, r, n_subjects, visits_differ):

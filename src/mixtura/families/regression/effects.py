@@ -20,6 +20,9 @@ from mixtura.compute.jit import kernel, step
 from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, load, padded, splat, store, total
 
+#: The information is summed over so many groups at a time, whose terms then stay in the cache.
+_GROUPS = 32
+
 
 def cholesky_steps(products: Floats, count: int) -> tuple[Floats, Floats]:
     """The first rows of the factors of positive semidefinite matrices, (..., p, p, U), as
@@ -127,13 +130,12 @@ class Solved(NamedTuple):
         (K, m, p, m, p), and each column's trace of V⁻¹, (K, m)."""
         designs, count = _in_groups(rotated.leading[:, :, :, :-1]), len(weights)
         m, p = designs.shape[1], designs.shape[3]
-        sums, traces = (
-            scratch("information", count, m * p, m * p, LANES),
-            np.zeros((count, m, LANES)),
+        sums, traces = np.zeros((count, m * p, m * p)), np.zeros((count, m))
+        work = scratch("information", designs.shape[2] + 1, _GROUPS, LANES)
+        _add_information(
+            self.inverses, self.edges, designs, _in_groups(weights), work, sums, traces
         )
-        sums[:] = 0
-        _add_information(self.inverses, self.edges, designs, _in_groups(weights), sums, traces)
-        return _symmetric_totals(sums).reshape(count, m, p, m, p), traces.sum(axis=2)
+        return sums.reshape(count, m, p, m, p), traces
 
 
 @kernel
@@ -211,46 +213,52 @@ def _solve(inverses: Floats, edges: Ints, vectors: Floats) -> Floats:
 
 @kernel
 def _add_information(
-    inverses: Floats, edges: Ints, designs: Floats, weights: Floats, sums: Floats, traces: Floats
+    inverses: Floats,
+    edges: Ints,
+    designs: Floats,
+    weights: Floats,
+    work: Floats,
+    sums: Floats,
+    traces: Floats,
 ) -> None:
-    """Lane by lane. Of the `sums`, only the lower triangles are filled."""
+    """The first r rows of `work` hold a column of V⁻¹ x, and the last what is to be summed."""
     (n_spans, n_groups), (m, r, p) = inverses.shape[:2], designs.shape[1:4]
-    solved = np.empty((r, LANES))
     for s in range(n_spans):
-        x, first, last = designs[s % len(designs)], edges[s], edges[s + 1]
-        for g in range(n_groups):
-            u = g * LANES
+        x = designs[s % len(designs)]
+        for first in range(0, n_groups, _GROUPS):
+            V, u = inverses[s, first : first + _GROUPS], first * LANES
             for j in range(m):
-                trace = splat(0.0)
-                for a in range(j * r, j * r + r):
-                    trace += load(inverses, (s, g, a, a, 0))
-                for k in range(first, last):
-                    store(
-                        traces, (k, j, 0), load(traces, (k, j, 0)) + trace * load(weights, (k, u))
-                    )
-                for i in range(j + 1):
-                    for q in range(p):
-                        for a in range(r):
+                for g in range(len(V)):
+                    trace = splat(0.0)
+                    for a in range(j * r, j * r + r):
+                        trace += load(V, (g, a, a, 0))
+                    store(work, (r, g, 0), trace)
+                for k in range(edges[s], edges[s + 1]):
+                    traces[k, j] += _weighted_sum(work, len(V), weights, k, u)
+                for column in range((j + 1) * p):
+                    i, q = column // p, column % p
+                    for a in range(r):
+                        for g in range(len(V)):
                             entry = splat(0.0)
                             for b in range(r):
-                                inverse = load(inverses, (s, g, j * r + a, i * r + b, 0))
-                                entry += inverse * load(x, (i, b, q, u))
-                            store(solved, (a, 0), entry)
-                        for t in range(q if i == j else 0, p):
+                                inverse = load(V, (g, j * r + a, i * r + b, 0))
+                                entry += inverse * load(x, (i, b, q, u + g * LANES))
+                            store(work, (a, g, 0), entry)
+                    for t in range(q if i == j else 0, p):
+                        for g in range(len(V)):
                             entry = splat(0.0)
                             for a in range(r):
-                                entry += load(x, (j, a, t, u)) * load(solved, (a, 0))
-                            for k in range(first, last):
-                                at = k, j * p + t, i * p + q, 0
-                                store(sums, at, load(sums, at) + entry * load(weights, (k, u)))
+                                entry += load(x, (j, a, t, u + g * LANES)) * load(work, (a, g, 0))
+                            store(work, (r, g, 0), entry)
+                        for k in range(edges[s], edges[s + 1]):
+                            sums[k, j * p + t, column] += _weighted_sum(work, len(V), weights, k, u)
+                            sums[k, column, j * p + t] = sums[k, j * p + t, column]
 
 
-@kernel
-def _symmetric_totals(sums: Floats) -> Floats:
-    """Whole matrices from the lanes of lower triangles, (K, ·, ·, lanes)."""
-    totals = np.empty(sums.shape[:3])
-    for k in range(len(sums)):
-        for a in range(sums.shape[1]):
-            for b in range(a + 1):
-                totals[k, a, b] = totals[k, b, a] = total(load(sums, (k, a, b, 0)))
-    return totals
+@step
+def _weighted_sum(work: Floats, n_groups: int, weights: Floats, k: int, u: int) -> float:
+    """Of the last row of `work`, by cluster k's weights on the subjects from u on."""
+    products = splat(0.0)
+    for g in range(n_groups):
+        products += load(work, (len(work) - 1, g, 0)) * load(weights, (k, u + g * LANES))
+    return total(products)
