@@ -45,12 +45,13 @@ def standard_errors(fitted: Result, threads: int) -> Floats:
     count, p = prior.coefficients.shape
     with single_threaded_blas(), np.errstate(all="ignore"):
         curvature = sum(sums[1] for sums in sweep(model, data).of_prior) + np.eye(count * p)
-        if_known = np.linalg.inv(curvature)
+        # The coefficients' covariance, were the clusters known.
+        covariance = np.linalg.inv(curvature)
     contrasts, to_units = np.eye(count)[1:] - np.eye(count)[0], prior.design.to_units
 
     def variance(index: int) -> float:
         force = np.outer(contrasts[index // p], to_units[:, index % p])
-        size = _PUSH / np.sqrt(force.ravel() @ if_known @ force.ravel())
+        size = _PUSH / np.sqrt(force.ravel() @ covariance @ force.ravel())
         pushed = (replace(prior, tilt=push * force) for push in (size, -size))
         ends = [climb(replace(model, prior=tilted)).model for tilted in pushed]
         if kind == "sampling":

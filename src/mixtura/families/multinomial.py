@@ -172,8 +172,8 @@ class MultinomialBlock(SolitaryBlock[Multinomial, TermShares]):
         _require_rows(cells[0])
         counts = self.column.counts(cells[0])
         # In place, since a fit's memory peaks while its last tiles are encoded.
-        logs = counts.data + 1
-        factorials = sparse.csr_array((gammaln(logs, out=logs), counts.indices, counts.indptr))
+        factorials = sparse.csr_array((counts.data + 1, counts.indices, counts.indptr))
+        gammaln(factorials.data, out=factorials.data)
         return CountRows(counts, gammaln(counts.sum(axis=1) + 1) - factorials.sum(axis=1))
 
     def initial(self, n_clusters: int) -> TermShares:

@@ -7,7 +7,8 @@ V = B D Bᵀ + σ² I. An absent effect has zeros in D, and an absent visit in B
 
 The U subjects are always the last axis, so that each step works on all of them at once. In
 `einsum`, k is a cluster, u a subject, j and l are columns, a and b rotated visits, c and e effects,
-and p and q terms. The kernels take the subjects in G groups, with one in each lane of a vector.
+and p and q terms. The kernels take the subjects in N packs, with one subject in each lane of a
+vector; g is a pack, and s a span of clusters that share V.
 """
 
 import math
@@ -20,8 +21,8 @@ from mixtura.compute.jit import kernel, step
 from mixtura.compute.scratch import aligned, scratch
 from mixtura.compute.simd import LANES, load, padded, splat, store, total
 
-#: The information is summed over so many groups at a time, whose terms then stay in the cache.
-_GROUPS = 32
+#: The information is summed over so many packs at a time, whose terms then stay in the cache.
+_PACKS = 32
 
 
 def cholesky_steps(products: Floats, count: int) -> tuple[Floats, Floats]:
@@ -74,8 +75,8 @@ def add_visits(visits: Floats, columns: Ints, owners: Ints, leading: Floats) -> 
                 visits[k, p, c] = visit[p]
 
 
-def _in_groups(values: Floats) -> Floats:
-    """(..., U), filled up to whole groups with subjects that have no visits."""
+def _in_packs(values: Floats) -> Floats:
+    """(..., U), filled up to whole packs with subjects that have no visits."""
     filled = np.zeros((*values.shape[:-1], padded(values.shape[-1])))
     filled[..., : values.shape[-1]] = values
     return filled
@@ -84,7 +85,7 @@ def _in_groups(values: Floats) -> Floats:
 class Solved(NamedTuple):
     #: (S + 1,), between spans of clusters that have the same V, as those of a run usually do.
     edges: Ints
-    #: (S, G, q, q, lanes), each span's V⁻¹. A group's lie together, and so stay in the cache.
+    #: (S, N, q, q, lanes), each span's V⁻¹. A pack's lie together, and so stay in the cache.
     inverses: Floats
     scaled_residuals: Floats  #: (K, m, r, U), V⁻¹ times the leading residuals
     squares: Floats  #: (K, U), their squared distance
@@ -94,7 +95,7 @@ class Solved(NamedTuple):
     def of(cls, rotated: Rotated, contrasts: Floats, noise: Floats, effects: Floats) -> Self:
         """`contrasts` is (K, m, p + 1), `noise` (K, m), and `effects` is D, (K, q, q)."""
         (count, q, _), (_, m, r, _, n) = effects.shape, rotated.leading.shape
-        B = _in_groups(rotated.loadings)
+        B = _in_packs(rotated.loadings)
         changes = (noise[1:] != noise[:-1]).any(axis=1) | (effects[1:] != effects[:-1]).any((1, 2))
         edges = np.flatnonzero(np.r_[True, changes | (len(B) > 1), True])
         firsts = edges[:-1]
@@ -104,7 +105,7 @@ class Solved(NamedTuple):
         _invert_covariances(B, effects[firsts], noise[firsts], line, inverses, pivots)
         log_determinants = np.log(pivots[..., :n]).sum(axis=1).repeat(np.diff(edges), axis=0)
         residuals = (contrasts[:, :, None, None] @ rotated.leading).reshape(count, q, n)
-        scaled = _solve(inverses, edges, _in_groups(residuals))[..., :n]
+        scaled = _solve(inverses, edges, _in_packs(residuals))[..., :n]
         squares = np.einsum("kau,kau->ku", scaled, residuals)
         return cls(edges, inverses, scaled.reshape(count, m, r, n), squares, log_determinants)
 
@@ -117,7 +118,7 @@ class Solved(NamedTuple):
         shape = len(sizes), size, m * r, n
         # Their covariances with the leading visits, for each span.
         with_visits = (rows.reshape(-1, size, m, 1, 1, r) @ B[:, None]).reshape(shape)
-        flat = _in_groups(with_visits.reshape(len(sizes) * size, m * r, n))
+        flat = _in_packs(with_visits.reshape(len(sizes) * size, m * r, n))
         gains = _solve(self.inverses, size * np.arange(len(sizes) + 1), flat)[..., :n]
         explained = np.einsum("scau,seau->sceu", gains.reshape(shape), with_visits)
         covariances = np.moveaxis(rows[..., places, None] - explained, -1, 1)
@@ -128,13 +129,11 @@ class Solved(NamedTuple):
     def information(self, rotated: Rotated, weights: Floats) -> tuple[Floats, Floats]:
         """Summed over the subjects with `weights`, (K, U): xᵀ V⁻¹ x of the leading visits,
         (K, m, p, m, p), and each column's trace of V⁻¹, (K, m)."""
-        designs, count = _in_groups(rotated.leading[:, :, :, :-1]), len(weights)
+        designs, count = _in_packs(rotated.leading[:, :, :, :-1]), len(weights)
         m, p = designs.shape[1], designs.shape[3]
         sums, traces = np.zeros((count, m * p, m * p)), np.zeros((count, m))
-        work = scratch("information", designs.shape[2] + 1, _GROUPS, LANES)
-        _add_information(
-            self.inverses, self.edges, designs, _in_groups(weights), work, sums, traces
-        )
+        work = scratch("information", designs.shape[2] + 1, _PACKS, LANES)
+        _add_information(self.inverses, self.edges, designs, _in_packs(weights), work, sums, traces)
         return sums.reshape(count, m, p, m, p), traces
 
 
@@ -144,10 +143,10 @@ def _invert_covariances(
 ) -> None:
     """Fill `inverses`, and the `pivots`, (S, q, U), whose product is |V|. `line` is room for q
     vectors."""
-    n_spans, n_groups, q = inverses.shape[:3]
+    n_spans, n_packs, q = inverses.shape[:3]
     for s in range(n_spans):
         B, D, variances = loadings[s % len(loadings)], effects[s], noise[s]
-        for g in range(n_groups):
+        for g in range(n_packs):
             V, u = inverses[s, g], g * LANES
             _fill_covariance(B, u, D, variances, line, V)
             for a in range(q):
@@ -197,11 +196,11 @@ def _sweep(V: Floats, line: Floats, a: int) -> None:
 
 @kernel
 def _solve(inverses: Floats, edges: Ints, vectors: Floats) -> Floats:
-    """V⁻¹ times the `vectors`, (·, q, U), which `edges` share among the spans."""
-    n_spans, n_groups, q = inverses.shape[:3]
+    """V⁻¹ times the `vectors`, (·, q, U). Span s has those from `edges[s]` to `edges[s + 1]`."""
+    n_spans, n_packs, q = inverses.shape[:3]
     solved = np.empty(vectors.shape)
     for s in range(n_spans):
-        for g in range(n_groups):
+        for g in range(n_packs):
             for k in range(edges[s], edges[s + 1]):
                 for a in range(q):
                     entry = splat(0.0)
@@ -221,44 +220,60 @@ def _add_information(
     sums: Floats,
     traces: Floats,
 ) -> None:
-    """The first r rows of `work` hold a column of V⁻¹ x, and the last what is to be summed."""
-    (n_spans, n_groups), (m, r, p) = inverses.shape[:2], designs.shape[1:4]
+    """Add to the `sums` and `traces` of `Solved.information`. `work` is (r + 1, packs, lanes)."""
+    (n_spans, n_packs), (m, r, p) = inverses.shape[:2], designs.shape[1:4]
     for s in range(n_spans):
         x = designs[s % len(designs)]
-        for first in range(0, n_groups, _GROUPS):
-            V, u = inverses[s, first : first + _GROUPS], first * LANES
+        for first in range(0, n_packs, _PACKS):
+            inverse, u = inverses[s, first : first + _PACKS], first * LANES
+            size = len(inverse)
             for j in range(m):
-                for g in range(len(V)):
-                    trace = splat(0.0)
-                    for a in range(j * r, j * r + r):
-                        trace += load(V, (g, a, a, 0))
-                    store(work, (r, g, 0), trace)
+                _fill_trace(inverse, j, work)
                 for k in range(edges[s], edges[s + 1]):
-                    traces[k, j] += _weighted_sum(work, len(V), weights, k, u)
+                    traces[k, j] += _weighted_sum(work, size, weights, k, u)
                 for column in range((j + 1) * p):
                     i, q = column // p, column % p
-                    for a in range(r):
-                        for g in range(len(V)):
-                            entry = splat(0.0)
-                            for b in range(r):
-                                inverse = load(V, (g, j * r + a, i * r + b, 0))
-                                entry += inverse * load(x, (i, b, q, u + g * LANES))
-                            store(work, (a, g, 0), entry)
+                    _fill_solved(inverse, x, u, j, i, q, work)
                     for t in range(q if i == j else 0, p):
-                        for g in range(len(V)):
+                        for g in range(size):
                             entry = splat(0.0)
                             for a in range(r):
                                 entry += load(x, (j, a, t, u + g * LANES)) * load(work, (a, g, 0))
                             store(work, (r, g, 0), entry)
                         for k in range(edges[s], edges[s + 1]):
-                            sums[k, j * p + t, column] += _weighted_sum(work, len(V), weights, k, u)
+                            sums[k, j * p + t, column] += _weighted_sum(work, size, weights, k, u)
                             sums[k, column, j * p + t] = sums[k, j * p + t, column]
 
 
 @step
-def _weighted_sum(work: Floats, n_groups: int, weights: Floats, k: int, u: int) -> float:
+def _fill_trace(inverse: Floats, j: int, work: Floats) -> None:
+    """Into the last row: the trace of column j's block of V⁻¹."""
+    r = len(work) - 1
+    for g in range(len(inverse)):
+        trace = splat(0.0)
+        for a in range(j * r, j * r + r):
+            trace += load(inverse, (g, a, a, 0))
+        store(work, (r, g, 0), trace)
+
+
+@step
+def _fill_solved(inverse: Floats, x: Floats, u: int, j: int, i: int, q: int, work: Floats) -> None:
+    """Into the first r rows: block (j, i) of V⁻¹ times term q of column i."""
+    r = len(work) - 1
+    for a in range(r):
+        for g in range(len(inverse)):
+            entry = splat(0.0)
+            for b in range(r):
+                entry += load(inverse, (g, j * r + a, i * r + b, 0)) * load(
+                    x, (i, b, q, u + g * LANES)
+                )
+            store(work, (a, g, 0), entry)
+
+
+@step
+def _weighted_sum(work: Floats, n_packs: int, weights: Floats, k: int, u: int) -> float:
     """Of the last row of `work`, by cluster k's weights on the subjects from u on."""
     products = splat(0.0)
-    for g in range(n_groups):
+    for g in range(n_packs):
         products += load(work, (len(work) - 1, g, 0)) * load(weights, (k, u + g * LANES))
     return total(products)
